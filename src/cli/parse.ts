@@ -1,0 +1,92 @@
+import { parseArgs } from "node:util";
+import { nearestWord } from "../os/text.ts";
+import { usageError } from "../os/user-error.ts";
+import { COMMANDS, type Command, type Flag, GLOBAL_FLAGS, type Invocation } from "./table.ts";
+
+export interface Parsed {
+  command: Command;
+  /** False for bare `decree`, which means `process`. */
+  named: boolean;
+  invocation: Invocation;
+}
+
+const SHORT: Record<string, string> = { help: "h", version: "v", follow: "f" };
+
+export function parseArguments(argv: string[]): Parsed {
+  const isGlobal = (word: string): boolean => /^-[hv]$/.test(word) || Object.hasOwn(GLOBAL_FLAGS, word.slice(2));
+  const at = argv.findIndex((word) => !word.startsWith("-") || !isGlobal(word));
+  const name = argv[at]?.startsWith("-") ? undefined : argv[at];
+  const command = findCommand(name ?? "process");
+  const flags = { ...GLOBAL_FLAGS, ...command.flags };
+  const { args, given } = readWords(name === undefined ? argv : argv.toSpliced(at, 1), command, flags);
+  if (!given.has("help") && !given.has("version")) checkArguments(command, args);
+  const invocation: Invocation = {
+    args,
+    json: given.has("json"),
+    has: (flag) => given.has(flag),
+    value: (flag) => given.get(flag)?.at(-1),
+    values: (flag) => given.get(flag) ?? [],
+  };
+  return { command, named: name !== undefined, invocation };
+}
+
+export function findCommand(name: string): Command {
+  const command = COMMANDS.find((each) => each.name === name);
+  if (command) return command;
+  const meant = nearestWord(
+    name,
+    COMMANDS.map((each) => each.name),
+    2,
+  );
+  throw usageError(`unknown command '${name}'`, meant ? `Did you mean '${meant}'?` : "Run `decree --help` for a list.");
+}
+
+function readWords(
+  words: string[],
+  command: Command,
+  flags: Record<string, Flag>,
+): { args: string[]; given: Map<string, string[]> } {
+  const options = Object.fromEntries(
+    Object.entries(flags).map(([name, flag]) => [
+      name,
+      { type: flag.value ? ("string" as const) : ("boolean" as const), ...(SHORT[name] && { short: SHORT[name] }) },
+    ]),
+  );
+  // Prose that starts with a dash, such as a markdown list, is text and not a run of short flags.
+  const masked = words.map((word) => (/^-+[\w-]*\s/.test(word) ? `\0${word}` : word));
+  const unmask = (word: string): string => word.replace(/^\0/, "");
+  const args: string[] = [];
+  const given = new Map<string, string[]>();
+  for (const token of parseArgs({ args: masked, options, strict: false, tokens: true }).tokens) {
+    if (token.kind === "positional") args.push(unmask(token.value));
+    if (token.kind !== "option") continue;
+    const flag = Object.hasOwn(flags, token.name) ? flags[token.name] : undefined;
+    if (!flag) {
+      const meant = nearestWord(token.name, Object.keys(flags), 2);
+      throw usageError(`unknown flag '${token.rawName}'`, meant ? `Did you mean '--${meant}'?` : seeHelp(command));
+    }
+    const lacksValue = token.value === undefined || (!token.inlineValue && token.value.startsWith("--"));
+    if (flag.value && lacksValue) throw usageError(`--${token.name} needs a value: ${flag.value}`, seeHelp(command));
+    if (!flag.value && token.value !== undefined) throw usageError(`--${token.name} takes no value`, seeHelp(command));
+    const value = choose(unmask(token.value ?? ""), flag.choices, `--${token.name}`);
+    given.set(token.name, [...(given.get(token.name) ?? []), value]);
+  }
+  return { args: args.map((arg) => choose(arg, command.choices, `\`decree ${command.name}\``)), given };
+}
+
+function choose(value: string, choices: readonly string[] | undefined, what: string): string {
+  if (!choices) return value;
+  if (choices.includes(value.toLowerCase())) return value.toLowerCase();
+  throw usageError(`invalid value '${value}' for ${what}`, `Choose from: ${choices.join(", ")}.`);
+}
+
+function checkArguments(command: Command, args: string[]): void {
+  const usage = command.args ?? "";
+  const most = usage.includes("...") ? Number.POSITIVE_INFINITY : usage === "" ? 0 : 1;
+  if (args.length > most) throw usageError(`unexpected argument '${args[most]}'`, seeHelp(command));
+  if (args.length === 0 && /^\w/.test(usage)) throw usageError(`missing ${usage.replace("...", "")}`, seeHelp(command));
+}
+
+function seeHelp(command: Command): string {
+  return `Run \`decree ${command.name} --help\` for its usage.`;
+}

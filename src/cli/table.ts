@@ -1,0 +1,225 @@
+import { AI_TOOLS } from "../project/ai-tools.ts";
+
+export interface Flag {
+  help: string;
+  /** The name of its value in help. A flag without one is a switch. */
+  value?: string;
+  choices?: readonly string[];
+  repeats?: boolean;
+  completes?: NameKind;
+}
+
+/** The kinds of names that shell completion offers. */
+export type NameKind = "routine" | "migration" | "agent" | "run" | "dead" | "prompt" | "example" | "command";
+
+export interface Invocation {
+  args: string[];
+  json: boolean;
+  /** Whether a switch was given. */
+  has(flag: string): boolean;
+  value(flag: string): string | undefined;
+  values(flag: string): string[];
+}
+
+export interface Command {
+  name: string;
+  summary: string;
+  /** Positional arguments, as usage shows them: `NAME` is required, `[NAME]` optional, and `...` repeats. */
+  args?: string;
+  choices?: readonly string[];
+  completes?: NameKind[];
+  flags?: Record<string, Flag>;
+  /** `run` resolves to the exit code. Loading on demand keeps every other command's start-up short. */
+  load(): Promise<{ run(invocation: Invocation): number | Promise<number> }>;
+}
+
+export const GLOBAL_FLAGS: Record<string, Flag> = {
+  json: { help: "Report as JSON" },
+  "no-color": { help: "Turn colour off" },
+  help: { help: "Show help" },
+  version: { help: "Show the version" },
+};
+
+const tool: Flag = { value: "TOOL", choices: AI_TOOLS, help: "The AI CLI to use" };
+const routine: Flag = { value: "NAME", completes: "routine", help: "The routine that runs it" };
+const budgets: Record<string, Flag> = {
+  "max-runs": { value: "N", help: "Stop after this many runs" },
+  "max-time": { value: "TIME", help: "Start no attempt after this long, such as 8h" },
+  "max-cost": { value: "USD", help: "Start no attempt once the AI has cost this much" },
+};
+
+/** Parsing, help and completions all come from this table. */
+export const COMMANDS: Command[] = [
+  {
+    name: "init",
+    summary: "Set up decree in this folder; never overwrites",
+    flags: {
+      ai: tool,
+      example: { value: "NAME", completes: "example", help: "Copy a shipped example" },
+    },
+    load: () => import("./commands/init.ts"),
+  },
+  {
+    name: "new",
+    summary: "Write the next numbered migration, as a draft",
+    args: "TITLE...",
+    flags: { routine },
+    load: () => import("./commands/new.ts"),
+  },
+  {
+    name: "process",
+    summary: "Drain the inbox, then run pending migrations (the default)",
+    flags: { "dry-run": { help: "Show what would run, with each routine's pre-check" }, ...budgets },
+    load: () => import("./commands/process.ts"),
+  },
+  {
+    name: "send",
+    summary: "Queue a message; inside a routine, a follow-up",
+    args: "[TEXT...]",
+    flags: { routine, set: { value: "KEY=VALUE", repeats: true, help: "Set a field" } },
+    load: () => import("./commands/send.ts"),
+  },
+  {
+    name: "daemon",
+    summary: "Run cron jobs and inbox messages as they come",
+    flags: { interval: { value: "SECONDS", help: "How often to look without a file event (default 2)" }, ...budgets },
+    load: () => import("./commands/daemon.ts"),
+  },
+  {
+    name: "cron",
+    summary: "Show the schedules",
+    args: "[list]",
+    choices: ["list"],
+    load: () => import("./commands/cron.ts"),
+  },
+  {
+    name: "agent",
+    summary: "Work an agent's Backlog.md tasks; alone, list the agents",
+    args: "[NAME]",
+    completes: ["agent"],
+    flags: {
+      init: { help: "Write a starter prompt" },
+      once: { help: "Run one task, then stop" },
+      "dry-run": { help: "Show the run order, and why other tasks are passed over" },
+      ...budgets,
+    },
+    load: () => import("./commands/agent.ts"),
+  },
+  {
+    name: "ai",
+    summary: "Make one headless call of the AI CLI",
+    args: "[PROMPT...]",
+    flags: {
+      tool,
+      model: { value: "MODEL", help: "The model to use" },
+      "read-only": { help: "Allow no edits and no commands" },
+      verdict: { help: "Succeed only if the answer ends with VERDICT: PASS" },
+    },
+    load: () => import("./commands/ai.ts"),
+  },
+  {
+    name: "context",
+    summary: "Inside a routine, print the message, earlier migrations and what last failed",
+    load: () => import("./commands/context.ts"),
+  },
+  {
+    name: "status",
+    summary: "Show what is pending, running, waiting and dead",
+    load: () => import("./commands/status.ts"),
+  },
+  {
+    name: "log",
+    summary: "Show a run's output",
+    args: "[ID]",
+    completes: ["run", "migration"],
+    flags: {
+      follow: { help: "Keep printing until the run ends" },
+      diff: { help: "Show what the run changed" },
+    },
+    load: () => import("./commands/log.ts"),
+  },
+  {
+    name: "retry",
+    summary: "Queue dead letters again, or mark a migration as pending",
+    args: "[ID...]",
+    completes: ["dead", "migration"],
+    load: () => import("./commands/retry.ts"),
+  },
+  {
+    name: "skip",
+    summary: "Record migrations as processed without running them, or drop dead letters",
+    args: "NAME...",
+    completes: ["migration", "dead"],
+    flags: { through: { help: "Also skip every pending migration before it" } },
+    load: () => import("./commands/skip.ts"),
+  },
+  {
+    name: "prune",
+    summary: "Delete old finished runs and their snapshots",
+    flags: {
+      "older-than": { value: "AGE", help: "Required: the age of the runs to delete, such as 30d" },
+      "dry-run": { help: "Only list them" },
+    },
+    load: () => import("./commands/prune.ts"),
+  },
+  {
+    name: "routine",
+    summary: "List routines, show one, or at a terminal run one",
+    args: "[NAME]",
+    completes: ["routine"],
+    load: () => import("./commands/routine.ts"),
+  },
+  {
+    name: "routine-sync",
+    summary: "Bring the registry in step with the scripts on disk",
+    flags: { source: { value: "DIR", help: "Use this folder of shared routines, this once" } },
+    load: () => import("./commands/routine-sync.ts"),
+  },
+  {
+    name: "verify",
+    summary: "Run every routine's and hook's pre-check",
+    load: () => import("./commands/verify.ts"),
+  },
+  {
+    name: "prompt",
+    summary: "Fill in a prompt template, to copy or to start the AI with",
+    args: "[NAME]",
+    completes: ["prompt"],
+    load: () => import("./commands/prompt.ts"),
+  },
+  {
+    name: "skill",
+    summary: "Teach an AI CLI how to write for decree",
+    flags: {
+      scope: { value: "SCOPE", choices: ["project", "user"], help: "Install for this project or for you" },
+      target: { value: "TARGET", choices: ["claude", "copilot", "agents"], help: "Which tools will read it" },
+      force: { help: "Overwrite a file that differs" },
+    },
+    load: () => import("./commands/skill.ts"),
+  },
+  {
+    name: "doctor",
+    summary: "Check everything that a night depends on",
+    load: () => import("./commands/doctor.ts"),
+  },
+  {
+    name: "schema",
+    summary: "Print the JSON Schema of config.yml",
+    load: () => import("./commands/schema.ts"),
+  },
+  {
+    name: "completions",
+    summary: "Print a shell's completion script",
+    args: "[SHELL]",
+    choices: ["bash", "zsh", "fish"],
+    flags: { names: { value: "KINDS", help: "List names of these kinds, as the scripts do" } },
+    load: () => import("./commands/completions.ts"),
+  },
+  {
+    name: "help",
+    summary: "Show the manual, or one command's help",
+    args: "[COMMAND]",
+    completes: ["command"],
+    load: () => import("./commands/help.ts"),
+  },
+];

@@ -1,0 +1,31 @@
+/** Time as a value, so that a test can pass a five-hour wait in an instant. */
+export interface Clock {
+  now(): number;
+  /** Resolves early, without an error, when `signal` aborts. */
+  sleep(ms: number, signal?: AbortSignal): Promise<void>;
+}
+
+export const SECOND = 1000;
+export const MINUTE: number = 60 * SECOND;
+export const HOUR: number = 60 * MINUTE;
+export const DAY: number = 24 * HOUR;
+
+export const systemClock: Clock = {
+  now: () => Date.now(),
+  sleep: (ms, signal) =>
+    new Promise((resolve) => {
+      if (signal?.aborted) return resolve();
+      const wake = (): void => {
+        clearTimeout(timer);
+        signal?.removeEventListener("abort", wake);
+        resolve();
+      };
+      const timer = setTimeout(wake, ms);
+      signal?.addEventListener("abort", wake);
+    }),
+};
+
+/** Sleeps in steps against the wall clock, because timers stand still while a laptop sleeps. */
+export async function sleepUntil(clock: Clock, until: number, signal?: AbortSignal): Promise<void> {
+  while (!signal?.aborted && clock.now() < until) await clock.sleep(Math.min(until - clock.now(), 5 * SECOND), signal);
+}

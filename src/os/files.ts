@@ -1,0 +1,165 @@
+import {
+  closeSync,
+  fchmodSync,
+  fstatSync,
+  fsyncSync,
+  mkdirSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  readSync,
+  realpathSync,
+  renameSync,
+  rmSync,
+  type Stats,
+  statSync,
+  unlinkSync,
+  writeFileSync,
+} from "node:fs";
+import { dirname } from "node:path";
+import { errorCode, UserError } from "./user-error.ts";
+
+export const KIB = 1024;
+export const MIB: number = 1024 * KIB;
+
+/** Runs `read`, with undefined for a path that does not exist. */
+export function ifExists<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch (error) {
+    if (errorCode(error) === "ENOENT" || errorCode(error) === "ENOTDIR") return undefined;
+    throw error;
+  }
+}
+
+/** Runs `write`, making the folder of `path` if it is missing. A routine may delete folders at any time. */
+export function inFolderOf<T>(path: string, write: () => T): T {
+  try {
+    return write();
+  } catch (error) {
+    if (errorCode(error) !== "ENOENT") throw error;
+    mkdirSync(dirname(path), { recursive: true });
+    return write();
+  }
+}
+
+export function statOf(path: string): Stats | undefined {
+  return ifExists(() => statSync(path, { throwIfNoEntry: false }));
+}
+
+/** A value that changes whenever the file does, and is empty if there is none. */
+export function fingerprint(path: string): string {
+  const stat = statOf(path);
+  return stat ? `${stat.ino} ${stat.size} ${stat.mtimeMs} ${stat.ctimeMs}` : "";
+}
+
+export function readText(path: string): string | undefined {
+  return ifExists(() => readFileSync(path, "utf8"));
+}
+
+/** Reads a file of our own. One that is missing, or was torn by a power cut, is undefined. */
+export function readJson<T extends object>(path: string): T | undefined {
+  const text = readText(path);
+  return text ? parseJson<T>(text) : undefined;
+}
+
+export function parseJson<T extends object>(text: string): T | undefined {
+  try {
+    const value: unknown = JSON.parse(text);
+    return typeof value === "object" && value !== null ? (value as T) : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+const utf8 = new TextDecoder("utf-8", { fatal: true });
+
+/** Reads a file that a person wrote, without its BOM. `shownAs` names it in errors. */
+export function readUserText(path: string, shownAs: string, limit: number = 10 * MIB): string {
+  const stat = statSync(path);
+  const refuse = (cause: string, next: string): UserError => new UserError({ file: shownAs, cause, next });
+  if (!stat.isFile()) throw refuse("this is not a plain file", "Move it out of the way.");
+  if (stat.size > limit) throw refuse(`the file is over the limit of ${limit / MIB} MiB`, "Split or shorten it.");
+  const bytes = readFileSync(path);
+  try {
+    if (!bytes.includes(0)) return utf8.decode(bytes);
+  } catch {
+    // Refused below, like a file with NUL bytes.
+  }
+  throw refuse("the file is not UTF-8 text", "Save it as UTF-8.");
+}
+
+/** Up to `length` bytes from `position` on; a negative position counts from the end. */
+export function readBytes(fd: number, position: number, length: number): Buffer {
+  const start = position < 0 ? Math.max(0, fstatSync(fd).size + position) : position;
+  const buffer = Buffer.allocUnsafe(length);
+  return buffer.subarray(0, readSync(fd, buffer, 0, length, start));
+}
+
+export function readTail(path: string, bytes: number): string {
+  return ifExists(() => withFile(path, "r", (fd) => readBytes(fd, -bytes, bytes).toString())) ?? "";
+}
+
+export function withFile<T>(path: string, flags: string, use: (fd: number) => T): T {
+  const fd = openSync(path, flags);
+  try {
+    return use(fd);
+  } finally {
+    closeSync(fd);
+  }
+}
+
+export function listNames(dir: string): string[] {
+  return ifExists(() => readdirSync(dir)) ?? [];
+}
+
+/** Byte order of the UTF-8 names, whatever the locale. */
+export function sortByBytes(names: string[]): string[] {
+  // Only surrogate pairs sort differently as UTF-16, and the default sort is many times faster.
+  const astral = names.some((name) => /[\ud800-\udfff]/.test(name));
+  return astral ? names.sort((a, b) => Buffer.compare(Buffer.from(a), Buffer.from(b))) : names.sort();
+}
+
+export interface WriteOptions {
+  /** Also survive a power cut. */
+  sync?: boolean;
+  mode?: number;
+}
+
+/** Readers see the old content or the new, never part of either. */
+export function writeAtomic(path: string, data: string | Uint8Array, { sync, mode }: WriteOptions = {}): void {
+  const temporary = `${dirname(path)}/.decree-${process.pid}.tmp`;
+  try {
+    inFolderOf(path, () =>
+      withFile(temporary, "w", (fd) => {
+        writeFileSync(fd, data);
+        if (mode !== undefined) fchmodSync(fd, mode);
+        if (sync) fsyncSync(fd);
+      }),
+    );
+    renameSync(temporary, path);
+  } catch (error) {
+    if (statOf(temporary)) rmSync(temporary);
+    throw Object.assign(error as Error, { path });
+  }
+  if (sync) syncPath(dirname(path));
+}
+
+/** Replaces a user's file atomically, keeping its mode and any link that leads to it. */
+export function rewriteUserFile(path: string, text: string): void {
+  const target = ifExists(() => realpathSync(path)) ?? path;
+  const mode = statOf(target)?.mode;
+  writeAtomic(target, text, { sync: true, mode: mode === undefined ? undefined : mode & 0o777 });
+}
+
+export function syncPath(path: string): void {
+  ifExists(() => withFile(path, "r", fsyncSync));
+}
+
+export function moveFile(from: string, to: string): void {
+  inFolderOf(to, () => renameSync(from, to));
+}
+
+export function removeFile(path: string): void {
+  ifExists(() => unlinkSync(path));
+}

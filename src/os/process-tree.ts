@@ -1,0 +1,106 @@
+import { readFileSync } from "node:fs";
+import { uptime } from "node:os";
+import { SECOND } from "./clock.ts";
+import { listNames } from "./files.ts";
+import { errorCode } from "./user-error.ts";
+
+/** Every child's environment lists its own mark and its ancestors', which finds it even after it leaves its group. */
+export const LINEAGE = "DECREE_LINEAGE";
+const GRACE_MS = 3 * SECOND;
+
+/** Enough to find a child's processes again, even from another process after a crash. */
+export interface ProcessTree {
+  mark: string;
+  /** The leader of its process group, and when that started: ids are reused. */
+  pid?: number;
+  startedAt?: number;
+}
+
+interface ProcessRow {
+  pid: number;
+  parent: number;
+  group: number;
+  startedAt: number;
+  environment(): string;
+}
+
+/** Sends TERM to the group and to descendants that left it, then KILL. Returns whether any was alive. */
+export async function endProcessTree(tree: ProcessTree, leaderIsOurChild = false): Promise<boolean> {
+  const groups = new Set<number>(leaderIsOurChild && tree.pid ? [tree.pid] : []);
+  const known = new Set<number>();
+  let alive = findMembers(tree, groups, known);
+  if (alive.length === 0) return false;
+  // A stopped process acts on TERM only once it is continued.
+  for (const signal of ["SIGTERM", "SIGCONT"] as const) for (const pid of alive) signalProcess(pid, signal);
+  const start = performance.now();
+  while (alive.length > 0 && performance.now() - start < 2 * GRACE_MS) {
+    if (performance.now() - start > GRACE_MS) for (const pid of alive) signalProcess(pid, "SIGKILL");
+    await Bun.sleep(performance.now() - start < 100 ? 5 : 50);
+    alive = findMembers(tree, groups, known);
+  }
+  return true;
+}
+
+export function isAlive(pid: number): boolean {
+  return signalProcess(pid, 0) !== "ESRCH";
+}
+
+function signalProcess(pid: number, signal: NodeJS.Signals | 0): string | undefined {
+  try {
+    process.kill(pid, signal);
+    return undefined;
+  } catch (error) {
+    return errorCode(error);
+  }
+}
+
+/** Adds what it finds to `groups` and `known`, so that a descendant is remembered after its parent has gone. */
+function findMembers(tree: ProcessTree, groups: Set<number>, known: Set<number>): number[] {
+  const all = process.platform === "linux" ? readProcFolder() : readPs();
+  const ownGroup = all.find((row) => row.pid === process.pid)?.group;
+  const rows = all.filter((row) => row.group !== ownGroup);
+  const isLeader = (row: ProcessRow): boolean =>
+    row.pid === tree.pid && Math.abs(row.startedAt - (tree.startedAt ?? 0)) < 2 * SECOND;
+  for (const row of rows) if (isLeader(row) || row.environment().includes(`${tree.mark};`)) known.add(row.pid);
+  for (let before = -1; before !== known.size + groups.size; ) {
+    before = known.size + groups.size;
+    for (const row of rows) {
+      if (!known.has(row.pid) && !known.has(row.parent) && !groups.has(row.group)) continue;
+      known.add(row.pid);
+      groups.add(row.group);
+    }
+  }
+  return rows.filter((row) => known.has(row.pid)).map((row) => row.pid);
+}
+
+function readProcFolder(): ProcessRow[] {
+  const bootedAt = Date.now() - uptime() * SECOND;
+  return listNames("/proc").flatMap((pid) => {
+    const stat = /^\d+$/.test(pid) ? readProcFile(pid, "stat") : "";
+    // The name in brackets may hold spaces, so fields count from the last bracket.
+    const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
+    if (stat === "" || fields[0] === "Z") return [];
+    const [parent, group, startedAt] = [Number(fields[1]), Number(fields[2]), bootedAt + Number(fields[19]) * 10];
+    return { pid: Number(pid), parent, group, startedAt, environment: () => readProcFile(pid, "environ") };
+  });
+}
+
+function readProcFile(pid: string, name: string): string {
+  try {
+    return readFileSync(`/proc/${pid}/${name}`, "latin1");
+  } catch {
+    return ""; // It has just ended, or belongs to another user.
+  }
+}
+
+function readPs(): ProcessRow[] {
+  const argv = ["/bin/ps", "-xEww", "-o", "pid=,ppid=,pgid=,stat=,lstart=,command="];
+  const lines = Bun.spawnSync(argv, { env: { TZ: "UTC" } }).stdout.toString();
+  return [...lines.matchAll(/^ *(\d+) +(\d+) +(\d+) +[^Z\s]\S* +(.{24})(.*)$/gm)].map((row) => ({
+    pid: Number(row[1]),
+    parent: Number(row[2]),
+    group: Number(row[3]),
+    startedAt: Date.parse(`${row[4]} UTC`),
+    environment: () => row[5] ?? "",
+  }));
+}

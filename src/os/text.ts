@@ -1,0 +1,55 @@
+import { closest, distance } from "fastest-levenshtein";
+
+/** The candidate that `word` is probably a slip for. */
+export function nearestWord(word: string, candidates: readonly string[], maxEdits = 3): string | undefined {
+  if (candidates.length === 0 || word.length > 200) return undefined;
+  const lowered = candidates.map((candidate) => candidate.toLowerCase());
+  const best = closest(word.toLowerCase(), lowered);
+  return distance(word.toLowerCase(), best) <= maxEdits ? candidates[lowered.indexOf(best)] : undefined;
+}
+
+export function count(n: number, noun: string): string {
+  return `${n} ${noun}${n === 1 ? "" : "s"}`;
+}
+
+/** The first few names, and how many more there are. */
+export function someOf(names: readonly string[], most = 5): string {
+  return names.slice(0, most).join(", ") + (names.length > most ? ` and ${names.length - most} more` : "");
+}
+
+/** Cuts to `length` characters, never inside one. */
+export function cut(text: string, length: number): string {
+  return text.length <= length ? text : [...text.slice(0, 2 * length)].slice(0, length).join("");
+}
+
+/** Lower-case words joined by dashes, for a file name. */
+export function slugOf(text: string, length: number): string {
+  const words =
+    cut(text, 500)
+      .toLowerCase()
+      .match(/[\p{L}\p{M}\p{N}]+/gu) ?? [];
+  return cut(words.join("-"), length).replace(/-$/, "");
+}
+
+/** Makes control characters visible, so that a name or a title cannot steer the terminal. */
+export function printable(text: string): string {
+  return text.replace(/[^\P{Cc}\n\t]/gu, (char) => `\\x${char.charCodeAt(0).toString(16).padStart(2, "0")}`);
+}
+
+/** Replaces each `{name}` in one pass, so that braces inside a value stay text. */
+export function fillTemplate(template: string, values: Record<string, () => string>): string {
+  return template.replace(/\{(\w+)\}/g, (whole, name: string) =>
+    Object.hasOwn(values, name) ? (values[name]?.() ?? "") : whole,
+  );
+}
+
+/** One shell word that stands for exactly this text. */
+export function shellWord(text: string): string {
+  return /^[\w./@:=+-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
+}
+
+/** Reads the ways people write a switch. */
+export function parseSwitch(text: string): boolean | undefined {
+  if (/^(true|yes|on)$/i.test(text.trim())) return true;
+  return /^(false|no|off)$/i.test(text.trim()) ? false : undefined;
+}

@@ -1,0 +1,40 @@
+import { DAY, HOUR, MINUTE, SECOND } from "./clock.ts";
+
+const UNITS: Record<string, number> = { w: 7 * DAY, d: DAY, h: HOUR, m: MINUTE, s: SECOND };
+const two = (n: number): string => String(n).padStart(2, "0");
+
+/** `2027-01-02T09:16:48`, in local time. */
+export function localTime(ms: number): string {
+  const at = new Date(ms);
+  const date = `${at.getFullYear()}-${two(at.getMonth() + 1)}-${two(at.getDate())}`;
+  return `${date}T${two(at.getHours())}:${two(at.getMinutes())}:${two(at.getSeconds())}`;
+}
+
+/** `2027-01-02T09:16:48+01:00` */
+export function isoTime(ms: number): string {
+  const offset = -new Date(ms).getTimezoneOffset();
+  const size = Math.abs(offset);
+  return `${localTime(ms)}${offset < 0 ? "-" : "+"}${two(Math.floor(size / 60))}:${two(size % 60)}`;
+}
+
+/** `17:05` for a time today, else `2027-01-06 17:05`. */
+export function clockTime(ms: number, now: number): string {
+  const [date, time = ""] = localTime(ms).split("T");
+  return `${localTime(now).startsWith(`${date}T`) ? "" : `${date} `}${time.slice(0, 5)}`;
+}
+
+/** Whole seconds: `0s`, `2m05s`. With `hours`, a long one is `3h02m`. */
+export function formatDuration(ms: number, hours = false): string {
+  const seconds = Math.max(0, Math.floor(ms / SECOND));
+  const minutes = Math.floor(seconds / 60);
+  if (hours && minutes >= 60) return `${Math.floor(minutes / 60)}h${two(minutes % 60)}m`;
+  return minutes === 0 ? `${seconds}s` : `${minutes}m${two(seconds % 60)}s`;
+}
+
+/** Reads `90s`, `8h`, `1h30m` or `30d` as milliseconds. */
+export function parseDuration(text: string): number | undefined {
+  const tidy = text.toLowerCase().replaceAll(" ", "");
+  if (!/^(\d+(\.\d+)?[wdhms])+$/.test(tidy)) return undefined;
+  const parts = [...tidy.matchAll(/([\d.]+)(\D)/g)];
+  return parts.reduce((total, [, amount, unit = ""]) => total + Number(amount) * (UNITS[unit] ?? 0), 0);
+}

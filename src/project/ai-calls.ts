@@ -1,0 +1,68 @@
+import { listNames, readJson } from "../os/files.ts";
+
+/**
+ * What `decree ai` leaves for the runner and for people: `ai/<n>.json` in the run folder, counted from 1, beside
+ * `<n>.prompt.md`, `<n>.stream.jsonl` and `<n>.answer.md`.
+ */
+export interface AiCall {
+  tool: string;
+  model?: string;
+  /** `running` until the call is over, so a call that was killed stays so. */
+  outcome: "running" | "done" | "failed" | "stopped";
+  /** One line on why it failed or stopped. */
+  reason?: string;
+  /** For `stopped`, which ends decree with exit 4 and dead-letters nothing. */
+  stop?: { kind: StopKind; next: string };
+  /** Each denied action, with the `allow` line that would permit it. */
+  denied?: string[];
+  sessions: string[];
+  input_tokens?: number;
+  output_tokens?: number;
+  cost_usd?: number;
+  /** How the tool says it is billed. A subscription's cost is an estimate. */
+  billing?: "subscription" | "api-key" | "overage";
+  files_changed?: string[];
+}
+
+export type StopKind = "missing" | "logged-out" | "no-credit" | "denied" | "wait-refused";
+
+/** A run's calls added up, as `run.json` has them under `ai`. */
+export interface AiUsage {
+  calls: number;
+  tools: string[];
+  sessions: string[];
+  input_tokens?: number;
+  output_tokens?: number;
+  cost_usd?: number;
+  cost_is_estimate?: boolean;
+}
+
+export function aiFolder(runDir: string): string {
+  return `${runDir}/ai`;
+}
+
+export function aiCallNumbers(runDir: string): number[] {
+  const records = listNames(aiFolder(runDir)).filter((name) => /^\d+\.json$/.test(name));
+  return records.map((name) => Number.parseInt(name, 10)).sort((a, b) => a - b);
+}
+
+/** The calls numbered above `after`, in order. */
+export function readAiCalls(runDir: string, after = 0): AiCall[] {
+  const numbers = aiCallNumbers(runDir).filter((number) => number > after);
+  return numbers.flatMap((number) => readJson<AiCall>(`${aiFolder(runDir)}/${number}.json`) ?? []);
+}
+
+export function sumAiUsage(calls: AiCall[]): AiUsage | undefined {
+  if (calls.length === 0) return undefined;
+  const total = (key: "input_tokens" | "output_tokens" | "cost_usd"): number | undefined =>
+    calls.some((call) => call[key] !== undefined) ? calls.reduce((sum, call) => sum + (call[key] ?? 0), 0) : undefined;
+  return {
+    calls: calls.length,
+    tools: [...new Set(calls.map((call) => call.tool))],
+    sessions: [...new Set(calls.flatMap((call) => call.sessions))],
+    input_tokens: total("input_tokens"),
+    output_tokens: total("output_tokens"),
+    cost_usd: total("cost_usd"),
+    cost_is_estimate: calls.some((call) => call.billing === "subscription") || undefined,
+  };
+}

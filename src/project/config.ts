@@ -1,0 +1,88 @@
+import * as v from "valibot";
+import { isMap, isScalar, type Node } from "yaml";
+import { ifExists, MIB, readUserText } from "../os/files.ts";
+import { cut, nearestWord } from "../os/text.ts";
+import { type Problem, UserError } from "../os/user-error.ts";
+import { type Config, coerceScalar, configSchema, type SchemaShape } from "./config-schema.ts";
+import type { Project } from "./layout.ts";
+import { parseYaml, type YamlFile } from "./yaml.ts";
+
+export const CONFIG_FILE = ".decree/config.yml";
+
+export interface LoadedConfig {
+  config: Config;
+  warnings: Problem[];
+}
+
+/** A missing file gives the defaults. */
+export function loadConfig(project: Project): LoadedConfig {
+  return parseConfig(readConfigText(project) ?? "");
+}
+
+export function readConfigText(project: Project): string | undefined {
+  return ifExists(() => readUserText(project.config, CONFIG_FILE, MIB));
+}
+
+export function parseConfig(text: string): LoadedConfig {
+  const yaml = parseYaml(text, CONFIG_FILE);
+  const warnings: Problem[] = [];
+  const onUnknownKey = (path: string[], meant: string): void => {
+    const cause = `unknown key "${path.join(".")}"; did you mean "${meant}"?`;
+    warnings.push({ file: CONFIG_FILE, line: lineOf(yaml, path), cause });
+  };
+  const result = v.safeParse(configSchema, tidy(yaml.toValue() ?? {}, configSchema, [], onUnknownKey));
+  if (result.success) return { config: result.output, warnings };
+  const [issue] = result.issues;
+  const path = issue.path?.map((step) => String(step.key)) ?? [];
+  throw new UserError({
+    file: CONFIG_FILE,
+    line: lineOf(yaml, path),
+    cause: `${path.join(".") || "the file"} ${issue.message}, not ${cut(JSON.stringify(issue.input) ?? "", 60)}`,
+    next: "Correct the value, or remove the line to get the default.",
+  });
+}
+
+/** Keys that differ only in letter case, dashes or underscores are the same key. */
+export function sameKey(a: string, b: string): boolean {
+  const bare = (key: string): string => key.toLowerCase().replace(/[-_]/g, "");
+  return a === b || bare(a) === bare(b);
+}
+
+type OnUnknownKey = (path: string[], meant: string) => void;
+
+/** Brings a value as people type it to the schema's spelling and types. What cannot be read is left to validation. */
+function tidy(value: unknown, schema: SchemaShape, path: string[], onUnknownKey: OnUnknownKey): unknown {
+  const { type, entries, item, value: entrySchema } = schema.wrapped ?? schema;
+  // An empty value means the default, but an empty check turns the check off.
+  if (value === null) return type === "object" ? {} : path.at(-1) === "check" ? "" : undefined;
+  if (typeof value !== "object") return coerceScalar(value as string, type);
+  if (Array.isArray(value)) {
+    if (item) return value.map((each) => tidy(each, item, path, onUnknownKey));
+    // valibot would take a list for an object.
+    return value.length === 0 ? undefined : entries || entrySchema ? JSON.stringify(value) : value;
+  }
+  if (!entries && !entrySchema) return value;
+  const known = Object.keys(entries ?? {});
+  const tidied = Object.entries(value as object).flatMap(([typed, child]) => {
+    const key = known.find((each) => sameKey(each, typed)) ?? typed;
+    const childSchema = entrySchema ?? (known.includes(key) ? entries?.[key] : undefined);
+    if (childSchema) return [[key, tidy(child, childSchema, [...path, key], onUnknownKey)]];
+    const meant = nearestWord(typed, known, typed.length > 5 ? 3 : Math.floor(typed.length / 2));
+    if (meant) onUnknownKey([...path, typed], meant);
+    return [];
+  });
+  return Object.fromEntries(tidied);
+}
+
+/** The line of the deepest key of `path` that the file has. */
+function lineOf(yaml: YamlFile, path: string[]): number {
+  let node: unknown = yaml.document.contents;
+  let offset = 0;
+  for (const key of path) {
+    const pair = isMap(node) && node.items.find((each) => isScalar(each.key) && sameKey(String(each.key.value), key));
+    if (!pair) break;
+    offset = (pair.key as Node).range?.[0] ?? offset;
+    node = pair.value;
+  }
+  return yaml.lineAt(offset);
+}

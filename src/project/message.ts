@@ -1,0 +1,105 @@
+import { readUserText } from "../os/files.ts";
+import { nearestWord, parseSwitch } from "../os/text.ts";
+import { orProblem, type Problem, UserError } from "../os/user-error.ts";
+import { type Fields, parseFields, splitFrontMatter, textField } from "./front-matter.ts";
+import { type Project, shown } from "./layout.ts";
+
+/** Markdown with optional front matter: a migration, an inbox or cron file, a follow-up, an agent's file. */
+export interface Message {
+  /** Where it came from, as errors name it. */
+  file: string;
+  fields: Fields;
+  body: string;
+  warnings: Problem[];
+}
+
+/** The fields that decree fills in, in the order that `message.md` has them. */
+export const IDENTITY_FIELDS: readonly string[] = ["id", "chain", "seq", "routine", "migration", "trigger"];
+
+/** Fields that steer decree, read in any letter case. */
+const SETTINGS = ["routine", "check", "draft", "cron", "timezone", "catch_up"];
+
+export function readMessage(project: Project, path: string): Message {
+  const file = shown(project, path);
+  return parseMessage(readUserText(path, file), file);
+}
+
+export function parseMessage(text: string, file: string): Message {
+  const header = splitFrontMatter(text);
+  if (header === "none") return { file, fields: new Map(), body: text, warnings: [] };
+  if (header === "unclosed") {
+    const cause = "the front matter is never closed, so the whole file is read as the body";
+    const warning = { file, line: 1, cause, next: "Add a line `---` after the last field." };
+    return { file, fields: new Map(), body: text, warnings: [warning] };
+  }
+  const fields = respellSettings(parseFields(header, file));
+  const body = fields.has("id") && fields.has("migration") ? dropRepeatedHeader(header.body, file) : header.body;
+  return { file, fields, body, warnings: warnOfMisspeltRoutine(fields, file) };
+}
+
+/** A new message. Undefined values are left out. */
+export function composeMessage(file: string, values: Record<string, string | undefined>, body: string): Message {
+  return withFields({ file, fields: new Map(), body, warnings: [] }, values);
+}
+
+/** A copy with these fields set, or removed where the value is undefined. */
+export function withFields(message: Message, values: Record<string, string | undefined>): Message {
+  const fields = new Map(message.fields);
+  for (const [key, value] of Object.entries(values)) {
+    if (value === undefined) fields.delete(key);
+    else if (fields.get(key)?.value !== value) fields.set(key, textField(value));
+  }
+  return { ...message, fields };
+}
+
+export function formatMessage({ fields, body }: Message): string {
+  if (fields.size === 0 && splitFrontMatter(body) === "none") return body;
+  const keys = new Set([...IDENTITY_FIELDS.filter((key) => fields.has(key)), ...fields.keys()]);
+  let header = "";
+  for (const key of keys) header += `${/^[\w-]+$/.test(key) ? key : JSON.stringify(key)}: ${fields.get(key)?.yaml}\n`;
+  return `---\n${header}---\n${body}`;
+}
+
+/** A field's text, trimmed. Empty counts as missing. */
+export function fieldText(message: Message, key: string): string | undefined {
+  return message.fields.get(key)?.value?.trim() || undefined;
+}
+
+export function fieldSwitch(message: Message, key: string): boolean | undefined {
+  const text = fieldText(message, key);
+  if (text === undefined) return undefined;
+  const value = parseSwitch(text);
+  if (value === undefined) throw fieldError(message, key, `${key} must be true or false, not "${text}"`, "Correct it.");
+  return value;
+}
+
+export function fieldError(message: Message, key: string, cause: string, next: string): UserError {
+  return new UserError({ file: message.file, line: message.fields.get(key)?.line, cause, next });
+}
+
+/** The first line of the body that has text, without its heading marks. */
+export function titleOf(body: string): string {
+  return (/\S.*/.exec(body)?.[0] ?? "").replace(/^#+\s*/, "").trim();
+}
+
+function respellSettings(fields: Fields): Fields {
+  const respell = (key: string): string => {
+    const setting = key.toLowerCase().replace("-", "_");
+    return SETTINGS.includes(setting) && !fields.has(setting) ? setting : key;
+  };
+  return new Map([...fields].map(([key, field]) => [respell(key), field]));
+}
+
+function warnOfMisspeltRoutine(fields: Fields, file: string): Problem[] {
+  if (fields.has("routine")) return [];
+  return [...fields]
+    .filter(([key]) => key !== "route" && nearestWord(key, ["routine"], 2))
+    .map(([key, { line }]) => ({ file, line, cause: `unknown field "${key}"; did you mean "routine"?` }));
+}
+
+/** The Rust decree repeats a migration's own front matter at the top of the body. */
+function dropRepeatedHeader(body: string, file: string): string {
+  const second = splitFrontMatter(body);
+  if (typeof second === "string" || second.firstLine !== 2) return body;
+  return orProblem(() => parseFields(second, file)).problem ? body : second.body;
+}

@@ -1,0 +1,78 @@
+import { readJson } from "../os/files.ts";
+import type { AiUsage } from "./ai-calls.ts";
+
+export interface AttemptRecord {
+  attempt: number;
+  /** Its log's name in the run folder. */
+  log: string;
+  exit_code: number;
+  /** Why it failed; absent if it passed. */
+  reason?: string;
+  start: string;
+  end: string;
+}
+
+/** `run.json`. Writing it is the commit point of a run. */
+export interface RunRecord {
+  message_id: string;
+  routine: string;
+  trigger: string;
+  migration?: string;
+  /** The migration's content hash when it ran. */
+  migration_sum?: string;
+  /** The Backlog.md task, for an agent's run. */
+  task?: string;
+  outcome: "done" | "dead";
+  reason?: string;
+  attempts: number;
+  exit_code: number;
+  start: string;
+  end: string;
+  duration_s: number;
+  attempt_log: AttemptRecord[];
+  /** The outbox files that became follow-ups, and those that went to `outbox/dead/`. */
+  follow_ups?: string[];
+  refused?: { file: string; reason: string }[];
+  ai?: AiUsage;
+}
+
+export const recordFile = (runDir: string): string => `${runDir}/run.json`;
+
+/** Also reads the Rust decree's records, which have no outcome and may have no time zone. */
+export function readRunRecord(runDir: string): RunRecord | undefined {
+  const stored = readJson<RunRecord>(recordFile(runDir));
+  if (typeof stored?.exit_code !== "number") return undefined;
+  stored.outcome ??= stored.exit_code === 0 ? "done" : "dead";
+  stored.attempt_log ??= [];
+  return stored;
+}
+
+/** `progress.json`: what an unfinished run needs in order to go on after a restart. */
+export interface Progress {
+  start: string;
+  /** How many attempt logs an earlier run under this id left. */
+  earlier_logs: number;
+  /** How many AI calls it left. */
+  earlier_calls: number;
+  /** The attempts that have failed so far. */
+  attempt_log: AttemptRecord[];
+  /** The routine that routing chose. */
+  routine?: string;
+  migration_sum?: string;
+}
+
+export const progressFile = (runDir: string): string => `${runDir}/progress.json`;
+
+export function readProgress(runDir: string): Progress | undefined {
+  return readJson<Progress>(progressFile(runDir));
+}
+
+export function attemptLogName(number: number): string {
+  return number === 1 ? "routine.log" : `routine-${number}.log`;
+}
+
+/** The number in an attempt log's name, or undefined for any other file. */
+export function attemptLogNumber(name: string): number | undefined {
+  const match = /^routine(?:-(\d+))?\.log$/.exec(name);
+  return match ? Number(match[1] ?? 1) : undefined;
+}

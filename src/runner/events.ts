@@ -1,0 +1,50 @@
+import type { Problem } from "../os/user-error.ts";
+import type { Hook } from "../project/config-schema.ts";
+import type { RunRecord } from "../project/run-record.ts";
+
+export type WaitKind = "limit" | "outage" | "retry" | "lock" | "budget" | "hold" | "idle";
+
+/** All that the runner and its sources have to say. With `--json`, each is one line. */
+export type RunEvent =
+  /** Work that is counted is about to start: migration 3 of 10. */
+  | { type: "migration_started"; migration: string; index: number; total: number }
+  | { type: "run_started"; id: string; trigger: string; migration?: string; task?: string }
+  | { type: "attempt_started"; id: string; routine: string; attempt: number; max_attempts: number }
+  | { type: "check_started"; id: string; command: string }
+  /** What a child printed. `hook` is set for a hook's output. */
+  | { type: "output"; id?: string; hook?: Hook; chunk: Uint8Array }
+  | { type: "attempt_failed"; id: string; attempt: number; max_attempts: number; reason: string }
+  /** `until` is ISO 8601. A wait lasts until `wait_ended`, or until another starts. */
+  | { type: "wait_started"; kind: WaitKind; reason: string; id?: string; until?: string }
+  | { type: "wait_ended"; kind: WaitKind; id?: string; migration?: string }
+  /** What the current run has cost so far. */
+  | { type: "cost_changed"; id: string; cost_usd: number; cost_is_estimate: boolean }
+  /** `exhausted` is true for a dead letter whose attempts were all used. */
+  | { type: "run_finished"; record: RunRecord; exhausted: boolean }
+  | { type: "follow_up_refused"; id: string; file: string; reason: string }
+  | { type: "cron_fired"; file: string; id: string }
+  /** How an agent's board stands. */
+  | { type: "tasks_counted"; done: number; left: number }
+  | { type: "note"; text: string }
+  | { type: "warning"; problem: Problem }
+  | { type: "stopped"; stop: Stop };
+
+/** For an `output` event, a returned promise is back-pressure. */
+export type Emit = (event: RunEvent) => unknown;
+
+/** Why work ended before the queue did. */
+export interface Stop {
+  /**
+   * `signal`: told to stop. `quit`: asked to stop after the current run. `ai`: the tool cannot work.
+   * `pending`: something else needs a person first (a draft). `failed`: an error or a dead letter holds the queue.
+   */
+  kind: "signal" | "quit" | "budget" | "ai" | "pending" | "failed";
+  problem: Problem;
+}
+
+/** Unwinds a run to the top of the runner, leaving its message pending. */
+export class Stopped extends Error {
+  constructor(readonly stop: Stop) {
+    super(stop.problem.cause);
+  }
+}
