@@ -1,0 +1,106 @@
+import { appendFileSync } from "node:fs";
+import { ifExists, MIB, readBytes, readUserText, rewriteUserFile, withFile } from "../os/files.ts";
+import { withFolderLock } from "../os/lock.ts";
+import type { Problem } from "../os/user-error.ts";
+import { type Project, shown, stateFile } from "./layout.ts";
+
+/** `processed.md` and `processed.sum`. */
+export interface Ledger {
+  names: Set<string>;
+  /** After a merge, one name may have a hash from each side. */
+  sums: Map<string, string[]>;
+  warnings: Problem[];
+}
+
+export interface LedgerEntry {
+  name: string;
+  sum?: string;
+}
+
+/** A migration's hash, whatever its line ends. Reading has already dropped a BOM. */
+export function contentSum(text: string): string {
+  return Bun.SHA256.hash(text.includes("\r") ? text.replace(/\r\n?/g, "\n") : text, "hex");
+}
+
+export function readLedger(project: Project): Ledger {
+  const warnings: Problem[] = [];
+  const names = new Set(readLines(project, project.ledger, warnings));
+  const sums = new Map<string, string[]>();
+  for (const line of readLines(project, project.sums, warnings)) {
+    const name = nameInSumLine(line);
+    const sum = line.slice(0, 64);
+    if (!sums.get(name)?.push(sum)) sums.set(name, [sum]);
+  }
+  return { names, sums, warnings };
+}
+
+/** Every change to the ledger happens inside this, since `skip` and `retry` may run beside a runner. */
+export function withLedgerLock<T>(project: Project, change: () => T): T {
+  return withFolderLock(stateFile(project, ""), change);
+}
+
+/** Appends what `ledger` lacks, to it and to the files. Hashes go first: a name must never stand without its own. */
+export function addToLedger(project: Project, ledger: Ledger, entries: LedgerEntry[]): void {
+  let [sumLines, nameLines] = ["", ""];
+  for (const { name, sum } of entries) {
+    const known = ledger.sums.get(name) ?? [];
+    if (sum !== undefined && !known.includes(sum)) {
+      ledger.sums.set(name, [...known, sum]);
+      sumLines += `${sum}  ${name}\n`;
+    }
+    if (!ledger.names.has(name)) nameLines += `${name}\n`;
+    ledger.names.add(name);
+  }
+  appendLines(project.sums, sumLines);
+  appendLines(project.ledger, nameLines);
+}
+
+/** Marks migrations as pending again. */
+export function removeFromLedger(project: Project, names: string[]): void {
+  // This tells a run in progress that the lines were not lost by accident.
+  appendFileSync(reopenedFile(project), names.map((name) => `${name}\n`).join(""));
+  removeLines(project, project.ledger, (line) => names.includes(line));
+  removeSums(project, names);
+}
+
+export function removeSums(project: Project, names: string[]): void {
+  const unwanted = new Set(names);
+  removeLines(project, project.sums, (line) => unwanted.has(nameInSumLine(line)));
+}
+
+export function reopenedFile(project: Project): string {
+  return stateFile(project, "reopened");
+}
+
+const nameInSumLine = (line: string): string => line.slice(64).trimStart();
+const readWhole = (project: Project, path: string): string =>
+  ifExists(() => readUserText(path, shown(project, path), 256 * MIB)) ?? "";
+
+/** Both sides of a merge conflict count: what either branch has run must not run again. */
+function readLines(project: Project, path: string, warnings: Problem[]): string[] {
+  const text = readWhole(project, path);
+  const lines = text.split(text.includes("\r") ? /\r\n?|\n/ : "\n").map((line) => line.trim());
+  if (!text.includes("<<<<<<<") && !text.includes("=======") && !text.includes(">>>>>>>")) return lines.filter(Boolean);
+  const isMarker = (line: string): boolean => /^([<=>|])\1{6}( |$)/.test(line);
+  warnings.push({
+    file: shown(project, path),
+    line: lines.findIndex(isMarker) + 1,
+    cause: "this file has a merge conflict; the lines of both sides count as processed",
+    next: "Keep both sides, and delete the marker lines.",
+  });
+  return lines.filter((line) => line !== "" && !isMarker(line));
+}
+
+function appendLines(path: string, lines: string): void {
+  if (lines === "") return;
+  withFile(path, "a+", (fd) => {
+    const [last = 10] = readBytes(fd, -1, 1);
+    appendFileSync(fd, last === 10 ? lines : `\n${lines}`);
+  });
+}
+
+function removeLines(project: Project, path: string, unwanted: (line: string) => boolean): void {
+  const lines = readWhole(project, path).split(/(?<=\n)/);
+  const kept = lines.filter((line) => !unwanted(line.trim()));
+  if (kept.length < lines.length) rewriteUserFile(path, kept.join(""));
+}

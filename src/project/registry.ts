@@ -1,0 +1,68 @@
+import { rewriteUserFile, statOf } from "../os/files.ts";
+import { orProblem, type Problem } from "../os/user-error.ts";
+import { CONFIG_FILE, type LoadedConfig, parseConfig, readConfigText } from "./config.ts";
+import { type Changes, editYaml } from "./config-edit.ts";
+import type { Config } from "./config-schema.ts";
+import type { Project } from "./layout.ts";
+import { listScripts, sharedFolder } from "./routines.ts";
+
+export interface SyncOptions {
+  /** False for a dry run, which sees the result but leaves the file alone. */
+  save?: boolean;
+  /** Stands in for `routine_source` this once. */
+  source?: string;
+}
+
+/** Loads the config with its registry brought in step with the scripts on disk. */
+export function loadSyncedConfig(project: Project, { save = true, source }: SyncOptions = {}): LoadedConfig {
+  const text = readConfigText(project);
+  const { config: stored, warnings } = parseConfig(text ?? "");
+  const config = { ...stored, routine_source: source ?? stored.routine_source };
+  const shared = sharedFolder(project, config);
+  const changes: Changes = {};
+  for (const [block, folder] of [
+    ["routines", project.routines],
+    ["shared_routines", shared],
+  ] as const) {
+    // A shared folder that is absent may only be unmounted, so its entries are left alone.
+    if (folder === undefined || (block === "shared_routines" && !statOf(folder)?.isDirectory())) continue;
+    const changed = syncEntries(config[block], listScripts(folder), block === "routines");
+    config[block] = changed.registry;
+    if (Object.keys(changed.changes).length > 0) changes[block] = changed.changes;
+  }
+  if (save && text !== undefined && Object.keys(changes).length > 0) {
+    const problem = saveChanges(project, text, changes, { ...config, routine_source: stored.routine_source });
+    if (problem) warnings.push(problem);
+  }
+  return { config, warnings };
+}
+
+function syncEntries(
+  stored: Config["routines"],
+  scripts: string[],
+  enabled: boolean,
+): { registry: Config["routines"]; changes: Changes } {
+  const registry = { ...stored };
+  const changes: Changes = {};
+  const present = new Set(scripts);
+  for (const [name, entry] of Object.entries(stored)) {
+    if (entry.deprecated !== present.has(name)) continue;
+    registry[name] = { ...entry, deprecated: !entry.deprecated };
+    changes[name] = entry.deprecated ? { deprecated: undefined } : { deprecated: true };
+  }
+  for (const name of scripts.filter((each) => !Object.hasOwn(stored, each))) {
+    registry[name] = { enabled, deprecated: false };
+    changes[name] = { enabled };
+  }
+  return { registry, changes };
+}
+
+/** The registry is only a record, so failing to save it stops nothing. */
+function saveChanges(project: Project, text: string, changes: Changes, wanted: Config): Problem | undefined {
+  const edited = editYaml(text, changes);
+  if (!Bun.deepEquals(orProblem(() => parseConfig(edited).config).value, wanted)) {
+    const cause = "the registry was not updated, because that would have changed other settings";
+    return { file: CONFIG_FILE, cause, next: "Write its entries as plain blocks, without YAML aliases." };
+  }
+  return orProblem(() => rewriteUserFile(project.config, edited)).problem;
+}
