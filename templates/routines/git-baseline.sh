@@ -1,0 +1,236 @@
+#!/usr/bin/env bash
+# Git Baseline
+#
+# A beforeEach hook: saves the working tree before a run, and puts it back
+# before the last attempt. What failed is kept on the stash list.
+#
+# Snapshots are commits under refs/decree/<run id>/, built in an index of their
+# own. git-stash-changes.sh uses the functions in this file.
+set -euo pipefail
+
+if [ "${DECREE_PRE_CHECK:-}" = true ]; then
+  git rev-parse --show-toplevel >/dev/null
+  exit
+fi
+
+before_attempt() {
+  open_repository
+  if [ "$DECREE_ATTEMPT" = 1 ] || ! load_baseline; then
+    take_baseline
+  elif [ "$DECREE_ATTEMPT" = "$DECREE_MAX_RETRIES" ]; then
+    snapshot
+    restore_baseline "decree-failed: $run attempt $((DECREE_ATTEMPT - 1))"
+  fi
+  note_progress ""
+}
+
+git() {
+  command git -c core.hooksPath=/dev/null -c core.quotePath=true -c core.safecrlf=false -c core.splitIndex=false "$@"
+}
+
+open_repository() {
+  run="${message_id:?this script is a beforeEach or afterEach hook}"
+  run_dir="${message_dir:?}"
+  turn="${DECREE_TURN:-} $run"
+  local facts top git_dir stash_lock
+  # The last line is HEAD's commit. Exit code 1 means that there is none yet.
+  facts=$(git rev-parse --show-toplevel --show-prefix --absolute-git-dir -q --verify HEAD) || [ $? = 1 ] || {
+    echo "warning: git cannot be used here, so this attempt has no snapshot." >&2
+    exit 0
+  }
+  { IFS= read -r top; IFS= read -r folder; IFS= read -r git_dir; read -r head || true; } <<<"$facts"
+  board=$(board_folder)
+  cd "$top"
+
+  # Inside git's own folder, where a routine's `git clean -x` cannot reach.
+  state="$git_dir/decree-hooks/$folder.state"
+  user_index="$git_dir/index"
+  [ -d "$state" ] || mkdir -p "$state"
+  if [ -e "$state/stashing" ]; then # a hook was killed while it held the stash's lock
+    stash_lock=$(git rev-parse --git-path refs/stash.lock)
+    rm -f "$stash_lock" "$state/stashing"
+  fi
+  export LC_ALL=C GIT_AUTHOR_NAME=decree GIT_AUTHOR_EMAIL=decree@localhost
+  export GIT_COMMITTER_NAME=decree GIT_COMMITTER_EMAIL=decree@localhost
+}
+
+# The folder that Backlog.md's config names, if it lies below the project's root.
+board_folder() {
+  local name=""
+  if [ -f backlog.config.yml ]; then
+    name=$(sed -nE -e 's/[[:space:]]+(#.*)?$//' -e "s/[\"']//g" \
+      -e 's/^[^#[:alnum:]]*backlog_?[dD]irectory[[:space:]]*:[[:space:]]*//p' backlog.config.yml | tail -n 1)
+  fi
+  case "/$name/" in //* | /./ | */../*) echo backlog ;; *) echo "$name" ;; esac
+}
+
+# A baseline holds only while decree has kept its lock. After a break, other
+# people's work may be in the tree, and going back would undo it.
+load_baseline() {
+  local owner
+  [ -s "$state/baseline" ] || return 1
+  { IFS= read -r owner; read -r baseline baseline_tree origin baseline_head; read -r baseline_board; } <"$state/baseline"
+  [ "$owner" = "$turn" ]
+}
+
+take_baseline() {
+  : >"$state/baseline"
+  baseline_board=$board baseline_head=$head
+  write_tree "$user_index" "$state/baseline.index" /dev/null
+  baseline_tree=$tree
+  keep baseline "$tree" "decree-baseline: $run" ${head:+-p "$head"}
+  baseline=$kept
+  origin=$tree
+  if [ -s "$run_dir/.git-progress" ]; then carry_earlier_work; fi
+  printf '%s\n' "$turn" "$baseline $baseline_tree $origin $head" "$board" >"$state/baseline"
+}
+
+# Sets $tree to the project as it is now.
+snapshot() {
+  write_tree "$state/baseline.index" "$state/attempt.index" "$state/baseline.index.status"
+}
+
+# Copies the index $1 to $2, brings the copy up to date, and sets $tree. What
+# the status listing $3 shows as ignored stays out, even if its rule is gone.
+write_tree() {
+  export GIT_INDEX_FILE=$2
+  rm -f "$2" "$2.lock" "$state/gone" "$state/changed"
+  # With its time kept, by which git tells which entries it can trust.
+  [ ! -f "$1" ] || cp -p "$1" "$2"
+  local spared=":(exclude,literal)$folder"
+  git status --porcelain --no-renames --untracked-files=all --ignored=matching --ignore-submodules=all -- \
+    ":(literal)${folder:-.}" "$spared.decree" "${spared}backlog" "$spared.backlog" \
+    "$spared$board" "$spared$baseline_board" >"$2.status"
+
+  # git quotes odd names and reads them back, so each path is one line. A
+  # path that ends in a slash is an ignored folder, or a repository of its own.
+  state=$state awk '
+    { code = substr($0, 1, 2); quoted = path = substr($0, 4); gsub(/^"|"$/, "", path); whole = sub(/\/$/, "", path) }
+    !current { if (code == "!!" || whole) spared[path]; next }
+    code == "!!" || whole || code ~ / $/ { next }
+    code == "??" { do { if (path in spared) next } while (sub(/\/[^\/]*$/, "", path)) }
+    { print quoted >(ENVIRON["state"] (code ~ /^[^U]D/ ? "/gone" : "/changed")) }
+  ' current=0 - current=1 "$2.status" <"$3"
+
+  [ ! -f "$state/gone" ] || git update-index --force-remove --stdin <"$state/gone"
+  if [ -f "$state/changed" ] && ! git update-index --add --remove --replace --stdin <"$state/changed" 2>/dev/null; then
+    # Slower, but it goes on past a file that it cannot read, and names it.
+    git --literal-pathspecs add --force --ignore-errors --pathspec-from-file="$state/changed" || [ $? = 1 ]
+  fi
+  if ! tree=$(git write-tree 2>/dev/null); then
+    # A tree cannot hold a merge conflict, and those that remain are in spared files.
+    git ls-files --unmerged | cut -f 2 | git update-index --force-remove --stdin
+    tree=$(git write-tree)
+  fi
+}
+
+commit() {
+  git commit-tree --no-gpg-sign "$1" -m "$2" "${@:3}"
+}
+
+# Commits the remaining arguments as refs/decree/<run id>/$1, and sets $kept. If an
+# earlier go at this run has that name, or was killed and left its lock, it gets a number.
+keep() {
+  local forbidden='[[:cntrl:] ~^:?*[\\{]' name ref number=1 error
+  kept=$(commit "${@:2}")
+  name=${run//$forbidden/_}
+  name=${name//../__}
+  name=${name/#./_}
+  name=${name/%.lock/_lock}
+  ref="refs/decree/$name/$1"
+  until error=$(git update-ref "$ref" "$kept" "" 2>&1); do
+    number=$((number + 1))
+    ref="refs/decree/$name/$1.$number"
+    [ "$number" -lt 1000 ] || { echo "$error" >&2; return 1; }
+  done
+}
+
+# changes.diff starts from $origin. This notes where the run's own work ends:
+# at the tree $1, or nowhere yet while an attempt is under way.
+note_progress() {
+  [ -d "$run_dir" ] || mkdir -p "$run_dir"
+  echo "$origin $1" >"$run_dir/.git-progress"
+}
+
+# For a run that resumes, $origin is the new baseline less the run's earlier work.
+carry_earlier_work() {
+  local from to
+  read -r from to <"$run_dir/.git-progress"
+  git diff-tree -r "${to:-$tree}" "$from" >"$state/earlier" 2>/dev/null || return 0
+  [ -s "$state/earlier" ] || return 0
+  export GIT_INDEX_FILE="$state/attempt.index"
+  rm -f "$GIT_INDEX_FILE.lock"
+  cp "$state/baseline.index" "$GIT_INDEX_FILE"
+  awk -F '\t' '{ split($1, entry, " "); print entry[2], entry[4] "\t" $2 }' "$state/earlier" |
+    git update-index --index-info
+  origin=$(git write-tree)
+  keep origin "$origin" "decree-origin: $run"
+}
+
+# Moves the difference between the baseline and $tree to a stash named $1.
+restore_baseline() {
+  [ "$tree" != "$baseline_tree" ] || return 0
+  local staged stash stored=true
+  staged=$(commit "$baseline_tree" "index of $1" -p "$baseline")
+  stash=$(commit "$tree" "$1" -p "$baseline" -p "$staged")
+  # What follows is short, and better finished than left half done.
+  trap '' HUP INT TERM
+  : >"$state/stashing"
+  git stash store -m "$1" "$stash" || stored=false
+  rm -f "$state/stashing"
+  if [ "$stored" = false ]; then
+    echo "warning: the failed work could not be stashed, so it stays in the working tree." >&2
+    return 0
+  fi
+
+  differing A | remove_files
+  # Each file is written aside and then renamed, so a kill cannot leave half of one.
+  rm -rf "$state/files"
+  differing a | GIT_INDEX_FILE="$state/baseline.index" git checkout-index --prefix="$state/files/" -z --stdin
+  differing a | put_back_files
+  rm -rf "$state/files"
+  echo "Restored the baseline. The failed work is in the stash \"$1\"."
+  [ "$head" = "$baseline_head" ] || echo "HEAD has moved since the baseline, and was left where it is."
+}
+
+# Lists the paths that were added since the baseline (A), or all others that differ (a).
+differing() {
+  git diff-tree -r -z --name-only --ignore-submodules --diff-filter="$1" "$baseline_tree" "$tree"
+}
+
+remove_files() {
+  local path last=""
+  tee "$state/added" | xargs -0 rm -f --
+  while IFS= read -r -d '' path; do
+    case $path in */*) path=${path%/*} ;; *) continue ;; esac
+    [ "$path" = "$last" ] || rmdir -p -- "$path" 2>/dev/null || true
+    last=$path
+  done <"$state/added"
+}
+
+put_back_files() {
+  local path parent
+  while IFS= read -r -d '' path; do
+    parent="./$path"
+    parent=${parent%/*}
+    if ! { make_room "./$path" && mv -f "$state/files/$path" "$parent/"; }; then
+      printf 'warning: %q was not restored. It is in the commit %s.\n' "$path" "$baseline" >&2
+    fi
+  done
+}
+
+# Fails if something that no snapshot holds, such as an ignored file, is in the way of the file $1.
+make_room() {
+  local parent=${1%/*}
+  while [ "$parent" != . ]; do
+    [ ! -L "$parent" ] || return 1
+    parent=${parent%/*}
+  done
+  if [ -d "$1" ] && [ ! -L "$1" ]; then
+    find "$1" -depth -type d -exec rmdir {} + 2>/dev/null
+  else
+    [ -d "${1%/*}" ] || mkdir -p "${1%/*}"
+  fi
+}
+
+if [ "${BASH_SOURCE[0]}" = "$0" ]; then before_attempt; fi
