@@ -1,0 +1,80 @@
+import { type FSWatcher, watch } from "node:fs";
+import { basename, dirname } from "node:path";
+import { systemClock } from "./clock.ts";
+import { statOf } from "./files.ts";
+import { orProblem } from "./user-error.ts";
+
+export interface FolderWatch {
+  /**
+   * Sleeps until something directly inside one of the folders changes, the time passes or `signal` aborts. Returns at
+   * once if there was a change since it last returned. Waking is only a hint: look at the folders again.
+   */
+  wait(timeoutMs: number, signal?: AbortSignal): Promise<void>;
+  close(): void;
+}
+
+/** Start watching before the first look at the folders. They may be missing, and may come and go. */
+export function watchFolders(dirs: readonly string[]): FolderWatch {
+  let changed = false;
+  let sleeping: AbortController | undefined;
+  const wake = (): void => sleeping?.abort();
+  const onChange = (): void => {
+    changed = true;
+    wake();
+  };
+  const folders = dirs.map((dir) => followFolder(dir, onChange));
+  for (const folder of folders) folder.attach();
+  return {
+    async wait(timeoutMs, signal) {
+      // Whatever happened in a folder before its watcher was attached has gone unseen.
+      for (const folder of folders) if (folder.attach()) changed = true;
+      if (!changed && !signal?.aborted) {
+        sleeping = new AbortController();
+        signal?.addEventListener("abort", wake);
+        await systemClock.sleep(Math.min(timeoutMs, LONGEST_TIMER_MS), sleeping.signal);
+        signal?.removeEventListener("abort", wake);
+        sleeping = undefined;
+      }
+      changed = false;
+    },
+    close() {
+      for (const folder of folders) folder.detach();
+    },
+  };
+}
+
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+/** `attach` watches the folder, or while it is missing its nearest ancestor, and says whether that is a new watcher. */
+function followFolder(dir: string, onChange: () => void): { attach(): boolean; detach(): void } {
+  let watcher: FSWatcher | undefined;
+  let attachedTo: string | undefined;
+  const detach = (): void => watcher?.close();
+  const onLost = (): void => {
+    attachedTo = undefined;
+    onChange();
+  };
+  const attach = (): boolean => {
+    const { path, identity } = nearestFolder(dir);
+    if (identity === attachedTo) return false;
+    detach();
+    attachedTo = identity;
+    try {
+      watcher = watch(path, (_, name) => {
+        // A watcher goes silent for good once its own folder is deleted, and a new folder may get the same inode.
+        if (!name || name === basename(path)) onLost();
+        else if (path === dir || `${dir}/`.startsWith(`${path}/${name}/`)) onChange();
+      }).on("error", onLost);
+    } catch {
+      // The system is out of watches, or the folder has just gone. The timeout covers both.
+    }
+    return true;
+  };
+  return { attach, detach };
+}
+
+function nearestFolder(path: string): { path: string; identity: string } {
+  const stat = orProblem(() => statOf(path)).value;
+  if (!stat?.isDirectory() && path !== dirname(path)) return nearestFolder(dirname(path));
+  return { path, identity: `${path} ${stat?.ino} ${stat?.birthtimeMs}` };
+}
