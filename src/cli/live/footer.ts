@@ -1,0 +1,96 @@
+import { printable } from "../../os/text.ts";
+import { clockTime, formatDuration } from "../../os/time-text.ts";
+import type { WaitKind } from "../../runner/events.ts";
+import { color } from "../terminal.ts";
+import type { Board } from "./board.ts";
+
+export interface FooterSpace {
+  width: number;
+  height: number;
+  /** Whether keys are being read. */
+  keys: boolean;
+}
+
+const GAP = "  ";
+const WAIT_LABELS: Record<WaitKind, string> = {
+  limit: "Usage limit",
+  outage: "AI unavailable",
+  retry: "Next attempt",
+  lock: "Waiting",
+  budget: "Budget spent",
+  hold: "Held",
+  idle: "Idle",
+};
+
+/** The footer's rows, none wider than the space. A narrow window loses detail, and a low one its last rows. */
+export function footerRows(board: Board, { width, height, keys }: FooterSpace, now: number): string[] {
+  const totals = totalsRow(board, width, now);
+  const hints = keys ? keyHints(board) : "";
+  const spare = width - Bun.stringWidth(totals) - Bun.stringWidth(hints);
+  const last = hints && spare >= GAP.length ? [totals + " ".repeat(spare) + hints] : [totals, hints];
+  const rows = [runRow(board, width, now), waitRow(board, width, now), ...last].filter((row) => row !== "");
+  const fitted = rows.slice(0, Math.max(0, height)).map((row) => shorten(row, width));
+  return fitted.length > 0 && fitted.length < height ? [color.dim("─".repeat(width)), ...fitted] : fitted;
+}
+
+function runRow({ run }: Board, width: number, now: number): string {
+  if (!run) return "";
+  const { attempt, checking } = run;
+  const elapsed = formatDuration(now - run.startedAt, true);
+  const count = attempt ? `${attempt.attempt}/${attempt.max_attempts}` : "";
+  const step = attempt ? `${checking ? "checking" : "attempt"} ${count}` : "starting";
+  const paint = attempt && attempt.attempt > 1 ? color.yellow : String;
+  const name = oneLine(run.name);
+  const full = joined(color.bold(name), paint(step), attempt && `via ${oneLine(attempt.routine)}`, elapsed);
+  if (Bun.stringWidth(full) <= width) return full;
+  // An id starts with its day and time; the end says more.
+  const room = Math.max(8, width - Bun.stringWidth(GAP + joined(step, elapsed)));
+  return joined(color.bold(Bun.sliceAnsi(name, -room, undefined, "…")), paint(step), elapsed);
+}
+
+function waitRow({ wait }: Board, width: number, now: number): string {
+  if (!wait) return "";
+  const label = (wait.kind === "idle" ? color.cyan : color.yellow)(WAIT_LABELS[wait.kind]);
+  const reason = oneLine(wait.reason);
+  if (!wait.until) return joined(label, reason);
+  const until = Date.parse(wait.until);
+  const left = formatDuration(until - now + 999, true);
+  const at = width >= 60 ? ` (${clockTime(until, now)})` : "";
+  if (wait.kind !== "idle") return joined(label, `${left} left${at}`, color.dim(reason));
+  const when = ` in ${left}${at}`;
+  return joined(label, shorten(reason, Math.max(8, width - Bun.stringWidth(label + GAP + when))) + when);
+}
+
+function totalsRow(board: Board, width: number, now: number): string {
+  const { progress, run } = board;
+  const hasCost = board.cost !== undefined || run?.cost !== undefined;
+  const figures = joined(
+    progress ? `${progress.current ?? progress.done} of ${progress.total}` : `${board.done} done`,
+    board.dead > 0 && color.red(`${board.dead} dead`),
+    formatDuration(now - board.startedAt, true),
+    hasCost && `${board.costIsEstimate ? "~" : ""}$${((board.cost ?? 0) + (run?.cost ?? 0)).toFixed(2)}`,
+  );
+  const cells = Math.min(20, Math.floor(width / 4), width - Bun.stringWidth(figures) - 1);
+  if (!progress || cells < 4) return figures;
+  const filled = Math.floor(cells * Math.min(1, progress.done / Math.max(1, progress.total)));
+  return `${color.green("█".repeat(filled))}${color.dim("░".repeat(cells - filled))} ${figures}`;
+}
+
+function keyHints({ held, quitting }: Board): string {
+  if (quitting) return color.yellow("stopping after this run");
+  const hint = (key: string, text: string): string => `${color.bold(key)} ${color.dim(text)}`;
+  if (held) return joined(color.yellow("next run held"), hint("p", "let go"), hint("q", "stop"));
+  return joined(hint("p", "hold next"), hint("q", "stop after this"));
+}
+
+function joined(...parts: (string | false | undefined)[]): string {
+  return parts.filter(Boolean).join(GAP);
+}
+
+function oneLine(text: string): string {
+  return printable(text.slice(0, 500).replace(/\s+/g, " "));
+}
+
+function shorten(text: string, width: number): string {
+  return Bun.sliceAnsi(text, 0, width, "…");
+}

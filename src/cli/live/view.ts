@@ -1,0 +1,80 @@
+import { SECOND } from "../../os/clock.ts";
+import { isInForeground } from "../../os/foreground.ts";
+import type { RunEvent } from "../../runner/events.ts";
+import { applyEvent, type Board } from "./board.ts";
+import { footerRows } from "./footer.ts";
+import { CTRL_C, CTRL_Z, openKeyboard } from "./keyboard.ts";
+import { openScreen } from "./screen.ts";
+
+export interface Controls {
+  /** Returns whether the next run is now held. */
+  toggleHold(): boolean;
+  quit(): void;
+  interrupt(): void;
+}
+
+export interface LiveView {
+  /** Updates the footer. */
+  show(event: RunEvent): void;
+  /** Scrolls decree's own text, or a child's bytes, above the footer. */
+  write(data: string | Uint8Array): void;
+  /** Removes the footer and gives the terminal back. */
+  close(): void;
+}
+
+/** Takes over the terminal on stdout, for as long as this process is in the foreground. */
+export function startLiveView(controls: Controls): LiveView {
+  const board: Board = { startedAt: Date.now(), done: 0, dead: 0 };
+  let visible = false;
+  let keys = false;
+  const screen = openScreen((width, height) => (visible ? footerRows(board, { width, height, keys }, Date.now()) : []));
+  const keyboard = openKeyboard((key) => {
+    if (key === CTRL_C) controls.interrupt();
+    else if (key === CTRL_Z) suspend();
+    else if (key === "p") board.held = controls.toggleHold();
+    else if (key === "q") {
+      board.quitting = true;
+      controls.quit();
+    }
+    screen.drawSoon();
+  });
+
+  const refresh = (): void => {
+    visible = isInForeground(1);
+    keys = keyboard.listen(visible);
+    screen.drawSoon();
+  };
+  const giveBack = (): void => {
+    visible = false;
+    screen.finish();
+    keyboard.listen(false);
+  };
+  const suspend = (): void => {
+    giveBack();
+    // With no handler this stops the whole job, as the terminal would have, and returns after `fg` or `bg`.
+    process.off("SIGTSTP", suspend);
+    process.kill(0, "SIGTSTP");
+    process.on("SIGTSTP", suspend);
+  };
+  const close = (): void => {
+    clearInterval(ticker);
+    process.off("exit", close).off("SIGTSTP", suspend).off("SIGCONT", refresh);
+    process.stdout.off("resize", screen.draw);
+    giveBack();
+  };
+
+  // Besides moving the clocks, this notices `fg`, which sends no signal to a job that is running.
+  const ticker = setInterval(refresh, SECOND);
+  process.on("exit", close).on("SIGTSTP", suspend).on("SIGCONT", refresh);
+  process.stdout.on("resize", screen.draw);
+  refresh();
+  return {
+    show(event) {
+      if (event.type === "output") return;
+      applyEvent(board, event, Date.now());
+      screen.drawSoon();
+    },
+    write: screen.write,
+    close,
+  };
+}
