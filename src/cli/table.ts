@@ -114,6 +114,7 @@ export const COMMANDS: Command[] = [
       model: { value: "MODEL", help: "The model to use" },
       "read-only": { help: "Allow no edits and no commands" },
       verdict: { help: "Succeed only if the answer ends with VERDICT: PASS" },
+      ready: { help: "Make no call; only check that the tool is installed" },
     },
     load: () => import("./commands/ai.ts"),
   },
