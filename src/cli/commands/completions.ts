@@ -1,5 +1,23 @@
-import { UserError } from "../../os/user-error.ts";
+import { EXIT, usageError } from "../../os/user-error.ts";
+import { bashScript } from "../completions/bash.ts";
+import { fishScript } from "../completions/fish.ts";
+import { listNamesOf } from "../completions/names.ts";
+import { zshScript } from "../completions/zsh.ts";
+import type { Invocation } from "../table.ts";
+import { printJson } from "../terminal.ts";
 
-export function run(): number {
-  throw new UserError({ cause: "`decree completions` is not built yet" });
+const SCRIPTS: Record<string, () => string> = { bash: bashScript, zsh: zshScript, fish: fishScript };
+
+export function run({ args, json, value }: Invocation): number {
+  const kinds = value("names");
+  if (kinds !== undefined) {
+    const names = listNamesOf(kinds.split(","));
+    if (json) printJson(names);
+    else if (names.length > 0) console.log("%s", names.join("\n"));
+    return EXIT.ok;
+  }
+  const script = SCRIPTS[args[0] ?? ""];
+  if (!script) throw usageError("missing SHELL", `Choose from: ${Object.keys(SCRIPTS).join(", ")}.`);
+  console.log("%s", script());
+  return EXIT.ok;
 }
