@@ -1,0 +1,29 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { join, relative } from "node:path";
+import { titleOf } from "../project/message.ts";
+
+export interface Example {
+  summary: string;
+  /** Each file's text, by its path from the project's root. */
+  files: Record<string, string>;
+}
+
+// The compile step embeds the folder beside the bundled code.
+const FOLDER = join(import.meta.dir, Bun.isStandaloneExecutable ? "examples" : "../../examples");
+
+/** Every folder of `examples/`. Its summary is its README's title. */
+export const EXAMPLES: Record<string, Example> = Object.fromEntries(
+  readdirSync(FOLDER, { withFileTypes: true })
+    .filter((entry) => entry.isDirectory())
+    .map(({ name }) => name)
+    .sort()
+    .map((name) => [name, readExample(join(FOLDER, name))]),
+);
+
+function readExample(root: string): Example {
+  const paths = readdirSync(root, { recursive: true, withFileTypes: true })
+    .filter((entry) => entry.isFile())
+    .map((entry) => join(entry.parentPath, entry.name));
+  const files = Object.fromEntries(paths.sort().map((path) => [relative(root, path), readFileSync(path, "utf8")]));
+  return { summary: titleOf(files["README.md"] ?? ""), files };
+}
