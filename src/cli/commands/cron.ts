@@ -1,5 +1,75 @@
-import { UserError } from "../../os/user-error.ts";
+import { DAY, HOUR, MINUTE, SECOND } from "../../os/clock.ts";
+import { cut, printable } from "../../os/text.ts";
+import { isoTime } from "../../os/time-text.ts";
+import { EXIT, type Problem } from "../../os/user-error.ts";
+import { loadConfig } from "../../project/config.ts";
+import { readDaemonState } from "../../project/daemon-state.ts";
+import { type Project, requireProject } from "../../project/layout.ts";
+import { fieldText } from "../../project/message.ts";
+import { defaultRoutine } from "../../project/routines.ts";
+import { listRunIds } from "../../project/runs.ts";
+import { listCronFiles } from "../../sources/cron/files.ts";
+import { lastRunOf } from "../../sources/cron/last-run.ts";
+import { columns } from "../render/columns.ts";
+import type { Invocation } from "../table.ts";
+import { color, printJson, problemLine } from "../terminal.ts";
 
-export function run(): number {
-  throw new UserError({ cause: "`decree cron` is not built yet" });
+interface Row {
+  name: string;
+  cron: string | null;
+  timezone: string | null;
+  routine: string | null;
+  last_run: string | null;
+  next_run: string | null;
+  problem?: Problem;
+}
+
+export function run({ json }: Invocation): number {
+  const project = requireProject();
+  const now = Date.now();
+  const rows = listRows(project, now);
+  if (json) printJson(rows);
+  else if (rows.length === 0) console.log("No cron files.");
+  else {
+    const heading = ["CRON FILE", "SCHEDULE", "ROUTINE", "LAST RUN", "NEXT RUN"].map(color.bold);
+    console.log("%s", columns([heading, ...rows.map((row) => cellsOf(row, now))], ""));
+    for (const { problem } of rows) if (problem) console.log("\n%s", problemLine("warning", problem));
+    if (!readDaemonState(project)) console.log(color.dim("\nNothing fires until `decree daemon` is started."));
+  }
+  return EXIT.ok;
+}
+
+function listRows(project: Project, now: number): Row[] {
+  const files = listCronFiles(project, now);
+  if (files.length === 0) return [];
+  const fallback = defaultRoutine(loadConfig(project).config);
+  const runIds = listRunIds(project);
+  const iso = (ms: number | undefined): string | null => (ms === undefined ? null : isoTime(ms));
+  return files.map((file) => {
+    const field = (key: string): string | null => (file.message && fieldText(file.message, key)) ?? null;
+    return {
+      name: file.name,
+      cron: field("cron"),
+      timezone: field("timezone"),
+      routine: file.message ? (field("routine") ?? fallback) : null,
+      last_run: iso(lastRunOf(project, file.name, runIds)),
+      next_run: iso(file.problem ? undefined : file.schedule(now)),
+      problem: file.problem,
+    };
+  });
+}
+
+function cellsOf(row: Row, now: number): string[] {
+  const schedule = row.cron && row.timezone ? `${row.cron} (${row.timezone})` : row.cron;
+  return [
+    printable(row.name),
+    ...[schedule, row.routine].map((text) => printable(cut(text ?? "—", 80).replace(/\s+/g, " "))),
+    row.last_run ? `${inOneUnit(now - Date.parse(row.last_run))} ago` : "never",
+    row.next_run ? inOneUnit(Date.parse(row.next_run) - now) : "—",
+  ];
+}
+
+function inOneUnit(ms: number): string {
+  const [unit, size] = Object.entries({ d: DAY, h: HOUR, m: MINUTE }).find(([, each]) => ms >= each) ?? ["s", SECOND];
+  return `${Math.max(0, Math.floor(ms / size))}${unit}`;
 }

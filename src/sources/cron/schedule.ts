@@ -14,7 +14,12 @@ export function readSchedule(message: Message): Schedule {
   const timezone = readTimezone(message);
   try {
     const cron = new Cron(toPattern(text), { timezone, sloppyRanges: true });
-    return (after) => cron.nextRun(new Date(after))?.getTime();
+    let last: { after: number; next?: number } | undefined;
+    // An idle daemon asks the same question at every look, and the answer is costly in a named zone.
+    return (after) => {
+      if (last?.after !== after) last = { after, next: cron.nextRun(new Date(after))?.getTime() };
+      return last.next;
+    };
   } catch (error) {
     const why = cut((error as Error).message.replace(/^CronPattern: /, "").replace(/\.$/, ""), 200);
     throw fieldError(message, "cron", `invalid schedule "${cut(text, 60)}": ${why}`, EXAMPLE);
@@ -25,7 +30,8 @@ function toPattern(text: string): string {
   if (text.length > 1000) throw new Error("it is over 1,000 characters long");
   // croner would take a date and time for a job that runs once.
   if (text.includes(":")) throw new Error("a schedule has no colon");
-  if (text.startsWith("@")) return text;
+  if (/^@(hourly|daily|midnight|weekly|monthly|yearly|annually)$/i.test(text)) return text;
+  if (text.startsWith("@")) throw new Error("the names are @hourly, @daily, @weekly, @monthly and @yearly");
   const fields = text.replaceAll("?", "*").split(/\s+/);
   if (fields.length < 5 || fields.length > 7) throw new Error(`it needs five fields, and has ${fields.length}`);
   // A job fires at most once a minute: at the first of its seconds.

@@ -1,0 +1,46 @@
+import { readTail, statOf } from "../../os/files.ts";
+import { orProblem } from "../../os/user-error.ts";
+import { type Project, stemOf } from "../../project/layout.ts";
+import { fieldText, readMessage } from "../../project/message.ts";
+import { readProgress, readRunRecord } from "../../project/run-record.ts";
+import { messageFile, runFolder, sortRunIds } from "../../project/runs.ts";
+
+export function triggerOf(cronFile: string): string {
+  return `cron:${stemOf(cronFile)}`;
+}
+
+/** When a cron file's latest run among `runIds` started. */
+export function lastRunOf(project: Project, cronFile: string, runIds: string[]): number | undefined {
+  const candidates = sortRunIds(runIds.filter((id) => couldBeIdOf(cronFile, id)));
+  const id = candidates.findLast((each) => isRunOf(project, cronFile, each));
+  return id === undefined ? undefined : startOf(runFolder(project, id));
+}
+
+/** An id has the file's name, which may be cut if it is long, and numbered if it was taken. */
+export function couldBeIdOf(cronFile: string, id: string): boolean {
+  const stem = stemOf(cronFile);
+  const name = nameIn(id);
+  const bare = name.replace(/_\d+$/, "");
+  return name === stem || bare === stem || (bare.length >= 40 && stem.startsWith(bare));
+}
+
+function nameIn(id: string): string {
+  return /^D\d+-\d{4}-(.+)-0$/s.exec(id)?.[1] ?? "";
+}
+
+function isRunOf(project: Project, cronFile: string, id: string): boolean {
+  const dir = runFolder(project, id);
+  const recorded = readRunRecord(dir)?.trigger;
+  if (recorded) return recorded === triggerOf(cronFile);
+  const message = orProblem(() => readMessage(project, messageFile(dir))).value;
+  if (!message || message.fields.has("migration")) return false;
+  // The Rust decree 0.3 stored no trigger, so there the name decides.
+  return (fieldText(message, "trigger") ?? `cron:${nameIn(id)}`) === triggerOf(cronFile);
+}
+
+function startOf(dir: string): number | undefined {
+  const start =
+    (readRunRecord(dir) ?? readProgress(dir))?.start ??
+    /\[decree\] (?:start|duration \S+ end) (\S+)/.exec(readTail(`${dir}/routine.log`, 4096))?.[1];
+  return Date.parse(start ?? "") || statOf(messageFile(dir))?.mtimeMs;
+}

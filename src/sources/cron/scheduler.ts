@@ -1,0 +1,129 @@
+import { DAY, MINUTE } from "../../os/clock.ts";
+import { fingerprint, statOf } from "../../os/files.ts";
+import { orProblem } from "../../os/user-error.ts";
+import type { NewChain } from "../../project/ids.ts";
+import { listMarkdown, type Project, stemOf } from "../../project/layout.ts";
+import { fieldText, formatMessage, readMessage, withFields } from "../../project/message.ts";
+import { listRunIds } from "../../project/runs.ts";
+import type { Emit } from "../../runner/events.ts";
+import { type CronFile, type CronJob, readCronFile } from "./files.ts";
+import { loadMarks, type Mark, marksAreSaved, saveMarks, settleStaged, stageFiring } from "./firings.ts";
+import { couldBeIdOf, lastRunOf, triggerOf } from "./last-run.ts";
+
+export interface Scheduler {
+  /** Reads `cron/` again and queues a message for each job that is due. */
+  fireDue(now: number): CronOutlook;
+}
+
+export interface CronOutlook {
+  next?: { name: string; at: number };
+  /** When there is next something to do, if no file changes. Infinity for never. */
+  wakeAt: number;
+}
+
+/** A file that is still being saved must not fire with half of its text. */
+const STILL_MS = 500;
+
+export function openScheduler(project: Project, newChain: NewChain, emit: Emit): Scheduler {
+  // Kept in memory too, or a job that deletes the state folder would be due again at once.
+  let marks = loadMarks(project);
+  const known = new Map<string, { print: string; file: CronFile }>();
+
+  const read = (name: string, now: number): CronFile | "unsettled" => {
+    const path = `${project.cron}/${name}`;
+    const print = orProblem(() => fingerprint(path)).value ?? "";
+    const cached = known.get(name);
+    if (cached?.print === print) return cached.file;
+    if (print !== "" && Math.abs(now - (statOf(path)?.mtimeMs ?? 0)) < STILL_MS) return "unsettled";
+    const file = readCronFile(project, name, now);
+    known.set(name, { print, file });
+    const problems = file.problem ? [file.problem] : file.message.warnings;
+    // Saving a file again with the same fault is no news.
+    if (!file.problem || !Bun.deepEquals(file.problem, cached?.file.problem)) {
+      for (const problem of problems) emit({ type: "warning", problem });
+    }
+    return file;
+  };
+
+  /** Memory changes only once the disk has, so that a full disk leaves the time due. */
+  const setMark = (name: string, mark: Mark | undefined): void => {
+    const changed = new Map(marks);
+    if (mark) changed.set(name, mark);
+    else changed.delete(name);
+    saveMarks(project, changed);
+    marks = changed;
+  };
+
+  const fire = (job: CronJob, mark: Mark, now: number): void => {
+    const { id, chain } = newChain(stemOf(job.name), now);
+    const identity = { id, chain, seq: "0", trigger: triggerOf(job.name), migration: undefined };
+    stageFiring(project, id, formatMessage(withFields(job.message, { ...identity, cron: undefined })));
+    setMark(job.name, { ...mark, through: now, id });
+    settleStaged(project, marks);
+    emit({ type: "cron_fired", file: job.name, id });
+  };
+
+  /** Deals with every time of one job up to `now`, and returns the next. */
+  const advance = (job: CronJob, now: number): number | undefined => {
+    const mark = markFor(project, job, marks.get(job.name), now);
+    if (mark !== marks.get(job.name)) setMark(job.name, mark);
+    const due = job.schedule(mark.through);
+    if (due === undefined || due > now) return due;
+    const isLate = (job.schedule(Math.max(mark.through, now - MINUTE)) ?? Number.POSITIVE_INFINITY) > now;
+    const passedOver =
+      (isLate && !job.catchUp && "its time was missed, and catch_up is false") ||
+      (isQueued(project, job) && "its last message is still queued");
+    if (passedOver) {
+      setMark(job.name, { ...mark, through: now });
+      emit({ type: "note", text: `cron skipped: ${job.name}: ${passedOver}` });
+    } else fire(job, mark, now);
+    return job.schedule(now);
+  };
+
+  return {
+    fireDue(now) {
+      const names = listMarkdown(project.cron);
+      if (marks.size > 0 && !marksAreSaved(project)) saveMarks(project, marks);
+      settleStaged(project, marks);
+      const outlook: CronOutlook = { wakeAt: Number.POSITIVE_INFINITY };
+      for (const name of names) {
+        const file = read(name, now);
+        if (file === "unsettled") outlook.wakeAt = Math.min(outlook.wakeAt, now + STILL_MS / 2);
+        const at = file === "unsettled" || file.problem ? undefined : advance(file, now);
+        if (at === undefined) continue;
+        if (!outlook.next || at < outlook.next.at) outlook.next = { name, at };
+        outlook.wakeAt = Math.min(outlook.wakeAt, at);
+      }
+      for (const name of known.keys()) if (!names.includes(name)) known.delete(name);
+      // A file that comes back within the minute of its firing must find its mark.
+      for (const [name, mark] of marks)
+        if (!names.includes(name) && mark.through < now - MINUTE) setMark(name, undefined);
+      return outlook;
+    },
+  };
+}
+
+/** The stored mark, or a new one if the job is new, its schedule was edited, or the clock was put right. */
+function markFor(project: Project, job: CronJob, mark: Mark | undefined, now: number): Mark {
+  const schedule = `${fieldText(job.message, "cron")} ${fieldText(job.message, "timezone") ?? ""}`;
+  const beforeThisMinute = now - (now % MINUTE) - 1;
+  if (!mark) {
+    // The marks may have been deleted, or the Rust decree may have fired it a moment ago.
+    const lastRun = Math.min(now, lastRunOf(project, job.name, listRunIds(project)) ?? 0);
+    return { schedule, through: Math.max(beforeThisMinute, lastRun) };
+  }
+  // Waiting out a small step back fires nothing twice. Waiting out a wrong date would silence the job for as long.
+  if (mark.through > now + DAY) return { schedule, through: now, reached: mark.through };
+  if (mark.reached !== undefined && mark.reached <= now + DAY) {
+    return { schedule, through: Math.max(mark.through, mark.reached) };
+  }
+  return mark.schedule === schedule ? mark : { ...mark, schedule, through: Math.max(mark.through, beforeThisMinute) };
+}
+
+function isQueued(project: Project, job: CronJob): boolean {
+  return listMarkdown(project.inbox).some((name) => {
+    if (!couldBeIdOf(job.name, stemOf(name))) return false;
+    const message = orProblem(() => readMessage(project, `${project.inbox}/${name}`)).value;
+    return message !== undefined && fieldText(message, "trigger") === triggerOf(job.name);
+  });
+}
