@@ -61,7 +61,7 @@ board_folder() {
     name=$(sed -nE -e 's/[[:space:]]+(#.*)?$//' -e "s/[\"']//g" \
       -e 's/^[^#[:alnum:]]*backlog_?[dD]irectory[[:space:]]*:[[:space:]]*//p' backlog.config.yml | tail -n 1)
   fi
-  case "/$name/" in //* | /./ | */../*) echo backlog ;; *) echo "$name" ;; esac
+  case "/$name/" in //* | */../*) echo backlog ;; *[!./]*) echo "$name" ;; *) echo backlog ;; esac
 }
 
 # A baseline holds only while decree has kept its lock. After a break, other
