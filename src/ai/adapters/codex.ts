@@ -1,0 +1,94 @@
+import type { Action } from "../action.ts";
+import type { Adapter, LaunchRequest, Step } from "../adapter.ts";
+import { hasFlag, withoutFlags } from "../flags.ts";
+import { itemsAt, pick, sumAt, textAt } from "../pick.ts";
+
+export const codex: Adapter = {
+  interactive: (prompt) => ["codex", "--", prompt],
+  install: "npm install -g @openai/codex",
+  login: "codex login",
+  apiKeyVariables: ["CODEX_API_KEY"],
+  reportsCost: false,
+  allowNote:
+    "codex runs any command inside its own sandbox; `web` opens the network, `git` lets it commit, and `all` lifts the sandbox.",
+  deniedUnless: "all",
+  launch: (request) => ({
+    args: [
+      ...["exec", "--json", "--skip-git-repo-check", ...sandboxedArgs(request)],
+      ...(request.session ? ["resume", request.session] : []),
+      "-",
+    ],
+  }),
+  read(event) {
+    switch (textAt(event, "type")) {
+      case "thread.started":
+        return [{ type: "session", id: textAt(event, "thread_id") }];
+      case "item.started":
+        return readItem(pick(event, "item"), false);
+      case "item.completed":
+        return readItem(pick(event, "item"), true);
+      case "error": {
+        const text = textAt(event, "message");
+        return [{ type: text.startsWith("Reconnecting") ? "retrying" : "failed", error: { text } }];
+      }
+      case "turn.failed":
+        return [{ type: "failed", error: { text: textAt(event, "error.message") } }, { type: "finished" }];
+      case "turn.completed": {
+        const [input_tokens, output_tokens] = [sumAt(event, "usage.input_tokens"), sumAt(event, "usage.output_tokens")];
+        return [{ type: "usage", usage: { input_tokens, output_tokens } }, { type: "succeeded" }, { type: "finished" }];
+      }
+      default:
+        return [];
+    }
+  },
+};
+
+const SANDBOX_FLAGS = ["--sandbox", "-s"];
+const SANDBOX_SWITCHES = ["--dangerously-bypass-approvals-and-sandbox", "--yolo", "--approve-for-me"];
+
+/** codex refuses a second choice of sandbox, so the user's stands, except in a read-only call. */
+function sandboxedArgs({ cwd, permissions: { readOnly, all, web, commands }, args }: LaunchRequest): string[] {
+  if (readOnly) return ["--sandbox", "read-only", ...withoutFlags(args, SANDBOX_FLAGS, SANDBOX_SWITCHES)];
+  const chosen = hasFlag(args, ...SANDBOX_FLAGS, ...SANDBOX_SWITCHES);
+  return [
+    ...(chosen ? [] : ["--sandbox", all ? "danger-full-access" : "workspace-write"]),
+    ...(web ? ["-c", "sandbox_workspace_write.network_access=true", "-c", 'web_search="live"'] : []),
+    ...(commands.some((command) => /^git($| add| commit)/.test(command)) ? gitFolderFlags(cwd) : []),
+    ...args,
+  ];
+}
+
+/** The sandbox keeps git's folders read-only unless they are named. */
+function gitFolderFlags(cwd: string): string[] {
+  if (!Bun.which("git")) return [];
+  const git = Bun.spawnSync(["git", "rev-parse", "--path-format=absolute", "--git-dir", "--git-common-dir"], { cwd });
+  const folders = new Set(git.success ? git.stdout.toString().trim().split("\n") : []);
+  return [...folders].flatMap((folder) => ["--add-dir", folder]);
+}
+
+function readItem(item: unknown, completed: boolean): Step[] {
+  if (textAt(item, "type") === "agent_message") return completed ? [{ type: "text", text: textAt(item, "text") }] : [];
+  const action = actionOf(item);
+  if (!action) return [];
+  const [id, status] = [textAt(item, "id"), textAt(item, "status")];
+  const started: Step = { type: "action_started", id, action };
+  if (!completed) return [started];
+  // An edit that the sandbox refuses is only reported as failed.
+  const denied = status === "declined" || (status === "failed" && action.kind === "edit");
+  return [started, { type: "action_ended", id, outcome: denied ? "denied" : status === "failed" ? "failed" : "ok" }];
+}
+
+function actionOf(item: unknown): Action | undefined {
+  switch (textAt(item, "type")) {
+    case "command_execution":
+      return { kind: "command", name: "shell", targets: [textAt(item, "command").replace(/^\S+ -l?c /, "")] };
+    case "file_change":
+      return { kind: "edit", name: "edit", targets: itemsAt(item, "changes").map((change) => textAt(change, "path")) };
+    case "web_search":
+      return { kind: "web", name: "search", targets: [textAt(item, "query")] };
+    case "mcp_tool_call":
+      return { kind: "other", name: textAt(item, "tool"), targets: [] };
+    default:
+      return undefined;
+  }
+}

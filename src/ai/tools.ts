@@ -1,0 +1,44 @@
+import { basename } from "node:path";
+import { AI_TOOLS, type AiTool } from "../project/ai-tools.ts";
+import type { Config } from "../project/config-schema.ts";
+import type { Adapter } from "./adapter.ts";
+import { claude } from "./adapters/claude.ts";
+import { codex } from "./adapters/codex.ts";
+import { copilot } from "./adapters/copilot.ts";
+import { gemini } from "./adapters/gemini.ts";
+import { opencode } from "./adapters/opencode.ts";
+import { pi } from "./adapters/pi.ts";
+
+export const ADAPTERS: Record<AiTool, Adapter> = { claude, codex, copilot, gemini, opencode, pi };
+
+/** `command` stands for `ai.command`. */
+export type ChosenTool = AiTool | "command";
+
+/** What a parent adds to one `decree ai`, as JSON in DECREE_AI_OPTIONS. The tool never sees the variable. */
+export interface AiOptions {
+  /** Started in place of the tool's own name. */
+  executable?: string;
+  /** Passed through. A `--model` here wins over any other. */
+  args?: string[];
+  /** Added to `ai.allow`. */
+  allow?: string[];
+}
+
+/**
+ * The tool that a flag or an agent's file names, else `ai.command` or `ai.tool`, else pi for an agent, and for
+ * anything else the one in `commands.ai_interactive`. Undefined if nothing names one.
+ */
+export function chooseTool(config: Config, explicit?: AiTool, forAgent = false): ChosenTool | undefined {
+  const configured = config.ai.command.trim() ? "command" : config.ai.tool;
+  return explicit ?? configured ?? (forAgent ? "pi" : toolIn(config.commands.ai_interactive));
+}
+
+/** The tool that a shell command starts. */
+export function toolIn(command: string): AiTool | undefined {
+  const programs = command.split(/[\s"']+/).map((word) => basename(word));
+  return programs.find((program): program is AiTool => Object.hasOwn(ADAPTERS, program));
+}
+
+export function installedTools(): AiTool[] {
+  return AI_TOOLS.filter((tool) => Bun.which(tool));
+}
