@@ -1,5 +1,20 @@
-import { UserError } from "../../os/user-error.ts";
+import { EXIT, UserError } from "../../os/user-error.ts";
+import { projectAt } from "../../project/layout.ts";
+import { formatContext, gatherContext } from "../../project/run-context.ts";
+import type { Invocation } from "../table.ts";
+import { printJson } from "../terminal.ts";
 
-export function run(): number {
-  throw new UserError({ cause: "`decree context` is not built yet" });
+export function run(invocation: Invocation): number {
+  const { DECREE_PROJECT_ROOT: root, DECREE_RUN_DIR: runDir } = process.env;
+  const { DECREE_PREVIOUS_LOG: log, DECREE_PREVIOUS_FAILURE: reason } = process.env;
+  if (!root || !runDir) {
+    throw new UserError({
+      cause: "`decree context` works only inside a routine, where there is a message to describe",
+      next: "Call it from a script in .decree/routines/, as develop.sh does. `decree log` shows a past run.",
+    });
+  }
+  const context = gatherContext(projectAt(root), runDir, log ? { log, reason } : undefined);
+  if (invocation.json) printJson(context);
+  else console.log(formatContext(context));
+  return EXIT.ok;
 }
