@@ -1,5 +1,41 @@
-import { UserError } from "../../os/user-error.ts";
+import { writeFileSync } from "node:fs";
+import { relative } from "node:path";
+import skeleton from "../../../templates/migration.md" with { type: "text" };
+import { inFolderOf } from "../../os/files.ts";
+import { fillTemplate, slugOf } from "../../os/text.ts";
+import { EXIT, usageError } from "../../os/user-error.ts";
+import { loadConfig } from "../../project/config.ts";
+import { requireProject } from "../../project/layout.ts";
+import { readLedger } from "../../project/ledger.ts";
+import { composeMessage, formatMessage } from "../../project/message.ts";
+import { listMigrations } from "../../project/migrations.ts";
+import { nextMigrationName } from "../../project/numbering.ts";
+import { requireRoutine } from "../../project/routines.ts";
+import type { Invocation } from "../table.ts";
+import { printJson, printProblem } from "../terminal.ts";
 
-export function run(): number {
-  throw new UserError({ cause: "`decree new` is not built yet" });
+export function run(invocation: Invocation): number {
+  const project = requireProject();
+  const title = invocation.args
+    .join(" ")
+    .replace(/[\s\p{Cc}]+/gu, " ")
+    .trim();
+  if (title === "") throw usageError("the title is empty", 'Give one, as in: decree new "Add a login page"');
+  const typed = invocation.value("routine");
+  const routine = typed === undefined ? undefined : requireRoutine(project, loadConfig(project).config, typed).name;
+
+  // A deleted migration's number is not used again: its name is still in the ledger.
+  const { all, missing } = listMigrations(project, readLedger(project));
+  const { name, widened } = nextMigrationName([...all, ...missing], slugOf(title, 50) || "migration");
+  const path = `${project.migrations}/${name}`;
+  const draft = composeMessage(path, { routine, draft: "true" }, fillTemplate(skeleton, { title: () => title }));
+  inFolderOf(path, () => writeFileSync(path, formatMessage(draft), { flag: "wx" }));
+
+  if (widened)
+    printProblem("warning", { cause: `the numbers have run out of digits; ${name} keeps the order by name` });
+  const later = all.find((other) => other > name);
+  if (later) printProblem("warning", { cause: `${name} sorts before ${later}, which is not numbered like it` });
+  if (invocation.json) printJson({ name, path });
+  else console.log(relative(process.cwd(), path));
+  return EXIT.ok;
 }

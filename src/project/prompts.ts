@@ -1,0 +1,62 @@
+import { dirname } from "node:path";
+import { readUserText, sortByBytes, statOf } from "../os/files.ts";
+import { cut, fillTemplate, nearestWord } from "../os/text.ts";
+import { UserError } from "../os/user-error.ts";
+import { readConfigText } from "./config.ts";
+import type { Config } from "./config-schema.ts";
+import { listMarkdown, type Project, shown, stemOf } from "./layout.ts";
+import { readLedger } from "./ledger.ts";
+import { titleOf } from "./message.ts";
+import { migrationBody } from "./migration-history.ts";
+import { readRoutineHeader } from "./routine-header.ts";
+import { activeRoutines, sharedFolder } from "./routines.ts";
+
+export interface Prompt {
+  name: string;
+  path: string;
+  shared: boolean;
+}
+
+/** The templates in `prompts/` and beside the shared routines, by name. The project's hide the shared ones. */
+export function listPrompts(project: Project, config: Config): Prompt[] {
+  const inFolder = (dir: string, shared: boolean): Prompt[] =>
+    listMarkdown(dir)
+      .map((file) => ({ name: stemOf(file), path: `${dir}/${file}`, shared }))
+      .filter(({ path }) => statOf(path)?.isFile());
+  const source = sharedFolder(project, config);
+  const found = [...(source ? inFolder(`${dirname(source)}/prompts`, true) : []), ...inFolder(project.prompts, false)];
+  const byName = new Map(found.map((prompt) => [prompt.name, prompt]));
+  return sortByBytes([...byName.keys()]).flatMap((name) => byName.get(name) ?? []);
+}
+
+/** The prompt of this name, also as typed with `.md` or in another letter case. */
+export function requirePrompt(prompts: Prompt[], typed: string): Prompt {
+  const found =
+    prompts.find(({ name }) => name === typed) ??
+    prompts.find(({ name }) => name.toLowerCase() === stemOf(typed).toLowerCase());
+  if (found) return found;
+  const names = prompts.map(({ name }) => name);
+  const meant = nearestWord(typed, names);
+  const available = `Available prompts: ${names.join(", ") || "none; `decree init` adds the standard ones"}`;
+  throw new UserError({ cause: `unknown prompt '${typed}'`, next: meant ? `Did you mean '${meant}'?` : available });
+}
+
+export function readPrompt(project: Project, { path }: Prompt): string {
+  return readUserText(path, shown(project, path));
+}
+
+export function fillPrompt(project: Project, config: Config, template: string): string {
+  const list = (lines: string[]): string => lines.join("\n") || "None yet";
+  const migrationLine = (name: string): string => `- ${name}: ${cut(titleOf(migrationBody(project, name)), 200)}`;
+  return fillTemplate(template, {
+    migrations: () => list(listMarkdown(project.migrations).map(migrationLine)),
+    processed: () => list([...readLedger(project).names]),
+    routines: () =>
+      list(
+        activeRoutines(project, config).map(
+          ({ name, path }) => `- ${name}: ${readRoutineHeader(path).description.join(" ")}`,
+        ),
+      ),
+    config: () => readConfigText(project) ?? "",
+  });
+}
