@@ -1,0 +1,96 @@
+import { confirm, intro, log, outro, text } from "@clack/prompts";
+import { ADAPTERS } from "../../ai/tools.ts";
+import { runChild } from "../../os/child.ts";
+import { abortOnSignals } from "../../os/signals.ts";
+import type { AiTool } from "../../project/ai-tools.ts";
+import { answerTo, cancelled, pick } from "./ask.ts";
+import { type Choices, EMPTY_FOLDER_ADVICE } from "./choices.ts";
+import { SEARCH_ORDER, type Survey } from "./survey.ts";
+import { wrap } from "./wrap.ts";
+
+/** Asks every question before anything is written, so that cancelling leaves the folder as it was. */
+export async function askChoices(root: string, survey: Survey): Promise<Choices> {
+  intro("decree init");
+  const tool = await askTool(survey);
+  const allow = await askAllow(survey, tool);
+  const check = await askCheck(root, survey.check);
+  const message = "Use the git hooks? They snapshot each attempt and roll failed work back.";
+  const gitHooks = survey.inGit && (await answerTo(confirm({ message })));
+  outro("Setting up");
+  return { tool, allow, check, gitHooks };
+}
+
+async function askTool({ installed, proposedTool }: Survey): Promise<AiTool> {
+  if (installed.length === 1) {
+    log.step(`Found ${proposedTool}.`);
+    return proposedTool;
+  }
+  if (installed.length === 0) log.warn("No AI tool found on PATH. You can install one afterwards.");
+  const offered = installed.length > 0 ? installed : [...new Set([proposedTool, ...SEARCH_ORDER])];
+  return pick(
+    "Which AI tool should do the work?",
+    offered.map((value) => ({ value })),
+  );
+}
+
+async function askAllow({ commands, isEmpty }: Survey, tool: AiTool): Promise<string[]> {
+  log.info(wrap(ADAPTERS[tool].allowNote));
+  if (isEmpty) log.warn(wrap(EMPTY_FOLDER_ADVICE));
+  const proposed = { value: "proposed", label: `Run ${commands.join(", ")}`, hint: "this project's tools" };
+  const listed = { value: "listed", label: "Run the commands that I list" };
+  const nothing = { value: "nothing", label: "Nothing else", hint: "it can still run the check" };
+  const all = { value: "all", label: "Anything", hint: "any command and the web; best in a container" };
+  const answer = await pick("Besides editing files, what may the AI do unattended?", [
+    ...(commands.length > 0 ? [proposed] : []),
+    listed,
+    nothing,
+    all,
+  ]);
+  if (answer === "proposed") return commands;
+  if (answer !== "listed") return answer === "all" ? ["all"] : [];
+  const typed = await answerTo(
+    text({
+      message: "Which commands? Separate them with commas; add web for web access.",
+      initialValue: commands.join(", "),
+      placeholder: "such as: npm, node, mkdir",
+    }),
+  );
+  return [...new Set(typed.split(/[,\s]+/).filter(Boolean))];
+}
+
+async function askCheck(root: string, proposed: string): Promise<string> {
+  const message = "Which command must pass before work counts as done? Leave it empty for none.";
+  const check = (await answerTo(text({ message, initialValue: proposed }))).trim();
+  if (check === "") return check;
+  if (!(await answerTo(confirm({ message: "Try it now? If it fails already, so will every migration." }))))
+    return check;
+  const exitCode = await tryCheck(root, check);
+  if (exitCode === 0) {
+    log.success("The check passes.");
+    return check;
+  }
+  const next = await pick(`The check fails (exit code ${exitCode}). What now?`, [
+    { value: "keep", label: "Keep it", hint: "I, or the first migration, will make it pass" },
+    { value: "change", label: "Change it" },
+    { value: "drop", label: "Go without a check" },
+  ]);
+  if (next === "change") return askCheck(root, check);
+  return next === "keep" ? check : "";
+}
+
+/** Runs the check as the runner will, showing its output. */
+async function tryCheck(root: string, check: string): Promise<number> {
+  log.step(`Running ${check}`);
+  const { signal } = abortOnSignals();
+  const { exitCode } = await runChild({
+    argv: ["bash", "-c", check],
+    cwd: root,
+    env: { ...process.env, CI: "true" },
+    onOutput: (chunk) => new Promise((written) => process.stdout.write(chunk, written)),
+    signal,
+  });
+  // From here on a signal must end decree again.
+  for (const name of ["SIGINT", "SIGTERM", "SIGHUP"]) process.removeAllListeners(name);
+  if (signal.aborted) throw cancelled();
+  return exitCode;
+}

@@ -1,0 +1,63 @@
+import configTemplate from "../../../templates/config.yml.in" with { type: "text" };
+import gitattributes from "../../../templates/gitattributes" with { type: "text" };
+import migrationPrompt from "../../../templates/prompts/migration.md" with { type: "text" };
+import routinePrompt from "../../../templates/prompts/routine.md" with { type: "text" };
+import sowPrompt from "../../../templates/prompts/sow.md" with { type: "text" };
+import router from "../../../templates/router.md" with { type: "text" };
+import develop from "../../../templates/routines/develop.sh" with { type: "text" };
+import gitBaseline from "../../../templates/routines/git-baseline.sh" with { type: "text" };
+import gitStashChanges from "../../../templates/routines/git-stash-changes.sh" with { type: "text" };
+import implement from "../../../templates/routines/parts/implement.sh" with { type: "text" };
+import rustDevelop from "../../../templates/routines/rust-develop.sh" with { type: "text" };
+import { fillTemplate } from "../../os/text.ts";
+import { AI_TOOLS } from "../../project/ai-tools.ts";
+import type { Choices } from "./choices.ts";
+import type { Survey } from "./survey.ts";
+
+export const GIT_HOOKS = { beforeEach: "git-baseline", afterEach: "git-stash-changes" } as const;
+
+/** Every file of a new project, by its path from the root. */
+export function starterFiles(choices: Choices, survey: Survey): Record<string, string> {
+  return {
+    ".decree/.gitignore": "inbox/\noutbox/\nruns/\n",
+    ".decree/.gitattributes": gitattributes,
+    ".decree/processed.md": "",
+    ".decree/router.md": router,
+    ".decree/prompts/migration.md": migrationPrompt,
+    ".decree/prompts/routine.md": routinePrompt,
+    ".decree/prompts/sow.md": sowPrompt,
+    ".decree/routines/develop.sh": developRoutine(develop, choices),
+    ".decree/routines/rust-develop.sh": developRoutine(rustDevelop, choices),
+    ...(choices.gitHooks && {
+      [`.decree/routines/${GIT_HOOKS.beforeEach}.sh`]: gitBaseline,
+      [`.decree/routines/${GIT_HOOKS.afterEach}.sh`]: gitStashChanges,
+    }),
+    ".decree/config.yml": configText(choices, survey),
+  };
+}
+
+/** Both routines get a copy of the shared part, so that each can be read and edited alone. */
+function developRoutine(template: string, { tool }: Choices): string {
+  const shared = implement.replace(/^# shellcheck .*\n/, "");
+  return template.replace("{tool}", tool).replace(/^source .*\n/m, () => shared);
+}
+
+function configText({ tool, allow, check, gitHooks }: Choices, survey: Survey): string {
+  const entry = (name: string, enabled: boolean): string => `  ${name}:\n    enabled: ${enabled}`;
+  const checkLine = check && `\n    check: ${JSON.stringify(check)}`;
+  const registry = [
+    entry("develop", true) + checkLine,
+    ...(gitHooks ? Object.values(GIT_HOOKS).map((name) => entry(name, true)) : []),
+    // Where it cannot apply, it would only fail `verify` and cost a routing call for each message.
+    entry("rust-develop", !survey.isOtherThanRust) + checkLine,
+  ];
+  const listItem = (word: string): string => (/^(?!null$)[a-z][\w./-]*$/.test(word) ? word : JSON.stringify(word));
+  return fillTemplate(configTemplate, {
+    tool: () => tool,
+    tools: () => AI_TOOLS.join(", "),
+    allow: () => `[${allow.map(listItem).join(", ")}]`,
+    beforeEach: () => (gitHooks ? GIT_HOOKS.beforeEach : ""),
+    afterEach: () => (gitHooks ? GIT_HOOKS.afterEach : ""),
+    registry: () => registry.join("\n"),
+  });
+}

@@ -1,0 +1,101 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { listNames, parseJson, readText } from "../../os/files.ts";
+import type { AiTool } from "../../project/ai-tools.ts";
+import { isStray, listMarkdown } from "../../project/layout.ts";
+
+/** What `init` can tell about a folder and a machine without asking. */
+export interface Survey {
+  /** The AI CLIs on PATH, the proposed one first. */
+  installed: AiTool[];
+  proposedTool: AiTool;
+  inGit: boolean;
+  isEmpty: boolean;
+  /** Whether the project is plainly built with something other than cargo. */
+  isOtherThanRust: boolean;
+  /** The commands that the project is built and tested with. */
+  commands: string[];
+  check: string;
+}
+
+interface Stack {
+  commands: string[];
+  check?: string;
+}
+
+export const SEARCH_ORDER: readonly AiTool[] = ["opencode", "claude", "copilot", "codex", "gemini", "pi"];
+
+export function surveyFolder(root: string): Survey {
+  const order = isLetsdoProject(root) ? [...new Set<AiTool>(["pi", ...SEARCH_ORDER])] : SEARCH_ORDER;
+  const installed = order.filter((tool) => Bun.which(tool));
+  const [rust, make] = [rustStack(root), makeStack(root)];
+  const others = [nodeStack(root), goStack(root), pythonStack(root)].filter((stack) => stack !== undefined);
+  const languages = rust ? [rust, ...others] : others;
+  const checks = languages.flatMap((stack) => stack.check ?? []);
+  return {
+    installed,
+    proposedTool: installed[0] ?? order[0] ?? "opencode",
+    inGit: isInGit(root),
+    isEmpty: listNames(root).every((name) => isStray(name) || /^(readme|licen[cs]e)\b/i.test(name)),
+    isOtherThanRust: !rust && others.length > 0,
+    commands: [...languages, make].flatMap((stack) => stack?.commands ?? []),
+    // A Makefile's test target is the project's own word on how it is tested.
+    check: make?.check ?? checks.join(" && "),
+  };
+}
+
+function isLetsdoProject(root: string): boolean {
+  return existsSync(join(root, "backlog")) && listMarkdown(join(root, "agents")).length > 0;
+}
+
+function isInGit(root: string): boolean {
+  if (!Bun.which("git")) return false;
+  return Bun.spawnSync(["git", "rev-parse", "--is-inside-work-tree"], { cwd: root }).stdout.toString() === "true\n";
+}
+
+function hasAny(root: string, ...names: string[]): boolean {
+  return names.some((name) => existsSync(join(root, name)));
+}
+
+const LOCKFILES = { "pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun", "bun.lockb": "bun" };
+
+function nodeStack(root: string): Stack | undefined {
+  if (!hasAny(root, "package.json")) return undefined;
+  const manager = Object.entries(LOCKFILES).find(([file]) => hasAny(root, file))?.[1] ?? "npm";
+  const manifest = readText(join(root, "package.json"))?.trim() ?? "";
+  const script = parseJson<{ scripts?: { test?: unknown } }>(manifest)?.scripts?.test;
+  // `npm init` writes a test script that always fails.
+  const isTested = typeof script === "string" && !script.includes("no test specified");
+  // `bun test` would bypass the script.
+  const check = manager === "bun" ? "bun run test" : `${manager} test`;
+  return { commands: [manager, "node"], check: isTested ? check : undefined };
+}
+
+function rustStack(root: string): Stack | undefined {
+  return hasAny(root, "Cargo.toml") ? { commands: ["cargo"], check: "cargo test" } : undefined;
+}
+
+function goStack(root: string): Stack | undefined {
+  return hasAny(root, "go.mod") ? { commands: ["go", "gofmt"], check: "go test ./..." } : undefined;
+}
+
+function pythonStack(root: string): Stack | undefined {
+  const manifests = ["pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "tox.ini"];
+  const hasPytestFile = hasAny(root, "pytest.ini", "conftest.py");
+  if (!hasPytestFile && !hasAny(root, ...manifests)) return undefined;
+  const isTested =
+    hasPytestFile ||
+    manifests.some((name) => readText(join(root, name))?.includes("pytest")) ||
+    [".", "tests", "test"].some((dir) => listNames(join(root, dir)).some((name) => /^test_.*\.py$/.test(name)));
+  const manager = ["uv", "poetry"].find((name) => hasAny(root, `${name}.lock`));
+  const check = manager ? `${manager} run pytest` : "pytest";
+  return { commands: manager ? [manager] : ["pytest", "python", "python3"], check: isTested ? check : undefined };
+}
+
+function makeStack(root: string): Stack | undefined {
+  const name = ["GNUmakefile", "makefile", "Makefile"].find((each) => hasAny(root, each));
+  if (!name) return undefined;
+  const text = readText(join(root, name)) ?? "";
+  const target = ["test", "check"].find((each) => new RegExp(`^${each}[ \\t]*:(?!:?=)`, "m").test(text));
+  return { commands: ["make"], check: target && `make ${target}` };
+}
