@@ -9,6 +9,7 @@ const BUILD_FLAGS = [
   ...["--compile", "--bytecode", "--format=esm", "--splitting", "--minify", "--sourcemap", "--trim"],
   // Without these the binary would load .env and run bunfig.toml's scripts from the user's folder.
   ...["--no-compile-autoload-dotenv", "--no-compile-autoload-bunfig"],
+  "--asset=examples",
 ];
 
 /** Compiles one self-contained executable, and returns its path. */
