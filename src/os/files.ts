@@ -1,3 +1,4 @@
+import { isUtf8 } from "node:buffer";
 import {
   closeSync,
   fchmodSync,
@@ -72,7 +73,7 @@ export function parseJson<T extends object>(text: string): T | undefined {
   }
 }
 
-const utf8 = new TextDecoder("utf-8", { fatal: true });
+const utf8 = new TextDecoder();
 
 /** Reads a file that a person wrote, without its BOM. `shownAs` names it in errors. */
 export function readUserText(path: string, shownAs: string, limit: number = 10 * MIB): string {
@@ -80,13 +81,12 @@ export function readUserText(path: string, shownAs: string, limit: number = 10 *
   const refuse = (cause: string, next: string): UserError => new UserError({ file: shownAs, cause, next });
   if (!stat.isFile()) throw refuse("this is not a plain file", "Move it out of the way.");
   if (stat.size > limit) throw refuse(`the file is over the limit of ${limit / MIB} MiB`, "Split or shorten it.");
-  const bytes = readFileSync(path);
-  try {
-    if (!bytes.includes(0)) return utf8.decode(bytes);
-  } catch {
-    // Refused below, like a file with NUL bytes.
-  }
-  throw refuse("the file is not UTF-8 text", "Save it as UTF-8.");
+  return decodeUserText(readFileSync(path), shownAs);
+}
+
+export function decodeUserText(bytes: Buffer, shownAs: string): string {
+  if (isUtf8(bytes) && !bytes.includes(0)) return utf8.decode(bytes);
+  throw new UserError({ file: shownAs, cause: "this is not UTF-8 text", next: "Save it as UTF-8." });
 }
 
 /** Up to `length` bytes from `position` on; a negative position counts from the end. */

@@ -56,10 +56,10 @@ export function problemOf(error: unknown): Problem | undefined {
   return fault && { file: (error as NodeJS.ErrnoException).path, cause: fault[0], next: fault[1] };
 }
 
+export type ValueOrProblem<T> = { value: T; problem?: undefined } | { value?: undefined; problem: Problem };
+
 /** Runs `read`, handing back a problem of the user's as a value. Our own bugs still throw. */
-export function orProblem<T>(
-  read: () => T,
-): { value: T; problem?: undefined } | { value?: undefined; problem: Problem } {
+export function orProblem<T>(read: () => T): ValueOrProblem<T> {
   try {
     return { value: read() };
   } catch (error) {

@@ -76,6 +76,10 @@ export function agentOf(message: Message): string | undefined {
   return /^agent:(.+)$/.exec(fieldText(message, "trigger") ?? "")?.[1];
 }
 
+export function taskOf(message: Message): string | undefined {
+  return agentOf(message) && fieldText(message, "task");
+}
+
 export interface DeadLetter {
   name: string;
   path: string;

@@ -11,8 +11,9 @@ export interface JournalEntry {
   command: string;
   run?: {
     id: string;
-    /** Its file in the inbox. A migration has one only once it has been cut off or has died. */
     inboxName: string;
+    /** It did not come from the inbox, so it has that file only once it has been cut off or has died. */
+    ownsNoFile?: boolean;
     start: string;
     migrationSum?: string;
     attempt?: { number: number; log: string; start: string };

@@ -1,4 +1,4 @@
-import { readJson } from "../os/files.ts";
+import { readJson, writeAtomic } from "../os/files.ts";
 import type { AiUsage } from "./ai-calls.ts";
 
 export interface AttemptRecord {
@@ -25,6 +25,8 @@ export interface RunRecord {
   outcome: "done" | "dead";
   reason?: string;
   attempts: number;
+  /** Set on a dead letter that used up all its attempts. */
+  max_attempts?: number;
   exit_code: number;
   start: string;
   end: string;
@@ -65,6 +67,10 @@ export const progressFile = (runDir: string): string => `${runDir}/progress.json
 
 export function readProgress(runDir: string): Progress | undefined {
   return readJson<Progress>(progressFile(runDir));
+}
+
+export function saveProgress(runDir: string, progress: Progress): void {
+  writeAtomic(progressFile(runDir), JSON.stringify(progress));
 }
 
 export function attemptLogName(number: number): string {

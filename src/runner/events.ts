@@ -2,7 +2,7 @@ import type { Problem } from "../os/user-error.ts";
 import type { Hook } from "../project/config-schema.ts";
 import type { RunRecord } from "../project/run-record.ts";
 
-export type WaitKind = "limit" | "outage" | "retry" | "lock" | "budget" | "hold" | "idle";
+export type WaitKind = "limit" | "outage" | "retry" | "lock" | "budget" | "backoff" | "hold" | "idle";
 
 /** All that the runner and its sources have to say. With `--json`, each is one line. */
 export type RunEvent =
@@ -19,8 +19,7 @@ export type RunEvent =
   | { type: "wait_ended"; kind: WaitKind; id?: string; migration?: string }
   /** What the current run has cost so far. */
   | { type: "cost_changed"; id: string; cost_usd: number; cost_is_estimate: boolean }
-  /** `exhausted` is true for a dead letter whose attempts were all used. */
-  | { type: "run_finished"; record: RunRecord; exhausted: boolean }
+  | { type: "run_finished"; record: RunRecord }
   | { type: "follow_up_refused"; id: string; file: string; reason: string }
   | { type: "cron_fired"; file: string; id: string }
   /** How an agent's board stands. */

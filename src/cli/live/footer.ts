@@ -18,6 +18,7 @@ const WAIT_LABELS: Record<WaitKind, string> = {
   retry: "Next attempt",
   lock: "Waiting",
   budget: "Budget spent",
+  backoff: "AI stopped",
   hold: "Held",
   idle: "Idle",
 };

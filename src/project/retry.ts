@@ -1,0 +1,69 @@
+import { existsSync } from "node:fs";
+import { UserError } from "../os/user-error.ts";
+import { renamedFrom, sumOfFile } from "./drift.ts";
+import { type DeadLetter, letterField, listDeadLetters, moveInto } from "./inbox.ts";
+import { listRunners } from "./journal.ts";
+import { type Project, stemOf } from "./layout.ts";
+import { readLedger, removeFromLedger, withLedgerLock } from "./ledger.ts";
+import { listMigrations } from "./migrations.ts";
+import { readPause, savePause } from "./pause.ts";
+import { runFolder } from "./runs.ts";
+import { deadFollowUpsOf, findTarget, refuseIfRunning, type Target } from "./targets.ts";
+
+export interface Retried {
+  /** Dead letters that are back in the inbox. */
+  queued: string[];
+  /** Migrations that the next `process` will run. */
+  pending: string[];
+  /** Runs whose saved wait is over. */
+  woken: string[];
+}
+
+/** With no words, every dead letter is queued again. Nothing changes unless every word is understood. */
+export function retry(project: Project, words: string[], now: string): Retried {
+  return withLedgerLock(project, () => {
+    const ledger = readLedger(project);
+    const queue = listMigrations(project, ledger);
+    const letters = listDeadLetters(project);
+    const woken = words.filter((word) => isWaiting(project, word));
+    const named = words.filter((word) => !woken.includes(word)).map((word) => findTarget(word, queue.all, letters));
+    const targets: Target[] = words.length === 0 ? [{ letters }] : named;
+    const toQueue = new Set<DeadLetter>(targets.flatMap((target) => target.letters ?? []));
+    const pending: string[] = [];
+    for (const migration of new Set(targets.flatMap((target) => target.migration ?? []))) {
+      // A migration whose chain died is taken up at that step, not from the start.
+      const steps = deadFollowUpsOf(migration, letters);
+      const own = ledger.names.has(migration)
+        ? []
+        : letters.filter((letter) => letterField(letter, "migration") === migration);
+      for (const letter of [...steps, ...own]) toQueue.add(letter);
+      if (steps.length === 0) pending.push(migration);
+    }
+    refuseIfRunning(project, pending);
+
+    const oldNameOf = renamedFrom(ledger, queue.missing);
+    const oldNames = pending.flatMap((name) => oldNameOf(name, sumOfFile(project, name) ?? "") ?? []);
+    const reopened = [...pending.filter((name) => ledger.names.has(name)), ...oldNames];
+    if (reopened.length > 0) removeFromLedger(project, reopened);
+    for (const id of woken) endWait(runFolder(project, id), now);
+    const queued = [...toQueue].map((letter) => stemOf(moveInto(letter.path, project.inbox, letter.name)));
+    return { queued, pending, woken };
+  });
+}
+
+function isWaiting(project: Project, id: string): boolean {
+  if (id.includes("/") || !existsSync(`${project.inbox}/${id}.md`) || !readPause(runFolder(project, id))) return false;
+  const holder = listRunners(project).find(({ live, run }) => live && run?.id === id);
+  if (holder)
+    throw new UserError({
+      cause: `${id} is waiting in a decree that is running now`,
+      next: `Stop that one (pid ${holder.pid}) first.`,
+    });
+  return true;
+}
+
+/** The session is kept, so that the AI still resumes it. */
+function endWait(runDir: string, now: string): void {
+  const pause = readPause(runDir);
+  if (pause) savePause(runDir, { ...pause, until: now, branch: undefined });
+}

@@ -1,0 +1,45 @@
+import { removeFile } from "../os/files.ts";
+import { renamedFrom, sumOfFile } from "./drift.ts";
+import { type DeadLetter, letterField, listDeadLetters } from "./inbox.ts";
+import { type Project, stemOf } from "./layout.ts";
+import { addToLedger, readLedger, removeFromLedger, removeSums, withLedgerLock } from "./ledger.ts";
+import { listMigrations } from "./migrations.ts";
+import { deadFollowUpsOf, findTarget, refuseIfRunning } from "./targets.ts";
+
+export interface Skipped {
+  /** Migrations that are now recorded as processed, as they are. */
+  recorded: string[];
+  /** Dead letters that are gone. Their runs keep a copy of the message. */
+  dropped: string[];
+}
+
+/** Nothing changes unless every word is understood. */
+export function skip(project: Project, words: string[], through: boolean): Skipped {
+  return withLedgerLock(project, () => {
+    const ledger = readLedger(project);
+    const queue = listMigrations(project, ledger);
+    const letters = listDeadLetters(project);
+    const targets = words.map((word) => findTarget(word, queue.all, letters));
+    const named = new Set(targets.flatMap((target) => target.migration ?? []));
+    const last = through ? queue.all.findLastIndex((name) => named.has(name)) : -1;
+    const recorded = queue.all.filter((name, index) => named.has(name) || (index < last && !ledger.names.has(name)));
+    refuseIfRunning(project, recorded);
+
+    const entries = recorded.map((name) => ({ name, sum: sumOfFile(project, name) }));
+    const oldNameOf = renamedFrom(ledger, queue.missing);
+    const oldNames = entries.flatMap(({ name, sum }) => oldNameOf(name, sum ?? "") ?? []);
+    removeSums(project, recorded);
+    for (const name of recorded) ledger.sums.delete(name);
+    addToLedger(project, ledger, entries);
+    // After a rename, the new name takes the old one's place.
+    if (oldNames.length > 0) removeFromLedger(project, oldNames);
+
+    const isRecorded = new Set(recorded);
+    const dropped = new Set<DeadLetter>([
+      ...targets.flatMap((target) => target.letters ?? deadFollowUpsOf(target.migration, letters)),
+      ...letters.filter((letter) => isRecorded.has(letterField(letter, "migration") ?? "")),
+    ]);
+    for (const letter of dropped) removeFile(letter.path);
+    return { recorded, dropped: [...dropped].map(({ name }) => stemOf(name)) };
+  });
+}

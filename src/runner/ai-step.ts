@@ -1,0 +1,106 @@
+import { waitOut } from "../ai/wait.ts";
+import { type ChildResult, keepTail, type Sink } from "../os/child.ts";
+import { KIB, writeAtomic } from "../os/files.ts";
+import { type AiCall, aiCallNumbers, readAiCalls, type StopKind, sumAiUsage } from "../project/ai-calls.ts";
+import { fieldText } from "../project/message.ts";
+import { clearPause, type Pause, readPause } from "../project/pause.ts";
+import { costCannotBeHeld, deadlineOf, hasCostLimit, spend } from "./budget.ts";
+import { runStep, type StepOptions } from "./children.ts";
+import { Stopped } from "./events.ts";
+import type { Run } from "./job.ts";
+import { type Runner, stopIfSignalled } from "./runner.ts";
+import { sessionScanner } from "./session-id.ts";
+import { watchAiCalls } from "./watch-ai.ts";
+
+export interface AiStepResult extends ChildResult {
+  /** The `decree ai` calls of its last start. */
+  calls: AiCall[];
+  /** Set if the AI cannot work until a person acts. */
+  stop?: { kind: StopKind; cause: string; next: string };
+}
+
+/**
+ * Runs a routine or the router, either of which may call an AI. A usage limit says nothing about the work, so the
+ * step is simply started again after the wait, within the same attempt.
+ */
+export async function runAiStep(
+  runner: Runner,
+  run: Run,
+  makeOptions: () => Promise<StepOptions>,
+): Promise<AiStepResult> {
+  let since: number | undefined;
+  for (;;) {
+    const { result, pause } = await startOnce(runner, run, await makeOptions());
+    if (!pause) return result;
+    since ??= runner.clock.now();
+    await waitForReset(runner, run, pause, since);
+  }
+}
+
+/** Waits out a pause, a new one or one that a restart cut short, and notes the session to resume. */
+export async function waitForReset(runner: Runner, run: Run, pause: Pause, since: number): Promise<void> {
+  const { clock, signal, emit, project, config } = runner;
+  const { kind, reason, until } = pause;
+  const problem = await waitOut(pause, {
+    ...{ clock, signal, since, cwd: project.root, runDir: run.dir },
+    maxWaitS: config.max_wait_s,
+    deadline: deadlineOf(runner),
+    onStart: () => emit({ type: "wait_started", id: run.id, kind, reason, until }),
+  });
+  stopIfSignalled(runner);
+  if (problem) throw new Stopped({ kind: "ai", problem });
+  emit({ type: "wait_ended", id: run.id, kind, migration: fieldText(run.message, "migration") });
+  run.resumeEnv = { DECREE_PREVIOUS_SESSION_ID: pause.session, DECREE_PREVIOUS_PROMPT_SUM: pause.prompt_sum };
+}
+
+async function startOnce(
+  runner: Runner,
+  run: Run,
+  options: StepOptions,
+): Promise<{ result: AiStepResult; pause?: Pause }> {
+  const [tail, session] = [keepTail(8 * KIB), sessionScanner()];
+  const listening =
+    (sink: Sink): Sink =>
+    (chunk) => {
+      tail.add(chunk);
+      session.add(chunk);
+      return sink(chunk);
+    };
+  const earlierCalls = run.aiCalls;
+  const watcher = watchAiCalls(runner, run);
+  const { resumeEnv } = run;
+  run.resumeEnv = undefined;
+  let calls: AiCall[] = [];
+  const ended = await runStep(runner, {
+    ...options,
+    env: { ...options.env, ...resumeEnv },
+    onOutput: listening(options.onOutput),
+    onStderr: options.onStderr && listening(options.onStderr),
+    isPaused: watcher.isPaused,
+  }).finally(() => {
+    run.aiCalls = aiCallNumbers(run.dir).at(-1) ?? earlierCalls;
+    if (run.aiCalls === earlierCalls) return;
+    calls = readAiCalls(run.dir, earlierCalls);
+    countCost(runner, calls);
+    watcher.report();
+  });
+  const output = tail.text();
+  const sessionId = session.found(output) ?? calls.at(-1)?.sessions.at(-1);
+  if (sessionId) writeAtomic(`${run.dir}/session_id.txt`, sessionId);
+  const result = { ...ended, calls };
+  const last = calls.at(-1);
+  // Even if the routine swallowed the exit code, work that the AI never did is not done.
+  if (last?.stop) return { result: { ...result, stop: { ...last.stop, cause: last.reason ?? last.stop.kind } } };
+  if (last?.outcome === "running") {
+    const abandoned = readPause(run.dir);
+    if (abandoned && !ended.endedBy) return { result, pause: abandoned };
+    clearPause(run.dir);
+  }
+  return { result };
+}
+
+function countCost(runner: Runner, calls: AiCall[]): void {
+  spend(runner, { usd: sumAiUsage(calls)?.cost_usd });
+  const silent = calls.find((call) => call.outcome === "done" && call.cost_usd === undefined);
+  if (silent && hasCostLimit(runner)) runner.warnOnce(costCannotBeHeld(silent.tool));
+}

@@ -1,0 +1,99 @@
+import { readJson, writeAtomic } from "../os/files.ts";
+import { count } from "../os/text.ts";
+import { formatDuration, localTime, parseDuration } from "../os/time-text.ts";
+import type { Problem } from "../os/user-error.ts";
+import type { Config } from "../project/config-schema.ts";
+import { stateFile } from "../project/layout.ts";
+import { Stopped } from "./events.ts";
+import type { Runner, RunnerOptions } from "./runner.ts";
+
+export interface Limits {
+  runs?: number;
+  ms?: number;
+  usd?: number;
+}
+
+type Spent = Required<Limits>;
+
+export interface Budget {
+  startedAt: number;
+  /** These hold for the runner's whole life: flags, and for `process` the config's as well. */
+  limits: Limits;
+  spent: Spent;
+}
+
+/** A day's budget is used up. A looping runner waits for the next day. */
+export class DailyBudgetSpent extends Stopped {}
+
+export function openBudget({ clock, config, limits = {}, looping }: RunnerOptions): Budget {
+  const configured = looping ? {} : limitsOf(config);
+  return {
+    startedAt: clock.now(),
+    limits: { runs: limits.runs ?? configured.runs, ms: limits.ms ?? configured.ms, usd: limits.usd ?? configured.usd },
+    spent: { runs: 0, ms: 0, usd: 0 },
+  };
+}
+
+export function deadlineOf({ budget }: Runner): number | undefined {
+  return budget.limits.ms === undefined ? undefined : budget.startedAt + budget.limits.ms;
+}
+
+export function hasCostLimit(runner: Runner): boolean {
+  return (runner.budget.limits.usd ?? runner.config.budget.max_cost) !== undefined;
+}
+
+export function costCannotBeHeld(tool: string): Problem {
+  const next = "Use --max-runs or --max-time to bound the work instead.";
+  return { cause: `${tool} reports no cost, so the cost budget cannot be held`, next };
+}
+
+/** Throws `Stopped` if the next attempt must not start. The run budget does not cut a run short. */
+export function checkBudget(runner: Runner, before: "run" | "attempt"): void {
+  const { budget, clock } = runner;
+  const total = passed(budget.limits, { ...budget.spent, ms: clock.now() - budget.startedAt }, before);
+  if (total) {
+    const problem = {
+      cause: `the budget of ${total} is used up`,
+      next: "The rest is still pending; run decree again to go on.",
+    };
+    throw new Stopped({ kind: "budget", problem });
+  }
+  const daily = hasDailyBudget(runner) && passed(limitsOf(runner.config), readToday(runner), before);
+  if (daily)
+    throw new DailyBudgetSpent({ kind: "budget", problem: { cause: `today's budget of ${daily} is used up` } });
+}
+
+export function spend(runner: Runner, amounts: Limits): void {
+  const add = <T extends Spent>(spent: T): T => ({
+    ...spent,
+    runs: spent.runs + (amounts.runs ?? 0),
+    ms: spent.ms + (amounts.ms ?? 0),
+    usd: spent.usd + (amounts.usd ?? 0),
+  });
+  runner.budget.spent = add(runner.budget.spent);
+  if (hasDailyBudget(runner)) writeAtomic(todayFile(runner), JSON.stringify(add(readToday(runner))));
+}
+
+function limitsOf({ budget }: Config): Limits {
+  return { runs: budget.max_runs, ms: parseDuration(budget.max_time ?? ""), usd: budget.max_cost };
+}
+
+function passed({ runs, ms, usd }: Limits, spent: Spent, before: "run" | "attempt"): string | undefined {
+  if (before === "run" && runs !== undefined && spent.runs >= runs) return count(runs, "run");
+  if (ms !== undefined && spent.ms >= ms) return formatDuration(ms, true);
+  return usd !== undefined && spent.usd >= usd ? `$${usd}` : undefined;
+}
+
+function hasDailyBudget({ looping, config }: Runner): boolean {
+  return looping === true && Object.values(config.budget).some((limit) => limit !== undefined);
+}
+
+function todayFile({ project, command }: Runner): string {
+  return stateFile(project, `budget-${command.replace(/[\s/]/g, "-")}.json`);
+}
+
+function readToday(runner: Runner): Spent & { date: string } {
+  const date = localTime(runner.clock.now()).slice(0, 10);
+  const saved = readJson<Spent & { date: string }>(todayFile(runner));
+  return saved?.date === date ? saved : { date, runs: 0, ms: 0, usd: 0 };
+}

@@ -1,0 +1,65 @@
+import { existsSync } from "node:fs";
+import { shellWord } from "../os/text.ts";
+import { chainOfFile, listInbox, ORIGIN, PARENT } from "../project/inbox.ts";
+import { fieldText } from "../project/message.ts";
+import { Stopped } from "./events.ts";
+import { readInboxJob } from "./inbox-job.ts";
+import type { Job } from "./job.ts";
+import type { FollowUp } from "./outbox.ts";
+import { type Finished, runJob } from "./run-job.ts";
+import { type Runner, stopIfAsked } from "./runner.ts";
+
+type Step = Pick<FollowUp, "inboxName"> & Partial<FollowUp>;
+
+/** Runs a job and then its follow-ups, depth first. Throws `Stopped` if a death in it holds up the migrations. */
+export async function runChain(runner: Runner, first: Job): Promise<void> {
+  const waiting: Step[] = first.message.fields.has(PARENT) ? restOfChain(runner, first) : [];
+  let job: Job | undefined = { ...first, step: { seq: 0, waiting: waiting.length } };
+  while (job) {
+    const finished: Finished = await runJob(runner, job);
+    stopIfBlocking(finished);
+    waiting.unshift(...finished.followUps);
+    job = undefined;
+    while (!job && waiting.length > 0) {
+      await waitWhileHeld(runner);
+      const { inboxName, message } = waiting.shift() as Step;
+      // If the file is gone along with its parent's folder, a routine has cleaned the tree, and our copy stands in.
+      const wiped = message && !existsSync(`${runner.project.runs}/${fieldText(message, PARENT)}`);
+      job = readInboxJob(runner.project, inboxName) ?? (wiped ? { name: "", message } : undefined);
+      if (job) job.step = { seq: finished.run.seq + 1, waiting: waiting.length };
+    }
+  }
+}
+
+/** Between runs: waits while a person holds the next one, and throws `Stopped` if asked to stop. */
+export async function waitWhileHeld(runner: Runner): Promise<void> {
+  if (runner.held) {
+    runner.emit({ type: "wait_started", kind: "hold", reason: "the next run is held" });
+    while (runner.held && !runner.idleSignal.aborted) await runner.clock.sleep(100, runner.idleSignal);
+    runner.emit({ type: "wait_ended", kind: "hold" });
+  }
+  stopIfAsked(runner);
+}
+
+function restOfChain({ project }: Runner, job: Job): Step[] {
+  const chain = fieldText(job.message, "chain");
+  const names = listInbox(project).filter((name) => name !== job.inboxName && chainOfFile(name) === chain);
+  return names.map((inboxName) => ({ inboxName }));
+}
+
+function stopIfBlocking({ run, record }: Finished): void {
+  if (record.outcome === "done") return;
+  const origin = fieldText(run.message, ORIGIN);
+  if (origin) throw blockedByFollowUp(run.id, origin);
+  if (!run.job.migration) return;
+  const cause = `migration ${record.migration} failed and is still pending, so no later one was started`;
+  const next = `Read \`decree log ${shellWord(run.id)}\`, fix the cause and run \`decree process\` again; or pass over it with \`decree skip ${shellWord(record.migration ?? "")}\`.`;
+  throw new Stopped({ kind: "failed", problem: { cause, next } });
+}
+
+export function blockedByFollowUp(id: string, origin: string): Stopped {
+  const word = shellWord(id);
+  const cause = `${id}, a follow-up of ${origin}, is a dead letter; the rest of its chain and later migrations wait for it`;
+  const next = `Read \`decree log ${word}\`, then run \`decree retry ${word}\` or \`decree skip ${word}\`.`;
+  return new Stopped({ kind: "failed", problem: { cause, next } });
+}

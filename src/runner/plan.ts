@@ -1,0 +1,35 @@
+import { SECOND } from "../os/clock.ts";
+import { ifExists } from "../os/files.ts";
+import type { Config } from "../project/config-schema.ts";
+import type { Project } from "../project/layout.ts";
+import type { Message } from "../project/message.ts";
+import { requireRoutine, scriptCommand } from "../project/routines.ts";
+import type { Plan, Work } from "./job.ts";
+
+/** A routine's script with its registry settings. Throws if it is missing or disabled. */
+export function routineWork(project: Project, config: Config, bash: string, name: string): Work {
+  const routine = requireRoutine(project, config, name);
+  const { entry, path } = routine;
+  const delay = entry?.retry_delay_s;
+  return {
+    name: routine.name,
+    // An attempt may delete its own script, and then bash is the one to say so.
+    command: () => ({ argv: ifExists(() => scriptCommand(bash, path)) ?? [bash, path] }),
+    maxAttempts: entry?.max_attempts ?? entry?.max_retries,
+    timeoutS: entry?.timeout_s,
+    check: entry?.check,
+    retryDelayS: delay === undefined ? undefined : () => delay,
+  };
+}
+
+/** The nearest setting wins: the message's, the routine's, then the config's. */
+export function planOf(config: Config, work: Work, message: Message): Plan {
+  const own = message.fields.get("check");
+  const timeoutS = work.timeoutS ?? config.timeout_s;
+  return {
+    work,
+    maxAttempts: work.maxAttempts ?? config.max_attempts ?? config.max_retries ?? 3,
+    timeoutMs: timeoutS ? timeoutS * SECOND : undefined,
+    check: (own ? (own.value ?? "") : (work.check ?? config.check ?? "")).trim(),
+  };
+}

@@ -1,0 +1,74 @@
+import { appendFileSync, existsSync, rmSync } from "node:fs";
+import { ifExists, listNames, readText, writeAtomic } from "../os/files.ts";
+import { endProcessTree } from "../os/process-tree.ts";
+import { isoTime } from "../os/time-text.ts";
+import { orProblem } from "../os/user-error.ts";
+import { type JournalEntry, readJournal } from "../project/journal.ts";
+import { readMessage } from "../project/message.ts";
+import { readPause } from "../project/pause.ts";
+import { readProgress, readRunRecord, saveProgress } from "../project/run-record.ts";
+import { messageFile, runFolder } from "../project/runs.ts";
+import { runDeadLetterHook } from "./hooks.ts";
+import { messageEnvironment } from "./open-run.ts";
+import { noteDoing, type Runner } from "./runner.ts";
+import { settle } from "./settle.ts";
+
+type CutOffRun = NonNullable<JournalEntry["run"]>;
+
+/** Finishes what the last holder of the lock was doing when it died. Every step may safely happen twice. */
+export async function recover(runner: Runner): Promise<void> {
+  const { project, emit } = runner;
+  const { child, run: cutOff } = readJournal(project, runner.slot) ?? {};
+  if (child && (await endProcessTree(child))) {
+    emit({
+      type: "note",
+      text: `Ended the processes that a killed decree left running${cutOff ? ` for ${cutOff.id}` : ""}.`,
+    });
+  }
+  if (!cutOff) return noteDoing(runner, { run: undefined, child: undefined });
+  const dir = runFolder(project, cutOff.id);
+  const record = readRunRecord(dir);
+  if (!record) {
+    keepPending(runner, cutOff, dir);
+    return noteDoing(runner, { run: undefined, child: undefined });
+  }
+  const message = orProblem(() => readMessage(project, messageFile(dir))).value;
+  settle(runner, record, cutOff.inboxName, message, true);
+  emit({ type: "run_finished", record });
+  if (message)
+    await runDeadLetterHook(runner, { id: cutOff.id, dir, message, env: messageEnvironment(runner, message) }, record);
+}
+
+/** A crash counts as a failed attempt, so that a message which keeps killing the runner ends as a dead letter. */
+function keepPending({ project, clock, emit }: Runner, cutOff: CutOffRun, dir: string): void {
+  const { attempt, start, migrationSum } = cutOff;
+  const saved = readProgress(dir);
+  if (!saved && !attempt && !readPause(dir)) {
+    // It had not begun. An inbox file keeps its id; a migration simply gets a new one.
+    const unused = !existsSync(`${project.inbox}/${cutOff.inboxName}`) && listNames(dir).length <= 1;
+    if (unused) rmSync(dir, { recursive: true, force: true });
+    return;
+  }
+  const progress = saved ?? { start, earlier_logs: 0, earlier_calls: 0, attempt_log: [], migration_sum: migrationSum };
+  if (attempt && attempt.number > progress.attempt_log.length && !readPause(dir)) {
+    const reason = "decree was killed during this attempt";
+    const end = isoTime(clock.now());
+    progress.attempt_log.push({
+      attempt: attempt.number,
+      log: attempt.log,
+      exit_code: 137,
+      reason,
+      start: attempt.start,
+      end,
+    });
+    ifExists(() => appendFileSync(`${dir}/${attempt.log}`, `\n[decree] ${reason}\n`));
+    emit({
+      type: "note",
+      text: `Attempt ${attempt.number} of ${cutOff.id} was cut off by a crash, and counts as failed.`,
+    });
+  }
+  saveProgress(dir, progress);
+  const inboxFile = `${project.inbox}/${cutOff.inboxName}`;
+  const message = cutOff.ownsNoFile && !existsSync(inboxFile) ? readText(messageFile(dir)) : undefined;
+  if (message !== undefined) writeAtomic(inboxFile, message);
+}

@@ -1,0 +1,91 @@
+import { keepTail } from "../os/child.ts";
+import { MINUTE } from "../os/clock.ts";
+import { ifExists, KIB, readUserText } from "../os/files.ts";
+import { cut, fillTemplate } from "../os/text.ts";
+import { orProblem } from "../os/user-error.ts";
+import { readRoutineHeader } from "../project/routine-header.ts";
+import { activeRoutines, defaultRoutine, type Routine } from "../project/routines.ts";
+import { saveProgress } from "../project/run-record.ts";
+import { runAiStep } from "./ai-step.ts";
+import { Stopped } from "./events.ts";
+import type { Run } from "./job.ts";
+import { writeMessage } from "./open-run.ts";
+import type { Runner } from "./runner.ts";
+
+const ROUTER_TIMEOUT_MS = 5 * MINUTE;
+/** Linux allows 128 KiB in one argument. */
+const PROMPT_BYTES = 120 * KIB;
+const MESSAGE_CHARACTERS = 8000;
+const GIT_HOOKS = ["git-baseline", "git-stash-changes"];
+
+/** Chooses a routine for a message that names none. */
+export async function route(runner: Runner, run: Run): Promise<string> {
+  const { project, config } = runner;
+  const fallback = defaultRoutine(config);
+  if (!config.commands.ai_router.trim()) return fallback;
+  const hooks = [...GIT_HOOKS, ...Object.values(config.hooks).map((name) => name.trim())];
+  const candidates = activeRoutines(project, config).filter(({ name }) => !hooks.includes(name));
+  if (candidates.length <= 1) return candidates[0]?.name ?? fallback;
+  const { choice, failure } = await askRouter(runner, run, candidates);
+  if (failure) {
+    const cause = `routing fell back to the default routine, ${fallback}: ${failure}`;
+    runner.emit({ type: "warning", problem: { file: run.message.file, cause } });
+  }
+  // A restart must not change the choice.
+  run.progress.routine = choice ?? fallback;
+  saveProgress(run.dir, run.progress);
+  return run.progress.routine;
+}
+
+async function askRouter(
+  runner: Runner,
+  run: Run,
+  candidates: Routine[],
+): Promise<{ choice?: string; failure?: string }> {
+  const template = orProblem(() => ifExists(() => readUserText(runner.project.router, ".decree/router.md")));
+  if (template.value === undefined) return { failure: template.problem?.cause ?? "there is no .decree/router.md" };
+  const prompt = routerPrompt(template.value, candidates, run.message.body);
+  const argv = [runner.bash, "-c", routerScript(runner.config.commands.ai_router), "ai_router", prompt];
+  writeMessage(run);
+  let [stdout, stderr] = [keepTail(KIB), keepTail(KIB)];
+  const { exitCode, endedBy, stop } = await runAiStep(runner, run, async () => {
+    [stdout, stderr] = [keepTail(KIB), keepTail(KIB)];
+    const env = { DECREE_RUN_DIR: run.dir, DECREE_DEADLINE: run.env.DECREE_DEADLINE };
+    return { argv, env, timeoutMs: ROUTER_TIMEOUT_MS, onOutput: stdout.add, onStderr: stderr.add };
+  });
+  // Guessing would send the work to the wrong routine; only a project with no AI at all may do without.
+  if (stop && stop.kind !== "missing")
+    throw new Stopped({ kind: "ai", problem: { cause: stop.cause, next: stop.next } });
+  const answer = stdout.text().trim();
+  if (stop) return { failure: stop.cause };
+  if (endedBy) return { failure: "the router did not answer in time" };
+  if (exitCode !== 0)
+    return {
+      failure: `the router exited with code ${exitCode}: ${cut(stderr.text().trim().split("\n").at(-1) ?? "", 200)}`,
+    };
+  if (candidates.some(({ name }) => name === answer)) return { choice: answer };
+  return {
+    failure: `the router answered ${JSON.stringify(cut(answer, 100))}, which is not a routine that it was offered`,
+  };
+}
+
+function routerPrompt(template: string, candidates: Routine[], body: string): string {
+  const room = Math.max(20, Math.floor(40_000 / candidates.length));
+  const line = ({ name, path }: Routine): string =>
+    `- **${name}**: ${cut(readRoutineHeader(path).description.join(" "), room)}`;
+  const prompt = fillTemplate(template, {
+    routines: () => candidates.map(line).join("\n"),
+    message: () => (body.length > MESSAGE_CHARACTERS ? `${cut(body, MESSAGE_CHARACTERS)}\n[the rest is cut]` : body),
+  });
+  return Buffer.from(prompt).toString("utf8", 0, PROMPT_BYTES);
+}
+
+/** The prompt reaches the command as a variable, so it stays one word of text however `{prompt}` is quoted. */
+export function routerScript(command: string): string {
+  const whole = command.includes("{prompt}") ? command : `${command.trimEnd()} {prompt}`;
+  const script = whole.replace(/'[^']*'|"(?:[^"\\]|\\.)*"|\\.|\{prompt\}/gs, (token) => {
+    const variable = { "'": `'"$decree_prompt"'`, '"': "${decree_prompt}" }[token.charAt(0)] ?? '"$decree_prompt"';
+    return token.replaceAll("{prompt}", () => variable);
+  });
+  return `decree_prompt=$1; set --; ${script}`;
+}

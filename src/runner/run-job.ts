@@ -1,0 +1,114 @@
+import { SECOND, sleepUntil } from "../os/clock.ts";
+import { isoTime } from "../os/time-text.ts";
+import { describeProblem, orProblem, type Problem, type ValueOrProblem } from "../os/user-error.ts";
+import { taskOf } from "../project/inbox.ts";
+import { fieldText, withFields } from "../project/message.ts";
+import { readPause } from "../project/pause.ts";
+import { type RunRecord, saveProgress } from "../project/run-record.ts";
+import { waitForReset } from "./ai-step.ts";
+import { runAttempt } from "./attempt.ts";
+import { checkBudget, deadlineOf, spend } from "./budget.ts";
+import { commit, type Outcome, suspend } from "./commit.ts";
+import { runDeadLetterHook } from "./hooks.ts";
+import type { Job, Plan, Run } from "./job.ts";
+import { openRun, writeMessage } from "./open-run.ts";
+import { clearOutbox, type FollowUp } from "./outbox.ts";
+import { planOf, routineWork } from "./plan.ts";
+import { route } from "./routing.ts";
+import { noteDoing, type Runner, stopIfSignalled } from "./runner.ts";
+import { settle } from "./settle.ts";
+
+export interface Finished {
+  run: Run;
+  record: RunRecord;
+  followUps: FollowUp[];
+}
+
+/** One message, from its id to its record. If this throws, the message is still pending. */
+export async function runJob(runner: Runner, job: Job): Promise<Finished> {
+  checkBudget(runner, "run");
+  const run = openRun(runner, job);
+  announce(runner, run);
+  let outcome: Outcome;
+  try {
+    outcome = await reachOutcome(runner, run);
+  } catch (error) {
+    suspend(runner, run);
+    throw error;
+  }
+  const { record, synced } = commit(runner, run, outcome);
+  const followUps = settle(runner, record, run.inboxName, run.message, synced);
+  runner.emit({ type: "run_finished", record });
+  await job.work?.settle?.(run, record);
+  await runDeadLetterHook(runner, run, record);
+  return { run, record, followUps };
+}
+
+async function reachOutcome(runner: Runner, run: Run): Promise<Outcome> {
+  if (run.job.broken) return refused(run.job.broken);
+  const pause = run.resumed ? readPause(run.dir) : undefined;
+  if (pause) await waitForReset(runner, run, pause, runner.clock.now());
+  const { value: plan, problem } = await choosePlan(runner, run);
+  if (!plan) return refused(problem);
+
+  const attempts = run.progress.attempt_log;
+  while (attempts.length < plan.maxAttempts) {
+    stopIfSignalled(runner);
+    const { record, failure } = await runAttempt(runner, run, plan);
+    attempts.push(record);
+    if (!failure) return { outcome: "done" };
+    if (failure.stage === "beforeEach") return { outcome: "dead", reason: failure.reason };
+    saveProgress(run.dir, run.progress);
+    const counts = { attempt: record.attempt, max_attempts: plan.maxAttempts };
+    runner.emit({ type: "attempt_failed", id: run.id, ...counts, reason: failure.reason });
+    if (attempts.length < plan.maxAttempts) await waitToRetry(runner, run, plan);
+  }
+  stopIfSignalled(runner);
+  return { outcome: "dead", reason: attempts.at(-1)?.reason, max_attempts: plan.maxAttempts };
+}
+
+function announce(runner: Runner, { id, trigger, message, job }: Run): void {
+  const migration = fieldText(message, "migration");
+  if (migration && job.migration) {
+    runner.emit({ type: "migration_started", migration, index: job.migration.index, total: job.migration.total });
+  }
+  runner.emit({ type: "run_started", id, trigger, migration, task: taskOf(message) });
+  spend(runner, { runs: 1 });
+}
+
+function refused(problem: Problem): Outcome {
+  return { outcome: "dead", reason: describeProblem(problem).replace("\n  ", ". ") };
+}
+
+/** Routes the message if need be, and completes `message.md` with the routine. */
+async function choosePlan(runner: Runner, run: Run): Promise<ValueOrProblem<Plan>> {
+  const { project, config, bash } = runner;
+  const named = fieldText(run.message, "routine") ?? (await route(runner, run));
+  const { value: work, problem } = orProblem(() => run.job.work ?? routineWork(project, config, bash, named));
+  run.env.DECREE_ROUTINE = work?.name ?? named;
+  run.message = withFields(run.message, { routine: run.env.DECREE_ROUTINE });
+  writeMessage(run);
+  if (work) return { value: planOf(config, work, run.message) };
+  return { problem: { ...problem, file: run.message.file, line: run.job.message.fields.get("routine")?.line } };
+}
+
+async function waitToRetry(runner: Runner, run: Run, { work }: Plan): Promise<void> {
+  const { clock, emit } = runner;
+  clearOutbox(runner, run);
+  const delayS = work.retryDelayS?.(run.progress.attempt_log.length) ?? runner.config.retry_delay_s ?? 0;
+  if (delayS > 0) {
+    noteDoing(runner, {});
+    const until = Math.min(clock.now() + delayS * SECOND, deadlineOf(runner) ?? Number.POSITIVE_INFINITY);
+    emit({
+      type: "wait_started",
+      kind: "retry",
+      id: run.id,
+      reason: "the delay between attempts",
+      until: isoTime(until),
+    });
+    await sleepUntil(clock, until, runner.signal);
+    emit({ type: "wait_ended", kind: "retry", id: run.id });
+  }
+  stopIfSignalled(runner);
+  checkBudget(runner, "attempt");
+}

@@ -1,0 +1,34 @@
+import { existsSync } from "node:fs";
+import { aiFolder, readAiCalls, sumAiUsage } from "../project/ai-calls.ts";
+import { fieldText } from "../project/message.ts";
+import { type Pause, readPause } from "../project/pause.ts";
+import type { Run } from "./job.ts";
+import type { Runner } from "./runner.ts";
+
+/** Follows the files that `decree ai` keeps in the run folder, and turns its waits and its cost into events. */
+export function watchAiCalls({ emit }: Runner, run: Run): { isPaused(): boolean; report(): void } {
+  const { id, dir } = run;
+  let pause: Pause | undefined;
+  let cost: number | undefined;
+  let ticks = 0;
+  const report = (): void => {
+    const usage = sumAiUsage(readAiCalls(dir, run.progress.earlier_calls));
+    if (usage?.cost_usd === undefined || usage.cost_usd === cost) return;
+    cost = usage.cost_usd;
+    emit({ type: "cost_changed", id, cost_usd: cost, cost_is_estimate: usage.cost_is_estimate ?? false });
+  };
+  const isPaused = (): boolean => {
+    if (!existsSync(aiFolder(dir))) return false;
+    const now = readPause(dir);
+    if (now && now.until !== pause?.until) {
+      emit({ type: "wait_started", id, kind: now.kind, reason: now.reason, until: now.until });
+    } else if (pause && !now) {
+      emit({ type: "wait_ended", id, kind: pause.kind, migration: fieldText(run.message, "migration") });
+    }
+    pause = now;
+    if (++ticks % 20 === 0) report();
+    // A file that outlives its wait must not switch the timeout off for good.
+    return now !== undefined && Date.parse(now.until) + 10_000 > Date.now();
+  };
+  return { isPaused, report };
+}
