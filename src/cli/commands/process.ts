@@ -1,5 +1,36 @@
-import { UserError } from "../../os/user-error.ts";
+import { requireProject } from "../../project/layout.ts";
+import { loadSyncedConfig } from "../../project/registry.ts";
+import { Stopped } from "../../runner/events.ts";
+import { runSessionHook } from "../../runner/hooks.ts";
+import { work } from "../../runner/work.ts";
+import { checkMigrations, migrationSource } from "../../sources/migrations.ts";
+import { noteInSummary, type Summary, summaryEvent, summaryText } from "../render/summary.ts";
+import { runSession } from "../session.ts";
+import type { Invocation } from "../table.ts";
 
-export function run(): number {
-  throw new UserError({ cause: "`decree process` is not built yet" });
+export async function run(invocation: Invocation): Promise<number> {
+  const project = requireProject();
+  if (invocation.has("dry-run")) return (await import("../dry-run.ts")).dryRun(project, invocation);
+  const summary: Summary = { startedAt: Date.now(), processed: 0, rows: [] };
+  return runSession({
+    project,
+    loaded: loadSyncedConfig(project),
+    invocation,
+    command: "process",
+    async body(runner) {
+      checkMigrations(runner);
+      await runSessionHook(runner, "beforeAll");
+      try {
+        await work(runner, migrationSource());
+      } catch (error) {
+        // An orderly early end still tidies up after beforeAll. A failure or a signal leaves things as they are.
+        const orderly = error instanceof Stopped && ["budget", "pending"].includes(error.stop.kind);
+        if (orderly) await runSessionHook(runner, "afterAll");
+        throw error;
+      }
+      await runSessionHook(runner, "afterAll");
+    },
+    listen: (event) => noteInSummary(summary, event),
+    closing: () => ({ out: summaryText(summary), event: summaryEvent(summary) }),
+  });
 }

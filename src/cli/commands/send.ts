@@ -1,5 +1,95 @@
-import { UserError } from "../../os/user-error.ts";
+import { decodeUserText, MIB } from "../../os/files.ts";
+import { printable } from "../../os/text.ts";
+import { EXIT, UserError, usageError } from "../../os/user-error.ts";
+import { checkExportable, fieldVariables } from "../../project/field-variables.ts";
+import { ALERT, postMessage } from "../../project/inbox.ts";
+import { findProject, type Project, projectAt, requireProject, shown } from "../../project/layout.ts";
+import {
+  composeMessage,
+  formatMessage,
+  IDENTITY_FIELDS,
+  type Message,
+  parseMessage,
+  withFields,
+} from "../../project/message.ts";
+import { isInsideRun } from "../../runner/environment.ts";
+import type { Invocation } from "../table.ts";
+import { isTerminal, printJson, printProblem } from "../terminal.ts";
 
-export function run(): number {
-  throw new UserError({ cause: "`decree send` is not built yet" });
+const LIMIT = 10 * MIB;
+
+export async function run(invocation: Invocation): Promise<number> {
+  const project = projectOfRun() ?? requireProject();
+  const fields = {
+    ...readSettings(invocation.values("set")),
+    ...(invocation.has("routine") && { routine: invocation.value("routine") }),
+  };
+  const given = await readMessage(invocation.args);
+  const { DECREE_HOOK, DECREE_PARALLEL, message_id } = isInsideRun(project) ? process.env : ({} as typeof process.env);
+  const message = withFields(given, { ...fields, ...(DECREE_HOOK === "onDeadLetter" && { [ALERT]: "true" }) });
+  checkExportable(message);
+  if (message.body.trim() === "" && message.fields.size === 0) {
+    throw usageError("there is nothing to send", "Give the text as an argument or on stdin, or name a --routine.");
+  }
+  if (Buffer.byteLength(formatMessage(message)) > LIMIT) throw tooLarge();
+  const followUp = Boolean(message_id) && DECREE_HOOK !== "onDeadLetter";
+  if (followUp && DECREE_PARALLEL) {
+    throw new UserError({
+      cause: "an agent with `parallel: true` sends no follow-ups",
+      next: "Create a task instead.",
+    });
+  }
+  for (const warning of [...message.warnings, ...fieldVariables(message).warnings]) printProblem("warning", warning);
+  const folder = followUp ? project.outbox : project.inbox;
+  const name = postMessage(folder, message);
+  const path = shown(project, `${folder}/${name}`);
+  if (invocation.json) printJson({ name, path, follow_up: followUp });
+  else console.log(`Queued ${followUp ? "a follow-up, " : ""}${printable(path)}`);
+  return EXIT.ok;
+}
+
+/** A routine that has changed folder still sends to its own project, unless it has gone into another. */
+function projectOfRun(): Project | undefined {
+  const root = process.env.DECREE_PROJECT_ROOT;
+  return findProject() ?? (root && isInsideRun(projectAt(root)) ? projectAt(root) : undefined);
+}
+
+function readSettings(settings: string[]): Record<string, string> {
+  return Object.fromEntries(
+    settings.map((setting) => {
+      const [, key, value = ""] = /^([\w-]+)=(.*)$/s.exec(setting) ?? [];
+      if (key === undefined) throw usageError(`invalid value '${setting}' for --set`, "Write it as KEY=VALUE.");
+      if (key !== "routine" && (IDENTITY_FIELDS.includes(key) || key.startsWith("decree_"))) {
+        throw usageError(`--set cannot change ${key}, which decree fills in`, "Give the field another name.");
+      }
+      return [key, value];
+    }),
+  );
+}
+
+/** Text given as arguments is only ever the body. On stdin it is a whole message, and may have front matter. */
+async function readMessage(words: string[]): Promise<Message> {
+  const file = "the message";
+  if (words.length > 0 && words.join() !== "-") return composeMessage(file, {}, `${words.join(" ").trimEnd()}\n`);
+  if (isTerminal(0)) console.error("%s", "Type the message, then Ctrl-D on a line of its own.");
+  const text = await readStdin();
+  return parseMessage(text, file);
+}
+
+async function readStdin(): Promise<string> {
+  const chunks: Uint8Array[] = [];
+  let size = 0;
+  for await (const chunk of Bun.stdin.stream()) {
+    size += chunk.length;
+    if (size > LIMIT) throw tooLarge();
+    chunks.push(chunk);
+  }
+  return decodeUserText(Buffer.concat(chunks), "the message");
+}
+
+function tooLarge(): UserError {
+  return new UserError({
+    cause: "the message is over the limit of 10 MiB",
+    next: "Put the bulk in a file, and name that.",
+  });
 }

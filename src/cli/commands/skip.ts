@@ -1,5 +1,17 @@
-import { UserError } from "../../os/user-error.ts";
+import { printable } from "../../os/text.ts";
+import { EXIT } from "../../os/user-error.ts";
+import { requireProject } from "../../project/layout.ts";
+import { skip } from "../../project/skip.ts";
+import type { Invocation } from "../table.ts";
+import { printJson } from "../terminal.ts";
 
-export function run(): number {
-  throw new UserError({ cause: "`decree skip` is not built yet" });
+export function run({ args, json, has }: Invocation): number {
+  const result = skip(requireProject(), args, has("through"));
+  const lines = [
+    ...result.recorded.map((name) => `Recorded ${name} as processed, without running it.`),
+    ...result.dropped.map((name) => `Dropped the dead letter ${name}.`),
+  ];
+  if (json) printJson(result);
+  else console.log(printable(lines.join("\n")));
+  return EXIT.ok;
 }

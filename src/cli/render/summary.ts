@@ -1,0 +1,115 @@
+import { SECOND } from "../../os/clock.ts";
+import { count, printable } from "../../os/text.ts";
+import { formatDuration } from "../../os/time-text.ts";
+import type { AiUsage } from "../../project/ai-calls.ts";
+import type { RunEvent } from "../../runner/events.ts";
+import { color } from "../terminal.ts";
+import { columns } from "./columns.ts";
+
+/** A migration or an inbox message, with its follow-ups added in. */
+interface Row extends Pick<AiUsage, "cost_usd" | "cost_is_estimate"> {
+  name: string;
+  is_migration: boolean;
+  outcome: "done" | "dead" | "pending";
+  attempts: number;
+  follow_ups: number;
+  duration_s: number;
+  tokens?: number;
+}
+
+/** What `process` ends with, gathered from its events. */
+export interface Summary {
+  startedAt: number;
+  processed: number;
+  rows: Row[];
+  /** The cost of the run under way, which no record has yet. */
+  unrecorded?: number;
+}
+
+/** Past this many rows, only those that need a look are shown. */
+const MOST_ROWS = 100;
+
+export function noteInSummary(summary: Summary, event: RunEvent): void {
+  const row = summary.rows.at(-1);
+  if (event.type === "run_started") {
+    if (row && event.trigger === "chain") {
+      row.follow_ups++;
+      if (row.outcome === "done") row.outcome = "pending";
+      return;
+    }
+    const name = event.migration ?? event.id;
+    summary.rows.push({
+      name,
+      is_migration: name !== event.id,
+      outcome: "pending",
+      attempts: 0,
+      follow_ups: 0,
+      duration_s: 0,
+    });
+  } else if (row && event.type === "cost_changed") {
+    row.cost_usd = (row.cost_usd ?? 0) + event.cost_usd - (summary.unrecorded ?? 0);
+    row.cost_is_estimate ||= event.cost_is_estimate;
+    summary.unrecorded = event.cost_usd;
+  } else if (row && event.type === "attempt_started") {
+    if (row.follow_ups === 0) row.attempts = event.attempt;
+  } else if (event.type === "run_finished") {
+    const { outcome, migration, duration_s, ai } = event.record;
+    if (outcome === "done" && migration) summary.processed++;
+    summary.unrecorded = undefined;
+    if (!row) return;
+    if (row.outcome !== "dead") row.outcome = outcome;
+    row.duration_s += duration_s;
+    if (ai?.input_tokens !== undefined) row.tokens = (row.tokens ?? 0) + ai.input_tokens + (ai.output_tokens ?? 0);
+  }
+}
+
+export function summaryText({ rows, processed, startedAt }: Summary): string {
+  const shown =
+    rows.length <= MOST_ROWS ? rows : rows.filter((row) => row.outcome !== "done" || row.attempts > 1 || row.tokens);
+  const total = costText(totalCost(rows));
+  return [
+    ...(shown.length > 0 ? ["", "Summary:", columns(shown.map(cellsOf))] : []),
+    ...(shown.length > 0 && shown.length < rows.length
+      ? [`  and ${rows.length - shown.length} more, each done at the first attempt`]
+      : []),
+    ...(total ? [`Total cost: ${total}`] : []),
+    `Processed ${count(processed, "migration")} in ${formatDuration(Date.now() - startedAt)}\n`,
+  ].join("\n");
+}
+
+export function summaryEvent({ rows, processed, startedAt }: Summary): object {
+  return {
+    type: "summary",
+    processed,
+    duration_s: Math.floor((Date.now() - startedAt) / SECOND),
+    ...totalCost(rows),
+    runs: rows,
+  };
+}
+
+/** A subscription is not billed by the call, so its cost is what the same tokens would have cost. */
+export function costText({ cost_usd, cost_is_estimate }: Pick<AiUsage, "cost_usd" | "cost_is_estimate">): string {
+  if (cost_usd === undefined) return "";
+  return `$${cost_usd.toFixed(cost_usd > 0 && cost_usd < 0.01 ? 4 : 2)}${cost_is_estimate ? " (estimate)" : ""}`;
+}
+
+function totalCost(rows: Row[]): Pick<AiUsage, "cost_usd" | "cost_is_estimate"> {
+  const costs = rows.flatMap((row) => row.cost_usd ?? []);
+  if (costs.length === 0) return {};
+  return {
+    cost_usd: costs.reduce((sum, cost) => sum + cost),
+    cost_is_estimate: rows.some((row) => row.cost_is_estimate),
+  };
+}
+
+function cellsOf(row: Row): string[] {
+  const paint = { done: color.green, dead: color.red, pending: color.yellow }[row.outcome];
+  return [
+    printable(row.name),
+    paint(row.outcome),
+    count(row.attempts, "attempt") + (row.follow_ups > 0 ? `, ${count(row.follow_ups, "follow-up")}` : ""),
+    formatDuration(row.duration_s * SECOND, true),
+    row.tokens === undefined ? "" : count(row.tokens, "token"),
+    costText(row),
+  ];
+}

@@ -1,0 +1,106 @@
+import { systemClock } from "../os/clock.ts";
+import { abortOnSignals, exitCodeOfSignal } from "../os/signals.ts";
+import { EXIT, problemOf } from "../os/user-error.ts";
+import type { LoadedConfig } from "../project/config.ts";
+import type { Project } from "../project/layout.ts";
+import { type Emit, type RunEvent, type Stop, Stopped } from "../runner/events.ts";
+import { createRunner, type Runner, type RunnerOptions } from "../runner/runner.ts";
+import { releaseTurn } from "../runner/turns.ts";
+import { readBudgetFlags } from "./budget-flags.ts";
+import type { LiveView } from "./live/view.ts";
+import { jsonLine, jsonRenderer } from "./render/json-lines.ts";
+import { plainRenderer } from "./render/plain.ts";
+import { openStreams } from "./render/streams.ts";
+import { awakeKeeper } from "./stay-awake.ts";
+import type { Invocation } from "./table.ts";
+import { isTerminal } from "./terminal.ts";
+
+export interface SessionOptions extends Pick<RunnerOptions, "command" | "looping" | "parallel"> {
+  project: Project;
+  loaded: LoadedConfig;
+  invocation: Invocation;
+  /** The work itself. It may throw `Stopped` or a user's error. */
+  body(runner: Runner): Promise<void>;
+  /** Sees every event. */
+  listen?(event: RunEvent): void;
+  /** The last words, after the live view has gone: text for stdout or stderr, or one more event for `--json`. */
+  closing?(): { out?: string; err?: string; event?: object };
+}
+
+/** What `process`, `daemon`, `routine` and `agent` share: signals, rendering, the live view and the exit code. */
+export async function runSession(options: SessionOptions): Promise<number> {
+  const { project, loaded, invocation, command, looping, parallel } = options;
+  const limits = readBudgetFlags(invocation);
+  const signals = abortOnSignals();
+  const streams = openStreams(signals.signal);
+  const awake = awakeKeeper(() => runner.config.keep_awake);
+  let view: LiveView | undefined;
+  let deadLetters = 0;
+  const through = (write: typeof streams.out, fd: 1 | 2): typeof write => {
+    const onScreen = isTerminal(fd);
+    return (data) => (view && onScreen ? void view.write(data) : write(data));
+  };
+  const render = invocation.json
+    ? jsonRenderer(streams.out)
+    : plainRenderer({ out: through(streams.out, 1), err: through(streams.err, 2) }, command === "daemon");
+  const emit: Emit = (event) => {
+    if (event.type === "follow_up_refused" || (event.type === "run_finished" && event.record.outcome === "dead"))
+      deadLetters++;
+    options.listen?.(event);
+    awake.show(event);
+    view?.show(event);
+    return render(event);
+  };
+  const runner = createRunner({
+    project,
+    config: loaded.config,
+    clock: systemClock,
+    emit,
+    signal: signals.signal,
+    command,
+    limits,
+    looping,
+    parallel,
+  });
+  if (!invocation.json && isTerminal(1) && process.env.TERM !== "dumb") view = await openView(runner, signals);
+
+  let stop: Stop | undefined;
+  try {
+    loaded.warnings.forEach(runner.warnOnce);
+    await options.body(runner);
+  } catch (error) {
+    const problem = problemOf(error);
+    stop = error instanceof Stopped ? error.stop : problem && { kind: "failed", problem };
+    if (!stop) throw error;
+    emit({ type: "stopped", stop });
+  } finally {
+    releaseTurn(runner);
+    awake.close();
+    view?.close();
+  }
+  const { out, err, event } = options.closing?.() ?? {};
+  if (invocation.json && event) streams.out(jsonLine(event));
+  if (!invocation.json && out) streams.out(out);
+  if (!invocation.json && err) streams.err(err);
+  await streams.flush();
+  return exitCode(runner, stop, deadLetters);
+}
+
+function exitCode({ looping, signal }: Runner, stop: Stop | undefined, deadLetters: number): number {
+  if (looping && (stop?.kind === "signal" || stop?.kind === "quit")) return EXIT.ok;
+  if (stop?.kind === "signal") return exitCodeOfSignal(signal);
+  if (stop?.kind === "failed" || (deadLetters > 0 && !looping)) return EXIT.failed;
+  return stop ? EXIT.stoppedEarly : EXIT.ok;
+}
+
+async function openView(runner: Runner, signals: AbortController): Promise<LiveView> {
+  const { startLiveView } = await import("./live/view.ts");
+  return startLiveView({
+    toggleHold() {
+      runner.held = !runner.held;
+      return runner.held;
+    },
+    quit: () => runner.quit.abort(),
+    interrupt: () => signals.abort("SIGINT"),
+  });
+}

@@ -1,0 +1,83 @@
+import { statOf } from "../os/files.ts";
+import { agentOf, isOwnFile, listInbox } from "../project/inbox.ts";
+import { readInboxJob } from "../runner/inbox-job.ts";
+import type { Job } from "../runner/job.ts";
+import type { Runner } from "../runner/runner.ts";
+
+/** A dropped file may still be being written, so it runs only after it has been still for this long. */
+const STILL_MS = 500;
+
+export interface InboxReader {
+  /** The next job. The folder is listed again only when the last listing is used up, so a long queue costs no more. */
+  next(runner: Runner): Job | undefined;
+  /** Whether `next` would give a job now. It needs no lock. */
+  hasWork(runner: Runner): boolean;
+  /** After `next` or `hasWork` found nothing: when a dropped file will have been still for long enough. */
+  readyAt(): number | undefined;
+}
+
+export interface InboxOptions {
+  /** Returns the job to run, or undefined to leave the file where it is. Agents' runs are always left. */
+  take(job: Job, runner: Runner): Job | undefined;
+  /** Lets files that are known to be whole pass one that is still settling. */
+  overtake?: boolean;
+}
+
+export function inboxReader({ take, overtake }: InboxOptions): InboxReader {
+  /** The last listing, with the next name at the end. */
+  let names: string[] = [];
+  let listedInTurn = -1;
+  let readyAt: number | undefined;
+  const settling = new Map<string, { state: string; since: number; restless: boolean }>();
+
+  /** False while a file is settling. One that keeps changing holds up no other. */
+  const isStill = (name: string, { project, clock }: Runner): boolean => {
+    const stat = statOf(`${project.inbox}/${name}`);
+    const [now, before] = [clock.now(), settling.get(name)];
+    const state = `${stat?.size} ${stat?.mtimeMs}`;
+    const since = before?.state === state ? before.since : Math.min(stat?.mtimeMs ?? 0, now);
+    settling.delete(name);
+    if (now - since >= STILL_MS || now < since) return true;
+    settling.set(name, { state, since, restless: before !== undefined && (before.restless || before.state !== state) });
+    readyAt = Math.min(readyAt ?? Number.POSITIVE_INFINITY, since + STILL_MS);
+    return false;
+  };
+
+  const search = (runner: Runner): Job | undefined => {
+    let queueing = false; // behind an earlier file that is settling
+    for (let name = names.pop(); name !== undefined; name = names.pop()) {
+      const whole = isOwnFile(name);
+      if (queueing && !(whole && overtake)) continue;
+      if (!whole && !isStill(name, runner)) {
+        queueing = !settling.get(name)?.restless;
+        continue;
+      }
+      if (statOf(`${runner.project.inbox}/${name}`)?.isDirectory()) continue;
+      const job = readInboxJob(runner.project, name);
+      const taken = job && !agentOf(job.message) ? take(job, runner) : undefined;
+      if (!taken) continue;
+      if (queueing) names = [];
+      return taken;
+    }
+    return undefined;
+  };
+
+  const relist = (runner: Runner): Job | undefined => {
+    names = listInbox(runner.project).reverse();
+    listedInTurn = runner.turns.count;
+    readyAt = undefined;
+    for (const name of settling.keys()) if (!names.includes(name)) settling.delete(name);
+    return search(runner);
+  };
+
+  return {
+    // After another runner's turn, a chain that it left unfinished must come first.
+    next: (runner) => (listedInTurn === runner.turns.count ? search(runner) : undefined) ?? relist(runner),
+    hasWork(runner) {
+      const found = relist(runner) !== undefined;
+      names = [];
+      return found;
+    },
+    readyAt: () => readyAt,
+  };
+}

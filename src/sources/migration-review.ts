@@ -1,0 +1,64 @@
+import { shellWord, someOf } from "../os/text.ts";
+import type { Problem } from "../os/user-error.ts";
+import { findEdited, findLate, findMisordered } from "../project/drift.ts";
+import { letterField, listDeadLetters, ORIGIN } from "../project/inbox.ts";
+import { type Project, stemOf } from "../project/layout.ts";
+import type { Ledger } from "../project/ledger.ts";
+import type { Migration, MigrationQueue } from "../project/migrations.ts";
+import { blockedByFollowUp } from "../runner/chain.ts";
+import type { Stop, Stopped } from "../runner/events.ts";
+
+/** What a person should know about the migrations before they run. None of it stops them. */
+export function reviewMigrations(project: Project, ledger: Ledger, queue: MigrationQueue): Problem[] {
+  const problems: Problem[] = [];
+  const edited = findEdited(project, ledger, queue);
+  if (edited.length > 0) {
+    const name = shellWord(edited[0] ?? "");
+    problems.push({
+      cause: `edited since it was processed, and not run again: ${someOf(edited)}`,
+      next: `Accept the edit with \`decree skip ${name}\`, or run the new text with \`decree retry ${name}\`.`,
+    });
+  }
+  if (queue.missing.length > 0) {
+    const next = "Restore the file, or remove its line from .decree/processed.md.";
+    problems.push({ cause: `processed, but missing from .decree/migrations/: ${someOf(queue.missing)}`, next });
+  }
+  const late = findLate(queue);
+  if (late.length > 0)
+    problems.push({ cause: `late, so it runs after migrations that sort behind it: ${someOf(late)}` });
+  const [first, second] = findMisordered(queue.pending) ?? [];
+  if (first) {
+    const cause = `${first} runs before ${second}, because the order is alphabetical and not numeric`;
+    problems.push({ cause, next: "If that is wrong, pad the numbers with zeros." });
+  }
+  return problems;
+}
+
+/** Why the queue must stop before this migration, if it must. `oldName` is the missing one that it may really be. */
+export function stopBefore({ name, draft, message }: Migration, oldName: string | undefined): Stop | undefined {
+  const { file, fields } = message;
+  if (oldName !== undefined) {
+    const word = shellWord(name);
+    const cause = `this looks like a rename of ${oldName}, which is already processed`;
+    const next = `If it is, run \`decree skip ${word}\`. To run it all the same, run \`decree retry ${word}\`.`;
+    return { kind: "pending", problem: { file, cause, next } };
+  }
+  if (!draft) return undefined;
+  const next = "When it is ready, remove the `draft: true` line and run `decree process`.";
+  return {
+    kind: "pending",
+    problem: { file, line: fields.get("draft")?.line, cause: "this migration is a draft", next },
+  };
+}
+
+/** Migrations' chains that have a dead follow-up, each with the stop that it causes. */
+export type Blockers = Map<string | undefined, Stopped>;
+
+export function blockedChains(project: Project): Blockers {
+  const blockers: Blockers = new Map();
+  for (const letter of listDeadLetters(project)) {
+    const origin = letterField(letter, ORIGIN);
+    if (origin) blockers.set(letterField(letter, "chain"), blockedByFollowUp(stemOf(letter.name), origin));
+  }
+  return blockers;
+}

@@ -1,0 +1,65 @@
+import { describeProblem, orProblem, type Problem } from "../os/user-error.ts";
+import type { Config } from "../project/config-schema.ts";
+import { renamedFrom } from "../project/drift.ts";
+import { fieldVariables } from "../project/field-variables.ts";
+import { agentOf, listInbox } from "../project/inbox.ts";
+import type { Project } from "../project/layout.ts";
+import { readLedger } from "../project/ledger.ts";
+import { fieldText, type Message } from "../project/message.ts";
+import { listMigrations, readMigration } from "../project/migrations.ts";
+import { defaultRoutine, requireRoutine } from "../project/routines.ts";
+import { readInboxJob } from "../runner/inbox-job.ts";
+import type { PreCheck } from "../runner/pre-check.ts";
+import { blockedChains, reviewMigrations, stopBefore } from "./migration-review.ts";
+
+export interface PreviewItem {
+  file: string;
+  routine: string;
+  /** The routine shown is only the fallback: the router will choose. */
+  routed: boolean;
+  /** Why it would not run. */
+  failure?: string;
+  /** Why `process` would stop before it. */
+  stop?: Problem;
+}
+
+export interface Preview {
+  inbox: PreviewItem[];
+  migrations: PreviewItem[];
+  warnings: Problem[];
+}
+
+/** What `process` would do. Nothing runs but each routine's pre-check, once. A broken migration throws. */
+export async function previewQueue(project: Project, config: Config, preCheck: PreCheck): Promise<Preview> {
+  const ledger = readLedger(project);
+  const queue = listMigrations(project, ledger);
+  const oldNameOf = renamedFrom(ledger, queue.missing);
+  const warnings = [...ledger.warnings, ...reviewMigrations(project, ledger, queue)];
+  for (const blocked of blockedChains(project).values()) warnings.push(blocked.stop.problem);
+  const itemOf = (file: string, message: Message): PreviewItem => {
+    warnings.push(...message.warnings, ...fieldVariables(message).warnings);
+    const named = fieldText(message, "routine");
+    return {
+      file,
+      routine: named ?? defaultRoutine(config),
+      routed: !named && config.commands.ai_router.trim() !== "",
+    };
+  };
+  const migrations = queue.pending.map((name) => {
+    const migration = readMigration(project, name);
+    return { ...itemOf(name, migration.message), stop: stopBefore(migration, oldNameOf(name, migration.sum))?.problem };
+  });
+  const pending = new Set(queue.pending);
+  const inbox = listInbox(project).flatMap((name) => {
+    const job = readInboxJob(project, name);
+    if (!job || agentOf(job.message) || pending.has(fieldText(job.message, "migration") ?? "")) return [];
+    return { ...itemOf(name, job.message), failure: job.broken && describeProblem({ ...job.broken, next: undefined }) };
+  });
+  const waiting = [...inbox, ...migrations].filter((item: PreviewItem) => item.failure === undefined);
+  for (const [name, items] of Map.groupBy(waiting, (item) => item.routine)) {
+    const { value: routine, problem } = orProblem(() => requireRoutine(project, config, name));
+    const failure = routine ? await preCheck(routine.path) : problem.cause;
+    for (const item of items) Object.assign(item, { failure });
+  }
+  return { inbox, migrations, warnings };
+}
