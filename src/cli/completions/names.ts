@@ -2,8 +2,10 @@ import { orProblem, usageError } from "../../os/user-error.ts";
 import { loadConfig, parseConfig } from "../../project/config.ts";
 import type { Config } from "../../project/config-schema.ts";
 import { findProject, listMarkdown, type Project, stemOf } from "../../project/layout.ts";
+import { listPrompts } from "../../project/prompts.ts";
 import { activeRoutines } from "../../project/routines.ts";
 import { listRunIds, sortRunIds } from "../../project/runs.ts";
+import { EXAMPLES } from "../examples.ts";
 import { COMMANDS, type NameKind } from "../table.ts";
 
 const LISTS: Record<NameKind, () => string[]> = {
@@ -11,9 +13,9 @@ const LISTS: Record<NameKind, () => string[]> = {
   migration: inProject((project) => listMarkdown(project.migrations)),
   run: inProject((project) => sortRunIds(listRunIds(project))),
   dead: inProject((project) => [project.dead, project.refused].flatMap(listMarkdown).map(stemOf)),
-  prompt: () => [],
+  prompt: inProject((project) => listPrompts(project, configOrDefaults(project)).map(({ name }) => name)),
   agent: () => [],
-  example: () => [],
+  example: () => Object.keys(EXAMPLES),
   command: () => COMMANDS.map(({ name }) => name),
 };
 
