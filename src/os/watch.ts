@@ -43,6 +43,14 @@ export function watchFolders(dirs: readonly string[]): FolderWatch {
   };
 }
 
+const STILL_MS = 500;
+
+/** A file that has only just changed may be half saved. This is when to look again, or undefined if it is still. */
+export function settlesAt(path: string, now: number): number | undefined {
+  const changedAt = orProblem(() => statOf(path)).value?.mtimeMs ?? 0;
+  return Math.abs(now - changedAt) < STILL_MS ? changedAt + STILL_MS : undefined;
+}
+
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /** `attach` watches the folder, or while it is missing its nearest ancestor, and says whether that is a new watcher. */

@@ -8,8 +8,8 @@ export interface DaemonState {
   pid: number;
   /** When it started, in ISO 8601. */
   since: string;
-  /** Why it starts nothing for now: a spent budget, or an AI tool that cannot work. */
-  resting?: { reason: string; until: string };
+  /** Why it starts nothing for now: a spent budget, an AI tool that cannot work, or a person's hold. */
+  resting?: { reason: string; until?: string };
 }
 
 /** The running daemon, or undefined if there is none. Its lock decides, so a killed one never seems alive. */
@@ -22,10 +22,9 @@ export interface DaemonClaim {
   /** Takes the claim again if its file has been deleted, as `git clean -fdx` does. */
   renew(): void;
   setResting(resting: DaemonState["resting"]): void;
-  release(): void;
 }
 
-/** Makes this process the project's one daemon, or throws. */
+/** Makes this process the project's one daemon until it exits, or throws. */
 export function claimDaemon(project: Project, now: number): DaemonClaim {
   const state: DaemonState = { pid: process.pid, since: isoTime(now) };
   const save = (): void => writeAtomic(stateFile(project, "daemon.json"), JSON.stringify(state));
@@ -43,7 +42,6 @@ export function claimDaemon(project: Project, now: number): DaemonClaim {
       state.resting = resting;
       save();
     },
-    release: () => lock.close(),
   };
 }
 

@@ -1,12 +1,13 @@
 import { DAY, MINUTE } from "../../os/clock.ts";
-import { fingerprint, statOf } from "../../os/files.ts";
+import { fingerprint } from "../../os/files.ts";
 import { orProblem } from "../../os/user-error.ts";
+import { settlesAt } from "../../os/watch.ts";
 import type { NewChain } from "../../project/ids.ts";
 import { listMarkdown, type Project, stemOf } from "../../project/layout.ts";
 import { fieldText, formatMessage, readMessage, withFields } from "../../project/message.ts";
 import { listRunIds } from "../../project/runs.ts";
 import type { Emit } from "../../runner/events.ts";
-import { type CronFile, type CronJob, readCronFile } from "./files.ts";
+import { type CronFile, type CronJob, type NextCronJob, readCronFile } from "./files.ts";
 import { loadMarks, type Mark, marksAreSaved, saveMarks, settleStaged, stageFiring } from "./firings.ts";
 import { couldBeIdOf, lastRunOf, triggerOf } from "./last-run.ts";
 
@@ -16,25 +17,21 @@ export interface Scheduler {
 }
 
 export interface CronOutlook {
-  next?: { name: string; at: number };
+  next?: NextCronJob;
   /** When there is next something to do, if no file changes. Infinity for never. */
   wakeAt: number;
 }
-
-/** A file that is still being saved must not fire with half of its text. */
-const STILL_MS = 500;
 
 export function openScheduler(project: Project, newChain: NewChain, emit: Emit): Scheduler {
   // Kept in memory too, or a job that deletes the state folder would be due again at once.
   let marks = loadMarks(project);
   const known = new Map<string, { print: string; file: CronFile }>();
 
-  const read = (name: string, now: number): CronFile | "unsettled" => {
+  const read = (name: string, now: number): CronFile => {
     const path = `${project.cron}/${name}`;
     const print = orProblem(() => fingerprint(path)).value ?? "";
     const cached = known.get(name);
     if (cached?.print === print) return cached.file;
-    if (print !== "" && Math.abs(now - (statOf(path)?.mtimeMs ?? 0)) < STILL_MS) return "unsettled";
     const file = readCronFile(project, name, now);
     known.set(name, { print, file });
     const problems = file.problem ? [file.problem] : file.message.warnings;
@@ -87,12 +84,11 @@ export function openScheduler(project: Project, newChain: NewChain, emit: Emit):
       settleStaged(project, marks);
       const outlook: CronOutlook = { wakeAt: Number.POSITIVE_INFINITY };
       for (const name of names) {
-        const file = read(name, now);
-        if (file === "unsettled") outlook.wakeAt = Math.min(outlook.wakeAt, now + STILL_MS / 2);
-        const at = file === "unsettled" || file.problem ? undefined : advance(file, now);
-        if (at === undefined) continue;
-        if (!outlook.next || at < outlook.next.at) outlook.next = { name, at };
-        outlook.wakeAt = Math.min(outlook.wakeAt, at);
+        const unsettledUntil = settlesAt(`${project.cron}/${name}`, now);
+        const file = unsettledUntil === undefined ? read(name, now) : undefined;
+        const at = file && !file.problem ? advance(file, now) : undefined;
+        if (at !== undefined && (!outlook.next || at < outlook.next.at)) outlook.next = { name, at };
+        outlook.wakeAt = Math.min(outlook.wakeAt, at ?? unsettledUntil ?? outlook.wakeAt);
       }
       for (const name of known.keys()) if (!names.includes(name)) known.delete(name);
       // A file that comes back within the minute of its firing must find its mark.

@@ -1,0 +1,90 @@
+import { statOf } from "../os/files.ts";
+import { isoTime } from "../os/time-text.ts";
+import { orProblem, UserError } from "../os/user-error.ts";
+import { settlesAt, watchFolders } from "../os/watch.ts";
+import type { DaemonClaim } from "../project/daemon-state.ts";
+import { ORIGIN } from "../project/inbox.ts";
+import { fieldText } from "../project/message.ts";
+import { checkBudget, DailyBudgetSpent, deadlineOf } from "../runner/budget.ts";
+import { Stopped } from "../runner/events.ts";
+import type { Job, Source } from "../runner/job.ts";
+import { configReloader } from "../runner/reload.ts";
+import type { Runner } from "../runner/runner.ts";
+import { type CronOutlook, openScheduler } from "./cron/scheduler.ts";
+import { inboxReader } from "./inbox.ts";
+
+/** The source of `daemon`: cron jobs are put into the inbox as they fall due, and the inbox is run as it fills. */
+export function daemonSource(runner: Runner, claim: DaemonClaim, intervalMs: number): Source & Disposable {
+  const { project, clock } = runner;
+  const watch = watchFolders([project.inbox, project.cron, project.dir, project.routines]);
+  const scheduler = openScheduler(project, runner.newChain, runner.emit);
+  const inbox = inboxReader({ take: (job) => (belongsToMigration(job) ? undefined : job), overtake: true });
+  // Also while idle, so that a bad edit is reported when it is made and not at the next run.
+  const reloadConfig = configReloader(runner);
+  let hasHadTurn = false;
+
+  const fireDue = (): CronOutlook => {
+    if (!statOf(project.dir))
+      throw new UserError({ file: project.dir, cause: "the project has been moved or deleted" });
+    claim.renew();
+    const { value, problem } = orProblem(() => scheduler.fireDue(clock.now()));
+    if (problem) runner.warnOnce(problem);
+    return value ?? { wakeAt: Number.POSITIVE_INFINITY };
+  };
+
+  return {
+    async waitForWork() {
+      let announced: string | undefined;
+      try {
+        while (!runner.idleSignal.aborted) {
+          const cron = fireDue();
+          // The first turn finishes whatever a killed runner left, even with an empty inbox.
+          if (!hasHadTurn || inbox.hasWork(runner)) return true;
+          if (reachedItsLimit(runner)) return false;
+          const configSettlesAt = settlesAt(project.config, clock.now());
+          if (configSettlesAt === undefined) reloadConfig();
+          const idle = idleWait(cron);
+          if (announced !== idle.reason + idle.until) runner.emit({ type: "wait_started", kind: "idle", ...idle });
+          announced = idle.reason + idle.until;
+          const times = [cron.wakeAt, configSettlesAt, inbox.readyAt(), deadlineOf(runner)].filter(
+            (time) => time !== undefined,
+          );
+          await watch.wait(Math.min(Math.min(...times) - clock.now(), intervalMs, LONGEST_SLEEP_MS), runner.idleSignal);
+        }
+        return false;
+      } finally {
+        if (announced) runner.emit({ type: "wait_ended", kind: "idle" });
+      }
+    },
+    next() {
+      hasHadTurn = true;
+      fireDue();
+      return inbox.next(runner);
+    },
+    [Symbol.dispose]: watch.close,
+  };
+}
+
+/** Timers stand still while a laptop sleeps, so even a long `--interval` looks at the clock this often. */
+const LONGEST_SLEEP_MS = 30_000;
+
+function belongsToMigration({ message }: Job): boolean {
+  return fieldText(message, "migration") !== undefined || message.fields.has(ORIGIN);
+}
+
+function idleWait({ next }: CronOutlook): { reason: string; until?: string } {
+  return next ? { reason: `next: ${next.name}`, until: isoTime(next.at) } : { reason: "waiting for messages" };
+}
+
+/** A limit given by a flag ends the daemon even with nothing waiting. A day's budget matters only once there is work. */
+function reachedItsLimit(runner: Runner): boolean {
+  try {
+    checkBudget(runner, "run");
+    return false;
+  } catch (error) {
+    if (error instanceof DailyBudgetSpent) return false;
+    if (!(error instanceof Stopped)) throw error;
+    runner.emit({ type: "note", text: error.stop.problem.cause });
+    return true;
+  }
+}
