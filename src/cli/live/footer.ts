@@ -93,5 +93,8 @@ function oneLine(text: string): string {
 }
 
 function shorten(text: string, width: number): string {
-  return Bun.sliceAnsi(text, 0, width, "…");
+  if (width <= 0) return "";
+  const cut = Bun.sliceAnsi(text, 0, width, "…");
+  // A wide character that straddles the edge is kept whole.
+  return Bun.stringWidth(cut) > width ? shorten(text, width - 1) : cut;
 }

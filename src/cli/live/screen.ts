@@ -39,7 +39,7 @@ export function openScreen(footerFor: (columns: number, rows: number) => string[
     if (lines !== "") midLine = !/[\r\n]$/.test(lines);
     footerIsUp = footer.length > 0;
     if (midLine && (footerIsUp || all)) {
-      text += "\r\n";
+      text += "\n";
       midLine = false;
     }
     if (footerIsUp) text += below([Bun.sliceAnsi(scrollback.unfinished(), -width), ...footer]);
@@ -65,6 +65,6 @@ export function openScreen(footerFor: (columns: number, rows: number) => string[
 
 /** Scrolls first to make room, because a saved position does not move with the text. Saving also keeps the colours. */
 function below(rows: string[]): string {
-  const room = `${"\r\n".repeat(rows.length - 1)}\x1b[${rows.length - 1}A`;
-  return `${room}${SAVE}${CLEAR_BELOW}${rows.join("\r\n")}${RESTORE}`;
+  const room = `${"\n".repeat(rows.length - 1)}\x1b[${rows.length - 1}A`;
+  return `${room}${SAVE}${CLEAR_BELOW}${rows.join("\n")}${RESTORE}`;
 }
