@@ -1,5 +1,87 @@
-import { UserError } from "../../os/user-error.ts";
+import { fstatSync } from "node:fs";
+import { type CallResult, callAi } from "../../ai/call.ts";
+import type { CallRecord } from "../../ai/record.ts";
+import { type CallRequest, toRequest } from "../../ai/request.ts";
+import { stopIfMissing } from "../../ai/stops.ts";
+import { systemClock } from "../../os/clock.ts";
+import { MIB } from "../../os/files.ts";
+import { abortOnSignals, exitCodeOfSignal } from "../../os/signals.ts";
+import { printable } from "../../os/text.ts";
+import { EXIT, UserError, usageError } from "../../os/user-error.ts";
+import { readAiCalls } from "../../project/ai-calls.ts";
+import type { AiTool } from "../../project/ai-tools.ts";
+import { loadConfig, parseConfig } from "../../project/config.ts";
+import { findProject } from "../../project/layout.ts";
+import { say, showProgress } from "../render/ai-progress.ts";
+import type { Invocation } from "../table.ts";
+import { isTerminal, printJson, printProblem } from "../terminal.ts";
 
-export function run(): number {
-  throw new UserError({ cause: "`decree ai` is not built yet" });
+const LONGEST_PROMPT = 10 * MIB;
+const HOW_TO_PROMPT = 'Give it as an argument, as in `decree ai "Explain this project"`, or on stdin.';
+
+export async function run(invocation: Invocation): Promise<number> {
+  const request = readRequest(invocation);
+  if (invocation.has("ready")) return checkReady(request, invocation.json);
+  const prompt = await readPrompt(invocation.args);
+  const { signal } = abortOnSignals();
+  const { tool, runDir } = request;
+  const earlier: CallRecord[] = runDir ? readAiCalls(runDir) : [];
+  const billingShown = earlier.filter((call) => !call.read_only).map((call) => call.billing);
+  const emit = showProgress({ tool, inRun: runDir !== undefined, billingShown });
+  const result = await callAi(request, prompt, { clock: systemClock, signal, emit });
+  const { outcome, reason = "", stop } = result.call;
+  if (outcome === "running") return exitCodeOfSignal(signal);
+  printAnswer(result, invocation.json);
+  if (outcome === "done") return EXIT.ok;
+  throw new UserError({ cause: reason, next: stop?.next }, stop ? EXIT.stoppedEarly : EXIT.failed);
+}
+
+function readRequest({ has, value }: Invocation): CallRequest {
+  const project = findProject(process.env.DECREE_PROJECT_ROOT || undefined);
+  const { config, warnings } = project ? loadConfig(project) : parseConfig("");
+  // In a run, the runner has shown them.
+  if (!process.env.DECREE_PROJECT_ROOT) for (const warning of warnings) printProblem("warning", warning);
+  const tool = (value("tool") || undefined) as AiTool | undefined;
+  const flags = { tool, model: value("model")?.trim(), readOnly: has("read-only"), verdict: has("verdict") };
+  return toRequest(flags, config, process.env, process.cwd());
+}
+
+function checkReady(request: CallRequest, json: boolean): number {
+  const missing = stopIfMissing(request);
+  if (json) printJson({ tool: request.tool, ready: !missing });
+  // On one line, because a pre-check's last line is what reports show.
+  if (missing) say(`${missing.reason}. ${missing.stop?.next}`);
+  return missing ? EXIT.stoppedEarly : EXIT.ok;
+}
+
+async function readPrompt(args: string[]): Promise<string> {
+  const fromStdin = args.length === 0 || args.join() === "-";
+  if (fromStdin && isTerminal(0)) throw usageError("there is no prompt", HOW_TO_PROMPT);
+  const prompt = fromStdin ? await readStdin() : args.join(" ");
+  if (prompt.trim() === "") throw usageError("the prompt is empty", HOW_TO_PROMPT);
+  return prompt;
+}
+
+async function readStdin(): Promise<string> {
+  const chunks: Uint8Array[] = [];
+  let size = 0;
+  for await (const chunk of Bun.stdin.stream()) {
+    size += chunk.length;
+    if (size > LONGEST_PROMPT) {
+      throw new UserError({
+        cause: "the prompt is over the limit of 10 MiB",
+        next: "Shorten it, and name files in it.",
+      });
+    }
+    chunks.push(chunk);
+  }
+  return new TextDecoder().decode(Buffer.concat(chunks));
+}
+
+function printAnswer({ call, answer }: CallResult, json: boolean): void {
+  // The progress is complete without stdout, but where both go to one place the answer is shown once.
+  const [out, err] = [fstatSync(1), fstatSync(2)];
+  if (out.dev !== err.dev || out.ino !== err.ino) say(answer);
+  if (json) printJson({ ...call, answer });
+  else if (answer) console.log("%s", isTerminal(1) ? printable(answer) : answer);
 }

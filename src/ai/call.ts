@@ -1,0 +1,152 @@
+import { type Clock, HOUR, SECOND } from "../os/clock.ts";
+import { type AiCall, readAiCalls } from "../project/ai-calls.ts";
+import type { Pause } from "../project/pause.ts";
+import { type Action, describeAction } from "./action.ts";
+import type { OnCallEvent } from "./events.ts";
+import { type Judgement, judgeTurn } from "./judge.ts";
+import { remedyFor } from "./permissions.ts";
+import { type CallRecord, openCallFiles } from "./record.ts";
+import type { CallRequest } from "./request.ts";
+import { type Ending, stopFor, stopIfMissing, stopped, toolName } from "./stops.ts";
+import { ADAPTERS } from "./tools.ts";
+import { Transcript } from "./transcript.ts";
+import { runTurn, type TurnContext } from "./turn.ts";
+import { VERDICT_REQUEST, verdictFault } from "./verdict.ts";
+import { retryTime, waitOut } from "./wait.ts";
+
+export interface CallOptions {
+  clock: Clock;
+  signal: AbortSignal;
+  emit: OnCallEvent;
+}
+
+/** After an abort, the outcome is still `running`. */
+export interface CallResult {
+  call: AiCall;
+  /** Empty unless the AI came to the end of its work. */
+  answer: string;
+}
+
+type Context = TurnContext & CallOptions & { promptSum: string };
+
+/** The pauses since the AI last got anything done. */
+interface Streak {
+  kind: Pause["kind"];
+  since: number;
+  probes: number;
+}
+
+const GO_ON = `You were cut off by a usage limit or an outage, which is now over. The files are as you left them.
+Go on with the task above from where you stopped, and finish it.`;
+
+/** One call, from the prompt to its record, with as many pauses as it takes. */
+export async function callAi(request: CallRequest, task: string, options: CallOptions): Promise<CallResult> {
+  const prompt = withVerdictRequest(task, request);
+  const call: CallRecord = { tool: request.tool, model: request.model, outcome: "running", sessions: [] };
+  if (request.permissions.readOnly) call.read_only = true;
+  const promptSum = new Bun.CryptoHasher("sha256").update(prompt).digest("hex").slice(0, 16);
+  const session = takeUpSession(request, promptSum, call);
+  const files = openCallFiles(request.runDir, prompt, request.config.max_log_size);
+  const transcript = new Transcript(call, request.cwd, (action) => remedy(action, request), options.emit);
+  const context = { ...options, request, transcript, files, promptSum };
+  Object.assign(call, stopIfMissing(request) ?? (await converse(context, prompt, session)));
+  const answer = transcript.turn.outcome === "succeeded" ? transcript.turn.answer.trim() : "";
+  if (!answer) transcript.sayText();
+  files.finish(call, answer);
+  return { call, answer };
+}
+
+async function converse(context: Context, prompt: string, firstSession?: string): Promise<Ending | undefined> {
+  const { request, transcript, clock, signal, emit } = context;
+  let session = firstSession;
+  let streak: Streak | undefined;
+  while (!signal.aborted) {
+    if (session) emit({ type: "note", text: `resuming session ${session}` });
+    const known = transcript.call.sessions.length;
+    const exit = await runTurn(context, session ? withVerdictRequest(GO_ON, request) : prompt, session);
+    if (signal.aborted) break;
+    const { turn, call } = transcript;
+    const judged = judgeTurn(turn, exit, request.config.ai.idle_timeout_s * SECOND, clock.now());
+    if (session && !turn.progressed && !exit.silenced && (judged.kind === "failed" || judged.kind === "context")) {
+      emit({ type: "note", text: `the session cannot be resumed (${judged.text}); starting afresh` });
+      session = undefined;
+      continue;
+    }
+    if (judged.kind !== "limit" && judged.kind !== "outage") {
+      if (judged.kind === "failed" && !turn.outcome && request.tool !== "command")
+        emit({ type: "log", text: exit.log });
+      return conclude(judged, context);
+    }
+    if (call.sessions.length > known) session = call.sessions.at(-1);
+    if (turn.progressed || !streak || streak.kind !== judged.kind)
+      streak = { kind: judged.kind, since: clock.now(), probes: 0 };
+    transcript.sayText();
+    const refusal = await pause(context, judged, streak, session);
+    if (refusal) return refusal;
+    streak.probes++;
+  }
+  return undefined;
+}
+
+async function pause(
+  { request, clock, signal, emit, promptSum }: Context,
+  { text, resetAt }: { text: string; resetAt?: number },
+  { kind, since, probes }: Streak,
+  session: string | undefined,
+): Promise<Ending | undefined> {
+  if (kind === "outage" && clock.now() - since >= HOUR) {
+    const reason = `${toolName(request)} has been unavailable for an hour (${text})`;
+    return stopped("wait-refused", reason, "Check the network and the service, then run decree again.");
+  }
+  const until = retryTime(kind, resetAt, probes, clock.now());
+  const pause: Pause = { kind, reason: text, until, session, prompt_sum: promptSum };
+  const { cwd, runDir, deadline, config } = request;
+  const onStart = (): void => emit({ type: "wait_started", pause });
+  const refusal = await waitOut(pause, {
+    clock,
+    signal,
+    cwd,
+    runDir,
+    since,
+    maxWaitS: config.max_wait_s,
+    deadline,
+    onStart,
+  });
+  emit({ type: "wait_ended" });
+  return refusal && stopped("wait-refused", refusal.cause, refusal.next ?? "");
+}
+
+function conclude(judged: Judgement, { request, transcript }: Context): Ending {
+  const { call, turn, deniedEdit } = transcript;
+  if (judged.kind === "missing" || judged.kind === "logged-out" || judged.kind === "no-credit") {
+    return stopFor(judged.kind, judged.text, request);
+  }
+  if (deniedEdit && !call.files_changed && !request.permissions.readOnly) {
+    const fix = remedy(deniedEdit, request).replace(/^to /, "To ");
+    return stopped("denied", `every edit was denied (${describeAction(deniedEdit)})`, `${fix}.`);
+  }
+  if (judged.kind !== "done") return { outcome: "failed", reason: `${toolName(request)} failed: ${judged.text}` };
+  const fault = request.verdict ? verdictFault(turn.answer) : undefined;
+  return fault ? { outcome: "failed", reason: fault } : { outcome: "done" };
+}
+
+/**
+ * After a restart the routine runs again from its top. Only the call that was waiting takes up the session, and only
+ * once: a routine may well send the same prompt twice.
+ */
+function takeUpSession({ previous, runDir, tool }: CallRequest, promptSum: string, call: AiCall): string | undefined {
+  if (previous?.promptSum !== promptSum || tool === "command") return undefined;
+  const earlier = (runDir ? readAiCalls(runDir) : []).findLast(({ sessions }) => sessions.includes(previous.session));
+  if (earlier?.outcome === "done" || earlier?.outcome === "failed") return undefined;
+  Object.assign(call, { sessions: [previous.session], files_changed: earlier?.files_changed });
+  return previous.session;
+}
+
+function withVerdictRequest(prompt: string, { verdict }: CallRequest): string {
+  return verdict ? `${prompt.trimEnd()}\n\n${VERDICT_REQUEST}\n` : prompt;
+}
+
+function remedy(action: Action, { tool, config, permissions }: CallRequest): string {
+  const deniedUnless = tool === "command" ? "never" : ADAPTERS[tool].deniedUnless;
+  return remedyFor(action, { tool, deniedUnless, allow: config.ai.allow, permissions });
+}

@@ -1,0 +1,128 @@
+import { MIB } from "../os/files.ts";
+import type { AiCall } from "../project/ai-calls.ts";
+import { type Action, describeAction } from "./action.ts";
+import type { Billing, Step, ToolError, Usage } from "./adapter.ts";
+import type { OnCallEvent } from "./events.ts";
+
+/** What one start of the tool has shown so far. */
+export interface Turn {
+  /** Whether the model has said or done anything. */
+  progressed: boolean;
+  /** The AI's text since its last action. */
+  answer: string;
+  outcome?: "succeeded" | ToolError;
+  finished: boolean;
+  /** The failed request that the tool is trying again. */
+  retrying?: { error: ToolError; silently?: boolean };
+  resetAt?: number;
+}
+
+const MOST_LISTED = 1000;
+const LONGEST_ANSWER = 10 * MIB;
+
+/** Folds steps into the call's record, which spans its pauses, and into the current turn. */
+export class Transcript {
+  turn: Turn = { progressed: false, answer: "", finished: false };
+  /** The first edit that was denied. */
+  deniedEdit?: Action;
+  private unsaid = "";
+  private readonly underWay = new Map<string, Action>();
+  private readonly deniedIds = new Set<string>();
+
+  constructor(
+    readonly call: AiCall,
+    private readonly cwd: string,
+    private readonly remedyFor: (action: Action) => string,
+    private readonly emit: OnCallEvent,
+  ) {}
+
+  startTurn(): void {
+    this.sayText();
+    this.turn = { progressed: false, answer: "", finished: false };
+    this.underWay.clear();
+    this.deniedIds.clear();
+  }
+
+  take(step: Step): void {
+    const { call, turn } = this;
+    if (step.type === "session" && /^\w[\w.-]{0,200}$/.test(step.id)) addOnce(call.sessions, step.id);
+    else if (step.type === "model" && step.name) call.model = step.name;
+    else if (step.type === "billing") this.setBilling(step.billing);
+    else if (step.type === "usage") this.addUsage(step.usage);
+    else if (step.type === "text") this.addText(step.text, step.partial);
+    else if (step.type === "action_started") this.startAction(step.id, step.action);
+    else if (step.type === "action_ended") this.endAction(step);
+    else if (step.type === "retrying") Object.assign(turn, { retrying: step, outcome: undefined, finished: false });
+    else if (step.type === "reset") turn.resetAt = step.at;
+    else if (step.type === "failed") turn.outcome = step.error;
+    else if (step.type === "succeeded")
+      Object.assign(turn, { outcome: "succeeded", answer: step.answer || turn.answer });
+    else if (step.type === "finished") turn.finished = true;
+  }
+
+  /** Text is held back until more follows, because the last text is the answer and goes elsewhere. */
+  sayText(): void {
+    if (this.unsaid.trim()) this.emit({ type: "text", text: this.unsaid.trim() });
+    this.unsaid = "";
+  }
+
+  private goOn(): void {
+    Object.assign(this.turn, { outcome: undefined, finished: false, retrying: undefined });
+  }
+
+  private addText(text: string, partial = false): void {
+    this.goOn();
+    if (!text) return;
+    if (!partial) this.sayText();
+    this.unsaid += text;
+    if (this.unsaid.length > 2 * LONGEST_ANSWER) this.unsaid = this.unsaid.slice(-LONGEST_ANSWER);
+    Object.assign(this.turn, { progressed: true, answer: this.unsaid });
+  }
+
+  private startAction(id: string, action: Action): void {
+    if (this.underWay.has(id)) return;
+    this.goOn();
+    this.sayText();
+    Object.assign(this.turn, { progressed: true, answer: "" });
+    const shown = action.kind === "command" ? action : { ...action, targets: action.targets.map(this.fromCwd) };
+    if (this.underWay.size < MOST_LISTED) this.underWay.set(id, shown);
+    this.emit({ type: "action", action: shown });
+  }
+
+  private endAction({ id, outcome, action: named }: Step & { type: "action_ended" }): void {
+    const action = this.underWay.get(id) ?? named;
+    this.underWay.delete(id);
+    if (!action || this.deniedIds.has(id)) return;
+    if (outcome === "ok" && action.kind === "edit") {
+      this.call.files_changed ??= [];
+      for (const path of action.targets) addOnce(this.call.files_changed, path);
+    }
+    // A missing tool of no known kind is the model's own invention.
+    if (outcome !== "denied" && (outcome !== "absent" || action.kind === "other")) return;
+    if (this.deniedIds.size < MOST_LISTED) this.deniedIds.add(id);
+    if (action.kind === "edit") this.deniedEdit ??= action;
+    const text = `${describeAction(action)} (${this.remedyFor(action)})`;
+    this.call.denied ??= [];
+    addOnce(this.call.denied, text);
+    this.emit({ type: "denied", text });
+  }
+
+  private addUsage(usage: Usage): void {
+    for (const key of ["input_tokens", "output_tokens", "cost_usd"] as const) {
+      if (usage[key] !== undefined) this.call[key] = Number(((this.call[key] ?? 0) + usage[key]).toFixed(8));
+    }
+  }
+
+  private setBilling(billing: Billing): void {
+    if (billing === this.call.billing || (this.call.billing && billing === "subscription")) return;
+    this.call.billing = billing;
+    this.emit({ type: "billing", billing });
+  }
+
+  private readonly fromCwd = (path: string): string =>
+    path.startsWith(`${this.cwd}/`) ? path.slice(this.cwd.length + 1) : path;
+}
+
+function addOnce(list: string[], item: string): void {
+  if (list.length < MOST_LISTED && item.length < 5000 && !list.includes(item)) list.push(item);
+}

@@ -1,0 +1,144 @@
+import { type ChildOptions, keepTail, runChild } from "../os/child.ts";
+import { MINUTE, SECOND } from "../os/clock.ts";
+import { KIB, MIB, parseJson } from "../os/files.ts";
+import { endProcessTree, type ProcessTree } from "../os/process-tree.ts";
+import type { Adapter, Step } from "./adapter.ts";
+import type { OnCallEvent } from "./events.ts";
+import { readLines } from "./lines.ts";
+import type { CallFiles } from "./record.ts";
+import type { CallRequest } from "./request.ts";
+import { ADAPTERS } from "./tools.ts";
+import type { Transcript, Turn } from "./transcript.ts";
+
+export interface TurnContext {
+  request: CallRequest;
+  transcript: Transcript;
+  files: CallFiles;
+  signal: AbortSignal;
+  emit: OnCallEvent;
+}
+
+/** How the tool's process ended. */
+export interface Exit {
+  code: number;
+  /** Whether we ended it because it had gone silent. */
+  silenced: boolean;
+  /** The end of what it wrote besides its stream. */
+  log: string;
+}
+
+type Start = Pick<ChildOptions, "argv" | "env" | "onOutput"> & {
+  onLogLine(line: string): void;
+  end(code: number): void;
+};
+
+const LONGEST_LINE = 32 * MIB;
+const TICK_MS = 100;
+
+/** Starts the tool once, and follows its stream into the transcript until it is gone. */
+export async function runTurn(context: TurnContext, prompt: string, session?: string): Promise<Exit> {
+  const { request, transcript, files } = context;
+  transcript.startTurn();
+  const log = keepTail(64 * KIB);
+  const start =
+    request.tool === "command" ? startCommand(context) : startTool(ADAPTERS[request.tool], context, log.add, session);
+  const logLines = readLines(64 * KIB, start.onLogLine);
+  const silence = watchSilence(() => patienceMs(transcript.turn, request.config.ai.idle_timeout_s * SECOND));
+  const heard = (): void => {
+    silence.reset();
+    files.save(transcript.call);
+  };
+  let tree: ProcessTree | undefined;
+  files.save(transcript.call);
+  const { exitCode, endedBy } = await runChild({
+    ...{ argv: start.argv, env: start.env, cwd: request.cwd, input: prompt },
+    signal: AbortSignal.any([context.signal, silence.signal]),
+    onStart(started) {
+      tree = started;
+    },
+    onOutput(chunk) {
+      files.addToStream(chunk);
+      start.onOutput(chunk);
+      heard();
+    },
+    onStderr(chunk) {
+      log.add(chunk);
+      logLines.add(chunk);
+      // Chatter on stderr must not keep a tool alive after its last word.
+      if (!transcript.turn.finished) heard();
+    },
+  }).finally(silence.stop);
+  logLines.end();
+  start.end(exitCode);
+  // A tool that dies leaves its shell commands running.
+  if (tree && !endedBy && (exitCode !== 0 || transcript.turn.outcome !== "succeeded")) await endProcessTree(tree);
+  files.save(transcript.call);
+  return { code: exitCode, silenced: endedBy !== undefined && silence.signal.aborted, log: log.text() };
+}
+
+function startTool(adapter: Adapter, context: TurnContext, addToLog: (text: Buffer) => void, session?: string): Start {
+  const { request, transcript, emit } = context;
+  const args = [...(request.model ? ["--model", request.model] : []), ...request.args];
+  const launch = adapter.launch({ cwd: request.cwd, permissions: request.permissions, args, session });
+  const take = (steps: Step[] = []): void => {
+    for (const step of steps) {
+      transcript.take(step);
+      if (step.type === "retrying") emit({ type: "note", text: `${request.tool} is trying again: ${step.error.text}` });
+    }
+  };
+  take([{ type: "session", id: launch.session ?? "" }]);
+  const lines = readLines(LONGEST_LINE, (line) => {
+    const event = /^\s*\{/.test(line) ? parseJson(line) : undefined;
+    if (event) take(adapter.read(event));
+    else addToLog(Buffer.from(`${line}\n`));
+  });
+  return {
+    argv: [request.executable, ...launch.args],
+    env: { ...request.env, ...launch.env },
+    onOutput: lines.add,
+    onLogLine: (line) => take(adapter.readLog?.(line)),
+    end: lines.end,
+  };
+}
+
+/** `ai.command` has no stream: its stdout is the answer, and its exit code the outcome. */
+function startCommand({ request, transcript, emit }: TurnContext): Start {
+  const decoder = new TextDecoder();
+  const { executable, args, model = "", permissions } = request;
+  return {
+    argv: ["bash", "-c", args.length > 0 ? `${executable} "$@"` : executable, "ai.command", ...args],
+    env: { ...request.env, DECREE_AI_MODEL: model, DECREE_AI_READ_ONLY: String(permissions.readOnly) },
+    onOutput: (chunk) =>
+      transcript.take({ type: "text", text: decoder.decode(chunk, { stream: true }), partial: true }),
+    onLogLine: (text) => emit({ type: "log", text }),
+    end(code) {
+      if (code === 0) transcript.take({ type: "succeeded" });
+      transcript.turn.progressed = false;
+    },
+  };
+}
+
+/** How long the tool may stay silent at this point of its turn. */
+function patienceMs({ finished, outcome, retrying }: Turn, idleMs: number): number {
+  const special = finished ? 10 * SECOND : outcome || retrying?.silently ? 2 * MINUTE : Infinity;
+  return Math.min(special, idleMs || Infinity);
+}
+
+/** Counts ticks and not the time of day, so that a laptop's sleep is no silence. */
+function watchSilence(patience: () => number): { signal: AbortSignal; reset(): void; stop(): void } {
+  const controller = new AbortController();
+  let silentMs = 0;
+  let allowedMs: number | undefined;
+  const timer = setInterval(() => {
+    allowedMs ??= patience();
+    silentMs += TICK_MS;
+    if (silentMs > allowedMs) controller.abort();
+  }, TICK_MS);
+  return {
+    signal: controller.signal,
+    reset() {
+      [silentMs, allowedMs] = [0, undefined];
+    },
+    stop: () => clearInterval(timer),
+  };
+}
