@@ -208,15 +208,23 @@ remove_files() {
   done <"$state/added"
 }
 
+# One mv takes the files of a folder together, which is many times faster.
 put_back_files() {
-  local path parent
+  local path into="" batch=()
   while IFS= read -r -d '' path; do
-    parent="./$path"
-    parent=${parent%/*}
-    if ! { make_room "./$path" && mv -f "$state/files/$path" "$parent/"; }; then
-      printf 'warning: %q was not restored. It is in the commit %s.\n' "$path" "$baseline" >&2
+    path="./$path"
+    if ! make_room "$path"; then
+      printf 'warning: %q was not restored. It is in the commit %s.\n' "${path#./}" "$baseline" >&2
+      continue
     fi
+    if [ -n "$into" ] && { [ "$into" != "${path%/*}" ] || [ "${#batch[@]}" = 100 ]; }; then
+      mv -f "${batch[@]}" "$into/"
+      batch=()
+    fi
+    into=${path%/*}
+    batch+=("$state/files/$path")
   done
+  [ -z "$into" ] || mv -f "${batch[@]}" "$into/"
 }
 
 # Fails if something that no snapshot holds, such as an ignored file, is in the way of the file $1.
