@@ -241,4 +241,4 @@ make_room() {
   fi
 }
 
-if [ "${BASH_SOURCE[0]}" = "$0" ]; then before_attempt; fi
+[ -n "${DECREE_FUNCTIONS_ONLY:-}" ] || before_attempt

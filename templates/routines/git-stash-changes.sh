@@ -3,18 +3,18 @@
 #
 # An afterEach hook: saves the working tree after each attempt and writes the
 # run's changes.diff. If the last attempt fails, it restores the baseline.
+#
+# shellcheck disable=SC2154 # the functions of git-baseline.sh set these variables
 set -euo pipefail
 
-functions="$(dirname "${BASH_SOURCE[0]}")/git-baseline.sh"
-grep -qs '^restore_baseline()' "$functions" || {
+# Read as text, since a checkout may have given the file CRLF line ends.
+functions=$(tail -n +2 "$(dirname "$0")/git-baseline.sh" | LC_ALL=C tr -d '\r')
+[[ $functions = *DECREE_FUNCTIONS_ONLY* ]] || {
   echo "git-stash-changes needs the git-baseline.sh that came with it. Move yours away, then run: decree init" >&2
   exit 1
 }
-
-if [ "${DECREE_PRE_CHECK:-}" = true ]; then exec bash "$functions"; fi
-
-# shellcheck source-path=SCRIPTDIR source=git-baseline.sh
-. "$functions"
+if [ "${DECREE_PRE_CHECK:-}" = true ]; then exec bash -c "$functions"; fi
+DECREE_FUNCTIONS_ONLY=true eval "$functions"
 
 open_repository
 load_baseline || take_baseline

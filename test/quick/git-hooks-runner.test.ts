@@ -48,6 +48,15 @@ describe("the shipped hooks under process", () => {
     expect(project.tree()).toEqual({});
   });
 
+  test("they work when saved with CRLF and a BOM", async () => {
+    const project = makeHookProject({ migrations: one, routines: { work: "echo x > made.txt; exit 1" } });
+    for (const name of ["git-baseline.sh", "git-stash-changes.sh"].map((each) => `.decree/routines/${each}`)) {
+      project.write(name, `\ufeff${project.read(name).replaceAll("\n", "\r\n")}`);
+    }
+    await project.run("process");
+    expect([project.tree(), project.stashes().length]).toEqual([{}, 2]);
+  });
+
   test.each(["SIGINT", "SIGKILL"])("what a person writes after a %s survives the run's failure", async (signal) => {
     const work = "if [ ! -e early.txt ]; then echo x > early.txt; sleep 100; fi; echo x > late.txt; exit 1";
     const project = makeHookProject({ migrations: one, routines: { work } });
