@@ -43,7 +43,8 @@ export function watchFolders(dirs: readonly string[]): FolderWatch {
   };
 }
 
-const STILL_MS = 500;
+/** A file may still be being written until it has been unchanged for this long. */
+export const STILL_MS = 500;
 
 /** A file that has only just changed may be half saved. This is when to look again, or undefined if it is still. */
 export function settlesAt(path: string, now: number): number | undefined {

@@ -9,6 +9,8 @@ export interface JournalEntry {
   pid: number;
   /** `process`, `daemon`, `agent dev`. */
   command: string;
+  /** The git branch that the private copy of the ledger belongs to. */
+  branch?: string;
   run?: {
     id: string;
     inboxName: string;

@@ -1,5 +1,5 @@
-import { appendFileSync } from "node:fs";
-import { ifExists, MIB, readBytes, readUserText, rewriteUserFile, withFile } from "../os/files.ts";
+import { appendFileSync, existsSync } from "node:fs";
+import { ifExists, MIB, readBytes, readUserText, rewriteUserFile, withFile, writeAtomic } from "../os/files.ts";
 import { withFolderLock } from "../os/lock.ts";
 import type { Problem } from "../os/user-error.ts";
 import { type Project, shown, stateFile } from "./layout.ts";
@@ -53,13 +53,12 @@ export function addToLedger(project: Project, ledger: Ledger, entries: LedgerEnt
   }
   appendLines(project.sums, sumLines);
   appendLines(project.ledger, nameLines);
+  if (existsSync(ledgerCopy(project))) appendLines(ledgerCopy(project), nameLines);
 }
 
 /** Marks migrations as pending again. */
 export function removeFromLedger(project: Project, names: string[]): void {
-  // This tells a run in progress that the lines were not lost by accident.
-  appendFileSync(reopenedFile(project), names.map((name) => `${name}\n`).join(""));
-  removeLines(project, project.ledger, (line) => names.includes(line));
+  for (const path of [ledgerCopy(project), project.ledger]) removeLines(project, path, (line) => names.includes(line));
   removeSums(project, names);
 }
 
@@ -68,8 +67,17 @@ export function removeSums(project: Project, names: string[]): void {
   removeLines(project, project.sums, (line) => unwanted.has(nameInSumLine(line)));
 }
 
-export function reopenedFile(project: Project): string {
-  return stateFile(project, "reopened");
+/** The names as they stood before the latest run, with every change that decree has made since. */
+export function ledgerCopy(project: Project): string {
+  return `${project.state}/ledger-copy`;
+}
+
+export function saveLedgerCopy(project: Project): void {
+  writeAtomic(ledgerCopy(project), readWhole(project, project.ledger));
+}
+
+export function readLedgerCopy(project: Project): string[] | undefined {
+  return existsSync(ledgerCopy(project)) ? readLines(project, ledgerCopy(project), []) : undefined;
 }
 
 const nameInSumLine = (line: string): string => line.slice(64).trimStart();

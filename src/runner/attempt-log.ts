@@ -29,17 +29,18 @@ export function openAttemptLog(path: string, cap: number): AttemptLog {
     appendFileSync(fd, bytes);
     size += bytes.length;
   };
-  /** Replaces the file with its last `keep` bytes. */
-  const rewrite = (keep: number): void => {
+  /** Replaces the file with a heading and its last `keep` bytes. */
+  const rewrite = (keep: number, heading = ""): void => {
     const temporary = `${dirname(path)}/.log.tmp`;
     const copy = inFolderOf(path, () => openSync(temporary, "w+"));
-    if (keep < size) appendFileSync(copy, `[log truncated — showing last ${sizeText(cap)} of output]\n`);
+    appendFileSync(copy, heading);
     for (let at = size - keep; at < size; at += 256 * KIB) appendFileSync(copy, readBytes(fd, at, 256 * KIB));
     renameSync(temporary, path);
     closeSync(fd);
     fd = copy;
     size = fstatSync(fd).size;
   };
+  const truncate = (): void => rewrite(cap, `[log truncated — showing last ${sizeText(cap)} of output]\n`);
   const drainRing = (): void => {
     clearTimeout(timer);
     timer = undefined;
@@ -49,7 +50,7 @@ export function openAttemptLog(path: string, cap: number): AttemptLog {
     if (held >= ring.length) append(ring.subarray(end));
     append(ring.subarray(0, end));
     held = 0;
-    if (overwritten || size > 2 * cap) rewrite(cap);
+    if (overwritten || size > 2 * cap) truncate();
   };
   const hold = (chunk: Uint8Array): void => {
     ring ??= Buffer.allocUnsafe(Math.min(cap, MOST_HELD));
@@ -80,7 +81,7 @@ export function openAttemptLog(path: string, cap: number): AttemptLog {
     close(sync) {
       try {
         flush();
-        if (ring) rewrite(cap);
+        if (ring) truncate();
         if (sync) fsyncSync(fd);
       } finally {
         closeSync(fd);

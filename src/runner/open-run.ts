@@ -1,6 +1,7 @@
 import { existsSync, renameSync, writeFileSync } from "node:fs";
 import type { Env } from "../os/child.ts";
 import { inFolderOf, listNames, removeFile, writeAtomic } from "../os/files.ts";
+import { currentBranch } from "../os/git.ts";
 import { isoTime } from "../os/time-text.ts";
 import { aiCallNumbers } from "../project/ai-calls.ts";
 import { fieldVariables } from "../project/field-variables.ts";
@@ -27,7 +28,7 @@ let openedRuns = 0;
 /** Gives a job its id and its folder, or takes up the ones it had. From here on, a crash is recovered from. */
 export function openRun(runner: Runner, job: Job): Run {
   const { project } = runner;
-  runner.ledger.current();
+  if (runner.ledger.guard()) runner.doing.branch = currentBranch(project.root);
   const { identity, isNew } = identify(runner, job);
   const { id, chain, seq } = identity;
   const dir = runFolder(project, id);

@@ -1,5 +1,6 @@
 import { appendFileSync, existsSync, rmSync } from "node:fs";
 import { ifExists, listNames, readText, writeAtomic } from "../os/files.ts";
+import { currentBranch } from "../os/git.ts";
 import { endProcessTree } from "../os/process-tree.ts";
 import { isoTime } from "../os/time-text.ts";
 import { orProblem } from "../os/user-error.ts";
@@ -18,7 +19,7 @@ type CutOffRun = NonNullable<JournalEntry["run"]>;
 /** Finishes what the last holder of the lock was doing when it died. Every step may safely happen twice. */
 export async function recover(runner: Runner): Promise<void> {
   const { project, emit } = runner;
-  const { child, run: cutOff } = readJournal(project, runner.slot) ?? {};
+  const { child, branch, run: cutOff } = readJournal(project, runner.slot) ?? {};
   if (child && (await endProcessTree(child))) {
     emit({
       type: "note",
@@ -26,6 +27,8 @@ export async function recover(runner: Runner): Promise<void> {
     });
   }
   if (!cutOff) return noteDoing(runner, { run: undefined, child: undefined });
+  // Another branch rightly has another ledger.
+  if (branch === currentBranch(project.root)) runner.ledger.repair();
   const dir = runFolder(project, cutOff.id);
   const record = readRunRecord(dir);
   if (!record) {

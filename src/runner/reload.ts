@@ -1,5 +1,6 @@
-import { fingerprint } from "../os/files.ts";
+import { fingerprint, statOf } from "../os/files.ts";
 import { orProblem } from "../os/user-error.ts";
+import { settlesAt } from "../os/watch.ts";
 import { loadSyncedConfig } from "../project/registry.ts";
 import type { Runner } from "./runner.ts";
 
@@ -8,14 +9,16 @@ export function configReloader(runner: Runner): () => void {
   const { project } = runner;
   let seen = "";
   return () => {
-    const config = fingerprint(project.config);
-    const now = config + fingerprint(project.routines);
-    // An editor that saves by deleting and writing anew must not bring the defaults into force.
-    if (config === "" || now === seen) return;
-    seen = now;
-    const { value, problem } = orProblem(() => loadSyncedConfig(project));
-    if (problem)
-      return runner.warnOnce({ ...problem, next: "The last good config stays in force until this is corrected." });
+    const stat = statOf(project.config);
+    const now = fingerprint(project.config) + fingerprint(project.routines);
+    // An editor in mid-save leaves no file, or part of one. That must not come into force, nor be written over.
+    const settled = stat !== undefined && settlesAt(project.config, Date.now()) === undefined;
+    if (now === seen || (!settled && !stat?.size)) return;
+    if (settled) seen = now;
+    const { value, problem } = orProblem(() => loadSyncedConfig(project, { save: settled }));
+    if (problem && settled)
+      runner.warnOnce({ ...problem, next: "The last good config stays in force until this is corrected." });
+    if (problem) return;
     runner.config = value.config;
     value.warnings.forEach(runner.warnOnce);
   };

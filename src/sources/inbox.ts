@@ -1,11 +1,9 @@
 import { statOf } from "../os/files.ts";
+import { STILL_MS } from "../os/watch.ts";
 import { agentOf, isOwnFile, listInbox } from "../project/inbox.ts";
 import { readInboxJob } from "../runner/inbox-job.ts";
 import type { Job } from "../runner/job.ts";
 import type { Runner } from "../runner/runner.ts";
-
-/** A dropped file may still be being written, so it runs only after it has been still for this long. */
-const STILL_MS = 500;
 
 export interface InboxReader {
   /** The next job. The folder is listed again only when the last listing is used up, so a long queue costs no more. */
