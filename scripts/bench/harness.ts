@@ -23,11 +23,15 @@ export interface Bench {
 /** A new folder with these files in it. */
 export function makeFolder(bench: Bench, files: Record<string, string> = {}): string {
   const dir = mkdtempSync(join(bench.scratch, "b"));
+  addFiles(dir, files);
+  return dir;
+}
+
+export function addFiles(dir: string, files: Record<string, string>): void {
   for (const [name, text] of Object.entries(files)) {
     mkdirSync(dirname(join(dir, name)), { recursive: true });
     writeFileSync(join(dir, name), text);
   }
-  return dir;
 }
 
 /** Wall time of a command in milliseconds. It must succeed, or the figure would mean nothing. */

@@ -1,0 +1,59 @@
+import { listNames } from "../../../src/os/files.ts";
+import { addFiles, type Bench, compare, makeFolder, type Row, ratioRow, time } from "../harness.ts";
+
+const ROUTINE = ".decree/routines/noop.sh";
+const NO_OP =
+  '#!/usr/bin/env bash\n# No-op\n#\n# Does nothing.\nif [ "${DECREE_PRE_CHECK:-}" = true ]; then exit 0; fi\n';
+const LOOP = "a bash loop that runs the same routine";
+
+export async function measure(bench: Bench): Promise<Row[]> {
+  const loop = (count: number) => (): number =>
+    time(["bash", "-c", `for file in .decree/migrations/*.md; do bash ${ROUTINE}; done`], project(bench, count));
+  const processing = (dir: string, count: number): number => {
+    const before = runsIn(dir);
+    const elapsed = time([bench.decree, "process"], dir);
+    if (runsIn(dir) !== before + count) throw new Error("process did not run every migration");
+    return elapsed;
+  };
+  const fresh = (count: number) => (): number => processing(project(bench, count), count);
+  const dryRun = (): number => time([bench.decree, "process", "--dry-run"], project(bench, 2000));
+  const rows = [
+    ratioRow("`process`, 200 migrations", LOOP, await compare(15, fresh(200), loop(200)), 1.2),
+    ratioRow("`process`, 2,000 migrations", LOOP, await compare(5, fresh(2000), loop(2000)), 1.2),
+    ratioRow("`process --dry-run`, 2,000 migrations", "that bash loop", await compare(3, dryRun, loop(2000)), 0.05),
+  ];
+
+  // A real history: 20,000 migrations that decree itself has processed, and that are all still there.
+  const old = project(bench, 20_000);
+  processing(old, 20_000);
+  let written = 20_000;
+  for (const [count, rounds] of [
+    [200, 15],
+    [2000, 3],
+  ] as const) {
+    const more = (): number => {
+      addFiles(old, migrations(written, count));
+      written += count;
+      return processing(old, count);
+    };
+    const job = `\`process\`, ${count.toLocaleString("en")} migrations after 20,000 earlier ones`;
+    rows.push(ratioRow(job, "the same with none", await compare(rounds, more, fresh(count)), 1.15));
+  }
+  return rows;
+}
+
+function project(bench: Bench, count: number): string {
+  const config = "max_retries: 3\nroutines:\n  noop:\n    enabled: true\n";
+  return makeFolder(bench, { ".decree/config.yml": config, [ROUTINE]: NO_OP, ...migrations(0, count) });
+}
+
+function migrations(first: number, count: number): Record<string, string> {
+  const numbers = Array.from({ length: count }, (_, index) => String(first + index).padStart(5, "0"));
+  const text = (number: string): string =>
+    `---\nroutine: noop\nticket: T-${number}\n---\n# Step ${number}\n\nDo step ${number}.\n`;
+  return Object.fromEntries(numbers.map((number) => [`.decree/migrations/${number}-step.md`, text(number)]));
+}
+
+function runsIn(dir: string): number {
+  return listNames(`${dir}/.decree/runs`).length;
+}
