@@ -3,6 +3,7 @@ import { abortOnSignals, exitCodeOfSignal } from "../os/signals.ts";
 import { EXIT, problemOf } from "../os/user-error.ts";
 import type { LoadedConfig } from "../project/config.ts";
 import type { Project } from "../project/layout.ts";
+import { costCannotBeHeld, hasCostLimit } from "../runner/budget.ts";
 import { type Emit, type RunEvent, type Stop, Stopped } from "../runner/events.ts";
 import { createRunner, type Runner, type RunnerOptions } from "../runner/runner.ts";
 import { releaseTurn } from "../runner/turns.ts";
@@ -67,6 +68,7 @@ export async function runSession(options: SessionOptions): Promise<number> {
   let stop: Stop | undefined;
   try {
     loaded.warnings.forEach(runner.warnOnce);
+    await warnIfCostUnknown(runner);
     await options.body(runner);
   } catch (error) {
     const problem = problemOf(error);
@@ -103,4 +105,11 @@ async function openView(runner: Runner, signals: AbortController): Promise<LiveV
     quit: () => runner.quit.abort(),
     interrupt: () => signals.abort("SIGINT"),
   });
+}
+
+async function warnIfCostUnknown(runner: Runner): Promise<void> {
+  if (!hasCostLimit(runner)) return;
+  const { ADAPTERS, chooseTool } = await import("../ai/tools.ts");
+  const tool = chooseTool(runner.config, undefined, runner.command.startsWith("agent "));
+  if (tool && (tool === "command" || !ADAPTERS[tool].reportsCost)) runner.warnOnce(costCannotBeHeld(tool));
 }

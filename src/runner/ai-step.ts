@@ -1,4 +1,5 @@
-import { waitOut } from "../ai/wait.ts";
+import { readDirectCall } from "../ai/notices.ts";
+import { retryTime, waitOut } from "../ai/wait.ts";
 import { type ChildResult, keepTail, type Sink } from "../os/child.ts";
 import { KIB, writeAtomic } from "../os/files.ts";
 import { type AiCall, aiCallNumbers, readAiCalls, type StopKind, sumAiUsage } from "../project/ai-calls.ts";
@@ -29,8 +30,8 @@ export async function runAiStep(
   makeOptions: () => Promise<StepOptions>,
 ): Promise<AiStepResult> {
   let since: number | undefined;
-  for (;;) {
-    const { result, pause } = await startOnce(runner, run, await makeOptions());
+  for (let probes = 0; ; probes++) {
+    const { result, pause } = await startOnce(runner, run, await makeOptions(), probes);
     if (!pause) return result;
     since ??= runner.clock.now();
     await waitForReset(runner, run, pause, since);
@@ -57,6 +58,7 @@ async function startOnce(
   runner: Runner,
   run: Run,
   options: StepOptions,
+  probes: number,
 ): Promise<{ result: AiStepResult; pause?: Pause }> {
   const [tail, session] = [keepTail(8 * KIB), sessionScanner()];
   const listening =
@@ -96,8 +98,25 @@ async function startOnce(
     if (abandoned && !ended.endedBy) return { result, pause: abandoned };
     clearPause(run.dir);
   }
-  return { result };
+  const failed = ended.exitCode !== 0;
+  // `decree ai` has judged its own calls, so only a later failure can be a direct call's.
+  if (ended.endedBy || (last && (last.outcome !== "done" || !failed))) return { result };
+  const now = runner.clock.now();
+  const notice = output === "" ? undefined : readDirectCall(output, { failed, now });
+  if (notice?.kind === "limit") {
+    const until = retryTime("limit", notice.resetAt, probes, now);
+    const resumed = sessionId ?? resumeEnv?.DECREE_PREVIOUS_SESSION_ID;
+    return { result, pause: { kind: "limit", reason: notice.text, until, session: resumed } };
+  }
+  if (!notice || notice.kind === "outage" || notice.kind === "context") return { result };
+  return { result: { ...result, stop: { kind: notice.kind, cause: notice.text, next: DIRECT_FIX[notice.kind] } } };
 }
+
+const DIRECT_FIX = {
+  missing: "Install that AI CLI or put it on PATH, then run decree again.",
+  "logged-out": "Log in to the AI CLI, then run decree again.",
+  "no-credit": "Add credit to the AI CLI's account, then run decree again.",
+};
 
 function countCost(runner: Runner, calls: AiCall[]): void {
   spend(runner, { usd: sumAiUsage(calls)?.cost_usd });

@@ -1,0 +1,75 @@
+import { readZone } from "./zones.ts";
+
+/** What a notice said about a moment. Anything may be left out. */
+export type Stated = {
+  year?: number;
+  /** More than one where the order is in doubt, as in 3/4/2027. */
+  dates?: { month: number; day: number }[];
+  weekday?: number;
+  daysAhead?: number;
+  time?: { hour: number; minute: number; second: number; millisecond: number };
+  zone?: string;
+};
+
+const MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split(" ");
+const WEEKDAYS = "mon tue wed thu fri sat sun".split(" ");
+const MONTH = `(${MONTHS.join("|")})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?(?![a-z])\\.?`;
+const DAY = "(\\d\\d?)(?:st|nd|rd|th)?(?![\\d:]| ?[ap]\\.?m\\b)";
+
+const PIECES: [RegExp, (...groups: string[]) => Stated][] = [
+  [/^(\d{4})[-/.](\d\d?)[-/.](\d\d?)T?/i, (year, month, day) => ({ year: +year, dates: [date(month, day)] })],
+  [/^(\d\d?)\.(\d\d?)\.(\d{4})/, (day, month, year) => ({ year: +year, dates: [date(month, day)] })],
+  [
+    /^(\d\d?)[/-](\d\d?)(?:[/-](\d{4}|\d\d))?\b/,
+    (a, b, year) => ({ year: year ? 2000 + (+year % 100) : undefined, dates: [date(a, b), date(b, a)] }),
+  ],
+  [new RegExp(`^${MONTH} ?${DAY}`, "i"), (month, day) => ({ dates: [date(month, day)] })],
+  [new RegExp(`^${DAY}\\.?(?: of)?[ -]?${MONTH}-?`, "i"), (day, month) => ({ dates: [date(month, day)] })],
+  [/^(20\d\d)\b/, (year) => ({ year: +year })],
+  [
+    new RegExp(`^(${WEEKDAYS.join("|")})(?:s|r|rs|nes|ur)?(?:day)?\\b\\.?`, "i"),
+    (name) => ({ weekday: WEEKDAYS.indexOf(name.toLowerCase()) + 1 }),
+  ],
+  [/^tomorrow\b/i, () => ({ daysAhead: 1 })],
+  [/^today\b/i, () => ({ daysAhead: 0 })],
+  [/^(?:12(?::00)? )?(?:noon|midday)\b/i, () => time(12)],
+  [/^(?:12(?::00)? )?midnight\b/i, () => time(0)],
+  [
+    /^(\d\d?)(?:[:.](\d\d)(?::(\d\d))?)? ?([ap])\.?m\b\.?/i,
+    (hour, minute, second, half) =>
+      time(+hour > 12 ? +hour : (+hour % 12) + (/p/i.test(half) ? 12 : 0), minute, second),
+  ],
+  [
+    /^(\d\d?)[:h](\d\d)(?::(\d\d)(\.\d+)?)?/,
+    (hour, minute, second, fraction) => time(+hour === 24 ? 0 : +hour, minute, second, fraction),
+  ],
+  [/^(?:[ ,([@]|[-–—] |(?:at|on|the|in|next|this|tonight|morning|afternoon|evening|around|about)\b)/i, () => ({})],
+];
+
+/** Collects the date, time and zone that `text` opens with, in any order, up to the first word that is none of them. */
+export function readCalendarWords(text: string, here: Temporal.ZonedDateTime): Stated {
+  let stated: Stated = {};
+  for (let rest = text; ; ) {
+    const piece = readPiece(rest, here);
+    if (!piece) return stated;
+    stated = { ...piece.stated, ...stated };
+    rest = rest.slice(piece.length);
+  }
+}
+
+function readPiece(text: string, here: Temporal.ZonedDateTime): { stated: Stated; length: number } | undefined {
+  for (const [pattern, read] of PIECES) {
+    const match = pattern.exec(text);
+    if (match) return { stated: read(...match.slice(1)), length: match[0].length };
+  }
+  const named = readZone(text, here);
+  return named && { stated: { zone: named.zone }, length: named.length };
+}
+
+function date(month: string, day: string): { month: number; day: number } {
+  return { month: Number(month) || MONTHS.indexOf(month.toLowerCase()) + 1, day: +day };
+}
+
+function time(hour: number, minute = "0", second = "0", fraction = "0"): Stated {
+  return { time: { hour, minute: +minute, second: +second, millisecond: Math.min(999, Math.round(+fraction * 1000)) } };
+}

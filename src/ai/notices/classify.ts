@@ -1,0 +1,64 @@
+import { cut } from "../../os/text.ts";
+import { flatten, lastLines, STACK_FRAME } from "./lines.ts";
+import { readResetTime } from "./reset-time.ts";
+import * as says from "./wording.ts";
+
+export type Notice =
+  | { kind: "limit"; text: string; resetAt?: number }
+  | { kind: "outage" | "logged-out" | "no-credit" | "missing" | "context"; text: string };
+
+/** A rate limit that ends sooner than this is a throttle. */
+const SHORTEST_LIMIT_MS = 120_000;
+const LONGEST_TEXT = 300;
+/** What a tool prints on its way to the error. */
+const CHATTER = /^warning\b|^attempt \d+ failed|^reconnecting\b/i;
+const MERE_MENTION = /\b(?:when|if|whether) (?:a|an|the) usage limit/i;
+const STILL_ALLOWED =
+  /\bstatus": ?"allowed|isUsingOverage": ?true|(?:approaching|nearing|close to|\d% of) (?:\S+ ){0,3}limit/i;
+
+/** Reads text that is known to be an AI tool's error. `resetAt` is as stated, with no margin, and may be past. */
+export function readNotice(errorText: string, now: number, timeZone?: string): Notice | undefined {
+  const lines = lastLines(errorText)
+    .slice(-200)
+    .filter((line) => !STACK_FRAME.test(line.slice(0, 500)))
+    .map(flatten);
+  const withoutChatter = lines.filter((line) => !CHATTER.test(line));
+  return classify(withoutChatter.length > 0 ? withoutChatter : lines, now, timeZone);
+}
+
+function classify(lines: string[], now: number, timeZone?: string): Notice | undefined {
+  const whole = flatten(lines.join(" "));
+  const resetAt = readResetTime(whole, now, timeZone);
+  const wait = resetAt === undefined ? undefined : resetAt - now;
+  const missing = lines.find((line) => says.MISSING.test(line.slice(-300)));
+  if (missing) return { kind: "missing", text: cut(missing, LONGEST_TEXT) };
+
+  const kind = kindOf(whole, wait);
+  if (!kind) return undefined;
+  const first = lines.findIndex((line) => kindOf(line, wait) === kind);
+  const text = summarise(lines.slice(Math.max(first, 0)).join(" "));
+  return kind === "limit" && resetAt !== undefined ? { kind, text, resetAt } : { kind, text };
+}
+
+function kindOf(text: string, wait: number | undefined): Notice["kind"] | undefined {
+  const spent = says.YOU_HIT.test(text) || says.LIMIT_HIT.test(text);
+  const long = wait !== undefined && wait >= SHORTEST_LIMIT_MS;
+  if (STILL_ALLOWED.test(text) && !spent) return undefined;
+  if (says.CONTEXT.test(text) && !says.PLAN_LIMIT.test(text) && !says.THROTTLE.test(text)) return "context";
+  if (says.SURELY_BRIEF.test(text) && (spent || says.THROTTLE.test(text)) && !long) return "outage";
+  if (says.PLAN_LIMIT.test(text) && !MERE_MENTION.test(text)) return "limit";
+  // Credit that comes back by itself is a limit or a throttle.
+  if (says.NO_CREDIT.test(text)) return wait === undefined ? "no-credit" : long ? "limit" : "outage";
+  if (says.YOU_HIT.test(text) && wait === undefined) return "limit";
+  if (says.THROTTLE.test(text) || (spent && wait !== undefined)) return long ? "limit" : "outage";
+  if (says.LOGGED_OUT.test(text)) return "logged-out";
+  if (says.OUTAGE.test(text)) return "outage";
+  return spent && /quota|allowance/i.test(text) ? "limit" : undefined;
+}
+
+/** The sentence inside a JSON body says more to a person than the body does. */
+function summarise(text: string): string {
+  if (/\bstatus": ?"rejected"/.test(text)) return "The usage limit has been reached";
+  const sentences = [...text.matchAll(/(?:"(?:message|result)": ?|error\.error=)"([^"{]{8,})"/g)];
+  return cut(sentences[0]?.[1] ?? text, LONGEST_TEXT).trim();
+}

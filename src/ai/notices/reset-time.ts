@@ -1,0 +1,39 @@
+import { readMoment } from "./calendar.ts";
+import { readDuration } from "./duration.ts";
+
+/** Words and field names that a reset time follows. */
+const CUE =
+  /\b(?:resets?|resetting|renews?|refresh(?:es)?|replenish(?:es)?|refills?|try again|retry|available|access|until|till|wait|back|resumes?|lifts?|lifted|restored|renewed|refreshed|unlocks?|continue|ends|expires|starts|begins)(?:[_-]?(?:at|time|date|timestamp|after))?\b|(?:reached|limit) ?\|/gi;
+const FILLER =
+  /^(?:[ :="'~≈<(]|(?:at|on|in|after|for|by|is|again|about|around|approximately|approx|roughly|another|least|less than|under|time|automatically|daily|until)\b\.?)*/i;
+const EPOCH = /^(?:(\d{13})|(\d{10}(?:\.\d+)?))\b/;
+/** A field whose value is a bare count of seconds, or of ms if its name says so. */
+const DELAY_FIELD =
+  /\b(?:retry[_ -]?(?:after|delay)|resets?[_-]?(?:in|after))[_-]?(ms|millis|seconds|secs?|s)?["']? ?[:=] ?["']?(\d{1,9}(?:\.\d+)?)(?![\d:/-])/i;
+
+/** When a flattened notice says that the limit ends, in epoch ms. */
+export function readResetTime(text: string, now: number, timeZone = Temporal.Now.timeZoneId()): number | undefined {
+  const here = Temporal.Instant.fromEpochMilliseconds(Math.floor(now)).toZonedDateTimeISO(timeZone);
+  for (const cue of text.matchAll(CUE)) {
+    const start = cue.index + cue[0].length;
+    const resetAt = readAfterCue(text.slice(start, start + 120), here);
+    if (resetAt !== undefined) return resetAt;
+  }
+  const [, unit = "", amount] = DELAY_FIELD.exec(text) ?? [];
+  return amount === undefined ? undefined : now + Math.round(Number(amount) * (/^m/i.test(unit) ? 1 : 1000));
+}
+
+function readAfterCue(text: string, here: Temporal.ZonedDateTime): number | undefined {
+  const filler = FILLER.exec(text)?.[0] ?? "";
+  const value = text.slice(filler.length);
+  const [, ms, seconds] = EPOCH.exec(value) ?? [];
+  if (ms ?? seconds) return ms ? Number(ms) : Math.round(Number(seconds) * 1000);
+
+  // "02:30:00" is a length of time after "in", and otherwise a time of day.
+  const moment = () => readMoment(value, here);
+  const delay = () => {
+    const length = readDuration(value);
+    return length === undefined ? undefined : here.epochMilliseconds + length;
+  };
+  return /\bin\b/i.test(filler) || /^\d+h\d+[ms]/.test(value) ? (delay() ?? moment()) : (moment() ?? delay());
+}
