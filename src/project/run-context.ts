@@ -1,10 +1,10 @@
-import { KIB, readTail } from "../os/files.ts";
+import { KIB, listNames, readJson, readTail } from "../os/files.ts";
 import { count, cut, printable, someOf } from "../os/text.ts";
 import type { Project } from "./layout.ts";
 import { readLedger } from "./ledger.ts";
 import { fieldText, IDENTITY_FIELDS, type Message, readMessage, titleOf } from "./message.ts";
 import { changedFiles, closingSummary, type FinishedRun, latestRuns, migrationBody } from "./migration-history.ts";
-import { attemptLogName, readProgress } from "./run-record.ts";
+import { attemptLogName, type RunRecord } from "./run-record.ts";
 import { messageFile } from "./runs.ts";
 
 /** What an AI needs to know for one attempt. It holds nothing that changes while the attempt lasts. */
@@ -50,7 +50,7 @@ export function gatherContext(project: Project, runDir: string, lastAttempt?: Om
     ...listed.filter((_, index) => detailOf(index)),
     ...(migration ? [migration] : []),
   ]);
-  const failed = lastAttempt ?? failureBeforeReplay(runDir) ?? failureOf(runs.get(migration ?? ""));
+  const failed = lastAttempt ?? failureOf(runBeforeReplay(runDir) ?? runs.get(migration ?? ""));
   return {
     message: { id: fieldText(message, "id"), migration, fields: ownFields(message), body: message.body },
     earlier: listed.map((name, index) => describeMigration(project, name, runs.get(name), detailOf(index))),
@@ -118,10 +118,11 @@ function ownFields({ fields }: Message): Record<string, string> {
   return Object.fromEntries(own.flatMap(([key, { value }]) => (value === undefined ? [] : [[key, value]])));
 }
 
-/** A dead letter that is queued again keeps its folder, with the old logs in it. */
-function failureBeforeReplay(runDir: string): Omit<Failure, "tail"> | undefined {
-  const logs = readProgress(runDir)?.earlier_logs;
-  return logs ? { log: `${runDir}/${attemptLogName(logs)}` } : undefined;
+/** A dead letter that is queued again keeps its folder, where its old records are numbered from 1. */
+function runBeforeReplay(dir: string): FinishedRun | undefined {
+  const kept = listNames(dir).filter((name) => /^run-\d+\.json$/.test(name));
+  const record = readJson<RunRecord>(`${dir}/run-${kept.length}.json`);
+  return record && { dir, record };
 }
 
 function failureOf(run: FinishedRun | undefined): Omit<Failure, "tail"> | undefined {
