@@ -27,5 +27,5 @@ export function describeAllow(allow: string[]): string {
     ...(commands.length > 0 ? [`run ${commands.join(", ")}`] : []),
     ...(allow.includes("web") ? ["use the web"] : []),
   ];
-  return rights.length === 1 ? "only edit files" : rights.join("; ");
+  return rights.join("; ");
 }

@@ -37,7 +37,7 @@ function describeChoices({ tool, allow, check, gitHooks }: Choices, survey: Surv
   const others = survey.installed.filter((each) => each !== tool);
   return `Settings, in .decree/config.yml:\n${columns([
     ["AI tool", tool + (others.length > 0 ? color.dim(` (also found: ${others.join(", ")})`) : "")],
-    ["It may", printable(describeAllow(allow))],
+    ["Allowed to", printable(describeAllow(allow))],
     ["Check", printable(check) || "none, so only the AI's own verdict judges its work"],
     ["Git hooks", gitHooks ? "on" : survey.inGit ? "off" : "off (not a git repository)"],
   ])}`;

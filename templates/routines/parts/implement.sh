@@ -27,7 +27,7 @@ implement() {
     project_files >"$before"
   fi
 
-  ask <<PROMPT | tee "$answer"
+  ask <<PROMPT >"$answer"
 You are a senior engineer, working unattended in the project in the current
 folder. Carry out the message below. Nobody will answer a question: where it
 leaves room, choose what best fits the project, and say what you chose.
