@@ -68,6 +68,8 @@ function readWords(
     const lacksValue = token.value === undefined || (!token.inlineValue && token.value.startsWith("--"));
     if (flag.value && lacksValue) throw usageError(`--${token.name} needs a value: ${flag.value}`, seeHelp(command));
     if (!flag.value && token.value !== undefined) throw usageError(`--${token.name} takes no value`, seeHelp(command));
+    // An empty choice is no choice, so that a script can pass a variable that is not set.
+    if (flag.choices && token.value === "") continue;
     const value = choose(unmask(token.value ?? ""), flag.choices, `--${token.name}`);
     given.set(token.name, [...(given.get(token.name) ?? []), value]);
   }

@@ -91,14 +91,16 @@ async function startOnce(
   if (sessionId) writeAtomic(`${run.dir}/session_id.txt`, sessionId);
   const result = { ...ended, calls };
   const last = calls.at(-1);
-  // Even if the routine swallowed the exit code, work that the AI never did is not done.
-  if (last?.stop) return { result: { ...result, stop: { ...last.stop, cause: last.reason ?? last.stop.kind } } };
+  const failed = ended.exitCode !== 0;
+  // Even if the routine swallowed the exit code, work that the AI never did is not done, unless another call did it.
+  const stopped = last?.outcome === "done" && !failed ? undefined : calls.findLast((call) => call.stop);
+  if (stopped?.stop)
+    return { result: { ...result, stop: { ...stopped.stop, cause: stopped.reason ?? stopped.stop.kind } } };
   if (last?.outcome === "running") {
     const abandoned = readPause(run.dir);
     if (abandoned && !ended.endedBy) return { result, pause: abandoned };
     clearPause(run.dir);
   }
-  const failed = ended.exitCode !== 0;
   // `decree ai` has judged its own calls, so only a later failure can be a direct call's.
   if (ended.endedBy || (last && (last.outcome !== "done" || !failed))) return { result };
   const now = runner.clock.now();

@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { shellWord } from "../os/text.ts";
 import { chainOfFile, listInbox, ORIGIN, PARENT } from "../project/inbox.ts";
 import { fieldText } from "../project/message.ts";
+import { blockedByFollowUp } from "./blocked.ts";
 import { Stopped } from "./events.ts";
 import { readInboxJob } from "./inbox-job.ts";
 import type { Job } from "./job.ts";
@@ -55,11 +56,4 @@ function stopIfBlocking({ run, record }: Finished): void {
   const cause = `migration ${record.migration} failed and is still pending, so no later one was started`;
   const next = `Read \`decree log ${shellWord(run.id)}\`, fix the cause and run \`decree process\` again; or pass over it with \`decree skip ${shellWord(record.migration ?? "")}\`.`;
   throw new Stopped({ kind: "failed", problem: { cause, next } });
-}
-
-export function blockedByFollowUp(id: string, origin: string): Stopped {
-  const word = shellWord(id);
-  const cause = `${id}, a follow-up of ${origin}, is a dead letter; the rest of its chain and later migrations wait for it`;
-  const next = `Read \`decree log ${word}\`, then run \`decree retry ${word}\` or \`decree skip ${word}\`.`;
-  return new Stopped({ kind: "failed", problem: { cause, next } });
 }

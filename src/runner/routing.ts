@@ -3,6 +3,8 @@ import { MINUTE } from "../os/clock.ts";
 import { ifExists, KIB, readUserText } from "../os/files.ts";
 import { cut, fillTemplate } from "../os/text.ts";
 import { orProblem } from "../os/user-error.ts";
+import type { Config } from "../project/config-schema.ts";
+import type { Project } from "../project/layout.ts";
 import { readRoutineHeader } from "../project/routine-header.ts";
 import { activeRoutines, defaultRoutine, type Routine } from "../project/routines.ts";
 import { saveProgress } from "../project/run-record.ts";
@@ -23,8 +25,7 @@ export async function route(runner: Runner, run: Run): Promise<string> {
   const { project, config } = runner;
   const fallback = defaultRoutine(config);
   if (!config.commands.ai_router.trim()) return fallback;
-  const hooks = [...GIT_HOOKS, ...Object.values(config.hooks).map((name) => name.trim())];
-  const candidates = activeRoutines(project, config).filter(({ name }) => !hooks.includes(name));
+  const candidates = routingCandidates(project, config);
   if (candidates.length <= 1) return candidates[0]?.name ?? fallback;
   const { choice, failure } = await askRouter(runner, run, candidates);
   if (failure) {
@@ -35,6 +36,12 @@ export async function route(runner: Runner, run: Run): Promise<string> {
   run.progress.routine = choice ?? fallback;
   saveProgress(run.dir, run.progress);
   return run.progress.routine;
+}
+
+/** The active routines, without those that are hooks. */
+export function routingCandidates(project: Project, config: Config): Routine[] {
+  const hooks = [...GIT_HOOKS, ...Object.values(config.hooks).map((name) => name.trim())];
+  return activeRoutines(project, config).filter(({ name }) => !hooks.includes(name));
 }
 
 async function askRouter(

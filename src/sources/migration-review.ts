@@ -1,17 +1,15 @@
 import { shellWord, someOf } from "../os/text.ts";
 import type { Problem } from "../os/user-error.ts";
-import { findEdited, findLate, findMisordered } from "../project/drift.ts";
+import { findLate, findMisordered } from "../project/drift.ts";
 import { letterField, listDeadLetters, ORIGIN } from "../project/inbox.ts";
 import { type Project, stemOf } from "../project/layout.ts";
-import type { Ledger } from "../project/ledger.ts";
 import type { Migration, MigrationQueue } from "../project/migrations.ts";
-import { blockedByFollowUp } from "../runner/chain.ts";
+import { blockedByFollowUp } from "../runner/blocked.ts";
 import type { Stop, Stopped } from "../runner/events.ts";
 
 /** What a person should know about the migrations before they run. None of it stops them. */
-export function reviewMigrations(project: Project, ledger: Ledger, queue: MigrationQueue): Problem[] {
+export function reviewMigrations(queue: MigrationQueue, edited: string[]): Problem[] {
   const problems: Problem[] = [];
-  const edited = findEdited(project, ledger, queue);
   if (edited.length > 0) {
     const name = shellWord(edited[0] ?? "");
     problems.push({

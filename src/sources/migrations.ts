@@ -1,6 +1,6 @@
 import { sleepUntil } from "../os/clock.ts";
 import { fingerprint } from "../os/files.ts";
-import { renamedFrom, sumOfFile } from "../project/drift.ts";
+import { findEdited, renamedFrom, sumOfFile } from "../project/drift.ts";
 import { ORIGIN } from "../project/inbox.ts";
 import { stemOf } from "../project/layout.ts";
 import type { Ledger } from "../project/ledger.ts";
@@ -28,7 +28,7 @@ export function checkMigrations(runner: Runner): void {
   const ledger = runner.ledger.current();
   const queue = listMigrations(project, ledger);
   for (const name of queue.pending) readMigration(project, name);
-  reviewMigrations(project, ledger, queue).forEach(runner.warnOnce);
+  reviewMigrations(queue, findEdited(project, ledger, queue)).forEach(runner.warnOnce);
   // Lines written by hand or by the Rust decree have no hash yet, and edits can be noticed only from now on.
   const unhashed = queue.all.filter((name) => ledger.names.has(name) && !ledger.sums.has(name));
   runner.ledger.update(unhashed.map((name) => ({ name, sum: sumOfFile(project, name) })));

@@ -1,6 +1,6 @@
 import { describeProblem, orProblem, type Problem } from "../os/user-error.ts";
 import type { Config } from "../project/config-schema.ts";
-import { renamedFrom } from "../project/drift.ts";
+import { findEdited, renamedFrom } from "../project/drift.ts";
 import { fieldVariables } from "../project/field-variables.ts";
 import { agentOf, listInbox } from "../project/inbox.ts";
 import type { Project } from "../project/layout.ts";
@@ -34,7 +34,7 @@ export async function previewQueue(project: Project, config: Config, preCheck: P
   const ledger = readLedger(project);
   const queue = listMigrations(project, ledger);
   const oldNameOf = renamedFrom(ledger, queue.missing);
-  const warnings = [...ledger.warnings, ...reviewMigrations(project, ledger, queue)];
+  const warnings = [...ledger.warnings, ...reviewMigrations(queue, findEdited(project, ledger, queue))];
   for (const blocked of blockedChains(project).values()) warnings.push(blocked.stop.problem);
   const itemOf = (file: string, message: Message): PreviewItem => {
     warnings.push(...message.warnings, ...fieldVariables(message).warnings);
