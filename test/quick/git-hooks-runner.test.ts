@@ -121,4 +121,11 @@ describe("hooks that stage, stash and restore everything, as the Rust decree's d
     expect(project.lines(".decree/processed.sum")).toHaveLength(4);
     expect(project.must("git ls-files .decree/state .decree/runs .decree/inbox")).toBe("");
   });
+
+  test("a migration skipped during a run stays skipped when the ledger is rolled back", async () => {
+    const third = '[ "$DECREE_ATTEMPT" != 1 ] || decree skip 03.md; [ "$DECREE_ATTEMPT" = 3 ]';
+    const project = withOldHooks({ routines: { ...routines, third }, migrations }, "git add -A; git commit -qm start");
+    expect((await project.run("process")).code).toBe(0);
+    expect(project.ledger().sort()).toEqual(Object.keys(migrations));
+  });
 });

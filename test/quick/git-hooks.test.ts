@@ -49,6 +49,17 @@ describe("snapshots and restores", () => {
     expect(project.tree()).toEqual({ "a.txt": "wrecked\n", "new/deep/c.txt": "new\n", "mine.txt": "mine\n" });
   });
 
+  test.each(["git add -A; git stash apply", "git stash show -p --binary | git apply"])(
+    "failed work on uncommitted files comes back with: %s",
+    (command) => {
+      const project = makeHookProject({ files });
+      project.must("echo mine | tee -a a.txt mine.txt");
+      hooksFor(project).fails("echo more | tee -a a.txt mine.txt; printf '\\0' > blob");
+      project.must(command);
+      expect(project.tree()).toEqual({ ...files, "a.txt": "a\nmine\nmore\n", "mine.txt": "mine\nmore\n", blob: "\0" });
+    },
+  );
+
   test("staged, unstaged and untracked work comes back, and the index is never written", () => {
     const project = makeHookProject({ files });
     project.must(
