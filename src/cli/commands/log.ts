@@ -1,5 +1,89 @@
-import { UserError } from "../../os/user-error.ts";
+import { statOf } from "../../os/files.ts";
+import { someOf } from "../../os/text.ts";
+import { EXIT, UserError, usageError } from "../../os/user-error.ts";
+import { type Project, requireProject } from "../../project/layout.ts";
+import { chainOf, findRuns } from "../../project/run-lookup.ts";
+import { listLogs, readRunners, runReporter } from "../../project/run-state.ts";
+import { recentRunIds, runFolder } from "../../project/runs.ts";
+import { eventPrinter, jsonPrinter, type LogPrinter, plainPrinter, ReaderGone } from "../report/log-printer.ts";
+import { openLogReader } from "../report/log-reader.ts";
+import type { Invocation } from "../table.ts";
+import { canAsk } from "../terminal.ts";
 
-export function run(): number {
-  throw new UserError({ cause: "`decree log` is not built yet" });
+const DIFF = "changes.diff";
+const MOST_OFFERED = 50;
+
+export async function run({ args: [word], json, has }: Invocation): Promise<number> {
+  const project = requireProject();
+  if (has("follow") && has("diff")) throw usageError("--follow and --diff cannot be used together", "Choose one.");
+  const ask = !json && !has("follow") && canAsk();
+  let ids = word === undefined ? latestRuns(project, ask, has("follow")) : requireRuns(project, word);
+  if (ids.length === 0) {
+    console.log(json ? "[]" : "No runs found.");
+    return EXIT.ok;
+  }
+  if (ask && (word === undefined ? ids.length : new Set(ids.map(chainOf)).size) > 1) {
+    ids = await (await import("../report/log-picker.ts")).pickRuns(project, ids, word !== undefined, MOST_OFFERED);
+  }
+  try {
+    if (has("follow")) {
+      const { followRuns } = await import("../report/log-follow.ts");
+      const find = (): string[] => (word === undefined ? ids : findRuns(project, word));
+      await followRuns(project, find, json ? eventPrinter() : plainPrinter(true));
+    } else if (has("diff")) {
+      const changed = runsWithDiff(project, ids, json);
+      printRuns(project, changed, () => [DIFF], json ? jsonPrinter() : plainPrinter(changed.length > 1));
+    } else {
+      printRuns(project, ids, listLogs, json ? jsonPrinter() : plainPrinter(true));
+    }
+  } catch (error) {
+    if (!(error instanceof ReaderGone)) throw error;
+  }
+  return EXIT.ok;
+}
+
+function latestRuns(project: Project, toChooseFrom: boolean, preferRunning: boolean): string[] {
+  const running = preferRunning ? readRunners(project).find(({ live, run }) => live && run)?.run : undefined;
+  return running ? [running.id] : recentRunIds(project, toChooseFrom ? MOST_OFFERED : 1);
+}
+
+function requireRuns(project: Project, word: string): string[] {
+  const ids = findRuns(project, word);
+  if (ids.length > 0) return ids;
+  throw new UserError({
+    cause: `message not found: ${word}`,
+    next: "Name a run, a chain, a task, or a migration that has run here. `decree status` lists the latest runs.",
+  });
+}
+
+function runsWithDiff(project: Project, ids: string[], json: boolean): string[] {
+  const diffs = ids.map((id) => ({ id, size: statOf(`${runFolder(project, id)}/${DIFF}`)?.size }));
+  if (diffs.every(({ size }) => size === undefined)) {
+    throw new UserError({
+      cause: `no diff was recorded for ${someOf(ids, 3)}`,
+      next: "The git hooks write it after each attempt: set beforeEach to git-baseline and afterEach to git-stash-changes in .decree/config.yml.",
+    });
+  }
+  const changed = diffs.filter(({ size }) => size).map(({ id }) => id);
+  if (changed.length === 0 && !json) console.error("%s", "No files were changed.");
+  return changed;
+}
+
+function printRuns(project: Project, ids: string[], filesOf: (dir: string) => string[], printer: LogPrinter): void {
+  const report = runReporter(project);
+  for (const id of ids) {
+    const dir = runFolder(project, id);
+    const files = filesOf(dir);
+    let hadFiles = false;
+    for (const file of files) {
+      const reader = openLogReader(`${dir}/${file}`);
+      if (!reader) continue;
+      hadFiles = true;
+      printer.startFile(id, file, files.length === 1);
+      reader.drain(printer.write);
+      reader.close();
+    }
+    printer.endRun(report(id), hadFiles);
+  }
+  printer.close();
 }

@@ -1,5 +1,16 @@
-import { UserError } from "../../os/user-error.ts";
+import { EXIT } from "../../os/user-error.ts";
+import { requireProject } from "../../project/layout.ts";
+import { adviceFor } from "../report/status-advice.ts";
+import { readStatus } from "../report/status-facts.ts";
+import { MOST_LISTED, statusText } from "../report/status-text.ts";
+import type { Invocation } from "../table.ts";
+import { printJson } from "../terminal.ts";
 
-export function run(): number {
-  throw new UserError({ cause: "`decree status` is not built yet" });
+export async function run({ json }: Invocation): Promise<number> {
+  const now = Date.now();
+  const status = await readStatus(requireProject(), now, json ? Number.POSITIVE_INFINITY : MOST_LISTED);
+  const advice = adviceFor(status, now);
+  if (json) printJson({ ...status, advice });
+  else console.log("%s", statusText(status, advice, now));
+  return EXIT.ok;
 }

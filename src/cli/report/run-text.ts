@@ -1,0 +1,21 @@
+import { cut, printable } from "../../os/text.ts";
+import type { RunReport, RunState } from "../../project/run-state.ts";
+import { color } from "../terminal.ts";
+
+/** A value from a file, which may hold anything, as one short line. */
+export function cell(value: unknown, length = 300): string {
+  const text = typeof value === "object" ? JSON.stringify(value) : String(value ?? "");
+  const kept = cut(text, length);
+  return printable(kept.replace(/\s+/g, " ")) + (kept.length < text.length ? "…" : "");
+}
+
+export function paintState(state: RunState): string {
+  return (state === "done" ? color.green : state === "dead" ? color.red : color.yellow)(state);
+}
+
+/** What a run was for: its migration or task, `(follow-up)`, or its trigger. */
+export function subjectOf({ message_id, migration, task, trigger }: RunReport): string {
+  // The Rust decree's messages have no trigger.
+  const followUp = trigger === undefined ? !message_id.endsWith("-0") : trigger === "chain";
+  return cell(migration ?? task ?? (followUp ? "(follow-up)" : `(${cell(trigger ?? "inbox")})`));
+}

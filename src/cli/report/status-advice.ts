@@ -1,0 +1,76 @@
+import { count, shellWord, someOf } from "../../os/text.ts";
+import { clockTime } from "../../os/time-text.ts";
+import type { Problem } from "../../os/user-error.ts";
+import { stemOf } from "../../project/layout.ts";
+import type { DeadLetterReport } from "./dead-letters.ts";
+import type { Status } from "./status-facts.ts";
+
+/** What a person should do next, the most pressing first. */
+export function adviceFor(status: Status, now: number): Problem[] {
+  const { migrations, dead_letters: letters } = status;
+  const holder = letters.find((letter) => letter.holds_queue);
+  const failed = letters.find(
+    ({ migration, holds_queue }) => !holds_queue && migration === migrations.pending[0] && migration,
+  );
+  const others = letters.filter((letter) => letter !== failed && !letter.holds_queue);
+  const busy = status.running !== null;
+  return [
+    ...status.problems,
+    holder && aboutHolder(holder),
+    failed && !busy && aboutFailedMigration(failed),
+    migrations.stop?.problem,
+    others.length > 0 && aboutOtherLetters(others),
+    ...migrations.warnings,
+    aboutWork(status, holder !== undefined || failed !== undefined, now),
+    status.next_cron && !status.daemon && { cause: "no cron job fires without a daemon", next: "Run `decree daemon`." },
+  ].filter((advice) => typeof advice === "object" && advice !== null);
+}
+
+function aboutHolder({ name, migration }: DeadLetterReport): Problem {
+  const word = shellWord(stemOf(name));
+  return {
+    cause: `a follow-up of ${migration} failed; the rest of its chain and later migrations wait for it`,
+    next: `Read \`decree log ${word}\`, then run \`decree retry ${word}\` or \`decree skip ${word}\`.`,
+  };
+}
+
+function aboutFailedMigration({ migration = "", run = "" }: DeadLetterReport): Problem {
+  return {
+    cause: `${migration} failed and is still pending, so no later migration has started`,
+    next: `Read \`decree log ${shellWord(run)}\`, fix the cause and run \`decree process\`; or pass over it with \`decree skip ${shellWord(migration)}\`.`,
+  };
+}
+
+function aboutOtherLetters(letters: DeadLetterReport[]): Problem {
+  const word = letters.length === 1 ? shellWord(stemOf(letters[0]?.name ?? "")) : "ID";
+  return {
+    cause: `${count(letters.length, "dead letter")} ${letters.length === 1 ? "holds" : "hold"} nothing up`,
+    next: `Run \`decree retry ${word}\` to queue it again, or \`decree skip ${word}\` to drop it.`,
+  };
+}
+
+function aboutWork(status: Status, held: boolean, now: number): Problem | undefined {
+  const { running, waiting, interrupted, migrations, inbox, daemon, all_waiting } = status;
+  if (running) return { cause: "a run is under way", next: "Watch it with `decree log --follow`." };
+  const cutOff = status.recent.find(({ message_id: id }) => id === (waiting?.id ?? interrupted[0]));
+  // Only its own agent takes up an agent's run.
+  const agent = /^agent:(.+)/s.exec(String(cutOff?.trigger))?.[1];
+  const start = `Run \`decree ${agent ? `agent ${shellWord(agent)}` : "process"}\``;
+  if (waiting) {
+    const until = Date.parse(waiting.until);
+    const how = until > now ? `it waits until ${clockTime(until, now)}, then goes on` : "the wait is over";
+    return {
+      cause: `no runner is left to take up ${someOf(
+        all_waiting.map(({ id }) => id),
+        2,
+      )}`,
+      next: `${start}: ${how}.`,
+    };
+  }
+  if (interrupted.length > 0) return { cause: `${someOf(interrupted, 2)} was cut off`, next: `${start} to go on.` };
+  if (held) return undefined;
+  const ready = migrations.stop?.after ?? migrations.pending.length;
+  const queued = daemon ? 0 : inbox.length;
+  const work = [ready > 0 && count(ready, "migration"), queued > 0 && count(queued, "message")].filter(Boolean);
+  return work.length > 0 ? { cause: `${work.join(" and ")} can run`, next: `${start}.` } : undefined;
+}

@@ -1,0 +1,71 @@
+import { statOf } from "../os/files.ts";
+import { orProblem } from "../os/user-error.ts";
+import { parseId } from "./ids.ts";
+import { ORIGIN } from "./inbox.ts";
+import { isStray, listMarkdown, type Project, stemOf } from "./layout.ts";
+import { fieldText } from "./message.ts";
+import { matchMigrations } from "./migrations.ts";
+import { readRunMessage, runReporter } from "./run-state.ts";
+import { listRunIds, runFolder, sortRunIds } from "./runs.ts";
+import { sameTask } from "./targets.ts";
+
+/** The runs that a word stands for, oldest first. The most exact reading that finds any wins. */
+export function findRuns(project: Project, word: string): string[] {
+  const name = word.replace(/\/+$/, "").split("/").at(-1)?.trim() ?? "";
+  if (name === "" || isStray(name)) return [];
+  const stem = stemOf(name);
+  if (isRun(project, stem)) return [stem];
+  const ids = listRunIds(project);
+  const readings: (() => string[])[] = [
+    () => ids.filter((id) => id.startsWith(stem) && chainOf(id) === stem),
+    () => ids.filter((id) => id.startsWith(stem)),
+    () => runsOfMigrations(project, ids, matchMigrations(listMarkdown(project.migrations), name)),
+    () => runsOfTask(project, ids, name),
+    () => runsNamed(ids, name),
+  ];
+  for (const read of readings) {
+    const found = read().filter((id) => isRun(project, id));
+    if (found.length > 0) return sortRunIds(found);
+  }
+  return [];
+}
+
+export function chainOf(id: string): string {
+  return id.replace(/-\d+$/, "");
+}
+
+export function isRun(project: Project, id: string): boolean {
+  return orProblem(() => statOf(runFolder(project, id))).value?.isDirectory() ?? false;
+}
+
+/** The name that an id was made from, without the `_2` that a clash adds. It may have been shortened. */
+function nameIn(id: string): string {
+  return id.replace(/^D\d+-\d{4}-|(_\d+)?-\d+$/g, "");
+}
+
+/** Ids narrow the search, so that only likely runs are opened. */
+function runsOfMigrations(project: Project, ids: string[], migrations: string[]): string[] {
+  if (migrations.length === 0) return [];
+  const report = runReporter(project);
+  const likely = ids.filter((id) => migrations.some((migration) => migration.startsWith(nameIn(id))));
+  return wholeChains(likely, (id) => {
+    const message = readRunMessage(project, id);
+    return migrations.includes(report(id).migration ?? (message && fieldText(message, ORIGIN)) ?? "");
+  });
+}
+
+function runsOfTask(project: Project, ids: string[], task: string): string[] {
+  if (!/^[a-z][\w-]*-\d+(\.\d+)*$/i.test(task)) return [];
+  const report = runReporter(project);
+  return wholeChains(ids, (id) => !parseId(id)?.seq && sameTask(report(id).task, task));
+}
+
+/** By the name in the id alone: a dropped file, a cron job, or a migration whose file has gone. */
+function runsNamed(ids: string[], word: string): string[] {
+  const names = new Set(matchMigrations([...new Set(ids.map((id) => `${nameIn(id)}.md`))], word));
+  return ids.filter((id) => names.has(`${nameIn(id)}.md`));
+}
+
+function wholeChains(ids: string[], wanted: (id: string) => boolean): string[] {
+  return [...Map.groupBy(ids, chainOf).values()].filter((steps) => steps.some(wanted)).flat();
+}

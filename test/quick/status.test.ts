@@ -1,0 +1,219 @@
+import { expect, test } from "bun:test";
+import { mkdirSync, rmSync } from "node:fs";
+import fc from "fast-check";
+import { adviceFor } from "../../src/cli/report/status-advice.ts";
+import { readStatus } from "../../src/cli/report/status-facts.ts";
+import { statusText } from "../../src/cli/report/status-text.ts";
+import { projectAt } from "../../src/project/layout.ts";
+import { fakeAi } from "../support/fake-ai.ts";
+import { makeProject, message, waitFor } from "../support/project.ts";
+import { storedProject, UNTIL_GO } from "../support/reports.ts";
+
+const status = async (project) => {
+  const { code, stdout, stderr } = await project.run("status");
+  expect({ code, stderr }).toEqual({ code: 0, stderr: "" });
+  return stdout;
+};
+
+test("an empty project has nothing to report, even with a broken config", async () => {
+  const project = makeProject({ config: "a: [" });
+  expect(await status(project)).toBe(`Migrations:
+  Processed: 0 of 0
+
+Inbox:
+  Pending: 0 messages
+  Dead-lettered: 0 messages
+
+Now:
+  Nothing is running.
+  Daemon: not running
+
+Recent Activity (last 5):
+  No activity yet.
+
+What next:
+  Nothing needs you.
+`);
+  expect(await project.json("status")).toMatchObject({
+    migrations: { total: 0, processed: 0, pending: [], edited: [], missing: [] },
+    ...{ inbox: [], dead: [], running: null, waiting: null, recent: [] },
+  });
+  expect(project.list(".decree")).toEqual(["config.yml"]);
+});
+
+test("runs stored by the Rust decree get their true state and routine", async () => {
+  const project = storedProject();
+  rmSync(project.path(".decree/runs/D0002-0741-thermometer-0/message.md"));
+  const text = await status(project);
+  expect(text).toContain("Processed: 4 of 6\n  Next: 05-sow.md\n");
+  expect(text).toContain("Pending: 1 message\n");
+  expect(text).toMatch(/Dead-lettered: 1 message \(oldest: [\d-]+T[\d:]+\)/);
+  const rows = text.split("(last 5):\n")[1].split("\n").slice(0, 5);
+  expect(rows.map((row) => row.trim().split(/\s+/).slice(0, 4))).toEqual([
+    ["D0001-1741-02-survey.spec-2", "develop", "done", "(follow-up)"],
+    ["D0001-1841-03-water-0", "second-try", "done", "03-water.md"],
+    ["D0001-1841-04-pump-0", "hopeless", "dead", "04-pump.md"],
+    ["D0002-0741-thermometer-0", "—", "done", "(inbox)"],
+    ["D0002-0841-message-0", "develop", "interrupted", "(inbox)"],
+  ]);
+  expect(text).toContain("Next cron job: thermometer.md at ");
+  // It left a dropped file's name alone when that died.
+  await project.sh("mv .decree/inbox/weeds.md .decree/inbox/dead/");
+  expect(await status(project)).toMatch(/D0002-0841-message-0 +develop +dead/);
+});
+
+test("a failed migration and a dropped file that died are shown with their reasons", async () => {
+  const project = makeProject({
+    config: "max_retries: 2",
+    routines: { develop: "true", flop: "exit 7" },
+    migrations: { "01-a.md": "A", "02-b.md": message({ routine: "flop" }), "03-c.md": "C" },
+    inbox: { "bug.md": message({ routine: "flop" }) },
+  });
+  await project.run("process");
+  const text = await status(project);
+  expect(text).toMatch(/-bug-0 +flop +dead +\(inbox\).*\n.*-01-a-0 +develop +done +01-a.md.*\n.*-02-b-0 +flop +dead/);
+  expect(text).toMatch(/-02-b-0\n +the routine exited with code 7\n/);
+  expect(text).toContain("02-b.md failed and is still pending");
+  expect(text).toContain("1 dead letter holds nothing up");
+  expect(text).not.toContain("can run");
+  const json = await project.json("status");
+  expect(json.migrations).toMatchObject({ total: 3, processed: 1, pending: ["02-b.md", "03-c.md"] });
+  expect(json.dead).toEqual(project.dead());
+  expect(json.recent[2]).toEqual({ ...project.record("02-b-0"), state: "dead" });
+});
+
+test("a dead follow-up holds the queue, and each refused one has its own parent's reason", async () => {
+  const project = makeProject({
+    routines: {
+      develop: `printf -- '---\\na: [\\n---\\n' > .decree/outbox/x.md`,
+      second: `printf '\\377' > .decree/outbox/x.md; decree send --routine nowhere hello`,
+    },
+    migrations: { "01-a.md": "A", "02-b.md": message({ routine: "second" }), "03-c.md": "C" },
+  });
+  await project.run("process");
+  const text = await status(project);
+  expect(text).toContain("Dead-lettered: 3 messages");
+  expect(text).toMatch(/-02-b-1 \(holds the queue\)\n.*routine not found: nowhere/);
+  expect(text).toMatch(/ x \(a refused follow-up of \S+-01-a-0\)\n.*invalid YAML/);
+  expect(text).toMatch(/ x\.2 \(a refused follow-up of \S+-02-b-0\)\n.*not UTF-8/);
+  const [, skip] = /`decree skip (\S+)`/.exec(text);
+  await project.run("skip", skip);
+  expect(await status(project)).toContain("1 migration can run");
+});
+
+test("edited, missing, draft and broken migrations and a merge conflict are all named", async () => {
+  const project = makeProject({ routines: { develop: "true" }, migrations: { "01-a.md": "A", "02-b.md": "B" } });
+  await project.run("process");
+  project.write(".decree/migrations/01-a.md", "changed");
+  rmSync(project.path(".decree/migrations/02-b.md"));
+  project.write(".decree/migrations/03-c.md", "C");
+  project.write(".decree/migrations/04-d.md", message({ draft: true }));
+  project.write(".decree/processed.md", "<<<<<<< ours\n01-a.md\n=======\n02-b.md\n>>>>>>> theirs\n");
+  const text = await status(project);
+  expect(text).toContain("Drafts: 04-d.md\n  Edited: 01-a.md\n  Missing: 02-b.md\n");
+  expect(text).toContain(".decree/processed.md:1: this file has a merge conflict");
+  expect(text).toContain("1 migration can run");
+  project.write(".decree/migrations/05-e.md", message({ a: "[" }));
+  const broken = await status(project);
+  expect(broken).toContain(".decree/migrations/05-e.md:2: invalid YAML");
+  expect(broken).not.toContain("can run");
+});
+
+test.each(["SIGINT", "SIGKILL"])("a run is running, and after %s interrupted", async (signal) => {
+  const project = makeProject({ routines: { develop: UNTIL_GO }, migrations: { "01-a.md": "A" } });
+  const runner = project.start(["process"]);
+  await waitFor(() => project.exists("started"));
+  const [id] = project.runs();
+  expect((await project.json("status")).running).toMatchObject({ id, pid: runner.pid, attempt: 1 });
+  expect(await status(project)).toContain(`Running: ${id} (attempt 1) via develop`);
+  runner.kill(signal);
+  await runner.done;
+  project.write("go", "");
+  expect(await project.json("status")).toMatchObject({ running: null, interrupted: [id] });
+  expect(await status(project)).toMatch(/develop +interrupted +01-a.md[\s\S]*Run `decree process` to go on/);
+});
+
+test("a wait is shown with its reason and end, with or without a runner", async () => {
+  const project = makeProject({ routines: { develop: UNTIL_GO }, migrations: { "01-a.md": "A" } });
+  const runner = project.start(["process"]);
+  await waitFor(() => project.exists("started"));
+  const [id] = project.runs();
+  const pause = { kind: "limit", reason: "You've hit your limit", until: "2099-01-01T17:00:00+00:00" };
+  project.write(`.decree/runs/${id}/waiting.json`, JSON.stringify(pause));
+  expect((await project.json("status")).waiting).toEqual({ id, ...pause, pid: runner.pid });
+  runner.kill("SIGINT");
+  await runner.done;
+  expect(await project.json("status")).toMatchObject({ running: null, waiting: { id, ...pause, pid: null } });
+  const text = await status(project);
+  expect(text).toMatch(/Waiting: \S+ until 2099-01-01 17:00 \(in \w+\)\n +A usage limit: You've hit your limit/);
+  expect(text).toContain("no runner is left to take up");
+});
+
+test("sessions, tokens and cost are shown per run and added up", async () => {
+  const project = makeProject({
+    config: "ai:\n  tool: claude",
+    routines: { develop: "decree ai hello" },
+    migrations: { "01-a.md": "A", "02-b.md": "B" },
+  });
+  fakeAi(
+    project,
+    [0.25, 1.5].map((cost) => ({ text: "ok", cost })),
+  );
+  await project.run("process");
+  const text = await status(project);
+  const { ai } = project.record("02-b-0");
+  expect(text).toContain(`${ai.input_tokens + ai.output_tokens} tokens, $1.50`);
+  expect(text).toContain(`session ${ai.sessions[0]}`);
+  expect(text).toMatch(/AI use since .*: 2 runs, \d sessions?, \d+ tokens, \$1\.75/);
+});
+
+test("the daemon is reported only while its lock is held", async () => {
+  const project = makeProject({ files: { ".decree/cron/a.md": message({ cron: '"0 9 * * *"' }) } });
+  const daemon = project.start(["daemon"]);
+  await waitFor(() => project.exists(".decree/state/daemon.json"));
+  expect(await status(project)).toMatch(new RegExp(`Daemon: running \\(pid ${daemon.pid}, .*idle\n.*a.md at .*09:00`));
+  const resting = { reason: "the day's budget is spent", until: "2099-01-01T00:00:00Z" };
+  project.write(".decree/state/daemon.json", JSON.stringify({ pid: daemon.pid, resting }));
+  expect(await status(project)).toMatch(/resting until 2099-01-01 00:00 .*: the day's budget is spent/);
+  daemon.kill("SIGKILL");
+  await daemon.done;
+  expect(await status(project)).toMatch(/Daemon: not running[\s\S]*Run `decree daemon`/);
+});
+
+test("lists stay short, and a reader that leaves early causes no error", async () => {
+  const project = makeProject();
+  for (const folder of ["migrations", "inbox", "inbox/dead"])
+    for (let n = 0; n < 300; n++) project.write(`.decree/${folder}/m${n}.md`, "x");
+  const text = await status(project);
+  expect(text).toContain("and 290 more");
+  expect(text.split("\n").length).toBeLessThan(60);
+  expect(await project.sh(`"$DECREE" status --json | head -1`)).toMatchObject({ stdout: "{\n", stderr: "" });
+});
+
+test("files and folders in each other's places are reported, with exit 0", async () => {
+  const project = makeProject({ files: { ".decree/runs/notes.txt": "", ".decree/cron/a.md": "\x1b[2J" } });
+  for (const name of ["processed.md", "runs/r-0/run.json", "runs/r-0/routine.log", "state/running-tree.json"])
+    mkdirSync(project.path(`.decree/${name}`), { recursive: true });
+  expect(await status(project)).toContain(".decree/processed.md: this is not a plain file");
+});
+
+test("no value in a run's files makes the report fail or reach the terminal raw", async () => {
+  const project = makeProject({ files: { ".decree/inbox/dead/r-0.md": "x", ".decree/outbox/dead/x.md": "x" } });
+  project.write(".decree/inbox/w-0.md", "x");
+  const value = fc.oneof(fc.jsonValue({ maxDepth: 2 }), fc.constant("\x1b[2J"));
+  const object = (keys, more = {}) =>
+    fc.record({ ...Object.fromEntries(keys.split(" ").map((key) => [key, value])), ...more }, { requiredKeys: [] });
+  const ai = fc.oneof(value, object("sessions input_tokens cost_usd"));
+  const record = object("routine trigger migration outcome reason attempts start end duration_s refused", { ai });
+  const files = fc.record({
+    "r-0/run.json": record.map((fields) => ({ ...fields, exit_code: 1 })),
+    "w-0/waiting.json": object("kind reason until"),
+    "w-0/progress.json": object("start earlier_calls attempt_log"),
+  });
+  const property = fc.asyncProperty(files, async (contents) => {
+    for (const [name, json] of Object.entries(contents)) project.write(`.decree/runs/${name}`, JSON.stringify(json));
+    const facts = await readStatus(projectAt(project.dir), 0, 10);
+    expect(statusText(facts, adviceFor(facts, 0), 0)).not.toContain("\x1b[2J");
+  });
+  await fc.assert(property, { seed: 46, numRuns: 200 });
+});
