@@ -2,6 +2,7 @@ import { count, shellWord, someOf } from "../../os/text.ts";
 import { clockTime } from "../../os/time-text.ts";
 import type { Problem } from "../../os/user-error.ts";
 import { stemOf } from "../../project/layout.ts";
+import { blockedByFollowUp } from "../../runner/blocked.ts";
 import type { DeadLetterReport } from "./dead-letters.ts";
 import type { Status } from "./status-facts.ts";
 
@@ -16,7 +17,7 @@ export function adviceFor(status: Status, now: number): Problem[] {
   const busy = status.running !== null;
   return [
     ...status.problems,
-    holder && aboutHolder(holder),
+    holder && blockedByFollowUp(stemOf(holder.name), holder.migration ?? "").stop.problem,
     failed && !busy && aboutFailedMigration(failed),
     migrations.stop?.problem,
     others.length > 0 && aboutOtherLetters(others),
@@ -24,14 +25,6 @@ export function adviceFor(status: Status, now: number): Problem[] {
     aboutWork(status, holder !== undefined || failed !== undefined, now),
     status.next_cron && !status.daemon && { cause: "no cron job fires without a daemon", next: "Run `decree daemon`." },
   ].filter((advice) => typeof advice === "object" && advice !== null);
-}
-
-function aboutHolder({ name, migration }: DeadLetterReport): Problem {
-  const word = shellWord(stemOf(name));
-  return {
-    cause: `a follow-up of ${migration} failed; the rest of its chain and later migrations wait for it`,
-    next: `Read \`decree log ${word}\`, then run \`decree retry ${word}\` or \`decree skip ${word}\`.`,
-  };
 }
 
 function aboutFailedMigration({ migration = "", run = "" }: DeadLetterReport): Problem {

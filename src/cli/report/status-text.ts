@@ -80,7 +80,8 @@ function daemonText({ daemon, all_running }: Status, now: number): string {
   if (!daemon) return "not running";
   const { pid, since, resting } = daemon;
   const run = all_running.find((each) => each.pid === pid);
-  const rest = resting ? `resting until ${dueText(resting.until, now)}: ${cell(resting.reason)}` : "idle";
+  const until = resting?.until ? ` until ${dueText(resting.until, now)}` : "";
+  const rest = resting ? `resting${until}: ${cell(resting.reason)}` : "idle";
   return `running (pid ${cell(pid)}, since ${timeText(since, now)}), ${run ? `working on ${cell(run.id)}` : rest}`;
 }
 
@@ -133,7 +134,7 @@ function timeText(time: string | undefined, now: number): string {
   return Number.isNaN(at) ? "an unknown time" : clockTime(at, now);
 }
 
-function dueText(time: string | undefined, now: number): string {
+function dueText(time: string, now: number): string {
   const left = Date.parse(cell(time)) - now;
   return `${timeText(time, now)} (${left > 0 ? `in ${formatDuration(left, true)}` : "now past"})`;
 }
