@@ -1,0 +1,37 @@
+import { captureChild } from "../../os/child.ts";
+import { SECOND } from "../../os/clock.ts";
+import { KIB } from "../../os/files.ts";
+import { cut } from "../../os/text.ts";
+import { type Finding, fail, ok } from "./finding.ts";
+
+const VERSION_TIMEOUT_S = 30;
+
+/** Whether a program is there and starts, and which version it is. `install` is the fix. */
+export async function examineProgram(argv: string[], install: string, signal: AbortSignal): Promise<Finding> {
+  const [name = ""] = argv;
+  const path = Bun.which(name);
+  if (!path) return fail({ cause: `${name} is not on PATH`, next: install });
+  const { exitCode, endedBy, stdout, stderr } = await captureChild(
+    {
+      argv: [...argv, "--version"],
+      cwd: process.cwd(),
+      env: process.env,
+      timeoutMs: VERSION_TIMEOUT_S * SECOND,
+      signal,
+    },
+    16 * KIB,
+  );
+  const version = /\d+\.\d+(\.\d+)?/.exec(stdout + stderr)?.[0] ?? "of unknown version";
+  if (exitCode === 0 && !endedBy) return ok(`${name} ${version} (${path})`);
+  const how = endedBy ? `gave no answer in ${VERSION_TIMEOUT_S} seconds` : describeExit(exitCode, stdout + stderr);
+  return fail({ cause: `\`${name} --version\` ${how}`, next: `Run it to see why. ${install}` });
+}
+
+/** The exit code, with the line of output that is likeliest to give the reason. */
+export function describeExit(exitCode: number, output: string): string {
+  const lines = Bun.stripANSI(output)
+    .trim()
+    .split(/\s*\n\s*/);
+  const reason = lines.find((line) => /error\b|not found/i.test(line)) ?? lines.at(-1);
+  return `exited with code ${exitCode}${reason ? `: ${cut(reason, 200)}` : ""}`;
+}

@@ -1,0 +1,72 @@
+import { count, someOf } from "../../os/text.ts";
+import { orProblem } from "../../os/user-error.ts";
+import { readDaemonState } from "../../project/daemon-state.ts";
+import { findEdited, renamedFrom } from "../../project/drift.ts";
+import { checkExportable, fieldVariables } from "../../project/field-variables.ts";
+import { agentOf, listDeadLetters, listInbox } from "../../project/inbox.ts";
+import { type Project, stemOf } from "../../project/layout.ts";
+import { readLedger } from "../../project/ledger.ts";
+import type { Message } from "../../project/message.ts";
+import { listMigrations, readMigration } from "../../project/migrations.ts";
+import { readInboxJob } from "../../runner/inbox-job.ts";
+import { listCronFiles } from "../../sources/cron/files.ts";
+import { blockedChains, reviewMigrations, stopBefore } from "../../sources/migration-review.ts";
+import { type Finding, fail, orOk, warn } from "./finding.ts";
+
+// Each source adds the messages that it will run to `waiting`, which tells the later checks what the work needs.
+
+export function examineLedger(project: Project): Finding[] {
+  const ledger = readLedger(project);
+  const queue = listMigrations(project, ledger);
+  const drift = [...ledger.warnings, ...reviewMigrations(queue, findEdited(project, ledger, queue))];
+  return orOk(drift.map(warn), `${ledger.names.size} processed, none edited or missing`);
+}
+
+export function examineMigrations(project: Project, waiting: Message[]): Finding[] {
+  const ledger = readLedger(project);
+  const { pending, missing } = listMigrations(project, ledger);
+  const oldNameOf = renamedFrom(ledger, missing);
+  const findings = pending.flatMap((name) => {
+    const { value: migration, problem } = orProblem(() => readMigration(project, name));
+    if (problem) return fail(problem);
+    const oldName = oldNameOf(name, migration.sum);
+    const stop = stopBefore(migration, oldName);
+    // A draft stops the queue because its author asked for that.
+    return [...admit(migration.message, waiting), ...(stop ? [(oldName ? fail : warn)(stop.problem)] : [])];
+  });
+  return orOk(findings, `${pending.length} pending`);
+}
+
+export function examineInbox(project: Project, waiting: Message[]): Finding[] {
+  const names = listInbox(project);
+  const findings = names.flatMap((name) => {
+    const job = readInboxJob(project, name);
+    if (!job || agentOf(job.message)) return [];
+    return job.broken ? fail(job.broken) : admit(job.message, waiting);
+  });
+  return orOk(findings, `${count(names.length, "message")} waiting`);
+}
+
+export function examineDeadLetters(project: Project): Finding[] {
+  const blocking = [...blockedChains(project).values()].map(({ stop }) => fail(stop.problem));
+  const names = listDeadLetters(project).map(({ name }) => stemOf(name));
+  if (blocking.length > 0 || names.length === 0) return orOk(blocking, "none");
+  const next = "Read why with `decree log ID`, then run `decree retry ID` or `decree skip ID`.";
+  return [warn({ cause: `${count(names.length, "dead letter")}, holding nothing up: ${someOf(names)}`, next })];
+}
+
+export function examineCron(project: Project, waiting: Message[]): Finding[] {
+  const files = listCronFiles(project);
+  const findings = files.flatMap((file) => (file.problem ? fail(file.problem) : admit(file.message, waiting)));
+  const schedules = files.filter(({ problem }) => !problem).length;
+  if (schedules === 0 || readDaemonState(project)) return orOk(findings, count(schedules, "schedule"));
+  const cause = `no daemon is running, so ${count(schedules, "schedule")} will not fire`;
+  return [...findings, warn({ cause, next: "Run `decree daemon`." })];
+}
+
+function admit(message: Message, waiting: Message[]): Finding[] {
+  const { problem } = orProblem(() => checkExportable(message));
+  if (problem) return [fail(problem)];
+  waiting.push(message);
+  return [...message.warnings, ...fieldVariables(message).warnings].map(warn);
+}
