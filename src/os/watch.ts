@@ -31,7 +31,7 @@ export function watchFolders(dirs: readonly string[]): FolderWatch {
       if (!changed && !signal?.aborted) {
         sleeping = new AbortController();
         signal?.addEventListener("abort", wake);
-        await systemClock.sleep(Math.min(timeoutMs, LONGEST_TIMER_MS), sleeping.signal);
+        await systemClock.sleep(Math.min(Math.max(timeoutMs, 0), LONGEST_TIMER_MS), sleeping.signal);
         signal?.removeEventListener("abort", wake);
         sleeping = undefined;
       }

@@ -1,8 +1,8 @@
-import { mkdirSync, readdirSync, readFileSync, watch } from "node:fs";
+import { mkdirSync, readFileSync, watch } from "node:fs";
 import { type Bench, makeFolder, median, msText, type Row } from "../harness.ts";
 
 const SENDS = 41;
-const IDLE_MS = 30_000;
+const IDLE_MS = 60_000;
 const MARK = "the routine has started";
 
 export async function measure(bench: Bench): Promise<Row[]> {
@@ -60,8 +60,6 @@ async function pickUpRow(bench: Bench, cwd: string, stdout: ReadableStream<Uint8
 }
 
 async function idleRow(pid: number): Promise<Row> {
-  // The runtime collects the runs' garbage first, which is not idling.
-  await Bun.sleep(10_000);
   const before = cpuMs(pid);
   await Bun.sleep(IDLE_MS);
   const used = cpuMs(pid) - before;
@@ -71,15 +69,14 @@ async function idleRow(pid: number): Promise<Row> {
     baseline: "the time that passed",
     ours: msText(used),
     theirs: msText(IDLE_MS),
-    result: `${percent.toFixed(3)}%`,
+    result: `${percent.toFixed(2)}%`,
     target: "< 0.1%",
     met: percent < 0.1,
   };
 }
 
-/** Summed over threads from the scheduler's count, since the usual one moves in steps of 10 ms. */
+/** User and system time, which Linux counts in steps of 10 ms. */
 function cpuMs(pid: number): number {
-  const nanos = (thread: string): number =>
-    Number.parseInt(readFileSync(`/proc/${pid}/task/${thread}/schedstat`, "utf8"), 10);
-  return readdirSync(`/proc/${pid}/task`).reduce((sum, thread) => sum + nanos(thread), 0) / 1e6;
+  const [user, system] = readFileSync(`/proc/${pid}/stat`, "utf8").split(" ").slice(13);
+  return 10 * (Number(user) + Number(system));
 }

@@ -1,3 +1,4 @@
+import { DAY } from "../../os/clock.ts";
 import { printable } from "../../os/text.ts";
 import { clockTime, formatDuration } from "../../os/time-text.ts";
 import type { WaitKind } from "../../runner/events.ts";
@@ -55,7 +56,7 @@ function waitRow({ wait }: Board, width: number, now: number): string {
   const reason = oneLine(wait.reason);
   if (!wait.until) return joined(label, reason);
   const until = Date.parse(wait.until);
-  const left = formatDuration(until - now + 999, true);
+  const left = until - now >= 2 * DAY ? `${Math.floor((until - now) / DAY)}d` : formatDuration(until - now + 999, true);
   const at = width >= 60 ? ` (${clockTime(until, now)})` : "";
   if (wait.kind !== "idle") return joined(label, `${left} left${at}`, color.dim(reason));
   const when = ` in ${left}${at}`;
