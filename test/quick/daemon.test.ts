@@ -201,6 +201,28 @@ test("a limit given as a flag ends it: 4 with work waiting, else 0", async () =>
   expect(project.lines("seen")).toEqual(["one", "two"]);
 });
 
+test("an AI that cannot work makes it back off, with the message kept", async () => {
+  const project = makeProject({ config: "ai:\n  tool: claude\n", routines: { develop: "decree ai hello" } });
+  await project.run("send", "job");
+  const daemon = await startDaemon(project);
+  expect((await waitFor(() => stateOf(project)?.resting)).reason).toContain("claude");
+  expect((await daemon.stop()).code).toBe(0);
+  expect([project.inbox().length, project.dead()]).toEqual([1, []]);
+});
+
+test("a usage limit is waited out, across a restart, with no attempt spent", async () => {
+  const resets = Math.floor(Date.now() / 1000) + 3600;
+  const develop = `${NOTE}; echo "Claude AI usage limit reached|${resets}"; exit 1`;
+  const project = makeProject({ config: "max_retries: 1\n", routines: { develop } });
+  await project.run("send", "job");
+  for (let start = 0; start < 2; start++) {
+    const daemon = await startDaemon(project);
+    await daemon.says("Usage limit reached. Waiting until");
+    expect((await daemon.stop()).code).toBe(0);
+  }
+  expect([project.lines("seen"), project.inbox().length, project.dead()]).toEqual([["job"], 1, []]);
+});
+
 test("with --json every line is an event, and an idle daemon names its next job", async () => {
   const project = makeProject({ files: { ".decree/cron/leap.md": message({ cron: "0 0 29 2 *" }) } });
   const daemon = await startDaemon(project, "--json");

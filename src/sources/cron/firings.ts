@@ -41,6 +41,8 @@ export function stageFiring(project: Project, id: string, text: string): void {
 /** A staged message goes to the inbox if a mark names it. Any other is dropped, since its time is still due. */
 export function settleStaged(project: Project, marks: Marks): void {
   const stage = `${project.state}/${STAGE}`;
+  // Asked at every look, and an error for a missing folder costs more than the rest of it.
+  if (!existsSync(stage)) return;
   for (const name of listMarkdown(stage)) {
     const staged = `${stage}/${name}`;
     if (marks.values().some((mark) => mark.id === stemOf(name))) {
