@@ -1,35 +1,36 @@
 import { formatDuration } from "../os/time-text.ts";
 import type { ToolError } from "./adapter.ts";
+import { type Notice, readNotice } from "./notices.ts";
 import { oneLine } from "./one-line.ts";
 import type { Turn } from "./transcript.ts";
 import type { Exit } from "./turn.ts";
 
-type Notice =
-  | { kind: "limit"; text: string; resetAt?: number }
-  | { kind: "outage" | "logged-out" | "no-credit" | "missing" | "context"; text: string };
-
 export type Judgement = { kind: "done" } | { kind: "failed"; text: string } | Notice;
 
 /** Success needs the stream's word and a clean exit: these tools exit 0 after errors, and on Ctrl-C. */
-export function judgeTurn(turn: Turn, exit: Exit, idleMs: number, _now: number): Judgement {
+export function judgeTurn(turn: Turn, exit: Exit, idleMs: number, now: number): Judgement {
   const { outcome, retrying } = turn;
   if (outcome === "succeeded" && (exit.code === 0 || exit.silenced)) return { kind: "done" };
   const error = typeof outcome === "object" ? outcome : exit.silenced ? retrying?.error : undefined;
-  if (error) return judgeError(error, turn.resetAt);
+  if (error) return judgeError(error, turn.resetAt, now);
   if (exit.silenced) {
     return { kind: "failed", text: `it was silent for ${formatDuration(idleMs)} (ai.idle_timeout_s) and was ended` };
   }
+  // Before the model has answered, the log is the tool's own account of why it could not start.
+  const notice = exit.code === 0 && turn.progressed ? undefined : readNotice(exit.log, now);
+  if (notice && (notice.kind !== "missing" || exit.code === 127)) return notice;
   const ending = exit.code === 0 ? "it ended without a result" : `it exited with ${exit.code}`;
   const lines = exit.log.split("\n").filter((line) => line.trim());
   const cause = lines.findLast((line) => /^\W*error\b/i.test(Bun.stripANSI(line))) ?? lines.at(-1);
   return { kind: "failed", text: cause && exit.code !== 0 ? `${ending}: ${oneLine(cause)}` : ending };
 }
 
-function judgeError(error: ToolError, streamResetAt: number | undefined): Judgement {
-  const text = oneLine(error.text) || "it reported an error";
-  const kind = error.kind ?? kindOfStatus(error.status);
+function judgeError(error: ToolError, streamResetAt: number | undefined, now: number): Judgement {
+  const notice = readNotice(error.text, now);
+  const text = oneLine(notice?.text ?? error.text) || "it reported an error";
+  const kind = error.kind ?? notice?.kind ?? kindOfStatus(error.status);
   if (kind === "limit" || (kind !== "logged-out" && kind !== "context" && streamResetAt !== undefined)) {
-    return { kind: "limit", text, resetAt: streamResetAt };
+    return { kind: "limit", text, resetAt: streamResetAt ?? (notice?.kind === "limit" ? notice.resetAt : undefined) };
   }
   return { kind: kind === undefined || kind === "missing" ? "failed" : kind, text };
 }

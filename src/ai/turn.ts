@@ -5,6 +5,7 @@ import { endProcessTree, type ProcessTree } from "../os/process-tree.ts";
 import type { Adapter, Step } from "./adapter.ts";
 import type { OnCallEvent } from "./events.ts";
 import { readLines } from "./lines.ts";
+import { readDirectCall, readNotice } from "./notices.ts";
 import type { CallFiles } from "./record.ts";
 import type { CallRequest } from "./request.ts";
 import { ADAPTERS } from "./tools.ts";
@@ -112,6 +113,10 @@ function startCommand({ request, transcript, emit }: TurnContext): Start {
       transcript.take({ type: "text", text: decoder.decode(chunk, { stream: true }), partial: true }),
     onLogLine: (text) => emit({ type: "log", text }),
     end(code) {
+      // Its stdout may be the AI's own words, so it is read as warily as a routine's output.
+      const notice = code === 0 ? undefined : readDirectCall(transcript.turn.answer, { failed: true, now: Date.now() });
+      if (notice?.kind === "limit") transcript.take({ type: "reset", at: notice.resetAt });
+      if (notice) transcript.take({ type: "failed", error: { text: notice.text } });
       if (code === 0) transcript.take({ type: "succeeded" });
       transcript.turn.progressed = false;
     },
@@ -120,7 +125,8 @@ function startCommand({ request, transcript, emit }: TurnContext): Start {
 
 /** How long the tool may stay silent at this point of its turn. */
 function patienceMs({ finished, outcome, retrying }: Turn, idleMs: number): number {
-  const special = finished ? 10 * SECOND : outcome || retrying?.silently ? 2 * MINUTE : Infinity;
+  const atLimit = retrying?.silently && readNotice(retrying.error.text, Date.now())?.kind === "limit";
+  const special = finished || atLimit ? 10 * SECOND : outcome || retrying?.silently ? 2 * MINUTE : Infinity;
   return Math.min(special, idleMs || Infinity);
 }
 

@@ -126,7 +126,7 @@ async function startMock(project, work, replies) {
   const inside = `${system("ip")} link set lo up && echo $$ && exec ${server.map(shellWord).join(" ")}`;
   const isolate = `${system("unshare")} --net ${isRoot ? "" : "--map-root-user"}`;
   let failure: Error | undefined;
-  project.sh(`exec ${isolate} bash -c ${shellWord(inside)} >${shellWord(out)}`).then(({ stderr }) => {
+  project.sh(`cd / && exec ${isolate} bash -c ${shellWord(inside)} >${shellWord(out)}`).then(({ stderr }) => {
     failure = new Error(`the mock did not start in a network namespace: ${stderr}`);
   });
   const [, pid, url] = await waitFor(() => {

@@ -1,0 +1,36 @@
+import { join } from "node:path";
+import { toPermissions } from "../../../src/ai/permissions.ts";
+import { ADAPTERS } from "../../../src/ai/tools.ts";
+import { AI_TOOLS } from "../../../src/project/ai-tools.ts";
+import { repoRoot } from "../../compile.ts";
+import { type Bench, compare, type Row, ratioRow, time } from "../harness.ts";
+
+const ROUNDS = 11;
+const CALL = [{ write: { path: "a.txt", content: "a\n" } }, { shell: "cat a.txt && rm a.txt" }, { text: "Done." }];
+
+/** A call of three model requests, which the mock answers at once: the worst case for decree's share. */
+export async function measure(bench: Bench): Promise<Row[]> {
+  if (process.platform !== "linux") return []; // The real CLIs run only in a network namespace.
+  const { makeRealAiProject } = await import(join(repoRoot, "test/support/real-ai.ts"));
+  const { endStartedProcesses, removeScratch } = await import(join(repoRoot, "test/support/project.ts"));
+  const rows: Row[] = [];
+  try {
+    for (const tool of AI_TOOLS) {
+      const replies = Array.from({ length: 2 * ROUNDS }, () => CALL).flat();
+      const spec = { config: `ai:\n  tool: ${tool}\n  allow: [all]\n`, files: { "prompt.md": "Do it.\n" } };
+      const project = await makeRealAiProject(tool, replies, spec);
+      const env = { ...project.env, DECREE_RUN_DIR: join(bench.scratch, tool) };
+      const call = (argv: string[]): number =>
+        time(["sh", "-c", 'exec "$@" <prompt.md', "sh", ...argv], project.dir, env);
+      const request = { cwd: project.dir, permissions: toPermissions(["all"], "", false), args: [] };
+      const alone = (): number => call([tool, ...ADAPTERS[tool].launch(request).args]);
+      const times = await compare(ROUNDS, () => call([bench.decree, "ai"]), alone);
+      if (project.turns().length !== replies.length) throw new Error(`${tool} did not make every request`);
+      rows.push(ratioRow(`\`decree ai\` around the real ${tool} and the mock`, `${tool} alone`, times, 1.05));
+    }
+    return rows;
+  } finally {
+    await endStartedProcesses();
+    removeScratch();
+  }
+}
