@@ -1,8 +1,8 @@
 import { readDirectCall } from "../ai/notices.ts";
 import { retryTime, waitOut } from "../ai/wait.ts";
 import { type ChildResult, keepTail, type Sink } from "../os/child.ts";
-import { KIB, writeAtomic } from "../os/files.ts";
-import { type AiCall, aiCallNumbers, readAiCalls, type StopKind, sumAiUsage } from "../project/ai-calls.ts";
+import { KIB, readTail, writeAtomic } from "../os/files.ts";
+import { type AiCall, aiCallNumbers, aiFolder, readAiCalls, type StopKind, sumAiUsage } from "../project/ai-calls.ts";
 import { fieldText } from "../project/message.ts";
 import { clearPause, type Pause, readPause } from "../project/pause.ts";
 import { costCannotBeHeld, deadlineOf, hasCostLimit, spend } from "./budget.ts";
@@ -84,7 +84,7 @@ async function startOnce(
     if (run.aiCalls === earlierCalls) return;
     calls = readAiCalls(run.dir, earlierCalls);
     countCost(runner, calls);
-    watcher.report();
+    watcher.finish();
   });
   const output = tail.text();
   const sessionId = session.found(output) ?? calls.at(-1)?.sessions.at(-1);
@@ -104,7 +104,7 @@ async function startOnce(
   // `decree ai` has judged its own calls, so only a later failure can be a direct call's.
   if (ended.endedBy || (last && (last.outcome !== "done" || !failed))) return { result };
   const now = runner.clock.now();
-  const notice = output === "" ? undefined : readDirectCall(output, { failed, now });
+  const notice = output === "" ? undefined : readDirectCall(last ? afterAnswer(run, output) : output, { failed, now });
   if (notice?.kind === "limit") {
     const until = retryTime("limit", notice.resetAt, probes, now);
     const resumed = sessionId ?? resumeEnv?.DECREE_PREVIOUS_SESSION_ID;
@@ -112,6 +112,15 @@ async function startOnce(
   }
   if (!notice || notice.kind === "outage" || notice.kind === "context") return { result };
   return { result: { ...result, stop: { kind: notice.kind, cause: notice.text, next: DIRECT_FIX[notice.kind] } } };
+}
+
+/** An AI's answer may quote anything, a limit notice included, so only what was printed after it counts. */
+function afterAnswer(run: Run, output: string): string {
+  const lastLine = readTail(`${aiFolder(run.dir)}/${run.aiCalls}.answer.md`, KIB)
+    .trim()
+    .split("\n")
+    .at(-1);
+  return (lastLine ? output.split(lastLine).at(-1) : undefined) ?? output;
 }
 
 const DIRECT_FIX = {

@@ -6,7 +6,7 @@ import type { Run } from "./job.ts";
 import type { Runner } from "./runner.ts";
 
 /** Follows the files that `decree ai` keeps in the run folder, and turns its waits and its cost into events. */
-export function watchAiCalls({ emit }: Runner, run: Run): { isPaused(): boolean; report(): void } {
+export function watchAiCalls({ emit }: Runner, run: Run): { isPaused(): boolean; finish(): void } {
   const { id, dir } = run;
   let pause: Pause | undefined;
   let cost: number | undefined;
@@ -30,5 +30,10 @@ export function watchAiCalls({ emit }: Runner, run: Run): { isPaused(): boolean;
     // A file that outlives its wait must not switch the timeout off for good.
     return now !== undefined && Date.parse(now.until) + 10_000 > Date.now();
   };
-  return { isPaused, report };
+  const finish = (): void => {
+    // A wait may have ended within the last tick. One that is still on file was refused or cut short.
+    if (!readPause(dir)) isPaused();
+    report();
+  };
+  return { isPaused, finish };
 }

@@ -1,4 +1,4 @@
-import { HOUR, MINUTE, sleepUntil } from "../os/clock.ts";
+import { HOUR, MINUTE, SECOND } from "../os/clock.ts";
 import { isoTime } from "../os/time-text.ts";
 import { checkBudget, DailyBudgetSpent, deadlineOf } from "./budget.ts";
 import { runChain, waitWhileHeld } from "./chain.ts";
@@ -27,8 +27,8 @@ export async function work(runner: Runner, source: Source): Promise<void> {
         }
       } catch (error) {
         releaseTurn(runner);
-        if (!runner.looping || !(error instanceof Stopped)) throw error;
-        await sitOut(runner, error, stopsInARow++);
+        if (!reload || !(error instanceof Stopped)) throw error;
+        await sitOut(runner, error, stopsInARow++, reload);
       }
       releaseTurn(runner);
     }
@@ -39,7 +39,7 @@ export async function work(runner: Runner, source: Source): Promise<void> {
 }
 
 /** A daemon or an agent outlasts what would stop `process`: a day's budget, or an AI that needs a person. */
-async function sitOut(runner: Runner, stopped: Stopped, stopsInARow: number): Promise<void> {
+async function sitOut(runner: Runner, stopped: Stopped, stopsInARow: number, reload: () => void): Promise<void> {
   const { clock, emit } = runner;
   const daily = stopped instanceof DailyBudgetSpent;
   if (!daily && stopped.stop.kind !== "ai") throw stopped;
@@ -50,7 +50,12 @@ async function sitOut(runner: Runner, stopped: Stopped, stopsInARow: number): Pr
   const until = Math.min(wanted, deadlineOf(runner) ?? wanted);
   if (!daily) emit({ type: "warning", problem: stopped.stop.problem });
   emit({ type: "wait_started", kind, reason: stopped.stop.problem.cause, until: isoTime(until) });
-  await sleepUntil(clock, until, runner.idleSignal);
+  // An edit to the config may be the very fix.
+  const { config } = runner;
+  while (!runner.idleSignal.aborted && clock.now() < until && Bun.deepEquals(runner.config, config)) {
+    await clock.sleep(Math.min(until - clock.now(), 2 * SECOND), runner.idleSignal);
+    reload();
+  }
   emit({ type: "wait_ended", kind });
   stopIfAsked(runner);
   if (until < wanted) checkBudget(runner, "attempt");
