@@ -1,4 +1,4 @@
-import { rewriteUserFile, statOf } from "../os/files.ts";
+import { readText, rewriteUserFile, statOf } from "../os/files.ts";
 import { orProblem, type Problem } from "../os/user-error.ts";
 import { CONFIG_FILE, type LoadedConfig, parseConfig, readConfigText } from "./config.ts";
 import { type Changes, editYaml } from "./config-edit.ts";
@@ -13,8 +13,13 @@ export interface SyncOptions {
   source?: string;
 }
 
+export interface SyncedConfig extends LoadedConfig {
+  /** True if the file should have changed and could not. A warning says why. */
+  unsaved: boolean;
+}
+
 /** Loads the config with its registry brought in step with the scripts on disk. */
-export function loadSyncedConfig(project: Project, { save = true, source }: SyncOptions = {}): LoadedConfig {
+export function loadSyncedConfig(project: Project, { save = true, source }: SyncOptions = {}): SyncedConfig {
   const text = readConfigText(project);
   const { config: stored, warnings } = parseConfig(text ?? "");
   const config = { ...stored, routine_source: source ?? stored.routine_source };
@@ -30,11 +35,10 @@ export function loadSyncedConfig(project: Project, { save = true, source }: Sync
     config[block] = changed.registry;
     if (Object.keys(changed.changes).length > 0) changes[block] = changed.changes;
   }
-  if (save && text !== undefined && Object.keys(changes).length > 0) {
-    const problem = saveChanges(project, text, changes, { ...config, routine_source: stored.routine_source });
-    if (problem) warnings.push(problem);
-  }
-  return { config, warnings };
+  const wanted = { ...config, routine_source: stored.routine_source };
+  const due = save && text !== undefined && Object.keys(changes).length > 0;
+  const problem = due ? saveChanges(project, text, changes, wanted) : undefined;
+  return { config, warnings: problem ? [...warnings, problem] : warnings, unsaved: problem !== undefined };
 }
 
 function syncEntries(
@@ -64,5 +68,9 @@ function saveChanges(project: Project, text: string, changes: Changes, wanted: C
     const cause = "the registry was not updated, because that would have changed other settings";
     return { file: CONFIG_FILE, cause, next: "Write its entries as plain blocks, without YAML aliases." };
   }
-  return orProblem(() => rewriteUserFile(project.config, edited)).problem;
+  return orProblem(() => {
+    // Reading dropped the BOM, if there was one.
+    const bom = readText(project.config)?.startsWith("\ufeff") ? "\ufeff" : "";
+    rewriteUserFile(project.config, bom + edited);
+  }).problem;
 }

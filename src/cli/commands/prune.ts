@@ -1,5 +1,32 @@
-import { UserError } from "../../os/user-error.ts";
+import { count, printable, someOf } from "../../os/text.ts";
+import { parseDuration } from "../../os/time-text.ts";
+import { EXIT, usageError } from "../../os/user-error.ts";
+import { requireProject } from "../../project/layout.ts";
+import { deleteRuns, planPrune } from "../../project/prune.ts";
+import type { Invocation } from "../table.ts";
+import { printJson, printProblem } from "../terminal.ts";
 
-export function run(): number {
-  throw new UserError({ cause: "`decree prune` is not built yet" });
+export function run({ json, has, value }: Invocation): number {
+  const project = requireProject();
+  const age = value("older-than");
+  const ms = parseDuration(age ?? "");
+  if (ms === undefined) {
+    const cause = age === undefined ? "missing --older-than" : `invalid value '${age}' for --older-than`;
+    throw usageError(cause, "Give a number and a unit (s, m, h, d or w), as in `decree prune --older-than 30d`.");
+  }
+  const dryRun = has("dry-run");
+  const { expired, kept } = planPrune(project, Date.now() - ms);
+  const { deleted, problems } = dryRun ? { deleted: expired, problems: [] } : deleteRuns(project, expired);
+  for (const problem of problems) printProblem("error", problem);
+  if (json) {
+    printJson({ dry_run: dryRun, deleted, kept });
+  } else {
+    const lines = [
+      ...(dryRun ? deleted : []),
+      `${dryRun ? "Would delete" : "Deleted"} ${count(deleted.length, "run")} older than ${age}.`,
+      ...(kept.length > 0 ? [`Kept, as unfinished or needed by pending or dead work: ${someOf(kept)}`] : []),
+    ];
+    console.log("%s", printable(lines.join("\n")));
+  }
+  return problems.length > 0 ? EXIT.failed : EXIT.ok;
 }

@@ -1,5 +1,66 @@
-import { UserError } from "../../os/user-error.ts";
+import { existsSync } from "node:fs";
+import { resolve } from "node:path";
+import { sortByBytes, statOf } from "../../os/files.ts";
+import { EXIT, UserError } from "../../os/user-error.ts";
+import { CONFIG_FILE } from "../../project/config.ts";
+import type { Config } from "../../project/config-schema.ts";
+import { requireProject, shown } from "../../project/layout.ts";
+import { loadSyncedConfig } from "../../project/registry.ts";
+import { sharedFolder } from "../../project/routines.ts";
+import { columns } from "../render/columns.ts";
+import { cell } from "../report/run-text.ts";
+import type { Invocation } from "../table.ts";
+import { color, printJson, printProblem } from "../terminal.ts";
 
-export function run(): number {
-  throw new UserError({ cause: "`decree routine-sync` is not built yet" });
+interface Entry {
+  name: string;
+  status: "enabled" | "disabled" | "deprecated";
+}
+
+export function run({ json, value }: Invocation): number {
+  const project = requireProject();
+  const typed = value("source");
+  // A path on the command line starts from the current folder, unlike one in the config.
+  const source = typed === undefined || typed.startsWith("~") ? typed : resolve(typed);
+  const { config, warnings, unsaved } = loadSyncedConfig(project, { source });
+  const folder = sharedFolder(project, config);
+  const absent = folder !== undefined && !statOf(folder)?.isDirectory();
+  if (absent && typed !== undefined) {
+    throw new UserError({
+      file: typed,
+      cause: "there is no such folder",
+      next: "Give --source a folder of *.sh files.",
+    });
+  }
+  if (!existsSync(project.config)) {
+    warnings.push({
+      file: CONFIG_FILE,
+      cause: "this file is missing, so nothing was saved",
+      next: "Run `decree init`.",
+    });
+  }
+  for (const warning of warnings) printProblem("warning", warning);
+
+  const [routines, shared] = [entriesOf(config.routines), folder ? entriesOf(config.shared_routines) : []];
+  if (json) {
+    printJson({ routines, source: folder ?? null, shared_routines: shared });
+  } else {
+    console.log("%s", section(`Project routines (${shown(project, project.routines)}):`, routines));
+    if (folder)
+      console.log("\n%s", section(`Shared routines (${cell(folder)}${absent ? ", not found" : ""}):`, shared));
+  }
+  return unsaved ? EXIT.failed : EXIT.ok;
+}
+
+function entriesOf(registry: Config["routines"]): Entry[] {
+  return sortByBytes(Object.keys(registry)).map((name) => {
+    const { deprecated, enabled } = registry[name] ?? {};
+    return { name, status: deprecated ? "deprecated" : enabled ? "enabled" : "disabled" };
+  });
+}
+
+function section(heading: string, entries: Entry[]): string {
+  const paint = { enabled: color.green, disabled: color.dim, deprecated: color.yellow };
+  const rows = entries.map(({ name, status }) => [cell(name), paint[status](status)]);
+  return `${color.bold(heading)}\n${columns(rows) || "  (none)"}`;
 }

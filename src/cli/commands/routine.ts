@@ -1,5 +1,38 @@
-import { UserError } from "../../os/user-error.ts";
+import { EXIT } from "../../os/user-error.ts";
+import { requireProject } from "../../project/layout.ts";
+import { loadSyncedConfig } from "../../project/registry.ts";
+import { activeRoutines } from "../../project/routines.ts";
+import { reportRoutine, routineDetail, routineList, routineNamed } from "../report/routine-text.ts";
+import { cell } from "../report/run-text.ts";
+import type { Invocation } from "../table.ts";
+import { canAsk, printJson, printProblem } from "../terminal.ts";
 
-export function run(): number {
-  throw new UserError({ cause: "`decree routine` is not built yet" });
+export async function run(invocation: Invocation): Promise<number> {
+  const { json } = invocation;
+  const project = requireProject();
+  const { config, warnings } = loadSyncedConfig(project);
+  for (const warning of warnings) printProblem("warning", warning);
+  const asks = !json && canAsk();
+
+  let [name] = invocation.args;
+  if (name === undefined) {
+    const listed = activeRoutines(project, config).map((routine) => reportRoutine(project, config, routine));
+    if (!asks || listed.length === 0) {
+      if (json) printJson(listed);
+      else console.log("%s", routineList(listed));
+      return EXIT.ok;
+    }
+    // Hook scripts come last, as they are seldom run by hand.
+    const options = listed
+      .sort((a, b) => a.hooks.length - b.hooks.length)
+      .map((each) => ({ value: each.name, label: cell(each.name), hint: cell(each.description, 60) }));
+    name = await (await import("../setup/ask.ts")).pick("Which routine?", options);
+  }
+
+  const routine = routineNamed(project, config, name);
+  const report = reportRoutine(project, config, routine);
+  if (json) printJson(report);
+  else console.log("%s", routineDetail(report));
+  if (!asks) return EXIT.ok;
+  return (await import("../report/routine-run.ts")).runByHand(project, config, routine, invocation);
 }

@@ -1,5 +1,72 @@
-import { UserError } from "../../os/user-error.ts";
+import { abortOnSignals, exitCodeOfSignal } from "../../os/signals.ts";
+import { EXIT, problemOf } from "../../os/user-error.ts";
+import { HOOKS, type Hook } from "../../project/config-schema.ts";
+import { requireProject } from "../../project/layout.ts";
+import { loadSyncedConfig } from "../../project/registry.ts";
+import { activeRoutines, findRoutine } from "../../project/routines.ts";
+import { type PreCheck, preChecker } from "../../runner/pre-check.ts";
+import { verdictText } from "../dry-run.ts";
+import { NO_ROUTINES } from "../report/routine-text.ts";
+import { cell } from "../report/run-text.ts";
+import type { Invocation } from "../table.ts";
+import { color, printJson, printProblem } from "../terminal.ts";
 
-export function run(): number {
-  throw new UserError({ cause: "`decree verify` is not built yet" });
+interface Script {
+  name: string;
+  hook?: Hook;
+  /** Absent for a hook whose script is missing. */
+  path?: string;
+}
+
+interface Verdict extends Omit<Script, "path"> {
+  ready: boolean;
+  failure?: string;
+}
+
+export async function run({ json }: Invocation): Promise<number> {
+  const project = requireProject();
+  const { config, warnings } = loadSyncedConfig(project);
+  for (const warning of warnings) printProblem("warning", warning);
+  const say = (line: string): void => void (json || console.log("%s", line));
+  const { signal } = abortOnSignals();
+  const preCheck = preChecker(project, signal);
+  const verifyAll = async (heading: string, scripts: Script[]): Promise<Verdict[]> => {
+    if (scripts.length === 0 || signal.aborted) return [];
+    say(color.bold(heading));
+    const width = Math.max(...scripts.map((script) => labelOf(script).length));
+    const verdicts: Verdict[] = [];
+    for (const script of scripts) {
+      const failure = await failureOf(script, preCheck);
+      if (signal.aborted) break;
+      say(`  ${labelOf(script).padEnd(width)}  ${verdictText(failure)}`);
+      verdicts.push({ name: script.name, hook: script.hook, ready: failure === undefined, failure });
+    }
+    return verdicts;
+  };
+
+  const active = activeRoutines(project, config);
+  const routines = await verifyAll("Routine pre-checks:", active);
+  if (signal.aborted) return exitCodeOfSignal(signal);
+  const ready = routines.filter((verdict) => verdict.ready).length;
+  say(active.length === 0 ? NO_ROUTINES : `\n${ready} of ${routines.length} routines ready.`);
+  // A hook runs whatever the registry says, so it is looked for on disk.
+  const hookScripts = HOOKS.flatMap((hook) => {
+    const name = config.hooks[hook].trim();
+    return name && active.length > 0 ? { name, hook, path: findRoutine(project, config, name)?.path } : [];
+  });
+  const hooks = await verifyAll("\nHook pre-checks:", hookScripts);
+  if (signal.aborted) return exitCodeOfSignal(signal);
+  const failures = [...routines, ...hooks].filter((verdict) => !verdict.ready).length;
+  if (json) printJson({ routines, hooks, failures });
+  return failures > 0 ? EXIT.notReady : EXIT.ok;
+}
+
+function labelOf({ name, hook }: Script): string {
+  return hook ? `${cell(name)} (${hook})` : cell(name);
+}
+
+/** A script that cannot be read fails, and the others are still checked. */
+async function failureOf({ name, path }: Script, preCheck: PreCheck): Promise<string | undefined> {
+  if (path === undefined) return `routine not found: ${name}`;
+  return preCheck(path).catch((error) => problemOf(error)?.cause ?? Promise.reject(error));
 }

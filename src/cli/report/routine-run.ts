@@ -1,0 +1,89 @@
+import { createInterface } from "node:readline";
+import { confirm, log, text } from "@clack/prompts";
+import { printable, shellWord } from "../../os/text.ts";
+import { EXIT } from "../../os/user-error.ts";
+import type { Config } from "../../project/config-schema.ts";
+import { checkExportable } from "../../project/field-variables.ts";
+import type { Project } from "../../project/layout.ts";
+import { composeMessage, IDENTITY_FIELDS, type Message } from "../../project/message.ts";
+import { type Parameter, readRoutineHeader } from "../../project/routine-header.ts";
+import type { Routine } from "../../project/routines.ts";
+import type { Job, Source } from "../../runner/job.ts";
+import { preChecker } from "../../runner/pre-check.ts";
+import { work } from "../../runner/work.ts";
+import { verdictText } from "../dry-run.ts";
+import { runSession } from "../session.ts";
+import { answerTo, cancelled } from "../setup/ask.ts";
+import type { Invocation } from "../table.ts";
+import { cell, paintState } from "./run-text.ts";
+
+/** Asks for one message and runs it, with its follow-ups. The rest of the inbox and the migrations are left alone. */
+export async function runByHand(
+  project: Project,
+  config: Config,
+  routine: Routine,
+  invocation: Invocation,
+): Promise<number> {
+  const { parameters, hasPreCheck } = readRoutineHeader(routine.path);
+  // Without the block, a pre-check would do the work before it was asked for.
+  if (hasPreCheck && !(await passesOrIsOverruled(project, routine))) return declined();
+  const message = await askForMessage(routine.name, parameters);
+  if (!(await answerTo(confirm({ message: `Run ${cell(routine.name)} now?` })))) return declined();
+  let closing = "";
+  return runSession({
+    project,
+    loaded: { config, warnings: [] },
+    invocation,
+    command: "routine",
+    body: (runner) => work(runner, sourceOf({ name: routine.name, message })),
+    listen(event) {
+      if (event.type !== "run_finished") return;
+      const { message_id: id, outcome } = event.record;
+      closing += `${cell(id)} is ${paintState(outcome)}. Its log: decree log ${printable(shellWord(id))}\n`;
+    },
+    closing: () => ({ out: closing }),
+  });
+}
+
+async function passesOrIsOverruled(project: Project, { path }: Routine): Promise<boolean> {
+  const failure = await preChecker(project)(path);
+  console.log("\nPre-check: %s", verdictText(failure));
+  return failure === undefined || answerTo(confirm({ message: "Continue anyway?", initialValue: false }));
+}
+
+async function askForMessage(routine: string, parameters: Parameter[]): Promise<Message> {
+  const fields: Record<string, string | undefined> = {};
+  // The fields that decree fills in never reach the routine as variables.
+  for (const parameter of parameters.filter(({ name }) => !IDENTITY_FIELDS.includes(name))) {
+    const message = `${parameter.name} [default: "${cell(parameter.default)}"]`;
+    // An empty answer sets nothing, so that bash still expands the default.
+    fields[parameter.name] = (await answerTo(text({ message }))) || undefined;
+  }
+  const message = composeMessage(`decree routine ${routine}`, { ...fields, routine }, await askForBody());
+  checkExportable(message);
+  return message;
+}
+
+async function askForBody(): Promise<string> {
+  const lines = createInterface({ input: process.stdin, output: process.stdout, prompt: "" });
+  const answer = Promise.withResolvers<string>();
+  let body = "";
+  lines.on("line", (line) => {
+    if (line === "") lines.close();
+    else body += `${line}\n`;
+  });
+  lines.on("close", () => answer.resolve(body));
+  lines.on("SIGINT", () => answer.reject(cancelled()));
+  log.step("Message (an empty line ends it)");
+  return answer.promise.finally(() => lines.close());
+}
+
+function sourceOf(job: Job): Source {
+  const jobs = [job];
+  return { waitForWork: () => jobs.length > 0, next: () => jobs.pop() };
+}
+
+function declined(): number {
+  console.log("Nothing was run.");
+  return EXIT.ok;
+}

@@ -1,0 +1,62 @@
+import { nearestWord, printable } from "../../os/text.ts";
+import { orProblem, UserError } from "../../os/user-error.ts";
+import { type Config, HOOKS } from "../../project/config-schema.ts";
+import { type Project, shown } from "../../project/layout.ts";
+import { type Parameter, readRoutineHeader } from "../../project/routine-header.ts";
+import { activeRoutines, findRoutine, type Routine, requireRoutine } from "../../project/routines.ts";
+import { columns } from "../render/columns.ts";
+import { color } from "../terminal.ts";
+import { cell } from "./run-text.ts";
+
+export const NO_ROUTINES = "No routines found in .decree/routines/. `decree init` adds the standard ones.";
+
+/** A routine as `decree routine --json` has it. */
+export interface RoutineReport {
+  name: string;
+  path: string;
+  shared: boolean;
+  /** With the header's line breaks. */
+  description: string;
+  parameters: Parameter[];
+  has_pre_check: boolean;
+  /** The hooks that it is set as. */
+  hooks: string[];
+}
+
+export function reportRoutine(project: Project, config: Config, { name, path, shared }: Routine): RoutineReport {
+  const { value: header, problem } = orProblem(() => readRoutineHeader(path));
+  return {
+    name,
+    path: shown(project, path),
+    shared,
+    description: header ? header.description.join("\n") : `(${problem.cause})`,
+    parameters: header?.parameters ?? [],
+    has_pre_check: header?.hasPreCheck ?? false,
+    hooks: HOOKS.filter((hook) => config.hooks[hook].trim() === name),
+  };
+}
+
+/** The active routine that a person means by `name`, or an error that helps them find it. */
+export function routineNamed(project: Project, config: Config, name: string): Routine {
+  if (findRoutine(project, config, name)) return requireRoutine(project, config, name);
+  const names = activeRoutines(project, config).map((routine) => routine.name);
+  const meant = nearestWord(name, names);
+  const available = names.length > 0 ? ["Available routines:", ...names].join("\n    ") : NO_ROUTINES;
+  throw new UserError({ cause: `unknown routine '${name}'`, next: meant ? `Did you mean '${meant}'?` : available });
+}
+
+export function routineList(routines: RoutineReport[]): string {
+  if (routines.length === 0) return NO_ROUTINES;
+  return columns(routines.map(({ name, description }) => [color.bold(cell(name)), cell(description, 1000)]));
+}
+
+export function routineDetail({ name, path, description, parameters }: RoutineReport): string {
+  const parameterLines = parameters.map((each) => printable(`  ${each.name}: [default: "${each.default}"]`));
+  return [
+    `${color.bold(cell(name))} (${cell(path, 1000)})`,
+    printable(description),
+    parameters.length > 0 ? ["Parameters:", ...parameterLines].join("\n") : "",
+  ]
+    .filter(Boolean)
+    .join("\n\n");
+}
