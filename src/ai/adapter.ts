@@ -57,7 +57,7 @@ export type Step =
   | { type: "billing"; billing: Billing }
   /** Adds to what the call has used. */
   | { type: "usage"; usage: Usage }
-  /** A message of the AI's or, if `partial`, the next piece of one. The last is the answer. */
+  /** A message of the AI's or, if `partial`, the next piece of one. The last is the answer. Empty: a new one is coming. */
   | { type: "text"; text: string; partial?: boolean }
   | { type: "action_started"; id: string; action: Action }
   /** `absent`: the AI called a tool that it was not given. */
@@ -66,6 +66,8 @@ export type Step =
   | { type: "retrying"; error: ToolError; silently?: boolean }
   /** When the limit that the tool has run into resets, in epoch ms; undefined once it is clear of it. */
   | { type: "reset"; at: number | undefined }
+  /** Whether it has tasks in the background. When they end it may take another turn, even after a result. */
+  | { type: "background"; busy: boolean }
   /** How the turn went. Later work or a later outcome replaces it. */
   | { type: "succeeded"; answer?: string }
   | { type: "failed"; error: ToolError }

@@ -78,7 +78,8 @@ async function converse(context: Context, prompt: string, firstSession?: string)
       return conclude(judged, context);
     }
     if (call.sessions.length > known) session = call.sessions.at(-1);
-    if (turn.progressed || !streak || streak.kind !== judged.kind)
+    const gotFurther = turn.progressed && request.tool !== "command";
+    if (gotFurther || !streak || streak.kind !== judged.kind)
       streak = { kind: judged.kind, since: clock.now(), probes: 0 };
     transcript.sayText();
     const refusal = await pause(context, judged, streak, session);

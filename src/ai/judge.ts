@@ -1,6 +1,6 @@
 import { formatDuration } from "../os/time-text.ts";
 import type { ToolError } from "./adapter.ts";
-import { type Notice, readNotice } from "./notices.ts";
+import { type Notice, readDirectCall, readNotice } from "./notices.ts";
 import { oneLine } from "./one-line.ts";
 import type { Turn } from "./transcript.ts";
 import type { Exit } from "./turn.ts";
@@ -16,8 +16,10 @@ export function judgeTurn(turn: Turn, exit: Exit, idleMs: number, now: number): 
   if (exit.silenced) {
     return { kind: "failed", text: `it was silent for ${formatDuration(idleMs)} (ai.idle_timeout_s) and was ended` };
   }
-  // Before the model has answered, the log is the tool's own account of why it could not start.
-  const notice = exit.code === 0 && turn.progressed ? undefined : readNotice(exit.log, now);
+  // Until the model answers, the log is the tool's own account of why it could not start. Later it may hold anything.
+  const notice = turn.progressed
+    ? readDirectCall(exit.log, { failed: exit.code !== 0, now })
+    : readNotice(exit.log, now);
   if (notice && (notice.kind !== "missing" || exit.code === 127)) return notice;
   const ending = exit.code === 0 ? "it ended without a result" : `it exited with ${exit.code}`;
   const lines = exit.log.split("\n").filter((line) => line.trim());

@@ -47,7 +47,9 @@ export function remedyFor(action: Action, { tool, deniedUnless, allow, permissio
   const lacking = deniedUnless === "named" ? lackingEntries(action, permissions) : [];
   const entries = lacking.length > 0 ? [...new Set([...allow, ...lacking])] : ["all"];
   const items = entries.map((entry) => (/^[\w./][\w./ -]*$/.test(entry) ? entry : JSON.stringify(entry)));
-  return `to permit it, put \`allow: [${items.join(", ")}]\` under \`ai:\` in .decree/config.yml`;
+  // Edits in the project are always asked for, so a denied one lies outside it or is ruled out elsewhere.
+  const unless = action.kind === "edit" ? `, and see that ${tool}'s own settings do not forbid it` : "";
+  return `to permit it, put \`allow: [${items.join(", ")}]\` under \`ai:\` in .decree/config.yml${unless}`;
 }
 
 function lackingEntries({ kind, targets }: Action, { web, commands }: Permissions): string[] {

@@ -12,6 +12,7 @@ export interface Turn {
   answer: string;
   outcome?: "succeeded" | ToolError;
   finished: boolean;
+  hasBackgroundWork?: boolean;
   /** The failed request that the tool is trying again. */
   retrying?: { error: ToolError; silently?: boolean };
   resetAt?: number;
@@ -54,6 +55,7 @@ export class Transcript {
     else if (step.type === "action_ended") this.endAction(step);
     else if (step.type === "retrying") Object.assign(turn, { retrying: step, outcome: undefined, finished: false });
     else if (step.type === "reset") turn.resetAt = step.at;
+    else if (step.type === "background") Object.assign(turn, { hasBackgroundWork: step.busy, finished: false });
     else if (step.type === "failed") turn.outcome = step.error;
     else if (step.type === "succeeded")
       Object.assign(turn, { outcome: "succeeded", answer: step.answer || turn.answer });

@@ -1,15 +1,16 @@
 import { type ChildOptions, keepTail, runChild } from "../os/child.ts";
-import { MINUTE, SECOND } from "../os/clock.ts";
+import { SECOND } from "../os/clock.ts";
 import { KIB, MIB, parseJson } from "../os/files.ts";
 import { endProcessTree, type ProcessTree } from "../os/process-tree.ts";
 import type { Adapter, Step } from "./adapter.ts";
 import type { OnCallEvent } from "./events.ts";
 import { readLines } from "./lines.ts";
-import { readDirectCall, readNotice } from "./notices.ts";
+import { readDirectCall } from "./notices.ts";
 import type { CallFiles } from "./record.ts";
 import type { CallRequest } from "./request.ts";
+import { watchSilence } from "./silence.ts";
 import { ADAPTERS } from "./tools.ts";
-import type { Transcript, Turn } from "./transcript.ts";
+import type { Transcript } from "./transcript.ts";
 
 export interface TurnContext {
   request: CallRequest;
@@ -34,7 +35,6 @@ type Start = Pick<ChildOptions, "argv" | "env" | "onOutput"> & {
 };
 
 const LONGEST_LINE = 32 * MIB;
-const TICK_MS = 100;
 
 /** Starts the tool once, and follows its stream into the transcript until it is gone. */
 export async function runTurn(context: TurnContext, prompt: string, session?: string): Promise<Exit> {
@@ -44,7 +44,7 @@ export async function runTurn(context: TurnContext, prompt: string, session?: st
   const start =
     request.tool === "command" ? startCommand(context) : startTool(ADAPTERS[request.tool], context, log.add, session);
   const logLines = readLines(64 * KIB, start.onLogLine);
-  const silence = watchSilence(() => patienceMs(transcript.turn, request.config.ai.idle_timeout_s * SECOND));
+  const silence = watchSilence(transcript.turn, request.config.ai.idle_timeout_s * SECOND);
   const heard = (): void => {
     silence.reset();
     files.save(transcript.call);
@@ -106,6 +106,8 @@ function startTool(adapter: Adapter, context: TurnContext, addToLog: (text: Buff
 function startCommand({ request, transcript, emit }: TurnContext): Start {
   const decoder = new TextDecoder();
   const { executable, args, model = "", permissions } = request;
+  // There is no telling when its model begins to speak.
+  transcript.turn.progressed = true;
   return {
     argv: ["bash", "-c", args.length > 0 ? `${executable} "$@"` : executable, "ai.command", ...args],
     env: { ...request.env, DECREE_AI_MODEL: model, DECREE_AI_READ_ONLY: String(permissions.readOnly) },
@@ -118,33 +120,6 @@ function startCommand({ request, transcript, emit }: TurnContext): Start {
       if (notice?.kind === "limit") transcript.take({ type: "reset", at: notice.resetAt });
       if (notice) transcript.take({ type: "failed", error: { text: notice.text } });
       if (code === 0) transcript.take({ type: "succeeded" });
-      transcript.turn.progressed = false;
     },
-  };
-}
-
-/** How long the tool may stay silent at this point of its turn. */
-function patienceMs({ finished, outcome, retrying }: Turn, idleMs: number): number {
-  const atLimit = retrying?.silently && readNotice(retrying.error.text, Date.now())?.kind === "limit";
-  const special = finished || atLimit ? 10 * SECOND : outcome || retrying?.silently ? 2 * MINUTE : Infinity;
-  return Math.min(special, idleMs || Infinity);
-}
-
-/** Counts ticks and not the time of day, so that a laptop's sleep is no silence. */
-function watchSilence(patience: () => number): { signal: AbortSignal; reset(): void; stop(): void } {
-  const controller = new AbortController();
-  let silentMs = 0;
-  let allowedMs: number | undefined;
-  const timer = setInterval(() => {
-    allowedMs ??= patience();
-    silentMs += TICK_MS;
-    if (silentMs > allowedMs) controller.abort();
-  }, TICK_MS);
-  return {
-    signal: controller.signal,
-    reset() {
-      [silentMs, allowedMs] = [0, undefined];
-    },
-    stop: () => clearInterval(timer),
   };
 }

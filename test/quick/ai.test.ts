@@ -9,7 +9,6 @@ function setUp(turns, { tool = "claude", ai = "", ...spec } = {}) {
   return { project, fake: fakeAi(project, turns, tool), inRun, record };
 }
 
-const after = (args, flag) => args[args.indexOf(flag) + 1];
 const SLEEPER = "setsid sleep 300 & echo $! >sleeper.pid; wait";
 const sleeperPid = (project) => waitFor(() => Number(project.lines("sleeper.pid")[0]));
 
@@ -234,6 +233,7 @@ describe("ai.command", () => {
 
   test.each([
     ["echo 'I fixed the usage limit page.'; echo oops >&2; exit 3", 1, "ai.command failed: it exited with 3: oops"],
+    ["echo 'FAIL db.test.js: connect ECONNREFUSED 127.0.0.1:5432' >&2; exit 1", 1, "it exited with 1"],
     ["echo 'Invalid API key · Please run /login'; exit 1", 4, "ai.command is logged out"],
     [undefined, 4, "mytool is not installed"],
   ])("%s exits %d", async (body, code, reason) => {
@@ -243,13 +243,11 @@ describe("ai.command", () => {
   });
 });
 
-describe("outside a run", () => {
-  test("a limit is waited out with a countdown, and the session is resumed", async () => {
-    const { project, fake } = setUp([{ limit: 2 }, { text: "Finished." }]);
-    const terminal = startInTerminal(project, ["ai", "hi"]);
-    await terminal.sees("s left");
-    await terminal.sees("Finished.");
-    expect(await terminal.exited).toBe(0);
-    expect(after(fake.calls()[1].args, "--resume")).toBe("session-1");
-  });
+test("outside a run, a limit shows a countdown, and Ctrl-C ends the wait", async () => {
+  const { project } = setUp([{ limit: 7230 }]);
+  const terminal = startInTerminal(project, ["ai", "hi"]);
+  await terminal.sees("m left");
+  expect(terminal.text()).toMatch(/usage limit: You've hit your 5-hour limit\s+\[ai\] waiting until .*\(2h00m\)/);
+  terminal.kill("SIGINT");
+  expect(await terminal.exited).toBe(130);
 });

@@ -55,6 +55,28 @@ test.each(["claude", "copilot", "gemini"])("the allow line that a denial suggest
   expect(project.exists("ran")).toBe(true);
 });
 
+test("claude is left to wait for its background task, and its last answer counts", async () => {
+  const task = { tool: "Bash", args: { command: "sleep 13", run_in_background: true } };
+  const project = await withAi("claude", [task, { text: "Waiting." }, DONE], "  allow: [sleep]\n");
+  expect(await project.json("ai", "Do it.")).toMatchObject({
+    answer: "All done.",
+    input_tokens: 300,
+    cost_usd: 0.0012,
+  });
+});
+
+test.each([
+  ["claude", "Write"],
+  ["copilot", "create"],
+  ["opencode", "write"],
+  ["pi", "write"],
+])("a call of a tool that %s was not given is shown as denied", async (tool, name) => {
+  const project = await withAi(tool, [{ tool: name, args: { path: "a.txt" } }, DONE]);
+  expect((await project.json("ai", "--read-only", "Look.")).denied).toEqual([
+    `${name} a.txt (the call is --read-only)`,
+  ]);
+});
+
 test.each([
   ["claude", "[--permission-mode, manual]", {}],
   ["codex", "[--sandbox, read-only]", {}],

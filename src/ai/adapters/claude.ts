@@ -59,8 +59,11 @@ function readSystem(event: unknown): Step[] {
       return [
         { type: "session", id: textAt(event, "session_id") },
         { type: "model", name: textAt(event, "model") },
+        { type: "text", text: "" },
         ...(/^(none)?$/.test(textAt(event, "apiKeySource")) ? [] : [{ type: "billing", billing: "api-key" } as const]),
       ];
+    case "background_tasks_changed":
+      return [{ type: "background", busy: itemsAt(event, "tasks").length > 0 }];
     case "permission_denied":
       return [{ type: "action_ended", id: textAt(event, "tool_use_id"), outcome: "denied" }];
     case "api_retry":

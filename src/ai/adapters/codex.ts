@@ -29,7 +29,7 @@ export const codex: Adapter = {
         return readItem(pick(event, "item"), true);
       case "error": {
         const text = textAt(event, "message");
-        return [{ type: text.startsWith("Reconnecting") ? "retrying" : "failed", error: { text } }];
+        return text.startsWith("Reconnecting") ? [{ type: "retrying", error: { text } }] : [];
       }
       case "turn.failed":
         return [{ type: "failed", error: { text: textAt(event, "error.message") } }, { type: "finished" }];

@@ -67,15 +67,10 @@ function readPart(event: unknown, part: unknown): Step[] {
 }
 
 function readToolUse(part: unknown): Step[] {
-  const [id, input] = [textAt(part, "callID"), pick(part, "state.input")];
-  // A call of a tool that is switched off arrives as a call of "invalid".
-  const absent = textAt(part, "tool") === "invalid";
-  const action = absent ? toAction(textAt(input, "tool"), {}) : toAction(textAt(part, "tool"), input);
-  const failure = REFUSAL.test(textAt(part, "state.error")) ? "denied" : "failed";
-  const unavailable = absent && /unavailable tool/.test(textAt(input, "error"));
-  const passed = !absent && textAt(part, "state.status") === "completed";
+  const [id, error] = [textAt(part, "callID"), textAt(part, "state.error")];
+  const failure = REFUSAL.test(error) ? "denied" : /unavailable tool/.test(error) ? "absent" : "failed";
   return [
-    { type: "action_started", id, action },
-    { type: "action_ended", id, outcome: unavailable ? "absent" : passed ? "ok" : failure },
+    { type: "action_started", id, action: toAction(textAt(part, "tool"), pick(part, "state.input")) },
+    { type: "action_ended", id, outcome: textAt(part, "state.status") === "completed" ? "ok" : failure },
   ];
 }
