@@ -13,6 +13,5 @@ routines:
     enabled: true
   publish:
     enabled: true
-    check: bash check-links.sh
   render:
     enabled: true
