@@ -24,7 +24,7 @@ export function findEdited(project: Project, ledger: Ledger, queue: MigrationQue
   const unsettled = new Set(last?.unsettled);
   const touched = (name: string): boolean =>
     since === 0 || unsettled.has(name) || (statOf(`${project.migrations}/${name}`)?.ctimeMs ?? since) >= since;
-  const suspects = queue.all.filter((name) => ledger.names.has(name) && ledger.sums.has(name) && touched(name));
+  const suspects = queue.all.filter((name) => ledger.names.has(name) && touched(name) && ledger.sums.has(name));
   const edited = suspects.filter((name) => !ledger.sums.get(name)?.includes(sumOfFile(project, name) ?? ""));
   if (suspects.length >= WORTH_REMEMBERING) {
     const found: LastLook = { ...look, unsettled: [...edited, ...queue.pending] };

@@ -1,4 +1,5 @@
 import { statOf } from "../os/files.ts";
+import { cut } from "../os/text.ts";
 import { orProblem } from "../os/user-error.ts";
 import { parseId } from "./ids.ts";
 import { ORIGIN } from "./inbox.ts";
@@ -16,9 +17,10 @@ export function findRuns(project: Project, word: string): string[] {
   const stem = stemOf(name);
   if (isRun(project, stem)) return [stem];
   const ids = listRunIds(project);
+  const prefixed = ids.filter((id) => id.startsWith(stem));
   const readings: (() => string[])[] = [
-    () => ids.filter((id) => id.startsWith(stem) && chainOf(id) === stem),
-    () => ids.filter((id) => id.startsWith(stem)),
+    () => prefixed.filter((id) => chainOf(id) === stem),
+    () => prefixed,
     () => runsOfMigrations(project, ids, matchMigrations(listMarkdown(project.migrations), name)),
     () => runsOfTask(project, ids, name),
     () => runsNamed(ids, name),
@@ -47,7 +49,8 @@ function nameIn(id: string): string {
 function runsOfMigrations(project: Project, ids: string[], migrations: string[]): string[] {
   if (migrations.length === 0) return [];
   const report = runReporter(project);
-  const likely = ids.filter((id) => migrations.some((migration) => migration.startsWith(nameIn(id))));
+  const starts = migrations.map((migration) => `-${cut(stemOf(migration), 30)}`);
+  const likely = ids.filter((id) => starts.some((start) => id.includes(start)));
   return wholeChains(likely, (id) => {
     const message = readRunMessage(project, id);
     return migrations.includes(report(id).migration ?? (message && fieldText(message, ORIGIN)) ?? "");
