@@ -24,16 +24,20 @@ export function readConfigText(project: Project): string | undefined {
 }
 
 export function parseConfig(text: string): LoadedConfig {
-  const yaml = parseYaml(text, CONFIG_FILE);
+  const yaml = parseYaml(text, CONFIG_FILE, 1, true);
   const warnings: Problem[] = [];
   const onUnknownKey = (path: string[], meant: string): void => {
     const cause = `unknown key "${path.join(".")}"; did you mean "${meant}"?`;
     warnings.push({ file: CONFIG_FILE, line: lineOf(yaml, path), cause });
   };
   const result = v.safeParse(configSchema, tidy(yaml.toValue() ?? {}, configSchema, [], onUnknownKey));
-  if (result.success) return { config: result.output, warnings };
+  if (result.success) {
+    const { routines, shared_routines } = result.output;
+    const registries = { routines: unmarkNames(routines), shared_routines: unmarkNames(shared_routines) };
+    return { config: { ...result.output, ...registries }, warnings };
+  }
   const [issue] = result.issues;
-  const path = issue.path?.map((step) => String(step.key)) ?? [];
+  const path = issue.path?.map((step) => unmark(String(step.key))) ?? [];
   throw new UserError({
     file: CONFIG_FILE,
     line: lineOf(yaml, path),
@@ -48,6 +52,12 @@ export function sameKey(a: string, b: string): boolean {
   return a === b || bare(a) === bare(b);
 }
 
+/** valibot drops an entry named `prototype` or `constructor`, so routines' names pass through it behind a mark. */
+const NAME_MARK = "/";
+const unmark = (key: string): string => (key.startsWith(NAME_MARK) ? key.slice(1) : key);
+const unmarkNames = (registry: Config["routines"]): Config["routines"] =>
+  Object.fromEntries(Object.entries(registry).map(([name, entry]) => [unmark(name), entry]));
+
 type OnUnknownKey = (path: string[], meant: string) => void;
 
 /** Brings a value as people type it to the schema's spelling and types. What cannot be read is left to validation. */
@@ -59,14 +69,16 @@ function tidy(value: unknown, schema: SchemaShape, path: string[], onUnknownKey:
   if (Array.isArray(value)) {
     if (item) return value.map((each) => tidy(each, item, path, onUnknownKey));
     // valibot would take a list for an object.
-    return value.length === 0 ? undefined : entries || entrySchema ? JSON.stringify(value) : value;
+    if (value.length === 0) return type === "object" ? {} : undefined;
+    return entries || entrySchema ? JSON.stringify(value) : value;
   }
   if (!entries && !entrySchema) return value;
   const known = Object.keys(entries ?? {});
   const tidied = Object.entries(value as object).flatMap(([typed, child]) => {
     const key = known.find((each) => sameKey(each, typed)) ?? typed;
     const childSchema = entrySchema ?? (known.includes(key) ? entries?.[key] : undefined);
-    if (childSchema) return [[key, tidy(child, childSchema, [...path, key], onUnknownKey)]];
+    if (childSchema)
+      return [[entrySchema ? NAME_MARK + key : key, tidy(child, childSchema, [...path, key], onUnknownKey)]];
     const meant = nearestWord(typed, known, typed.length > 5 ? 3 : Math.floor(typed.length / 2));
     if (meant) onUnknownKey([...path, typed], meant);
     return [];

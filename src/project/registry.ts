@@ -46,19 +46,20 @@ function syncEntries(
   scripts: string[],
   enabled: boolean,
 ): { registry: Config["routines"]; changes: Changes } {
-  const registry = { ...stored };
-  const changes: Changes = {};
+  // Maps, since a script may have any name, `__proto__` included.
+  const registry = new Map(Object.entries(stored));
+  const changes = new Map<string, Changes>();
   const present = new Set(scripts);
-  for (const [name, entry] of Object.entries(stored)) {
+  for (const [name, entry] of registry) {
     if (entry.deprecated !== present.has(name)) continue;
-    registry[name] = { ...entry, deprecated: !entry.deprecated };
-    changes[name] = entry.deprecated ? { deprecated: undefined } : { deprecated: true };
+    registry.set(name, { ...entry, deprecated: !entry.deprecated });
+    changes.set(name, { deprecated: entry.deprecated ? undefined : true });
   }
-  for (const name of scripts.filter((each) => !Object.hasOwn(stored, each))) {
-    registry[name] = { enabled, deprecated: false };
-    changes[name] = { enabled };
+  for (const name of scripts.filter((each) => !registry.has(each))) {
+    registry.set(name, { enabled, deprecated: false });
+    changes.set(name, { enabled });
   }
-  return { registry, changes };
+  return { registry: Object.fromEntries(registry), changes: Object.fromEntries(changes) };
 }
 
 /** The registry is only a record, so failing to save it stops nothing. */

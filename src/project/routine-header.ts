@@ -23,41 +23,62 @@ export function parseRoutineHeader(script: string): RoutineHeader {
   const lines = script.split("\n").map((line) => line.trim());
   return {
     description: descriptionOf(lines),
-    parameters: parametersOf(lines),
+    parameters: parametersOf(script),
     hasPreCheck: lines.some((line) => !line.startsWith("#") && line.includes("DECREE_PRE_CHECK")),
   };
 }
 
 /** The comment lines after the title and a bare `#`; failing that, the title itself. */
-function descriptionOf(lines: string[]): string[] {
-  const start = lines.findIndex((line) => line !== "" && !line.startsWith("#!") && !line.startsWith("# shellcheck"));
+function descriptionOf(allLines: string[]): string[] {
+  const lines = allLines.filter((line) => !/^#!|^#\s*shellcheck \w+=/.test(line));
+  const start = lines.findIndex((line) => line !== "");
   const end = lines.findIndex((line, index) => index >= start && !line.startsWith("#"));
   const comment = lines.slice(start, end < 0 ? undefined : end).map((line) => line.replace(/^#+\s*/, ""));
-  const rest = comment.includes("") ? comment.slice(comment.indexOf("")) : [];
-  const first = rest.findIndex((line) => line !== "");
-  const paragraph = first < 0 ? comment : rest.slice(first);
-  return paragraph.includes("") ? paragraph.slice(0, paragraph.indexOf("")) : paragraph;
+  const paragraphs = comment.join("\n").trim().split(/\n\n+/, 2);
+  return (paragraphs[1] ?? paragraphs[0] ?? "").split("\n").filter(Boolean);
 }
 
-function parametersOf(lines: string[]): Parameter[] {
-  const parameters: Parameter[] = [];
-  let depth = 0; // of `if` blocks and braces, while inside the pre-check
-  for (const line of lines) {
-    if (line === "" || line.startsWith("#") || line.startsWith("set ")) continue;
-    if (depth > 0 || line.includes("DECREE_PRE_CHECK")) {
-      depth = Math.max(0, depth + nesting(line));
-      continue;
+/** `name="${name:-default}"`, with or without quotes and the colon, or with `=` for `-`. */
+const PARAMETER = /^([A-Za-z_]\w*)=("?)\$\{\1:?(?:[-=](.*)|\?.*)\}\2$/s;
+
+function parametersOf(script: string): Parameter[] {
+  const defaults = new Map<string, string>();
+  let depth = 0; // of blocks, while inside the pre-check
+  for (const words of commandsOf(script)) {
+    if (depth > 0 || words.some((word) => word.includes("DECREE_PRE_CHECK"))) {
+      depth = Math.max(0, depth + nesting(words));
+    } else if (words[0] !== "set") {
+      const assignments = (words[0] === "export" ? words.slice(1) : words).map((word) => PARAMETER.exec(word));
+      if (assignments.includes(null)) break;
+      for (const [, name = "", , fallback = ""] of assignments.filter((match) => match !== null)) {
+        if (!NOT_PARAMETERS.includes(name) && !defaults.has(name)) defaults.set(name, fallback);
+      }
     }
-    const [, name, fallback] = /^(\w+)="?\$\{\1:?-(.*?)\}"?(?:\s+#.*)?$/.exec(line.slice(0, 2000)) ?? [];
-    if (name === undefined) break;
-    if (!NOT_PARAMETERS.includes(name)) parameters.push({ name, default: fallback ?? "" });
   }
-  return parameters;
+  return [...defaults].map(([name, fallback]) => ({ name, default: fallback.replace(/^"([^"]*)"$/, "$1") }));
 }
 
-function nesting(line: string): number {
-  const code = line.slice(0, 2000).replace(/"(?:[^"\\]|\\.)*"|'[^']*'|\s#.*/g, "");
-  const words = code.split(/[\s;]+/);
-  const total = (wanted: string[]): number => words.filter((word) => wanted.includes(word)).length;
-  return total(["if", "{", "case"]) - total(["fi", "}", "esac"]);
+/** A comment, an operator, or a word with its quoted parts. An unclosed quote takes the rest, so nothing backtracks. */
+const TOKEN =
+  /#.*|\\\r?\n|&&|\|\||[;\n]|(?:"(?:\$\{[^}]*\}?|\\.|[^"])*"?|'[^']*'?|\$\{[^}]*\}?|\\.|(?!&&|\|\|)[^\s;\\])+/g;
+
+/** The words of each command. One that is joined to the next by `&&` or `||` includes it. */
+function* commandsOf(script: string): Generator<string[]> {
+  let words: string[] = [];
+  for (const [token] of `${script}\n`.matchAll(TOKEN)) {
+    if (/^#|^\\\r?\n/.test(token)) continue;
+    if (token !== ";" && token !== "\n") words.push(token);
+    else if (words.length > 0 && !["&&", "||"].includes(words.at(-1) ?? "")) {
+      yield words;
+      words = [];
+    }
+  }
+}
+
+const BLOCK_WORDS = new Map(Object.entries({ if: 1, case: 1, "{": 1, fi: -1, esac: -1, "}": -1 }));
+
+/** How many more blocks a command opens than it closes. A keyword counts only where a command can start. */
+function nesting(words: string[]): number {
+  const startsCommand = (before = "&&"): boolean => /^(&&|\|\||[{!|]|if|then|elif|else|do)$|\)$/.test(before);
+  return words.reduce((sum, word, at) => sum + (startsCommand(words[at - 1]) ? (BLOCK_WORDS.get(word) ?? 0) : 0), 0);
 }

@@ -9,10 +9,19 @@ export interface YamlFile {
   toValue(): unknown;
 }
 
-/** Parses YAML that starts at `firstLine` of `file`, or throws an error that names the line. */
-export function parseYaml(text: string, file: string, firstLine = 1): YamlFile {
+/**
+ * Parses YAML that starts at `firstLine` of `file`, or throws an error that names the line. With `stringKeys`, a key
+ * such as `007` stays as it was typed.
+ */
+export function parseYaml(text: string, file: string, firstLine = 1, stringKeys = false): YamlFile {
   const lineCounter = new LineCounter();
-  const document = parseDocument(text, { lineCounter, merge: true, logLevel: "error", prettyErrors: false });
+  const document = parseDocument(text, {
+    lineCounter,
+    stringKeys,
+    merge: true,
+    logLevel: "error",
+    prettyErrors: false,
+  });
   const lineAt = (offset: number): number => lineCounter.linePos(offset).line + firstLine - 1;
   const refuse = (offset: number, cause: string): UserError => {
     const at = Math.min(offset, text.trimEnd().length);
