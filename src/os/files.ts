@@ -1,6 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import {
   closeSync,
+  existsSync,
   fchmodSync,
   fstatSync,
   fsyncSync,
@@ -110,7 +111,8 @@ export function withFile<T>(path: string, flags: string, use: (fd: number) => T)
 }
 
 export function listNames(dir: string): string[] {
-  return ifExists(() => readdirSync(dir)) ?? [];
+  // Asking first is far cheaper than an exception.
+  return (existsSync(dir) && ifExists(() => readdirSync(dir))) || [];
 }
 
 /** Byte order of the UTF-8 names, whatever the locale. */

@@ -3,18 +3,23 @@ import { DAY, HOUR, MINUTE, SECOND } from "./clock.ts";
 const UNITS: Record<string, number> = { w: 7 * DAY, d: DAY, h: HOUR, m: MINUTE, s: SECOND };
 const two = (n: number): string => String(n).padStart(2, "0");
 
-/** `2027-01-02T09:16:48`, in local time. */
-export function localTime(ms: number): string {
-  const at = new Date(ms);
-  const date = `${at.getFullYear()}-${two(at.getMonth() + 1)}-${two(at.getDate())}`;
-  return `${date}T${two(at.getHours())}:${two(at.getMinutes())}:${two(at.getSeconds())}`;
-}
+/** A run asks for the same second many times over. */
+let last = { second: Number.NaN, text: "" };
 
 /** `2027-01-02T09:16:48+01:00` */
 export function isoTime(ms: number): string {
+  const second = Math.floor(ms / SECOND);
+  if (second === last.second) return last.text;
   const offset = -new Date(ms).getTimezoneOffset();
   const size = Math.abs(offset);
-  return `${localTime(ms)}${offset < 0 ? "-" : "+"}${two(Math.floor(size / 60))}:${two(size % 60)}`;
+  const local = new Date(ms + offset * MINUTE).toISOString().slice(0, 19);
+  last = { second, text: `${local}${offset < 0 ? "-" : "+"}${two(Math.floor(size / 60))}:${two(size % 60)}` };
+  return last.text;
+}
+
+/** `2027-01-02T09:16:48`, in local time. */
+export function localTime(ms: number): string {
+  return isoTime(ms).slice(0, 19);
 }
 
 /** `17:05` for a time today, else `2027-01-06 17:05`. */

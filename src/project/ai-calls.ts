@@ -1,4 +1,3 @@
-import { existsSync } from "node:fs";
 import { listNames, readJson } from "../os/files.ts";
 
 /**
@@ -43,8 +42,6 @@ export function aiFolder(runDir: string): string {
 }
 
 export function aiCallNumbers(runDir: string): number[] {
-  // Most runs have none, and asking is far cheaper than failing to list.
-  if (!existsSync(aiFolder(runDir))) return [];
   const records = listNames(aiFolder(runDir)).filter((name) => /^\d+\.json$/.test(name));
   return records.map((name) => Number.parseInt(name, 10)).sort((a, b) => a - b);
 }

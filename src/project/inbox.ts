@@ -56,6 +56,7 @@ export function chainOfFile(fileName: string): string | undefined {
 /** The inbox in run order: unfinished chains, depth first, and then the rest by name. */
 export function listInbox(project: Project): string[] {
   const names = listMarkdown(project.inbox);
+  if (names.length < 2) return names;
   const waitingChains = new Set(names.map((name) => FOLLOW_UP.exec(name)?.[1]));
   const chains = Map.groupBy(names, (name) => {
     const chain = SENT.test(name) ? undefined : chainOfFile(name);

@@ -39,7 +39,7 @@ export function settle(
 }
 
 function dropDeadLettersOf({ project }: Runner, migration: string): void {
-  if (!existsSync(project.dead) || listNames(project.dead).length === 0) return;
+  if (listNames(project.dead).length === 0) return;
   for (const letter of listDeadLetters(project))
     if (letterField(letter, "migration") === migration) removeFile(letter.path);
 }
