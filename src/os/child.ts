@@ -1,19 +1,15 @@
 import { closeSync } from "node:fs";
 import { MIB } from "./files.ts";
-import { libc } from "./libc.ts";
-import { endProcessTree, LINEAGE, type ProcessTree } from "./process-tree.ts";
+import { endProcessTree, type ProcessTree } from "./process-tree.ts";
+import { newMark, type Spawned, type SpawnOptions, spawnMarked } from "./spawn.ts";
 import { errorCode } from "./user-error.ts";
 
-export type Env = Record<string, string | undefined>;
+export type { Env } from "./spawn.ts";
+
 /** A returned promise is back-pressure: nothing more is read until it settles. */
 export type Sink = (chunk: Uint8Array) => unknown;
 
-export interface ChildOptions {
-  argv: string[];
-  cwd: string;
-  env: Env;
-  /** Sent on stdin, which is then closed. Without it, stdin is /dev/null. */
-  input?: string;
+export interface ChildOptions extends SpawnOptions {
   /** Gets stderr too, in the order written, unless `onStderr` is given. */
   onOutput: Sink;
   onStderr?: Sink;
@@ -34,23 +30,16 @@ export interface ChildResult {
 }
 
 const TICK_MS = 100;
-const markPrefix = `${process.pid}-${Date.now().toString(36)}`;
-let childCount = 0;
 
 /** Runs a program in a session of its own. It is over when the program exits, even if a background job lives on. */
 export async function runChild(options: ChildOptions): Promise<ChildResult> {
   if (options.signal?.aborted) return { exitCode: 1, endedBy: "abort" };
-  const tree: ProcessTree = { mark: `${markPrefix}-${++childCount}` };
-  options.onStart?.(tree);
-  const pipes = [openPipe(options.onOutput), ...(options.onStderr ? [openPipe(options.onStderr)] : [])];
-  try {
-    const child = start(options, tree, pipes);
-    if (!(child instanceof Error)) return await supervise(child, tree, pipes, options);
-    await (options.onStderr ?? options.onOutput)(Buffer.from(`cannot start ${options.argv[0]}: ${child.message}\n`));
-    return { exitCode: errorCode(child) === "ENOENT" ? 127 : 126 };
-  } finally {
-    for (const pipe of pipes) closeSync(pipe.readFd);
-  }
+  const mark = newMark();
+  options.onStart?.({ mark });
+  const spawned = spawnMarked(options, mark, options.onStderr ? 2 : 1);
+  if (!(spawned instanceof Error)) return superviseChild(spawned, options);
+  await (options.onStderr ?? options.onOutput)(Buffer.from(`cannot start ${options.argv[0]}: ${spawned.message}\n`));
+  return { exitCode: errorCode(spawned) === "ENOENT" ? 127 : 126 };
 }
 
 /** Runs a program for its output, of which the last `limit` bytes of each stream are kept. */
@@ -78,38 +67,10 @@ export function keepTail(limit: number): Tail {
   };
 }
 
-interface Pipe {
-  readFd: number;
-  writeFd: number;
-  sink: Sink;
-}
-
-function openPipe(sink: Sink): Pipe {
-  const fds = new Int32Array(2);
-  if (libc().pipe(fds) !== 0) throw Object.assign(new Error("cannot open a pipe"), { code: "EMFILE" });
-  return { readFd: fds[0] ?? -1, writeFd: fds[1] ?? -1, sink };
-}
-
-function start({ argv, cwd, env, input }: ChildOptions, tree: ProcessTree, pipes: Pipe[]): Bun.Subprocess | Error {
-  try {
-    return Bun.spawn(argv, {
-      cwd,
-      env: { ...env, PWD: cwd, [LINEAGE]: `${env[LINEAGE] ?? ""}${tree.mark};` },
-      stdio: [input === undefined ? "ignore" : Buffer.from(input), pipes[0]?.writeFd, pipes.at(-1)?.writeFd],
-      detached: true,
-    });
-  } catch (error) {
-    return error as Error;
-  } finally {
-    for (const pipe of pipes) closeSync(pipe.writeFd);
-  }
-}
-
-async function supervise(
-  child: Bun.Subprocess,
-  tree: ProcessTree,
-  pipes: Pipe[],
-  { signal, timeoutMs, isPaused, onStart }: ChildOptions,
+/** Sees a started program to its end: its output, its timeout, an abort. */
+export async function superviseChild(
+  { child, tree, readFds }: Spawned,
+  { signal, timeoutMs, isPaused, onStart, onOutput, onStderr = onOutput }: Omit<ChildOptions, keyof SpawnOptions>,
 ): Promise<ChildResult> {
   let endedBy: ChildResult["endedBy"];
   let ending: Promise<unknown> | undefined;
@@ -120,7 +81,7 @@ async function supervise(
     ending = endProcessTree(tree, true);
   };
   const abort = (): void => end("abort");
-  const drains = pipes.map((pipe) => drain(pipe, hasExited));
+  const drains = readFds.map((fd, index) => drain(fd, index === 0 ? onOutput : onStderr, hasExited));
   let awakeMs = 0;
   let lastTick = performance.now();
   const timer = setInterval(() => {
@@ -132,7 +93,7 @@ async function supervise(
   }, TICK_MS);
   signal?.addEventListener("abort", abort);
   try {
-    onStart?.(Object.assign(tree, { pid: child.pid, startedAt: Date.now() }));
+    onStart?.(tree);
     await Promise.all(drains.map(({ done }) => done));
     return { exitCode: await child.exited, endedBy };
   } finally {
@@ -141,11 +102,12 @@ async function supervise(
     await ending;
     clearInterval(timer);
     signal?.removeEventListener("abort", abort);
+    for (const fd of readFds) closeSync(fd);
   }
 }
 
 /** Reads to the end, or after the child has exited, until its background jobs are quiet or have had their say. */
-function drain({ readFd, sink }: Pipe, hasExited: () => boolean): { done: Promise<void>; tick(): void } {
+function drain(readFd: number, sink: Sink, hasExited: () => boolean): { done: Promise<void>; tick(): void } {
   const reader = Bun.file(readFd).stream().getReader();
   let sinking = false;
   let lateTicks = 0;

@@ -1,14 +1,12 @@
-import { type ChildOptions, type ChildResult, type Env, runChild } from "../os/child.ts";
+import type { ChildOptions, ChildResult } from "../os/child.ts";
 import { noteDoing, type Runner, stopIfSignalled } from "./runner.ts";
 
-export type StepOptions = Omit<ChildOptions, "cwd" | "signal" | "onStart" | "env"> & { env: Env };
+export type StepOptions = Omit<ChildOptions, "cwd" | "signal" | "onStart">;
 
 /** Runs a routine, hook, check or router in the project's root, where a later runner can find it if this one dies. */
 export async function runStep(runner: Runner, options: StepOptions): Promise<ChildResult> {
-  const result = await runChild({
+  const result = await runner.runChild({
     ...options,
-    cwd: runner.project.root,
-    env: { ...runner.env, ...options.env },
     signal: runner.signal,
     onStart: (child) => noteDoing(runner, { child }),
   });

@@ -1,5 +1,5 @@
-import type { Env } from "../os/child.ts";
 import type { Clock } from "../os/clock.ts";
+import { childRunner } from "../os/standby.ts";
 import { describeProblem, type Problem } from "../os/user-error.ts";
 import type { Config } from "../project/config-schema.ts";
 import { chainNamer, type NewChain } from "../project/ids.ts";
@@ -31,7 +31,8 @@ export interface RunnerOptions {
 /** What every part of a run needs. */
 export interface Runner extends RunnerOptions {
   bash: string;
-  env: Env;
+  /** Runs a child in the project's root, with its `env` added to what every child gets. */
+  runChild: ReturnType<typeof childRunner>;
   slot: string;
   journal: Journal;
   /** What the journal says now. */
@@ -53,6 +54,7 @@ export function createRunner(options: RunnerOptions): Runner {
   const { project, emit } = options;
   refuseNestedRunner(project);
   const slot = options.parallel ? options.command.replace(/[\s/]/g, "-") : TREE_SLOT;
+  const bash = findBash();
   const quit = new AbortController();
   const warned = new Set<string>();
   const warnOnce = (problem: Problem): void => {
@@ -64,8 +66,8 @@ export function createRunner(options: RunnerOptions): Runner {
   };
   return {
     ...options,
-    bash: findBash(),
-    env: baseEnvironment(project),
+    bash,
+    runChild: childRunner(bash, project.root, baseEnvironment(project)),
     slot,
     journal: openJournal(project, slot),
     doing: { pid: process.pid, command: options.command },
