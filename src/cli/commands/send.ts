@@ -1,5 +1,5 @@
 import { decodeUserText, MIB } from "../../os/files.ts";
-import { printable } from "../../os/text.ts";
+import { cut, printable } from "../../os/text.ts";
 import { EXIT, UserError, usageError } from "../../os/user-error.ts";
 import { checkExportable, fieldVariables } from "../../project/field-variables.ts";
 import { ALERT, postMessage } from "../../project/inbox.ts";
@@ -10,6 +10,7 @@ import {
   IDENTITY_FIELDS,
   type Message,
   parseMessage,
+  titleOf,
   withFields,
 } from "../../project/message.ts";
 import { isInsideRun } from "../../runner/environment.ts";
@@ -44,7 +45,7 @@ export async function run(invocation: Invocation): Promise<number> {
   const name = postMessage(folder, message);
   const path = shown(project, `${folder}/${name}`);
   if (invocation.json) printJson({ name, path, follow_up: followUp });
-  else console.log(`Queued ${followUp ? "a follow-up, " : ""}${printable(path)}`);
+  else console.log(printable(followUp ? `Queued a follow-up: ${cut(titleOf(message.body), 60)}` : `Queued ${path}`));
   return EXIT.ok;
 }
 
