@@ -8,24 +8,32 @@ const ROUNDS = 101;
 export async function measure(bench: Bench): Promise<Row[]> {
   const source = makeFolder(bench, { "empty.ts": "" });
   const empty = compile(join(source, "empty"), join(source, "empty.ts"));
-  const migrations = Array.from({ length: RUNS }, (_, n) => [
-    `.decree/migrations/${String(n + 1).padStart(4, "0")}-step.md`,
-    `# Step ${n + 1}\n`,
-  ]);
-  const dir = makeFolder(bench, {
-    ".decree/config.yml": "",
-    ".decree/routines/develop.sh": "echo done\n",
-    ...Object.fromEntries(migrations),
-  });
-  const decree = (args: string): number => time([bench.decree, ...args.split(" ")], dir);
-  decree("process");
-
-  const version = (): number => decree("--version");
-  const startUp = await compare(ROUNDS, version, () => time([empty], dir));
+  const version = (): number => time([bench.decree, "--version"], source);
+  const startUp = await compare(ROUNDS, version, () => time([empty], source));
   const rows = [ratioRow("`--version`", "a compiled empty Bun program", startUp, 2)];
-  for (const args of ["status", "status --json", "log", "log 1000"]) {
-    const times = await compare(ROUNDS, () => decree(args), version);
-    rows.push(ratioRow(`\`${args}\` with 2,000 runs`, "`--version`", times, 3));
+
+  // `status` must also look at every processed migration's file, in case it has been edited.
+  const [migrations, messages] = [processed(bench, "migrations"), processed(bench, "inbox")];
+  for (const [args, dir, kind] of [
+    ["status", migrations, "migrations"],
+    ["status", messages, "inbox messages"],
+    ["log", migrations, "migrations"],
+    ["log 1000", migrations, "migrations"],
+  ] as const) {
+    const times = await compare(ROUNDS, () => time([bench.decree, ...args.split(" ")], dir), version);
+    rows.push(ratioRow(`\`${args}\` with 2,000 runs of ${kind}`, "`--version`", times, 3));
   }
   return rows;
+}
+
+/** A project in which `process` has run every file of a full folder. */
+function processed(bench: Bench, folder: string): string {
+  const files = Array.from({ length: RUNS }, (_, n) => [
+    `.decree/${folder}/${String(n + 1).padStart(4, "0")}-step.md`,
+    `# Step ${n + 1}\n`,
+  ]);
+  const setUp = { ".decree/config.yml": "", ".decree/routines/develop.sh": "echo done\n" };
+  const dir = makeFolder(bench, { ...setUp, ...Object.fromEntries(files) });
+  time([bench.decree, "process"], dir);
+  return dir;
 }
