@@ -16,7 +16,7 @@ export async function dispatch(argv: string[], version: string): Promise<number>
     }
     return EXIT.ok;
   } catch (error) {
-    const bug = { cause: `decree has a bug: ${(error as Error).stack ?? error}` };
+    const bug = { cause: `this is a bug in decree: ${(error as Error).stack ?? error}` };
     printProblem("error", problemOf(error) ?? bug);
     return error instanceof UserError ? error.exitCode : EXIT.failed;
   }
