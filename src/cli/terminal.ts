@@ -1,5 +1,5 @@
 import { fstatSync } from "node:fs";
-import { createColors } from "picocolors";
+import type { Colors } from "picocolors/types";
 import { printable } from "../os/text.ts";
 import { describeProblem, type Problem } from "../os/user-error.ts";
 
@@ -15,7 +15,11 @@ export function canAsk(): boolean {
 
 const wantsColor = !process.argv.includes("--no-color") && !process.env.NO_COLOR && process.env.TERM !== "dumb";
 
-export const color: ReturnType<typeof createColors> = createColors(wantsColor && isTerminal(1));
+/** picocolors touches `process.stdout` as it loads, so without colour every style is simply `String`. */
+export const color: Colors =
+  wantsColor && isTerminal(1)
+    ? (require("picocolors") as typeof import("picocolors")).createColors(true)
+    : new Proxy({} as Colors, { get: () => String });
 
 export function printJson(value: unknown): void {
   console.log(JSON.stringify(value, null, 2));

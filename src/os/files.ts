@@ -118,7 +118,7 @@ export function listNames(dir: string): string[] {
 /** Byte order of the UTF-8 names, whatever the locale. */
 export function sortByBytes(names: string[]): string[] {
   // Only surrogate pairs sort differently as UTF-16, and the default sort is many times faster.
-  const astral = names.some((name) => /[\ud800-\udfff]/.test(name));
+  const astral = /[\ud800-\udfff]/.test(names.join(""));
   return astral ? names.sort((a, b) => Buffer.compare(Buffer.from(a), Buffer.from(b))) : names.sort();
 }
 

@@ -87,7 +87,8 @@ export function isStray(name: string): boolean {
 }
 
 export function isMarkdown(name: string): boolean {
-  return /\.md$/i.test(name) && !isStray(name);
+  // One test, as it runs on every name of a large folder. Other strays do not end in `.md`.
+  return /^(?!\.|~\$).*\.md$/is.test(name);
 }
 
 /** The `*.md` names directly in a folder, in byte order. */

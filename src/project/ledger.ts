@@ -23,15 +23,27 @@ export function contentSum(text: string): string {
 }
 
 export function readLedger(project: Project): Ledger {
-  const warnings: Problem[] = [];
-  const names = new Set(readLines(project, project.ledger, warnings));
+  const [nameText, sumText] = [readWhole(project, project.ledger), readWhole(project, project.sums)];
+  let sums: Ledger["sums"] | undefined;
+  return {
+    names: new Set(linesOf(nameText)),
+    warnings: [...conflictIn(project, project.ledger, nameText), ...conflictIn(project, project.sums, sumText)],
+    // On demand: `status` seldom needs a hash.
+    get sums() {
+      sums ??= parseSums(sumText);
+      return sums;
+    },
+  };
+}
+
+function parseSums(text: string): Ledger["sums"] {
   const sums = new Map<string, string[]>();
-  for (const line of readLines(project, project.sums, warnings)) {
+  for (const line of linesOf(text)) {
     const name = nameInSumLine(line);
     const sum = line.slice(0, 64);
     if (!sums.get(name)?.push(sum)) sums.set(name, [sum]);
   }
-  return { names, sums, warnings };
+  return sums;
 }
 
 /** Every change to the ledger happens inside this, since `skip` and `retry` may run beside a runner. */
@@ -77,26 +89,29 @@ export function saveLedgerCopy(project: Project): void {
 }
 
 export function readLedgerCopy(project: Project): string[] | undefined {
-  return existsSync(ledgerCopy(project)) ? readLines(project, ledgerCopy(project), []) : undefined;
+  return existsSync(ledgerCopy(project)) ? linesOf(readWhole(project, ledgerCopy(project))) : undefined;
 }
 
 const nameInSumLine = (line: string): string => line.slice(64).trimStart();
 const readWhole = (project: Project, path: string): string =>
   ifExists(() => readUserText(path, shown(project, path), 256 * MIB)) ?? "";
 
+const trimmedLines = (text: string): string[] =>
+  text.split(text.includes("\r") ? /\r\n?|\n/ : "\n").map((line) => line.trim());
+const hasMarkers = (text: string): boolean => ["<", "=", ">"].some((char) => text.includes(char.repeat(7)));
+const isMarker = (line: string): boolean => /^([<=>|])\1{6}( |$)/.test(line);
+
 /** Both sides of a merge conflict count: what either branch has run must not run again. */
-function readLines(project: Project, path: string, warnings: Problem[]): string[] {
-  const text = readWhole(project, path);
-  const lines = text.split(text.includes("\r") ? /\r\n?|\n/ : "\n").map((line) => line.trim());
-  if (!text.includes("<<<<<<<") && !text.includes("=======") && !text.includes(">>>>>>>")) return lines.filter(Boolean);
-  const isMarker = (line: string): boolean => /^([<=>|])\1{6}( |$)/.test(line);
-  warnings.push({
-    file: shown(project, path),
-    line: lines.findIndex(isMarker) + 1,
-    cause: "this file has a merge conflict; the lines of both sides count as processed",
-    next: "Keep both sides, and delete the marker lines.",
-  });
-  return lines.filter((line) => line !== "" && !isMarker(line));
+function linesOf(text: string): string[] {
+  const lines = trimmedLines(text).filter(Boolean);
+  return hasMarkers(text) ? lines.filter((line) => !isMarker(line)) : lines;
+}
+
+function conflictIn(project: Project, path: string, text: string): Problem[] {
+  if (!hasMarkers(text)) return [];
+  const line = trimmedLines(text).findIndex(isMarker) + 1;
+  const cause = "this file has a merge conflict; the lines of both sides count as processed";
+  return [{ file: shown(project, path), line, cause, next: "Keep both sides, and delete the marker lines." }];
 }
 
 function appendLines(path: string, lines: string): void {
