@@ -1,0 +1,94 @@
+import { parseJson } from "../os/files.ts";
+import { cut, nearestWord, shellWord } from "../os/text.ts";
+import { UserError, usageError } from "../os/user-error.ts";
+import { AI_TOOLS, type AiTool } from "./ai-tools.ts";
+import { listMarkdown, type Project, stemOf } from "./layout.ts";
+import { fieldError, fieldSwitch, fieldText, type Message, readMessage } from "./message.ts";
+
+/** `agents/<name>.md`: settings in the front matter, and the prompt below it. */
+export interface Agent {
+  name: string;
+  /** Undefined if there is no such file. Its body is the prompt. */
+  file?: Message;
+  model?: string;
+  tool?: AiTool;
+  /** Empty turns the config's check off. */
+  check?: string;
+  timeoutS?: number;
+  maxRetries?: number;
+  doneStatus?: string;
+  types: string[];
+  skills: string[];
+  parallel: boolean;
+}
+
+export const agentsFolder = (project: Project): string => `${project.root}/agents`;
+
+export function listAgents(project: Project): string[] {
+  return listMarkdown(agentsFolder(project))
+    .map(stemOf)
+    .filter((name) => name.toLowerCase() !== "readme");
+}
+
+/** The name in a word such as `dev`, `@dev` or `dev.md`, spelt as its file is. */
+export function agentNameOf(project: Project, word: string): string {
+  const name = stemOf(word.trim().replace(/^@/, ""));
+  if (!/^[^./\\,\p{Cc}][^/\\,\p{Cc}]*$/u.test(name) || Buffer.byteLength(name) > 100) {
+    const next = "Use a short name such as `developer`, with no slash, comma or leading dot.";
+    throw usageError(`"${cut(word, 60)}" cannot be an agent's name`, next);
+  }
+  const names = listAgents(project);
+  return names.includes(name) ? name : (names.find((each) => each.toLowerCase() === name.toLowerCase()) ?? name);
+}
+
+/** A slip of the finger must not start a new agent with the built-in prompt. */
+export function refuseMistypedAgent(project: Project, name: string): void {
+  const meant = nearestWord(name, listAgents(project), Math.min(2, Math.floor(name.length / 3)));
+  if (meant === undefined || meant === name) return;
+  throw new UserError({
+    cause: `there is no agent named "${name}"`,
+    next: `Did you mean "${meant}"? For a new agent, run \`decree agent ${shellWord(name)} --init\`.`,
+  });
+}
+
+export function readAgent(project: Project, name: string): Agent {
+  const fileName = listMarkdown(agentsFolder(project)).find((each) => stemOf(each) === name);
+  if (!fileName) return { name, types: [], skills: [], parallel: false };
+  const read = readMessage(project, `${agentsFolder(project)}/${fileName}`);
+  const fields = [...read.fields].map(([key, field]) => [key.toLowerCase().replaceAll("-", "_"), field] as const);
+  const file = { ...read, fields: new Map(fields) };
+  return {
+    name,
+    file,
+    model: fieldText(file, "model"),
+    tool: toolOf(file),
+    check: file.fields.has("check") ? (fieldText(file, "check") ?? "") : undefined,
+    timeoutS: numberOf(file, "timeout_s", /^\d+(\.\d+)?$/, "a number of seconds"),
+    maxRetries: numberOf(file, "max_retries", /^0*[1-9]\d*$/, "a whole number, 1 or more"),
+    doneStatus: fieldText(file, "done_status"),
+    types: listOf(file, "types"),
+    skills: listOf(file, "skills"),
+    parallel: fieldSwitch(file, "parallel") ?? false,
+  };
+}
+
+function toolOf(file: Message): AiTool | undefined {
+  const text = fieldText(file, "tool");
+  const tool = AI_TOOLS.find((each) => each === text?.toLowerCase());
+  if (tool || text === undefined) return tool;
+  throw fieldError(file, "tool", `tool must be one of ${AI_TOOLS.join(", ")}, not "${cut(text, 60)}"`, "Correct it.");
+}
+
+function numberOf(file: Message, key: string, form: RegExp, rule: string): number | undefined {
+  const text = fieldText(file, key);
+  if (text === undefined) return undefined;
+  if (form.test(text)) return Number(text);
+  throw fieldError(file, key, `${key} must be ${rule}, not "${cut(text, 60)}"`, "Correct it, or remove the line.");
+}
+
+/** A YAML list, or words with commas between them. */
+function listOf(file: Message, key: string): string[] {
+  const text = fieldText(file, key) ?? "";
+  const parsed = parseJson(text);
+  return (Array.isArray(parsed) ? parsed : text.split(",")).map((each) => String(each ?? "").trim()).filter(Boolean);
+}

@@ -1,0 +1,116 @@
+import { existsSync } from "node:fs";
+import { dirname, isAbsolute, join, relative, resolve } from "node:path";
+import { ifExists, MIB, readUserText, statOf } from "../../os/files.ts";
+import { UserError } from "../../os/user-error.ts";
+
+/** Where a Backlog.md board is. */
+export interface BoardPlace {
+  /** The project's folder, where the `backlog` CLI finds it. */
+  root: string;
+  /** The folder that holds `tasks/`. */
+  dir: string;
+  config: string;
+}
+
+export interface Board extends BoardPlace {
+  /** In order. The last is the only one at which a task counts as done for those that depend on it. */
+  statuses: string[];
+  /** The status of work under way. */
+  activeStatus: string;
+  /** Highest first. */
+  priorities: string[];
+  prefix: string;
+}
+
+/** Looks where the `backlog` CLI would, if it were started in `start`. */
+export function findBoard(start: string): BoardPlace | undefined {
+  for (let root = resolve(start, process.env.BACKLOG_CWD?.trim() ?? ""); ; root = dirname(root)) {
+    const place = boardAt(root);
+    if (place || root === dirname(root)) return place;
+  }
+}
+
+export function requireBoard(start: string): Board {
+  const place = findBoard(start);
+  if (!place) {
+    const cause = `there is no Backlog.md board in ${resolve(start, process.env.BACKLOG_CWD ?? "")} or above it`;
+    throw new UserError({ cause, next: "Run `backlog init` in your project's folder." });
+  }
+  const text = readConfig(place.config);
+  const statuses = listIn(text, "statuses", place.config) ?? ["To Do", "In Progress", "Done"];
+  return {
+    ...place,
+    statuses,
+    activeStatus: activeAmong(statuses, scalarIn(text, "default_status")),
+    priorities: listIn(text, "priorities", place.config) ?? ["High", "Medium", "Low"],
+    prefix: scalarIn(text, "task_prefix") || "task",
+  };
+}
+
+/** Statuses, priorities, types and labels are the same whatever their letter case and spacing. */
+export function plainName(name: string): string {
+  return name.toLowerCase().replace(/\s+/g, "");
+}
+
+export function indexOfName(names: string[], name: string): number {
+  const wanted = plainName(name);
+  return names.findIndex((each) => plainName(each) === wanted);
+}
+
+function boardAt(root: string): BoardPlace | undefined {
+  const folders = [join(root, "backlog"), join(root, ".backlog")] as const;
+  const rootConfig = join(root, "backlog.config.yml");
+  const text = readConfig(rootConfig);
+  if (scalarIn(text, "project_name")) {
+    const named = scalarIn(text, "backlog_?[dD]irectory");
+    const inside = !isAbsolute(named) && !/^(\.\.(\/|$)|$)/.test(relative(root, join(root, named)));
+    const dir = inside ? resolve(root, named) : (folders.find((folder) => existsSync(folder)) ?? folders[0]);
+    return { root, dir, config: rootConfig };
+  }
+  const configs = folders.flatMap((folder) => [`${folder}/config.yml`, `${folder}/config.yaml`]);
+  const config = configs.find((path) => statOf(path)?.isFile());
+  if (config) return { root, dir: dirname(config), config };
+  return existsSync(join(root, "backlog.json"))
+    ? { root, dir: folders[0], config: `${folders[0]}/config.yml` }
+    : undefined;
+}
+
+function readConfig(path: string): string {
+  return ifExists(() => readUserText(path, path, MIB)) ?? "";
+}
+
+/** The CLI reads its config a line at a time, so the file as a whole need not be valid YAML. */
+function scalarIn(text: string, key: string): string {
+  const lines = [...text.matchAll(new RegExp(`^[ \\t]*${key}[ \\t]*:(.*)`, "gm"))];
+  return (lines.at(-1)?.[1] ?? "").replace(/['"]/g, "").trim();
+}
+
+function listIn(text: string, key: string, file: string): string[] | undefined {
+  const block = [...text.matchAll(new RegExp(`^${key}[ \\t]*:(.*(?:\\r?\\n(?![A-Za-z_]).*)*)`, "gm"))].at(-1);
+  if (!block) return undefined;
+  let list: unknown;
+  try {
+    list = (Bun.YAML.parse(`list: ${block[1]}`) as { list: unknown }).list ?? [];
+  } catch {
+    // Reported below, as any other value that is not a list.
+  }
+  if (!Array.isArray(list) || list.some((item) => typeof item === "object")) {
+    const line = text.slice(0, block.index).split("\n").length;
+    throw new UserError({
+      file,
+      line,
+      cause: `${key} is not a list`,
+      next: `Write it as ${key}: ["First", "Second"].`,
+    });
+  }
+  const names = list.map((item) => String(item).trim()).filter(Boolean);
+  return names.length > 0 ? names : undefined;
+}
+
+/** No key of the config names it, so it is the one that says so, or else the one that follows a new task's. */
+function activeAmong(statuses: string[], initial: string): string {
+  const open = statuses.slice(0, -1);
+  const named = open.find((status) => /^(in[-_]?progress|doing|active|started|wip)$/.test(plainName(status)));
+  const first = Math.max(0, indexOfName(open, initial));
+  return named ?? open[first + 1] ?? open[first] ?? initial;
+}

@@ -1,0 +1,58 @@
+import { mkdirSync } from "node:fs";
+import { dirname } from "node:path";
+import { listNames } from "../../os/files.ts";
+import { claimLock, isLocked, type Lock, withFolderLock } from "../../os/lock.ts";
+import { orProblem, UserError } from "../../os/user-error.ts";
+import { agentOf, taskOf } from "../../project/inbox.ts";
+import { type Project, stateFile } from "../../project/layout.ts";
+import { type Message, readMessage } from "../../project/message.ts";
+import { keyOf } from "./tasks.ts";
+
+/**
+ * An agent claims a task by putting the message of its run into the inbox. That outlasts a crash, and it ends with the
+ * run: a success removes the file, and giving up moves it to `inbox/dead/`.
+ */
+export interface Claim {
+  agent: string;
+  task: string;
+  key: string;
+  /** The file's name in its folder. */
+  name: string;
+  message: Message;
+}
+
+/** The agents' messages in the inbox, or among the dead letters, oldest first. */
+export function listClaims(project: Project, folder: string): Claim[] {
+  const names = listNames(folder).filter((name) => /^D\d{4,}-\d{4}-.*\.md$/s.test(name));
+  return names.sort().flatMap((name) => {
+    const message = orProblem(() => readMessage(project, `${folder}/${name}`)).value;
+    const [agent, task] = message ? [agentOf(message), taskOf(message)] : [];
+    return message && agent && task ? { agent, task, key: keyOf(task), name, message } : [];
+  });
+}
+
+/** While `choose` runs, no other agent claims anything, not even one that runs beside the working tree's lock. */
+export function withClaimsLock<T>(project: Project, choose: () => T): T {
+  const folder = dirname(stateFile(project, lockName("")));
+  mkdirSync(folder, { recursive: true });
+  return withFolderLock(folder, choose);
+}
+
+export function isAgentRunning(project: Project, name: string): boolean {
+  return isLocked(`${project.state}/${lockName(name)}`);
+}
+
+/** Refuses a second process for one agent. Call `renew` now and then: a run may delete decree's folders. */
+export function holdAgentLock(project: Project, name: string): { renew(): void } & Disposable {
+  let lock: Lock | undefined;
+  const renew = (): void => {
+    if (lock?.isCurrent()) return;
+    lock?.close();
+    lock = claimLock(stateFile(project, lockName(name)));
+    if (!lock) throw new UserError({ cause: `agent ${name} is already running here`, next: "Stop that one first." });
+  };
+  renew();
+  return { renew, [Symbol.dispose]: () => lock?.close() };
+}
+
+const lockName = (name: string): string => `agents/${name.toLowerCase()}.lock`;

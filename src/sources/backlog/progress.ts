@@ -1,0 +1,55 @@
+import { STILL_MS, settlesAt } from "../../os/watch.ts";
+import type { Runner } from "../../runner/runner.ts";
+import type { Candidate, Selection } from "./select.ts";
+import type { Tasks } from "./tasks.ts";
+import { missingFile, type Worker } from "./worker.ts";
+
+/** Turns an agent's many looks at the board into events, each thing said once. */
+export interface ProgressTeller {
+  seen(worker: Worker, tasks: Tasks, selection: Selection): void;
+  starting(candidate: Candidate): void;
+  succeeded(): void;
+  idle(worker: Worker): void;
+  awake(): void;
+  /** How soon to look again, because a file that could not be read may have been half written. */
+  dueInMs(): number;
+}
+
+export function progressTeller(runner: Runner): ProgressTeller {
+  const { emit, clock } = runner;
+  let done = 0;
+  let told = new Set<string>();
+  let counted = "";
+  let isIdle = false;
+  let unsettled = false;
+  return {
+    seen(worker, tasks, { skipped, left }) {
+      const { name, file } = worker.agent;
+      (file?.warnings ?? [missingFile(runner.project, name)]).forEach(runner.warnOnce);
+      const settled = tasks.unreadable.filter(({ path }) => !runner.looping || !settlesAt(path, clock.now()));
+      unsettled = settled.length < tasks.unreadable.length;
+      for (const { problem } of settled) runner.warnOnce(problem);
+      const unreadable = new Set(tasks.unreadable.map(({ id }) => id));
+      const lines = skipped.flatMap(({ id, reason }) => (unreadable.has(id) ? [] : `Passing over ${id}: ${reason}`));
+      for (const text of lines) if (!told.has(text)) emit({ type: "note", text });
+      told = new Set(lines);
+      if (counted !== `${done} ${left}`) emit({ type: "tasks_counted", done, left });
+      counted = `${done} ${left}`;
+    },
+    starting({ id, title, claim }) {
+      emit({ type: "note", text: `${claim ? "Going on with" : "Starting"} ${id}: ${title.replace(/\s+/g, " ")}` });
+    },
+    succeeded: () => void done++,
+    idle({ handle }) {
+      if (isIdle) return;
+      emit({ type: "note", text: `No task is ready for ${handle}.${runner.looping ? " Watching the board." : ""}` });
+      if (runner.looping) emit({ type: "wait_started", kind: "idle", reason: `waiting for a task for ${handle}` });
+      isIdle = runner.looping === true;
+    },
+    awake() {
+      if (isIdle) emit({ type: "wait_ended", kind: "idle" });
+      isIdle = false;
+    },
+    dueInMs: () => (unsettled ? STILL_MS : Number.POSITIVE_INFINITY),
+  };
+}

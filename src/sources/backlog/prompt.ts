@@ -1,0 +1,39 @@
+import { relative } from "node:path";
+import builtInPrompt from "../../../templates/agent.md" with { type: "text" };
+import briefing from "../../../templates/agent-briefing.md" with { type: "text" };
+import { KIB, readTail } from "../../os/files.ts";
+import { fillTemplate, shellWord } from "../../os/text.ts";
+import type { Run } from "../../runner/job.ts";
+import type { Board } from "./board.ts";
+import type { Desk } from "./desk.ts";
+import { readTaskText, type Task } from "./tasks.ts";
+
+/** The agent's identity and its task, what went before, and then the agent's own prompt. */
+export function promptFor(desk: Desk, run: Run, board: Board, task: Task): string {
+  const { runner, settings, worker } = desk;
+  const { agent, handle, doneStatus } = worker;
+  const check = (agent.check ?? runner.config.check)?.trim();
+  return fillTemplate(briefing, {
+    name: () => agent.name,
+    handle: () => handle,
+    id: () => task.id,
+    file: () => relative(runner.project.root, task.path),
+    task: () => readTaskText(board, task.path).trim(),
+    backlog: () => settings.backlog.map(shellWord).join(" "),
+    statuses: () => board.statuses.join(", "),
+    active_status: () => shellWord(board.activeStatus),
+    done_status: () => shellWord(doneStatus),
+    check: () => (check ? `- Afterwards this check is run, and the task is reopened if it fails: ${check}\n` : ""),
+    history: () => historyOf(run),
+    prompt: () => (agent.file?.body.trim() || builtInPrompt).trim(),
+  });
+}
+
+function historyOf({ dir, progress, aiCalls }: Run): string {
+  const failed = progress.attempt_log.at(-1);
+  if (!failed && aiCalls === 0) return "";
+  const rest = "Its changes may still be in the working tree. Verify the work, whatever the task's status says.";
+  if (!failed) return `\n# Earlier work\n\nAn earlier run on this task did not finish. ${rest}\n`;
+  const log = readTail(`${dir}/${failed.log}`, 6 * KIB).trim();
+  return `\n# What went wrong last time\n\nAttempt ${failed.attempt} failed: ${failed.reason}\n\n${rest} Its log ends:\n\n<log>\n${Bun.stripANSI(log)}\n</log>\n`;
+}

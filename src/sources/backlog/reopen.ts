@@ -1,0 +1,30 @@
+import type { Failure } from "../../runner/job.ts";
+import { type Board, indexOfName } from "./board.ts";
+import { type Desk, lookUp } from "./desk.ts";
+import { editTask } from "./edit.ts";
+import type { Task } from "./tasks.ts";
+import type { Worker } from "./worker.ts";
+
+/** After a failed attempt, undoes what would let the task pass for finished. `before` is the task as the AI got it. */
+export async function reopen(desk: Desk, before: Task, failure: Failure): Promise<void> {
+  const { runner, worker } = desk;
+  const { tasks, task } = await lookUp(desk, before.key);
+  if (!task) return;
+  if (task.completed) {
+    const next = "Move its file back to the board's tasks folder.";
+    return runner.warnOnce({ cause: `${task.id} is in completed/, where it cannot be reopened`, next });
+  }
+  // After any other failure, a new assignee may be a person who has stepped in.
+  const takeBack = !worker.owns(task) && (failure.stage === "check" || task.assignees.length === 0);
+  const status = reopenedStatus(worker, tasks.board, task);
+  if (!takeBack && status === undefined) return;
+  const assignees = takeBack ? (worker.owns(before) ? before.assignees : [worker.handle]) : undefined;
+  const problem = await editTask(desk, task.id, { status, assignees });
+  runner.emit(problem ? { type: "warning", problem } : { type: "note", text: `Reopened ${task.id}.` });
+}
+
+/** Undefined if the task is open already. */
+export function reopenedStatus(worker: Worker, { statuses, activeStatus }: Board, task: Task): string | undefined {
+  if (!worker.hasFinished(task)) return undefined;
+  return statuses[Math.max(0, Math.min(indexOfName(statuses, activeStatus), statuses.indexOf(worker.doneStatus) - 1))];
+}

@@ -1,0 +1,119 @@
+import { SECOND } from "../../os/clock.ts";
+import { removeFile, writeAtomic } from "../../os/files.ts";
+import { orProblem, UserError } from "../../os/user-error.ts";
+import { watchFolders } from "../../os/watch.ts";
+import { agentsFolder } from "../../project/agents.ts";
+import type { Config } from "../../project/config-schema.ts";
+import { composeMessage, fieldError, fieldText, formatMessage, withFields } from "../../project/message.ts";
+import { checkBudget, deadlineOf } from "../../runner/budget.ts";
+import type { Job, Source } from "../../runner/job.ts";
+import type { Runner } from "../../runner/runner.ts";
+import { type Board, requireBoard } from "./board.ts";
+import { type Claim, holdAgentLock, withClaimsLock } from "./claims.ts";
+import type { Desk } from "./desk.ts";
+import { noteGivenUp, TASK_SUM, wasEditedSince } from "./give-up.ts";
+import { progressTeller } from "./progress.ts";
+import { type Selection, select } from "./select.ts";
+import type { Settings } from "./settings.ts";
+import { taskWork } from "./task-work.ts";
+import { readTaskText, type Task, type Tasks, taskReader } from "./tasks.ts";
+import { readWorker, type Worker } from "./worker.ts";
+
+interface Look extends Selection {
+  desk: Desk;
+  tasks: Tasks;
+}
+
+/** The source of `agent`: one task at a time, chosen afresh. A runner that is not looping gets one task in all. */
+export function agentSource(runner: Runner, name: string, settings: Settings): Source & Disposable {
+  const { project, clock } = runner;
+  const lock = holdAgentLock(project, name);
+  const { dir } = requireBoard(project.root);
+  const folders = [`${dir}/tasks`, `${dir}/completed`, dir, project.inbox, project.dead, agentsFolder(project)];
+  const watch = watchFolders(runner.looping ? folders : []);
+  const read = taskReader();
+  const tell = progressTeller(runner);
+  let hasRun = false;
+
+  /** A looping agent outlasts a bad edit to its file or to the board's config, and waits for the next one. */
+  const look = (): Look | undefined => {
+    lock.renew();
+    const { value, problem } = orProblem(() => {
+      const board = requireBoard(project.root);
+      const worker = readWorker(project, name, board, settings.handle);
+      if (runner.parallel) refuseParallelHooks(worker, runner.config);
+      const tasks = read(board);
+      const desk = { runner, settings, worker, readTasks: () => read(board), onSuccess: tell.succeeded };
+      return { desk, tasks, ...select(project, worker, tasks) };
+    });
+    if (problem && !runner.looping) throw new UserError(problem);
+    if (problem) runner.warnOnce(problem);
+    else tell.seen(value.desk.worker, value.tasks, value);
+    return value;
+  };
+
+  const claimNext = (): Job | undefined => {
+    const seen = look();
+    const first = seen?.ready[0];
+    if (!first || (hasRun && !runner.looping)) return undefined;
+    checkBudget(runner, "run");
+    const { name: inboxName, message } = first.claim ?? claim(runner, name, seen.tasks.board, first.task);
+    hasRun = true;
+    tell.starting(first);
+    const work = taskWork(seen.desk, first.id);
+    return { name: first.id, inboxName, message: withFields(message, { [TASK_SUM]: undefined }), work };
+  };
+
+  return {
+    async waitForWork() {
+      if (hasRun && !runner.looping) return false;
+      try {
+        while (!runner.idleSignal.aborted) {
+          const seen = look();
+          if (seen && (await tidyDeadLetters(seen))) continue;
+          if (seen?.ready[0]) return true;
+          if (seen) tell.idle(seen.desk.worker);
+          if (!runner.looping || clock.now() >= (deadlineOf(runner) ?? Infinity)) return false;
+          const untilDeadline = (deadlineOf(runner) ?? Number.POSITIVE_INFINITY) - clock.now();
+          const lookAgainMs = Math.min(settings.waitS * SECOND, untilDeadline, tell.dueInMs());
+          await watch.wait(lookAgainMs, runner.idleSignal);
+          // One edit is several events, and a busy inbox is a stream of them.
+          await clock.sleep(50, runner.idleSignal);
+        }
+        return false;
+      } finally {
+        tell.awake();
+      }
+    },
+    next: () => withClaimsLock(project, claimNext),
+    [Symbol.dispose]() {
+      watch.close();
+      lock[Symbol.dispose]();
+    },
+  };
+}
+
+export function refuseParallelHooks({ agent }: Worker, { hooks }: Config): void {
+  const hook = (["beforeEach", "afterEach"] as const).find((each) => hooks[each].trim());
+  if (!hook || !agent.file) return;
+  const cause = `an agent cannot run in parallel while the ${hook} hook is set, since the hook could undo its work`;
+  throw fieldError(agent.file, "parallel", cause, "Remove `parallel: true`, or the hook from .decree/config.yml.");
+}
+
+function claim(runner: Runner, agent: string, board: Board, task: Task): Pick<Claim, "name" | "message"> {
+  const body = `# ${task.id}: ${task.title.replace(/\s+/g, " ")}\n\n${readTaskText(board, task.path)}`;
+  const { id, chain } = runner.newChain(`${agent}-${task.key}`, runner.clock.now());
+  const fields = { id, chain, seq: "0", trigger: `agent:${agent}`, task: task.id };
+  const message = composeMessage(`.decree/inbox/${id}.md`, fields, body);
+  writeAtomic(`${runner.project.inbox}/${id}.md`, formatMessage(message));
+  return { name: `${id}.md`, message };
+}
+
+/** Drops the letters of tasks that have been edited since, and writes notes that a crash left out. True if it did. */
+async function tidyDeadLetters({ desk, tasks, givenUp }: Look): Promise<boolean> {
+  const outdated = givenUp.filter((letter) => wasEditedSince(letter, tasks));
+  for (const { name } of outdated) removeFile(`${desk.runner.project.dead}/${name}`);
+  const unnoted = givenUp.some(({ message }) => !fieldText(message, TASK_SUM));
+  if (unnoted) await noteGivenUp(desk);
+  return unnoted || outdated.length > 0;
+}

@@ -1,0 +1,104 @@
+import { type AiOptions, chooseTool } from "../../ai/tools.ts";
+import { readText } from "../../os/files.ts";
+import { selfCommand } from "../../os/self.ts";
+import { shellWord } from "../../os/text.ts";
+import { describeProblem } from "../../os/user-error.ts";
+import { aiFolder } from "../../project/ai-calls.ts";
+import type { RunRecord } from "../../project/run-record.ts";
+import { Stopped } from "../../runner/events.ts";
+import type { Command, Run, Work } from "../../runner/job.ts";
+import { type Desk, lookUp } from "./desk.ts";
+import { editTask } from "./edit.ts";
+import { MOST_PASSES, noteGivenUp, passesOf, setPasses } from "./give-up.ts";
+import { promptFor } from "./prompt.ts";
+import { reopen } from "./reopen.ts";
+import { keyOf, type Task, type Tasks } from "./tasks.ts";
+
+/** What takes the place of a routine in an agent's run: the AI on one task, judged by the board. */
+export function taskWork(desk: Desk, id: string): Work {
+  const { runner, settings, worker } = desk;
+  const { agent } = worker;
+  const key = keyOf(id);
+  const passes = passesOf(runner.project, key);
+  const say = (text: string): Command => ({ argv: [runner.bash, "-c", 'printf "%s\\n" "$1"', "bash", text] });
+  const base = { name: `agent ${agent.name}`, settle: (_: Run, record: RunRecord) => settle(desk, key, record) };
+  if (passes >= MOST_PASSES) {
+    const reason = `agents have passed ${id} around ${passes} times without finishing it`;
+    return {
+      ...base,
+      maxAttempts: 1,
+      check: "",
+      command: () => say("The AI is not started."),
+      objection: () => reason,
+    };
+  }
+  /** The task as the AI got it in this attempt. */
+  let given: Task | undefined;
+  return {
+    ...base,
+    maxAttempts: agent.maxRetries ?? settings.maxRetries,
+    timeoutS: agent.timeoutS,
+    check: agent.check,
+    retryDelayS(failures) {
+      const first = settings.retryBaseS ?? runner.config.retry_delay_s ?? settings.waitS;
+      return Math.min(first * 2 ** (failures - 1), settings.retryCapS);
+    },
+    async command(run) {
+      const { tasks, task } = await lookUp(desk, key);
+      given = task && (worker.owns(task) || worker.wants(task)) ? task : undefined;
+      if (!given) return say(`${id} is no longer a task of ${worker.handle}, so the AI is not started.`);
+      if (!worker.owns(given)) await assign(desk, given);
+      // A session that a usage limit cut off is resumed only for the very same prompt.
+      const paused = run.resumeEnv && readText(`${aiFolder(run.dir)}/${run.aiCalls}.prompt.md`);
+      return { ...aiCommand(desk), input: paused || promptFor(desk, run, tasks.board, given) };
+    },
+    async objection() {
+      const { tasks, task } = await lookUp(desk, key);
+      if (!task) return whyMissing(tasks, id);
+      if (worker.hasFinished(task) || (task.assignees.length > 0 && !worker.owns(task))) return undefined;
+      return `${id} is ${task.status || "without a status"}: it has not reached ${worker.doneStatus}, nor been handed to someone else`;
+    },
+    afterFailure: (_, failure) => given && reopen(desk, given, failure),
+  };
+}
+
+function aiCommand({ runner, settings, worker }: Desk): Command {
+  const { model, tool: named } = worker.agent;
+  const tool = chooseTool(runner.config, named, true);
+  const options: AiOptions = {
+    ...(tool === "pi" && { executable: settings.piCommand, args: settings.piFlags }),
+    allow: [...new Set(["backlog", settings.backlog.map(shellWord).join(" "), "git add", "git commit"])],
+  };
+  const flags = [...(tool === "command" ? [] : [`--tool=${tool}`]), ...(model ? [`--model=${model}`] : [])];
+  return { argv: [...selfCommand(), "ai", ...flags], env: { DECREE_AI_OPTIONS: JSON.stringify(options) } };
+}
+
+/** If the board cannot be written, no attempt could succeed, so none is spent. */
+async function assign(desk: Desk, task: Task): Promise<void> {
+  const problem = await editTask(desk, task.id, { assignees: [desk.worker.handle] });
+  if (problem) throw new Stopped({ kind: "ai", problem });
+}
+
+function whyMissing({ unreadable }: Tasks, id: string): string {
+  const problem = unreadable.find((file) => keyOf(file.id) === keyOf(id))?.problem;
+  if (problem) return `${id} can no longer be read: ${describeProblem({ ...problem, next: undefined })}`;
+  return `${id} has left the board without being finished: it was archived, demoted or deleted`;
+}
+
+async function settle(desk: Desk, key: string, record: RunRecord): Promise<void> {
+  if (record.outcome === "dead") return noteGivenUp(desk);
+  desk.onSuccess();
+  const { runner, settings, worker } = desk;
+  const { tasks, task } = await lookUp(desk, key);
+  if (!task) return;
+  const handedOn = task.assignees.length > 0 && !worker.owns(task);
+  const closed = task.completed || (worker.hasFinished(task) && worker.doneStatus === tasks.board.statuses.at(-1));
+  setPasses(runner.project, key, handedOn && !closed ? passesOf(runner.project, key) + 1 : 0);
+  const outcome = handedOn && !closed ? `was handed to ${task.assignees.join(", ")}` : `is ${task.status}`;
+  runner.emit({ type: "note", text: `${task.id} ${outcome}.` });
+  if (!settings.timeComment || task.completed) return;
+  const [minutes, seconds] = [Math.floor(record.duration_s / 60), record.duration_s % 60];
+  const text = `letsdo: completed in ${minutes > 0 ? `${minutes}m ` : ""}${seconds}s`;
+  const problem = await editTask(desk, task.id, { comment: { author: "@letsdo", text } });
+  if (problem) runner.emit({ type: "warning", problem });
+}
