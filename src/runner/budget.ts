@@ -63,6 +63,19 @@ export function checkBudget(runner: Runner, before: "run" | "attempt"): void {
     throw new DailyBudgetSpent({ kind: "budget", problem: { cause: `today's budget of ${daily} is used up` } });
 }
 
+/** A limit given by a flag ends a looping runner even while idle. A day's budget matters only once there is work. */
+export function reachedItsLimit(runner: Runner): boolean {
+  try {
+    checkBudget(runner, "run");
+    return false;
+  } catch (error) {
+    if (error instanceof DailyBudgetSpent) return false;
+    if (!(error instanceof Stopped)) throw error;
+    runner.emit({ type: "note", text: error.stop.problem.cause });
+    return true;
+  }
+}
+
 export function spend(runner: Runner, amounts: Limits): void {
   const add = <T extends Spent>(spent: T): T => ({
     ...spent,

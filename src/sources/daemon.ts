@@ -5,8 +5,7 @@ import { settlesAt, watchFolders } from "../os/watch.ts";
 import type { DaemonClaim } from "../project/daemon-state.ts";
 import { ORIGIN } from "../project/inbox.ts";
 import { fieldText } from "../project/message.ts";
-import { checkBudget, DailyBudgetSpent, deadlineOf } from "../runner/budget.ts";
-import { Stopped } from "../runner/events.ts";
+import { deadlineOf, reachedItsLimit } from "../runner/budget.ts";
 import type { Job, Source } from "../runner/job.ts";
 import { configReloader } from "../runner/reload.ts";
 import type { Runner } from "../runner/runner.ts";
@@ -74,17 +73,4 @@ function belongsToMigration({ message }: Job): boolean {
 
 function idleWait({ next }: CronOutlook): { reason: string; until?: string } {
   return next ? { reason: `next: ${next.name}`, until: isoTime(next.at) } : { reason: "waiting for messages" };
-}
-
-/** A limit given by a flag ends the daemon even with nothing waiting. A day's budget matters only once there is work. */
-function reachedItsLimit(runner: Runner): boolean {
-  try {
-    checkBudget(runner, "run");
-    return false;
-  } catch (error) {
-    if (error instanceof DailyBudgetSpent) return false;
-    if (!(error instanceof Stopped)) throw error;
-    runner.emit({ type: "note", text: error.stop.problem.cause });
-    return true;
-  }
 }

@@ -5,7 +5,7 @@ import { watchFolders } from "../../os/watch.ts";
 import { agentsFolder } from "../../project/agents.ts";
 import type { Config } from "../../project/config-schema.ts";
 import { composeMessage, fieldError, fieldText, formatMessage, withFields } from "../../project/message.ts";
-import { checkBudget, deadlineOf } from "../../runner/budget.ts";
+import { checkBudget, deadlineOf, reachedItsLimit } from "../../runner/budget.ts";
 import type { Job, Source } from "../../runner/job.ts";
 import type { Runner } from "../../runner/runner.ts";
 import { type Board, requireBoard } from "./board.ts";
@@ -73,7 +73,7 @@ export function agentSource(runner: Runner, name: string, settings: Settings): S
           if (seen && (await tidyDeadLetters(seen))) continue;
           if (seen?.ready[0]) return true;
           if (seen) tell.idle(seen.desk.worker);
-          if (!runner.looping || clock.now() >= (deadlineOf(runner) ?? Infinity)) return false;
+          if (!runner.looping || reachedItsLimit(runner)) return false;
           const untilDeadline = (deadlineOf(runner) ?? Number.POSITIVE_INFINITY) - clock.now();
           const lookAgainMs = Math.min(settings.waitS * SECOND, untilDeadline, tell.dueInMs());
           await watch.wait(lookAgainMs, runner.idleSignal);
