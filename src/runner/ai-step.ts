@@ -16,6 +16,8 @@ import { watchAiCalls } from "./watch-ai.ts";
 export interface AiStepResult extends ChildResult {
   /** The `decree ai` calls of its last start. */
   calls: AiCall[];
+  /** The end of what its last start printed. */
+  output: string;
   /** Set if the AI cannot work until a person acts. */
   stop?: { kind: StopKind; cause: string; next: string };
 }
@@ -89,7 +91,7 @@ async function startOnce(
   const output = tail.text();
   const sessionId = session.found(output) ?? calls.at(-1)?.sessions.at(-1);
   if (sessionId) writeAtomic(`${run.dir}/session_id.txt`, sessionId);
-  const result = { ...ended, calls };
+  const result = { ...ended, calls, output };
   const last = calls.at(-1);
   const failed = ended.exitCode !== 0;
   // Even if the routine swallowed the exit code, work that the AI never did is not done, unless another call did it.

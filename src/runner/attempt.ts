@@ -4,7 +4,7 @@ import { cut, someOf } from "../os/text.ts";
 import { formatDuration, isoTime, localTime } from "../os/time-text.ts";
 import { type AiCall, readAiCalls } from "../project/ai-calls.ts";
 import { type AttemptRecord, attemptLogName } from "../project/run-record.ts";
-import { runAiStep } from "./ai-step.ts";
+import { type AiStepResult, runAiStep } from "./ai-step.ts";
 import { type AttemptLog, openAttemptLog } from "./attempt-log.ts";
 import { spend } from "./budget.ts";
 import { runStep } from "./children.ts";
@@ -100,7 +100,7 @@ async function runWork({ runner, run, plan, env, log, onOutput }: Attempt): Prom
   if (result.endedBy)
     return { stage: "routine", exitCode: 1, reason: `timed out after ${formatDuration(plan.timeoutMs ?? 0)}` };
   if (result.exitCode === 0) return undefined;
-  return { stage: "routine", exitCode: result.exitCode, reason: aiReason(result.calls) ?? exitReason(result.exitCode) };
+  return { stage: "routine", exitCode: result.exitCode, reason: statedReason(result) ?? exitReason(result.exitCode) };
 }
 
 async function runCheck({ runner, run, plan, env, log, onOutput }: Attempt): Promise<Failure | undefined> {
@@ -150,9 +150,11 @@ async function runAfterEach(
 
 const exitReason = (code: number): string => `the routine exited with code ${code}`;
 
-function aiReason(calls: AiCall[]): string | undefined {
+/** Why its last AI call failed, or else the routine's own last line, if that begins `error:`. */
+function statedReason({ calls, output }: AiStepResult): string | undefined {
   const last = calls.at(-1);
-  const reason = last?.outcome === "failed" ? last.reason : undefined;
+  const own = /^error: +(\S.*)/i.exec(Bun.stripANSI(output).trimEnd().split("\n").at(-1) ?? "")?.[1];
+  const reason = last?.outcome === "failed" ? last.reason : own && cut(own, 300);
   const denied = denials(calls, reason);
   return reason === undefined && denied === "" ? undefined : (reason ?? "the routine failed") + denied;
 }

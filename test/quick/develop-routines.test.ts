@@ -163,3 +163,20 @@ test("a repair that met a limit is resumed without implementing again", async ()
   const calls = await restartedInWait(turns, rust);
   expect(calls.map(({ args }) => args.includes("--resume"))).toEqual([false, false, true]);
 });
+
+test("when the AI changed no file, the record and status say so", async () => {
+  const reason = "the AI reported success, but changed no file and gave no reason why none was needed";
+  const project = await developed(PASS);
+  await project.run("process");
+  expect(project.record("01-a-0").reason).toBe(reason);
+  expect((await project.run("status")).stdout).toContain(reason);
+});
+
+test.each([
+  ["printf '\\033[31mError:\\033[0m no disk\\r\\n\\n' >&2", "no disk"],
+  ["echo 'error: passing trouble'; echo recovered", "the routine exited with code 5"],
+])("any routine can give its reason in a last line: %s", async (script, reason) => {
+  const project = makeProject({ routines: { develop: `${script}; exit 5` }, migrations: { "01-a.md": "A" } });
+  await project.run("process");
+  expect(project.record("01-a-0")).toMatchObject({ reason, exit_code: 5 });
+});

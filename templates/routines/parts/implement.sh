@@ -72,7 +72,7 @@ PROMPT
 
   if [ -z "$(project_files -newer "$before")" ] && project_files | cmp -s - "$before" &&
     ! grep -q '^[^[:alpha:]]*NO CHANGE NEEDED' "$answer"; then
-    echo "Not done: the AI reported success, but changed no file and gave no reason why none was needed." >&2
+    echo "error: the AI reported success, but changed no file and gave no reason why none was needed" >&2
     exit 1
   fi
   rm -f "$before"

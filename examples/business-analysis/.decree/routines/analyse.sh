@@ -42,7 +42,7 @@ title, and give it each "##" heading of the brief, exactly as written there.
 PROMPT
 
 while read -r heading; do
-  grep -qiF "$heading" "$answer" || { echo "The answer lacks the section \"$heading\"." >&2; exit 1; }
+  grep -qiF "$heading" "$answer" || { echo "error: the answer lacks the section \"$heading\"" >&2; exit 1; }
 done < <(grep '^## ' "method/$step")
 
 mkdir -p "reports/$idea"

@@ -20,7 +20,7 @@ PROMPT
 
 # Models like to put words or a code fence around it.
 tr '\n' ' ' <"$message_dir/answer.md" | grep -o '<svg.*</svg>' >"$message_dir/cover.svg" || {
-  echo "The answer holds no SVG." >&2
+  echo "error: the answer holds no SVG" >&2
   exit 1
 }
 decree send --routine publish --set "name=${name:?}" "Publish the story with its cover."

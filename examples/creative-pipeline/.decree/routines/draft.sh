@@ -17,5 +17,5 @@ Show events rather than explaining them, prefer the exact word to the grand one,
 and end without a moral. Answer with the story alone, in Markdown, under its title.
 PROMPT
 
-[ "$(wc -w <"$story")" -ge 300 ] || { echo "The answer is too short to be the story." >&2; exit 1; }
+[ "$(wc -w <"$story")" -ge 300 ] || { echo "error: the answer is too short to be the story" >&2; exit 1; }
 decree send --routine cover --set "name=${name:?}" "Draw the story's cover."
