@@ -1,5 +1,5 @@
-import { removeFile } from "../os/files.ts";
 import { renamedFrom, sumOfFile } from "./drift.ts";
+import { dropDeadLetter } from "./drop-letter.ts";
 import { type DeadLetter, letterField, listDeadLetters } from "./inbox.ts";
 import { type Project, stemOf } from "./layout.ts";
 import { addToLedger, readLedger, removeFromLedger, removeSums, withLedgerLock } from "./ledger.ts";
@@ -39,7 +39,7 @@ export function skip(project: Project, words: string[], through: boolean): Skipp
       ...targets.flatMap((target) => target.letters ?? deadFollowUpsOf(target.migration, letters)),
       ...letters.filter((letter) => isRecorded.has(letterField(letter, "migration") ?? "")),
     ]);
-    for (const letter of dropped) removeFile(letter.path);
+    for (const letter of dropped) dropDeadLetter(project, letter);
     return { recorded, dropped: [...dropped].map(({ name }) => stemOf(name)) };
   });
 }

@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
 import { listNames, removeFile, syncPath } from "../os/files.ts";
+import { dropDeadLetter } from "../project/drop-letter.ts";
 import { letterField, listDeadLetters, moveInto } from "../project/inbox.ts";
 import type { Message } from "../project/message.ts";
 import { progressFile, type RunRecord } from "../project/run-record.ts";
@@ -41,5 +42,5 @@ export function settle(
 function dropDeadLettersOf({ project }: Runner, migration: string): void {
   if (listNames(project.dead).length === 0) return;
   for (const letter of listDeadLetters(project))
-    if (letterField(letter, "migration") === migration) removeFile(letter.path);
+    if (letterField(letter, "migration") === migration) dropDeadLetter(project, letter);
 }

@@ -217,3 +217,18 @@ test("no value in a run's files makes the report fail or reach the terminal raw"
   });
   await fc.assert(property, { seed: 46, numRuns: 200 });
 });
+
+test("a migration that the Rust decree recorded although it failed is pointed out", async () => {
+  expect(await status(storedProject())).toContain("04-pump.md failed, and is no longer pending");
+});
+
+test.each([["skip D0001-1841-04-pump-0"], ["retry 04; $DECREE process"]])(
+  "a run that failed under the Rust decree stays dead after %s",
+  async (commands) => {
+    const project = storedProject();
+    await project.sh(`$DECREE ${commands}`);
+    expect(project.dead()).not.toContain("D0001-1841-04-pump-0.md");
+    const [run] = await project.json("log", "D0001-1841-04-pump-0");
+    expect(run).toMatchObject({ state: "dead", routine: "hopeless", migration: "04-pump.md", attempts: 2 });
+  },
+);

@@ -13,13 +13,16 @@ export function adviceFor(status: Status, now: number): Problem[] {
   const failed = letters.find(
     ({ migration, holds_queue }) => !holds_queue && migration === migrations.pending[0] && migration,
   );
-  const others = letters.filter((letter) => letter !== failed && !letter.holds_queue);
+  const idle = letters.filter((letter) => letter !== failed && !letter.holds_queue);
+  const recorded = idle.filter(({ migration }) => migration && !migrations.pending.includes(migration));
+  const others = idle.filter((letter) => !recorded.includes(letter));
   const busy = status.running !== null;
   return [
     ...status.problems,
     holder && blockedByFollowUp(stemOf(holder.name), holder.migration ?? "").stop.problem,
     failed && !busy && aboutFailedMigration(failed),
     migrations.stop?.problem,
+    ...recorded.map(aboutRecordedFailure),
     others.length > 0 && aboutOtherLetters(others),
     ...migrations.warnings,
     aboutWork(status, holder !== undefined || failed !== undefined, now),
@@ -31,6 +34,15 @@ function aboutFailedMigration({ migration = "", run = "" }: DeadLetterReport): P
   return {
     cause: `${migration} failed and is still pending, so no later migration has started`,
     next: `Read \`decree log ${shellWord(run)}\`, fix the cause and run \`decree process\`; or pass over it with \`decree skip ${shellWord(migration)}\`.`,
+  };
+}
+
+/** The Rust decree 0.3 put a failed migration in the ledger and went on. */
+function aboutRecordedFailure({ migration = "", name, run = "" }: DeadLetterReport): Problem {
+  const letter = shellWord(stemOf(name));
+  return {
+    cause: `${migration} failed, and is no longer pending`,
+    next: `Read \`decree log ${shellWord(run)}\`. Run it again with \`decree retry ${letter}\`, or drop it with \`decree skip ${letter}\`.`,
   };
 }
 

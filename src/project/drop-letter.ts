@@ -1,0 +1,28 @@
+import { existsSync } from "node:fs";
+import { removeFile, writeAtomic } from "../os/files.ts";
+import { isoTime } from "../os/time-text.ts";
+import { type DeadLetter, letterField } from "./inbox.ts";
+import type { Project } from "./layout.ts";
+import { isRun } from "./run-lookup.ts";
+import { type RunRecord, recordFile } from "./run-record.ts";
+import { runReporter } from "./run-state.ts";
+import { runFolder } from "./runs.ts";
+
+export function dropDeadLetter(project: Project, letter: DeadLetter): void {
+  const id = letterField(letter, "id");
+  if (id && !id.includes("/") && isRun(project, id) && !existsSync(recordFile(runFolder(project, id))))
+    recordDeath(project, id, letter);
+  removeFile(letter.path);
+}
+
+/** For a run of the Rust decree 0.3, the letter is the only sign that it failed. Without one it would pass for done. */
+function recordDeath(project: Project, id: string, letter: DeadLetter): void {
+  const { state, routine = "", trigger = "inbox", migration, attempts = 0 } = runReporter(project)(id);
+  if (state !== "dead") return;
+  const at = isoTime(Bun.file(letter.path).lastModified);
+  const record: RunRecord = {
+    ...{ message_id: id, routine, trigger, migration, outcome: "dead", reason: "it failed under the Rust decree" },
+    ...{ attempts, exit_code: 1, start: at, end: at, duration_s: 0, attempt_log: [] },
+  };
+  writeAtomic(recordFile(runFolder(project, id)), `${JSON.stringify(record, null, 2)}\n`);
+}
