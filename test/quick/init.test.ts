@@ -97,9 +97,11 @@ describe("without questions", () => {
   });
 
   test("rust-develop starts switched off only where the project is in another language", async () => {
-    const [empty, node] = [folder(), folder({ files: packageJson("x") })];
-    await Promise.all([empty.run("init"), node.run("init")]);
-    expect([empty, node].map((each) => configOf(each).routines["rust-develop"].enabled)).toEqual([true, false]);
+    const contents = [{}, { "Cargo.toml": "", Makefile: "" }, packageJson("x"), { Makefile: "" }, { "pom.xml": "" }];
+    const projects = contents.map((files) => folder({ files }));
+    await Promise.all(projects.map((each) => each.run("init")));
+    const enabled = projects.map((each) => configOf(each).routines["rust-develop"].enabled);
+    expect(enabled).toEqual([true, true, false, false, false]);
   });
 
   test("a second init adds what is missing and changes nothing that exists", async () => {
@@ -255,4 +257,10 @@ describe("at a terminal", () => {
     expect(await startInTerminal(project, ["init", "--ai", "codex"]).exited).toBe(0);
     expect(configOf(project).ai.tool).toBe("codex");
   });
+});
+
+test("a second init brings no rust-develop into a project in another language", async () => {
+  const project = folder({ files: { ...packageJson("x"), ".decree/config.yml": "" } });
+  await project.run("init");
+  expect(project.list(".decree/routines")).toEqual(["develop.sh"]);
 });

@@ -30,7 +30,10 @@ export async function run(invocation: Invocation): Promise<number> {
   if (hasConfig) choices = followConfig(project, choices, named);
   else if (asks) choices = await (await import("../setup/guide.ts")).askChoices(project.root, survey);
 
-  const created = [...copied, ...scaffold(project, starterFiles(choices, survey))];
+  const files = starterFiles(choices, survey);
+  // A config that is already there cannot be told to start it disabled.
+  if (hasConfig && survey.isOtherThanRust) delete files[".decree/routines/rust-develop.sh"];
+  const created = [...copied, ...scaffold(project, files)];
   if (!hasConfig && !survey.installed.includes(choices.tool)) printProblem("warning", notInstalled(choices, survey));
   const result = { root: project.root, already, example, created, kept, choices: hasConfig ? undefined : choices };
   if (invocation.json) printJson(result);

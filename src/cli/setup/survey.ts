@@ -25,6 +25,11 @@ interface Stack {
 
 export const SEARCH_ORDER: readonly AiTool[] = ["opencode", "claude", "copilot", "codex", "gemini", "pi"];
 
+const OTHER_MANIFESTS =
+  "pom.xml build.gradle build.gradle.kts Gemfile composer.json mix.exs Package.swift CMakeLists.txt deno.json".split(
+    " ",
+  );
+
 export function surveyFolder(root: string): Survey {
   const order = isLetsdoProject(root) ? [...new Set<AiTool>(["pi", ...SEARCH_ORDER])] : SEARCH_ORDER;
   const installed = order.filter((tool) => Bun.which(tool));
@@ -37,7 +42,7 @@ export function surveyFolder(root: string): Survey {
     proposedTool: installed[0] ?? order[0] ?? "opencode",
     inGit: isInGit(root),
     isEmpty: listNames(root).every((name) => isStray(name) || /^(readme|licen[cs]e)\b/i.test(name)),
-    isOtherThanRust: !rust && others.length > 0,
+    isOtherThanRust: !rust && (others.length > 0 || make !== undefined || hasAny(root, ...OTHER_MANIFESTS)),
     commands: [...languages, make].flatMap((stack) => stack?.commands ?? []),
     // A Makefile's test target is the project's own word on how it is tested.
     check: make?.check ?? checks.join(" && "),
