@@ -2,6 +2,7 @@ import { abortOnSignals, exitCodeOfSignal } from "../os/signals.ts";
 import { printable } from "../os/text.ts";
 import { EXIT } from "../os/user-error.ts";
 import type { Project } from "../project/layout.ts";
+import { findOverlooked } from "../project/overlooked.ts";
 import { loadSyncedConfig } from "../project/registry.ts";
 import { preChecker } from "../runner/pre-check.ts";
 import { type PreviewItem, previewQueue } from "../sources/preview.ts";
@@ -13,7 +14,7 @@ export async function dryRun(project: Project, { json }: Invocation): Promise<nu
   const { signal } = abortOnSignals();
   const { inbox, migrations, warnings: found } = await previewQueue(project, config, preChecker(project, signal));
   if (signal.aborted) return exitCodeOfSignal(signal);
-  for (const warning of [...warnings, ...found]) printProblem("warning", warning);
+  for (const warning of [...warnings, ...findOverlooked(project), ...found]) printProblem("warning", warning);
   const items = [...inbox, ...migrations];
   const failures = items.filter((item) => item.failure !== undefined).length;
   if (json) {

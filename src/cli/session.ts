@@ -3,6 +3,7 @@ import { abortOnSignals, exitCodeOfSignal } from "../os/signals.ts";
 import { EXIT, problemOf } from "../os/user-error.ts";
 import type { LoadedConfig } from "../project/config.ts";
 import type { Project } from "../project/layout.ts";
+import { findOverlooked } from "../project/overlooked.ts";
 import { costCannotBeHeld, hasCostLimit } from "../runner/budget.ts";
 import { type Emit, type RunEvent, type Stop, Stopped } from "../runner/events.ts";
 import { createRunner, type Runner, type RunnerOptions } from "../runner/runner.ts";
@@ -67,7 +68,7 @@ export async function runSession(options: SessionOptions): Promise<number> {
 
   let stop: Stop | undefined;
   try {
-    loaded.warnings.forEach(runner.warnOnce);
+    [...loaded.warnings, ...findOverlooked(project)].forEach(runner.warnOnce);
     await warnIfCostUnknown(runner);
     await options.body(runner);
   } catch (error) {

@@ -42,7 +42,10 @@ export function requirePrompt(prompts: Prompt[], typed: string): Prompt {
 }
 
 export function readPrompt(project: Project, { path }: Prompt): string {
-  return readUserText(path, shown(project, path));
+  const file = shown(project, path);
+  const text = readUserText(path, file);
+  if (text.trim() === "") throw new UserError({ file, cause: "this prompt is empty", next: "Write it, or remove it." });
+  return text;
 }
 
 export function fillPrompt(project: Project, config: Config, template: string): string {

@@ -84,3 +84,15 @@ test.each([
   ).toEqual([true, false]);
   expect(stdout).toContain(cause);
 });
+
+test.each([
+  ["time_zone", "timezone"],
+  ["TZ", "timezone"],
+  ["catchup", "catch_up"],
+])("a job with %s for %s does not fire", async (key, meant) => {
+  const [row] = await withCron({ "a.md": message({ cron: '"0 9 * * *"', [key]: "x" }) }).json("cron");
+  expect(row).toMatchObject({
+    next_run: null,
+    problem: { line: 3, cause: `unknown field "${key}"; did you mean "${meant}"?` },
+  });
+});

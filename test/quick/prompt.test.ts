@@ -113,3 +113,8 @@ test("with no name there is a picker, and another key quits", async () => {
   expect(await terminal.exited).toBe(0);
   expect(project.exists("started")).toBe(false);
 });
+
+test("an empty prompt is refused by name", async () => {
+  const { code, stderr } = await withPrompt(" \n").run("prompt", "plan");
+  expect([code, stderr.split("\n")[0]]).toEqual([1, "error: .decree/prompts/plan.md: this prompt is empty"]);
+});

@@ -6,13 +6,14 @@ import { loadConfig } from "../../project/config.ts";
 import { readDaemonState } from "../../project/daemon-state.ts";
 import { type Project, requireProject } from "../../project/layout.ts";
 import { fieldText } from "../../project/message.ts";
+import { overlookedCronFiles } from "../../project/overlooked.ts";
 import { defaultRoutine } from "../../project/routines.ts";
 import { listRunIds } from "../../project/runs.ts";
 import { listCronFiles } from "../../sources/cron/files.ts";
 import { lastRunOf } from "../../sources/cron/last-run.ts";
 import { columns } from "../render/columns.ts";
 import type { Invocation } from "../table.ts";
-import { color, printJson, problemLine } from "../terminal.ts";
+import { color, printJson, printProblem, problemLine } from "../terminal.ts";
 
 interface Row {
   name: string;
@@ -28,6 +29,7 @@ export function run({ json }: Invocation): number {
   const project = requireProject();
   const now = Date.now();
   const rows = listRows(project, now);
+  for (const problem of overlookedCronFiles(project)) printProblem("warning", problem);
   if (json) printJson(rows);
   else if (rows.length === 0) console.log("No cron files.");
   else {

@@ -5,6 +5,7 @@ import { CONFIG_FILE } from "../../project/config.ts";
 import type { Config } from "../../project/config-schema.ts";
 import { type Project, requireProject } from "../../project/layout.ts";
 import type { Message } from "../../project/message.ts";
+import { findOverlooked } from "../../project/overlooked.ts";
 import { loadSyncedConfig } from "../../project/registry.ts";
 import { aiUsesOfRoutines, examineAi } from "./ai.ts";
 import { checksOfRoutines, examineChecks } from "./check.ts";
@@ -69,5 +70,5 @@ async function examineGit(config: Config | undefined, signal: AbortSignal): Prom
 
 function examineFolder(project: Project): Finding[] {
   ifExists(() => accessSync(project.dir, constants.W_OK));
-  return [ok(project.root)];
+  return [ok(project.root), ...findOverlooked(project).map(warn)];
 }

@@ -6,6 +6,7 @@ import type { AiUsage } from "../../project/ai-calls.ts";
 import { type DaemonState, readDaemonState } from "../../project/daemon-state.ts";
 import { listDeadLetters, listInbox } from "../../project/inbox.ts";
 import { listMarkdown, type Project, stemOf } from "../../project/layout.ts";
+import { findOverlooked } from "../../project/overlooked.ts";
 import type { Pause } from "../../project/pause.ts";
 import { progressFile } from "../../project/run-record.ts";
 import { type Runners, type RunReport, readRunners, runReporter } from "../../project/run-state.ts";
@@ -62,7 +63,7 @@ const MOST_ADDED_UP = 50;
 
 /** A part that cannot be read becomes a problem, and the rest is still reported. */
 export async function readStatus(project: Project, now: number, lettersExplained: number): Promise<Status> {
-  const problems: Problem[] = [];
+  const problems = findOverlooked(project);
   const tolerate = <T>(read: () => T): T | undefined => {
     const { value, problem } = orProblem(read);
     if (problem) problems.push(problem);

@@ -1,4 +1,5 @@
 import { MINUTE } from "../../os/clock.ts";
+import { nearestWord } from "../../os/text.ts";
 import { orProblem, type Problem } from "../../os/user-error.ts";
 import { listMarkdown, type Project, shown } from "../../project/layout.ts";
 import { fieldError, fieldSwitch, fieldText, type Message, readMessage } from "../../project/message.ts";
@@ -39,12 +40,28 @@ export function readCronFile(project: Project, name: string, now: number): CronF
 function toJob(name: string, message: Message, now: number): CronJob {
   // On demand, so that a project with no cron files never loads croner.
   const { readSchedule } = require("./schedule.ts") as typeof import("./schedule.ts");
+  refuseMisspeltFields(message);
   const schedule = readSchedule(message);
   if (schedule(now - MINUTE) === undefined) {
     const cause = `the schedule "${fieldText(message, "cron")}" never fires: no such date lies ahead`;
     throw fieldError(message, "cron", cause, "Correct its day, month or year, or remove the file.");
   }
   return { name, message, schedule, catchUp: fieldSwitch(message, "catch_up") ?? true };
+}
+
+/** Any other field is passed to the routine, so the job would fire at the wrong hour without a word. */
+function refuseMisspeltFields(message: Message): void {
+  for (const key of message.fields.keys()) {
+    const meant = key.toLowerCase() === "tz" ? "timezone" : nearestWord(key, ["timezone", "catch_up"], 2);
+    if (meant && !message.fields.has(meant)) {
+      throw fieldError(
+        message,
+        key,
+        `unknown field "${key}"; did you mean "${meant}"?`,
+        `Correct it, or set ${meant} too.`,
+      );
+    }
+  }
 }
 
 export interface NextCronJob {
