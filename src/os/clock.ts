@@ -25,7 +25,17 @@ export const systemClock: Clock = {
     }),
 };
 
-/** Sleeps in steps against the wall clock, because timers stand still while a laptop sleeps. */
-export async function sleepUntil(clock: Clock, until: number, signal?: AbortSignal): Promise<void> {
-  while (!signal?.aborted && clock.now() < until) await clock.sleep(Math.min(until - clock.now(), 5 * SECOND), signal);
+/** Sleeps in steps, because timers stand still while a laptop sleeps. A clock that is set back makes it no longer. */
+export async function sleepUntil(
+  clock: Clock,
+  until: number,
+  signal?: AbortSignal,
+  isOver?: () => boolean,
+): Promise<void> {
+  for (let left = until - clock.now(); left > 0 && !signal?.aborted; ) {
+    const step = Math.min(left, 2 * SECOND);
+    await clock.sleep(step, signal);
+    if (isOver?.()) return;
+    left = Math.min(left - step, until - clock.now());
+  }
 }

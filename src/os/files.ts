@@ -74,10 +74,13 @@ export function parseJson<T extends object>(text: string): T | undefined {
   }
 }
 
+/** The most that a message, or any other file that a person writes, may hold. */
+export const TEXT_LIMIT: number = 10 * MIB;
+
 const utf8 = new TextDecoder();
 
 /** Reads a file that a person wrote, without its BOM. `shownAs` names it in errors. */
-export function readUserText(path: string, shownAs: string, limit: number = 10 * MIB): string {
+export function readUserText(path: string, shownAs: string, limit: number = TEXT_LIMIT): string {
   const stat = statSync(path);
   const refuse = (cause: string, next: string): UserError => new UserError({ file: shownAs, cause, next });
   if (!stat.isFile()) throw refuse("this is not a plain file", "Move it out of the way.");
@@ -159,7 +162,14 @@ export function syncPath(path: string): void {
 }
 
 export function moveFile(from: string, to: string): void {
-  inFolderOf(to, () => renameSync(from, to));
+  try {
+    inFolderOf(to, () => renameSync(from, to));
+  } catch (error) {
+    // One of the folders is a volume of its own, or a link to another disk.
+    if (errorCode(error) !== "EXDEV") throw error;
+    writeAtomic(to, readFileSync(from), { sync: true });
+    unlinkSync(from);
+  }
 }
 
 export function removeFile(path: string): void {

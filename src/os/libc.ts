@@ -5,6 +5,7 @@ interface Libc {
   pipe(fds: Int32Array): number;
   tcgetpgrp(fd: number): number;
   getpgrp(): number;
+  signal(signal: number, handler: bigint): bigint;
 }
 
 let loaded: Libc | undefined;
@@ -16,6 +17,7 @@ export function libc(): Libc {
     pipe: { args: ["ptr"], returns: "i32" },
     tcgetpgrp: { args: ["i32"], returns: "i32" },
     getpgrp: { args: [], returns: "i32" },
+    signal: { args: ["i32", "i64"], returns: "i64" },
   }).symbols;
   return loaded;
 }

@@ -1,4 +1,5 @@
 import { constants } from "node:os";
+import { libc } from "./libc.ts";
 
 const STOP_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 export type StopSignal = (typeof STOP_SIGNALS)[number];
@@ -6,8 +7,17 @@ export type StopSignal = (typeof STOP_SIGNALS)[number];
 /** Aborts, with the signal's name as the reason, when this process is told to stop. */
 export function abortOnSignals(): AbortController {
   const controller = new AbortController();
-  for (const name of STOP_SIGNALS) process.on(name, () => controller.abort(name));
+  for (const name of STOP_SIGNALS) {
+    if (name !== "SIGHUP" || !wasIgnored(name)) process.on(name, () => controller.abort(name));
+  }
   return controller;
+}
+
+const SIG_IGN = 1n;
+
+/** `nohup` starts a program with SIGHUP ignored, so that it outlives the login. Asking leaves the signal ignored. */
+function wasIgnored(name: StopSignal): boolean {
+  return libc().signal(constants.signals[name], SIG_IGN) === SIG_IGN;
 }
 
 /** The shell's exit code for the signal that aborted `signal`: 130 for SIGINT, 143 for SIGTERM. */

@@ -52,8 +52,11 @@ export function errorCode(error: unknown): string | undefined {
 /** The user's view of an error, or undefined if it is a bug of ours. */
 export function problemOf(error: unknown): Problem | undefined {
   if (error instanceof UserError) return error.problem;
-  const fault = SYSTEM_FAULTS[errorCode(error) ?? ""];
-  return fault && { file: (error as NodeJS.ErrnoException).path, cause: fault[0], next: fault[1] };
+  const { code = "", syscall, path, message } = (error ?? {}) as NodeJS.ErrnoException;
+  const fault = SYSTEM_FAULTS[code];
+  if (fault) return { file: path, cause: fault[0], next: fault[1] };
+  // A failing disk, a stale network folder: rarer, but no more a bug of ours than a full one.
+  return syscall === undefined ? undefined : { cause: message };
 }
 
 export type ValueOrProblem<T> = { value: T; problem?: undefined } | { value?: undefined; problem: Problem };

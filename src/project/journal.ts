@@ -3,6 +3,7 @@ import { listNames, parseJson, readText } from "../os/files.ts";
 import { isLocked } from "../os/lock.ts";
 import { isAlive, type ProcessTree } from "../os/process-tree.ts";
 import { type Project, stateFile } from "./layout.ts";
+import type { RunRecord } from "./run-record.ts";
 
 /** What a runner is in the middle of. If it dies, the next one finishes that, and nothing else. */
 export interface JournalEntry {
@@ -19,6 +20,8 @@ export interface JournalEntry {
     start: string;
     migrationSum?: string;
     attempt?: { number: number; log: string; start: string };
+    /** Set if the run is over, but the disk had no room for its `run.json`. */
+    record?: RunRecord;
   };
   child?: ProcessTree;
 }

@@ -1,7 +1,7 @@
-import { existsSync, realpathSync, writeFileSync } from "node:fs";
+import { existsSync, realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join } from "node:path";
-import { ifExists, inFolderOf, listNames, sortByBytes, statOf } from "../os/files.ts";
+import { ifExists, listNames, sortByBytes, statOf, writeAtomic } from "../os/files.ts";
 import { UserError } from "../os/user-error.ts";
 
 /** The absolute paths of one project. Any of them but `root` may be missing. */
@@ -77,7 +77,7 @@ export function shown(project: Project, path: string): string {
 /** The path of a private file, after making sure that its folder exists and is ignored by git. */
 export function stateFile(project: Project, name: string): string {
   const ignore = `${project.state}/.gitignore`;
-  if (!existsSync(ignore)) inFolderOf(ignore, () => writeFileSync(ignore, "*\n"));
+  if (!existsSync(ignore)) writeAtomic(ignore, "*\n");
   return `${project.state}/${name}`;
 }
 

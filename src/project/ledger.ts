@@ -1,4 +1,4 @@
-import { appendFileSync, existsSync } from "node:fs";
+import { existsSync, fstatSync, ftruncateSync, writeSync } from "node:fs";
 import { ifExists, MIB, readBytes, readUserText, rewriteUserFile, withFile, writeAtomic } from "../os/files.ts";
 import { withFolderLock } from "../os/lock.ts";
 import type { Problem } from "../os/user-error.ts";
@@ -84,8 +84,8 @@ export function ledgerCopy(project: Project): string {
   return `${project.state}/ledger-copy`;
 }
 
-export function saveLedgerCopy(project: Project): void {
-  writeAtomic(ledgerCopy(project), readWhole(project, project.ledger));
+export function saveLedgerCopy(project: Project, { names }: Ledger): void {
+  writeAtomic(ledgerCopy(project), [...names].join("\n"));
 }
 
 export function readLedgerCopy(project: Project): string[] | undefined {
@@ -118,7 +118,12 @@ function appendLines(path: string, lines: string): void {
   if (lines === "") return;
   withFile(path, "a+", (fd) => {
     const [last = 10] = readBytes(fd, -1, 1);
-    appendFileSync(fd, last === 10 ? lines : `\n${lines}`);
+    const bytes = Buffer.from(last === 10 ? lines : `\n${lines}`);
+    const written = writeSync(fd, bytes);
+    if (written === bytes.length) return;
+    // Half a name would stay in the ledger for good.
+    ftruncateSync(fd, fstatSync(fd).size - written);
+    throw Object.assign(new Error("short write"), { code: "ENOSPC", path });
   });
 }
 

@@ -3,7 +3,7 @@ import { homedir } from "node:os";
 import { resolve } from "node:path";
 import { ifExists, listNames, readBytes, sortByBytes, statOf, withFile } from "../os/files.ts";
 import { nearestWord } from "../os/text.ts";
-import { UserError } from "../os/user-error.ts";
+import { orProblem, UserError } from "../os/user-error.ts";
 import type { Config, RegistryEntry } from "./config-schema.ts";
 import { isStray, type Project } from "./layout.ts";
 
@@ -76,7 +76,8 @@ export function defaultRoutine(config: Config): string {
 
 /** The command that runs a script. One saved with CRLF or a BOM, which bash would misread, is cleaned on the way. */
 export function scriptCommand(bash: string, path: string): string[] {
-  const head = withFile(path, "r", (fd) => readBytes(fd, 0, 512)).toString("latin1");
+  // If it cannot be read, or an attempt has deleted it, bash is the one to say so.
+  const head = orProblem(() => withFile(path, "r", (fd) => readBytes(fd, 0, 512))).value?.toString("latin1") ?? "";
   const hasBom = head.startsWith("\xef\xbb\xbf");
   if (!hasBom && !head.includes("\r\n")) return [bash, path];
   return [bash, "-c", `eval "$(tail -c +${hasBom ? 4 : 1} "$0" | LC_ALL=C tr -d '\\r')"`, path];

@@ -40,6 +40,10 @@ export interface RunRecord {
 
 export const recordFile = (runDir: string): string => `${runDir}/run.json`;
 
+export function saveRunRecord(runDir: string, record: RunRecord, sync: boolean): void {
+  writeAtomic(recordFile(runDir), `${JSON.stringify(record, null, 2)}\n`, { sync });
+}
+
 /** Also reads the Rust decree's records, which have no outcome and may have no time zone. */
 export function readRunRecord(runDir: string): RunRecord | undefined {
   const stored = readJson<RunRecord>(recordFile(runDir));

@@ -1,4 +1,4 @@
-import { type Document, LineCounter, parseDocument } from "yaml";
+import { type Document, isNode, isPair, isScalar, LineCounter, type Node, parseDocument, visit } from "yaml";
 import { UserError } from "../os/user-error.ts";
 
 export interface YamlFile {
@@ -19,6 +19,7 @@ export function parseYaml(text: string, file: string, firstLine = 1, stringKeys 
     lineCounter,
     stringKeys,
     merge: true,
+    uniqueKeys: false, // The library's check takes minutes on a large map.
     logLevel: "error",
     prettyErrors: false,
   });
@@ -30,6 +31,7 @@ export function parseYaml(text: string, file: string, firstLine = 1, stringKeys 
   };
   const [error] = document.errors;
   if (error) throw refuse(error.pos[0], error.message);
+  checkShape(document, (node, cause) => refuse(node.range?.[0] ?? 0, cause));
   const toValue = (): unknown => {
     try {
       return document.toJS({ maxAliasCount: 100 });
@@ -38,6 +40,30 @@ export function parseYaml(text: string, file: string, firstLine = 1, stringKeys 
     }
   };
   return { document, lineAt, toValue };
+}
+
+const MOST_ALIASES = 1000;
+const MOST_LEVELS = 200;
+
+/** Refuses a repeated key, and whatever would take the code that follows too long or too deep. */
+function checkShape(document: Document, refuse: (node: Node, cause: string) => UserError): void {
+  let aliases = 0;
+  visit(document, {
+    Alias(_, alias, parents) {
+      if (++aliases > MOST_ALIASES) throw refuse(alias, `there are over ${MOST_ALIASES} aliases`);
+      if (parents.some((parent) => isNode(parent) && parent.anchor === alias.source))
+        throw refuse(alias, `*${alias.source} is inside the value that it stands for`);
+    },
+    Collection(_, collection, parents) {
+      if (parents.length > MOST_LEVELS) throw refuse(collection, "it is nested too deeply");
+      const keys = new Set<unknown>();
+      for (const item of collection.items) {
+        if (!isPair(item) || !isScalar(item.key)) continue;
+        if (keys.has(item.key.value)) throw refuse(item.key, `the key "${item.key.source}" is there twice`);
+        keys.add(item.key.value);
+      }
+    },
+  });
 }
 
 function adviceFor(line: string): string {

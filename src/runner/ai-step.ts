@@ -9,7 +9,7 @@ import { costCannotBeHeld, deadlineOf, hasCostLimit, spend } from "./budget.ts";
 import { runStep, type StepOptions } from "./children.ts";
 import { Stopped } from "./events.ts";
 import type { Run } from "./job.ts";
-import { type Runner, stopIfSignalled } from "./runner.ts";
+import { type Runner, stopIfSignalled, tryOrWarn } from "./runner.ts";
 import { sessionScanner } from "./session-id.ts";
 import { watchAiCalls } from "./watch-ai.ts";
 
@@ -90,8 +90,8 @@ async function startOnce(
   });
   const output = tail.text();
   const sessionId = session.found(output) ?? calls.at(-1)?.sessions.at(-1);
-  if (sessionId) writeAtomic(`${run.dir}/session_id.txt`, sessionId);
   const result = { ...ended, calls, output };
+  if (sessionId) tryOrWarn(runner, () => writeAtomic(`${run.dir}/session_id.txt`, sessionId));
   const last = calls.at(-1);
   const failed = ended.exitCode !== 0;
   // Even if the routine swallowed the exit code, work that the AI never did is not done, unless another call did it.

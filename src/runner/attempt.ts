@@ -2,6 +2,7 @@ import type { Env, Sink } from "../os/child.ts";
 import { HOUR, SECOND } from "../os/clock.ts";
 import { cut, someOf } from "../os/text.ts";
 import { formatDuration, isoTime, localTime } from "../os/time-text.ts";
+import { problemOf } from "../os/user-error.ts";
 import { type AiCall, readAiCalls } from "../project/ai-calls.ts";
 import { type AttemptRecord, attemptLogName } from "../project/run-record.ts";
 import { type AiStepResult, runAiStep } from "./ai-step.ts";
@@ -11,9 +12,9 @@ import { runStep } from "./children.ts";
 import { Stopped } from "./events.ts";
 import { attemptVariables, runMessageHook } from "./hooks.ts";
 import type { Failure, Plan, Run } from "./job.ts";
-import { restoreFolders } from "./open-run.ts";
 import { clearOutbox } from "./outbox.ts";
-import type { Runner } from "./runner.ts";
+import { restoreFolders } from "./restore.ts";
+import { type Runner, tryOrWarn } from "./runner.ts";
 
 /** What the steps of one attempt share. */
 interface Attempt {
@@ -60,8 +61,8 @@ export async function runAttempt(
       record: { attempt: number, log: started.log, ...outcome, start: started.start, end: isoTime(clock.now()) },
     };
   } finally {
-    log.close(clock.now() - startedAt > SECOND);
-    spend(runner, { ms: clock.now() - startedAt });
+    tryOrWarn(runner, () => log.close(clock.now() - startedAt > SECOND));
+    spend(runner, { ms: Math.max(0, clock.now() - startedAt) });
   }
 }
 
@@ -69,6 +70,7 @@ async function runSteps(attempt: Attempt, isFinal: boolean): Promise<Failure | u
   const { runner, run, plan, env, log } = attempt;
   clearOutbox(runner, run);
   const refusal = await runMessageHook(runner, run.id, "beforeEach", env, log);
+  if (runner.config.hooks.beforeEach) restoreFolders(runner, run);
   if (refusal) return { stage: "beforeEach", ...refusal };
   const startedAt = runner.clock.now();
   log.line(`start ${localTime(startedAt)}`);
@@ -78,7 +80,7 @@ async function runSteps(attempt: Attempt, isFinal: boolean): Promise<Failure | u
     if (failure && failure.reason !== exitReason(failure.exitCode)) log.line(failure.reason);
   } finally {
     const now = runner.clock.now();
-    log.line(`duration ${formatDuration(now - startedAt)} end ${localTime(now)}`);
+    tryOrWarn(runner, () => log.line(`duration ${formatDuration(now - startedAt)} end ${localTime(now)}`));
   }
   await runAfterEach(attempt, failure, isFinal);
   if (failure) await plan.work.afterFailure?.(run, failure);
@@ -127,23 +129,25 @@ async function askForObjection({ run, plan }: Attempt): Promise<Failure | undefi
   };
 }
 
-/** The attempt's outcome is known by now, so a signal during this hook does not undo it. */
+/** The attempt's outcome is known by now, so a signal or a full disk during this hook does not undo it. */
 async function runAfterEach(
   { runner, run, env, log }: Attempt,
   failure: Failure | undefined,
   isFinal: boolean,
 ): Promise<void> {
   if (!runner.config.hooks.afterEach.trim()) return;
-  log.flush();
   const outcome = {
     DECREE_ROUTINE_EXIT_CODE: String(failure?.exitCode ?? 0),
     DECREE_FINAL_ATTEMPT: isFinal ? "true" : undefined,
   };
   try {
+    log.flush();
     const failed = await runMessageHook(runner, run.id, "afterEach", { ...env, ...outcome }, log);
     if (failed) runner.emit({ type: "warning", problem: { cause: failed.reason } });
   } catch (error) {
-    if (!(error instanceof Stopped)) throw error;
+    const problem = problemOf(error);
+    if (problem) runner.warnOnce(problem);
+    else if (!(error instanceof Stopped)) throw error;
   }
   restoreFolders(runner, run);
 }

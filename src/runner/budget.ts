@@ -5,7 +5,7 @@ import type { Problem } from "../os/user-error.ts";
 import type { Config } from "../project/config-schema.ts";
 import { stateFile } from "../project/layout.ts";
 import { Stopped } from "./events.ts";
-import type { Runner, RunnerOptions } from "./runner.ts";
+import { type Runner, type RunnerOptions, tryOrWarn } from "./runner.ts";
 
 export interface Limits {
   runs?: number;
@@ -84,7 +84,8 @@ export function spend(runner: Runner, amounts: Limits): void {
     usd: spent.usd + (amounts.usd ?? 0),
   });
   runner.budget.spent = add(runner.budget.spent);
-  if (hasDailyBudget(runner)) writeAtomic(todayFile(runner), JSON.stringify(add(readToday(runner))));
+  if (hasDailyBudget(runner))
+    tryOrWarn(runner, () => writeAtomic(todayFile(runner), JSON.stringify(add(readToday(runner)))));
 }
 
 function limitsOf({ budget }: Config): Limits {

@@ -1,12 +1,24 @@
-import type { ChildOptions, ChildResult } from "../os/child.ts";
+import type { ChildOptions, ChildResult, Sink } from "../os/child.ts";
 import { noteDoing, type Runner, stopIfSignalled } from "./runner.ts";
 
 export type StepOptions = Omit<ChildOptions, "cwd" | "signal" | "onStart">;
 
+/** A reader that is merely slow must not switch off the timeout of a routine that prints without end. */
+const STALL_MS = 250;
+
 /** Runs a routine, hook, check or router in the project's root, where a later runner can find it if this one dies. */
 export async function runStep(runner: Runner, options: StepOptions): Promise<ChildResult> {
+  let stalledAt = Number.POSITIVE_INFINITY;
+  const onOutput: Sink = async (chunk) => {
+    stalledAt = performance.now() + STALL_MS;
+    await options.onOutput(chunk);
+    stalledAt = Number.POSITIVE_INFINITY;
+  };
   const result = await runner.runChild({
     ...options,
+    onOutput,
+    // A reader that has stalled (a pager, Ctrl-S) holds the child up, which is not the child's time.
+    isPaused: () => options.isPaused?.() || performance.now() > stalledAt,
     signal: runner.signal,
     onStart: (child) => noteDoing(runner, { child }),
   });

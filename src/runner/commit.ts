@@ -1,12 +1,12 @@
 import { copyFileSync, existsSync } from "node:fs";
 import { SECOND } from "../os/clock.ts";
-import { listNames, syncPath, writeAtomic } from "../os/files.ts";
+import { listNames, statOf, syncPath, TEXT_LIMIT } from "../os/files.ts";
 import { isoTime } from "../os/time-text.ts";
 import { orProblem } from "../os/user-error.ts";
 import { readAiCalls, sumAiUsage } from "../project/ai-calls.ts";
 import { taskOf } from "../project/inbox.ts";
 import { fieldText } from "../project/message.ts";
-import { type RunRecord, recordFile, saveProgress } from "../project/run-record.ts";
+import { type RunRecord, saveProgress, saveRunRecord } from "../project/run-record.ts";
 import { messageFile } from "../project/runs.ts";
 import type { Run } from "./job.ts";
 import { putInInbox, writeMessage } from "./open-run.ts";
@@ -38,12 +38,18 @@ export function commit(runner: Runner, run: Run, outcome: Outcome): { record: Ru
     ai: run.aiCalls > 0 ? sumAiUsage(readAiCalls(dir, progress.earlier_calls)) : undefined,
   };
   // The inbox file is about to become the dead letter. A broken one stays byte for byte as it came.
-  if (run.job.broken) orProblem(() => copyFileSync(`${runner.project.inbox}/${run.inboxName}`, messageFile(dir)));
+  if (run.job.broken) orProblem(() => keepCopy(`${runner.project.inbox}/${run.inboxName}`, dir));
   else if (!done) putInInbox(runner, run);
   // Syncing costs as much as a short run does, so only a run that would hurt to repeat is made to survive a power cut.
   const synced = now - run.openedAt > SECOND;
-  if (synced) syncBeforeCommit(runner, run, record);
-  writeAtomic(recordFile(dir), `${JSON.stringify(record, null, 2)}\n`, { sync: synced });
+  try {
+    if (synced) syncBeforeCommit(runner, run, record);
+    saveRunRecord(dir, record, synced);
+  } catch (error) {
+    // The journal is written in place, which needs no room. The next start commits from there.
+    noteDoing(runner, { run: runner.doing.run && { ...runner.doing.run, record } });
+    throw error;
+  }
   return { record, synced };
 }
 
@@ -59,6 +65,12 @@ export function suspend(runner: Runner, run: Run): void {
     runner.ledger.update([]);
     noteDoing(runner, { run: undefined });
   });
+}
+
+/** Reading a pipe would never end, and a huge file would fill the disk. */
+function keepCopy(path: string, runDir: string): void {
+  const stat = statOf(path);
+  if (stat?.isFile() && stat.size <= TEXT_LIMIT) copyFileSync(path, messageFile(runDir));
 }
 
 function syncBeforeCommit(runner: Runner, run: Run, record: RunRecord): void {

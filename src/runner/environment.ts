@@ -1,5 +1,5 @@
 import { existsSync, realpathSync } from "node:fs";
-import { dirname } from "node:path";
+import { basename, dirname } from "node:path";
 import type { Env } from "../os/child.ts";
 import { writeAtomic } from "../os/files.ts";
 import { isAlive, LINEAGE } from "../os/process-tree.ts";
@@ -25,9 +25,11 @@ const OWN_VARIABLES = [
 export function baseEnvironment(project: Project): Env {
   const inherited = Object.entries(process.env).filter(([name]) => !OWN_VARIABLES.includes(name));
   const shim = ensureShim(project);
+  // A routine that deletes the shim and calls `decree` straight away still finds it in its own folder.
+  const ownFolder = basename(process.execPath) === "decree" ? `:${dirname(process.execPath)}` : "";
   return {
     ...Object.fromEntries(inherited),
-    ...(shim && { PATH: `${shim}:${process.env.PATH ?? "/usr/bin:/bin"}` }),
+    ...(shim && { PATH: `${shim}:${process.env.PATH ?? "/usr/bin:/bin"}${ownFolder}` }),
     DECREE_PROJECT_ROOT: project.root,
     DECREE_RUNNER_PID: String(process.pid),
   };

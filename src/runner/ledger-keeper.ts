@@ -23,6 +23,8 @@ export interface LedgerKeeper {
   current(): Ledger;
   /** Before a run: makes sure that there is a private copy. True if it had to make one. */
   guard(): boolean;
+  /** During a run that has deleted the copy: makes it again, from memory. */
+  guardAgain(): void;
   /** After a run: puts back any lines that it took out, and adds the entries. */
   update(entries: LedgerEntry[]): void;
   /** After a crash in a run: puts back any lines that it took out. */
@@ -68,10 +70,11 @@ export function openLedgerKeeper(project: Project, warn: (problem: Problem) => v
       if (copied && copied === ifUnchanged() && existsSync(ledgerCopy(project))) return false;
       withLedgerLock(project, () => {
         copied = ifUnchanged() ?? reread();
-        saveLedgerCopy(project);
+        saveLedgerCopy(project, copied);
       });
       return true;
     },
+    guardAgain: () => withLedgerLock(project, () => saveLedgerCopy(project, ledger ?? reread())),
     update(entries) {
       if (entries.length === 0 && ifUnchanged()) return;
       withLedgerLock(project, () => {

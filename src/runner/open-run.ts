@@ -18,7 +18,6 @@ import {
 } from "../project/run-record.ts";
 import { messageFile, noteRunStarted, runFolder } from "../project/runs.ts";
 import { deadlineOf } from "./budget.ts";
-import { ensureShim } from "./environment.ts";
 import { statedIdentity } from "./identity.ts";
 import type { Job, Run } from "./job.ts";
 import { noteDoing, type Runner } from "./runner.ts";
@@ -65,15 +64,6 @@ export function openRun(runner: Runner, job: Job): Run {
 
 export function writeMessage({ dir, message }: Run): void {
   inFolderOf(messageFile(dir), () => writeFileSync(messageFile(dir), formatMessage(message)));
-}
-
-/** A routine may delete decree's ignored folders, with `git clean -fdx` for one. The run goes on regardless. */
-export function restoreFolders(runner: Runner, run: Run): void {
-  if (existsSync(messageFile(run.dir))) return;
-  writeMessage(run);
-  ensureShim(runner.project);
-  if (run.progress.attempt_log.length > 0) saveProgress(run.dir, run.progress);
-  if (run.job.inboxName) putInInbox(runner, run);
 }
 
 /** Makes the run's inbox file the completed message. */

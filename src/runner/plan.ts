@@ -1,5 +1,4 @@
 import { SECOND } from "../os/clock.ts";
-import { ifExists } from "../os/files.ts";
 import type { Config } from "../project/config-schema.ts";
 import type { Project } from "../project/layout.ts";
 import type { Message } from "../project/message.ts";
@@ -13,8 +12,7 @@ export function routineWork(project: Project, config: Config, bash: string, name
   const delay = entry?.retry_delay_s;
   return {
     name: routine.name,
-    // An attempt may delete its own script, and then bash is the one to say so.
-    command: () => ({ argv: ifExists(() => scriptCommand(bash, path)) ?? [bash, path] }),
+    command: () => ({ argv: scriptCommand(bash, path) }),
     maxAttempts: entry?.max_attempts ?? entry?.max_retries,
     timeoutS: entry?.timeout_s,
     check: entry?.check,

@@ -7,7 +7,7 @@ import { orProblem } from "../os/user-error.ts";
 import { type JournalEntry, readJournal } from "../project/journal.ts";
 import { readMessage } from "../project/message.ts";
 import { readPause } from "../project/pause.ts";
-import { readProgress, readRunRecord, saveProgress } from "../project/run-record.ts";
+import { readProgress, readRunRecord, saveProgress, saveRunRecord } from "../project/run-record.ts";
 import { messageFile, runFolder } from "../project/runs.ts";
 import { runDeadLetterHook } from "./hooks.ts";
 import { messageEnvironment } from "./open-run.ts";
@@ -30,6 +30,7 @@ export async function recover(runner: Runner): Promise<void> {
   // Another branch rightly has another ledger.
   if (branch === currentBranch(project.root)) runner.ledger.repair();
   const dir = runFolder(project, cutOff.id);
+  if (cutOff.record) saveRunRecord(dir, cutOff.record, true);
   const record = readRunRecord(dir);
   if (!record) {
     keepPending(runner, cutOff, dir);

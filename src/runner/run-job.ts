@@ -14,6 +14,7 @@ import type { Job, Plan, Run } from "./job.ts";
 import { openRun, writeMessage } from "./open-run.ts";
 import { clearOutbox, type FollowUp } from "./outbox.ts";
 import { planOf, routineWork } from "./plan.ts";
+import { keepRestoring } from "./restore.ts";
 import { route } from "./routing.ts";
 import { noteDoing, type Runner, stopIfSignalled } from "./runner.ts";
 import { settle } from "./settle.ts";
@@ -31,6 +32,7 @@ export async function runJob(runner: Runner, job: Job): Promise<Finished> {
   announce(runner, run);
   let outcome: Outcome;
   try {
+    using _ = keepRestoring(runner, run);
     outcome = await reachOutcome(runner, run);
   } catch (error) {
     suspend(runner, run);

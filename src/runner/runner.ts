@@ -1,6 +1,6 @@
 import type { Clock } from "../os/clock.ts";
 import { childRunner } from "../os/standby.ts";
-import { describeProblem, type Problem } from "../os/user-error.ts";
+import { describeProblem, orProblem, type Problem } from "../os/user-error.ts";
 import type { Config } from "../project/config-schema.ts";
 import { chainNamer, type NewChain } from "../project/ids.ts";
 import { type Journal, type JournalEntry, openJournal, TREE_SLOT } from "../project/journal.ts";
@@ -46,6 +46,8 @@ export interface Runner extends RunnerOptions {
   /** Aborting stops after the current run. Sources should wait on `idleSignal`, which either stop aborts. */
   quit: AbortController;
   idleSignal: AbortSignal;
+  /** Called soon after a routine has deleted `state/`, to take any locks that were there again. */
+  onStateLost?: () => void;
   /** Emits a warning unless the same one has been given before. */
   warnOnce(problem: Problem): void;
 }
@@ -85,6 +87,12 @@ export function createRunner(options: RunnerOptions): Runner {
 /** Changes what the journal says. */
 export function noteDoing(runner: Runner, change: Partial<JournalEntry>): void {
   runner.journal.write(Object.assign(runner.doing, change));
+}
+
+/** For a write that follows finished work. If a full disk made it throw, that work would run again. */
+export function tryOrWarn(runner: Runner, write: () => void): void {
+  const { problem } = orProblem(write);
+  if (problem) runner.warnOnce(problem);
 }
 
 export function stopIfSignalled({ signal }: Runner): void {

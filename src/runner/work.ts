@@ -1,4 +1,4 @@
-import { HOUR, MINUTE, SECOND } from "../os/clock.ts";
+import { HOUR, MINUTE, sleepUntil } from "../os/clock.ts";
 import { isoTime } from "../os/time-text.ts";
 import { checkBudget, DailyBudgetSpent, deadlineOf } from "./budget.ts";
 import { runChain, waitWhileHeld } from "./chain.ts";
@@ -52,10 +52,10 @@ async function sitOut(runner: Runner, stopped: Stopped, stopsInARow: number, rel
   emit({ type: "wait_started", kind, reason: stopped.stop.problem.cause, until: isoTime(until) });
   // An edit to the config may be the very fix.
   const { config } = runner;
-  while (!runner.idleSignal.aborted && clock.now() < until && Bun.deepEquals(runner.config, config)) {
-    await clock.sleep(Math.min(until - clock.now(), 2 * SECOND), runner.idleSignal);
+  await sleepUntil(clock, until, runner.idleSignal, () => {
     reload();
-  }
+    return !Bun.deepEquals(runner.config, config);
+  });
   emit({ type: "wait_ended", kind });
   stopIfAsked(runner);
   if (until < wanted) checkBudget(runner, "attempt");

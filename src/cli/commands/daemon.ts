@@ -22,6 +22,7 @@ export function run(invocation: Invocation): Promise<number> {
     looping: true,
     async body(runner) {
       claim = claimDaemon(project, runner.clock.now());
+      runner.onStateLost = claim.renew;
       runner.emit({ type: "note", text: `polling every ${seconds}s` });
       try {
         await runSessionHook(runner, "beforeAll");

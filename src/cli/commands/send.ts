@@ -1,4 +1,4 @@
-import { decodeUserText, MIB } from "../../os/files.ts";
+import { decodeUserText, TEXT_LIMIT } from "../../os/files.ts";
 import { cut, printable } from "../../os/text.ts";
 import { EXIT, UserError, usageError } from "../../os/user-error.ts";
 import { checkExportable, fieldVariables } from "../../project/field-variables.ts";
@@ -17,8 +17,6 @@ import { isInsideRun } from "../../runner/environment.ts";
 import type { Invocation } from "../table.ts";
 import { isTerminal, printJson, printProblem } from "../terminal.ts";
 
-const LIMIT = 10 * MIB;
-
 export async function run(invocation: Invocation): Promise<number> {
   const project = projectOfRun() ?? requireProject();
   const fields = {
@@ -32,7 +30,7 @@ export async function run(invocation: Invocation): Promise<number> {
   if (message.body.trim() === "" && message.fields.size === 0) {
     throw usageError("there is nothing to send", "Give the text as an argument or on stdin, or name a --routine.");
   }
-  if (Buffer.byteLength(formatMessage(message)) > LIMIT) throw tooLarge();
+  if (Buffer.byteLength(formatMessage(message)) > TEXT_LIMIT) throw tooLarge();
   const followUp = Boolean(message_id) && DECREE_HOOK !== "onDeadLetter";
   if (followUp && DECREE_PARALLEL) {
     throw new UserError({
@@ -82,7 +80,7 @@ async function readStdin(): Promise<string> {
   let size = 0;
   for await (const chunk of Bun.stdin.stream()) {
     size += chunk.length;
-    if (size > LIMIT) throw tooLarge();
+    if (size > TEXT_LIMIT) throw tooLarge();
     chunks.push(chunk);
   }
   return decodeUserText(Buffer.concat(chunks), "the message");

@@ -13,6 +13,7 @@ const LIMIT_TAG = "[Claude token limit]";
 export function plainRenderer({ out, err }: Pick<Streams, "out" | "err">, daemon: boolean): Emit {
   let atLineStart = true;
   let banner = "";
+  let lastDied = false;
   const line = (write: typeof out, text: string): unknown => {
     if (!atLineStart) out("\n");
     atLineStart = true;
@@ -25,7 +26,8 @@ export function plainRenderer({ out, err }: Pick<Streams, "out" | "err">, daemon
 
   const finished = (record: RunRecord): void => {
     const id = record.message_id;
-    if (record.outcome === "dead") {
+    lastDied = record.outcome === "dead";
+    if (lastDied) {
       const why = record.max_attempts
         ? `max retries exhausted for ${id} (exit code: ${record.exit_code})`
         : `${id}: ${record.reason}`;
@@ -34,7 +36,7 @@ export function plainRenderer({ out, err }: Pick<Streams, "out" | "err">, daemon
     }
   };
   const stopped = ({ kind, problem }: Stop): void => {
-    if (kind === "failed" && banner) tell(`${banner} FAILED`);
+    if (kind === "failed" && banner && lastDied) tell(`${banner} FAILED`);
     if (kind === "failed" || kind === "ai") report("error", problem);
     else if (!(daemon && (kind === "signal" || kind === "quit"))) tell(`Stopped: ${describeProblem(problem)}`);
   };

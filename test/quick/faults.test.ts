@@ -1,0 +1,132 @@
+import { expect, test } from "bun:test";
+import { statSync, truncateSync } from "node:fs";
+import { sleepUntil } from "../../src/os/clock.ts";
+import { problemOf } from "../../src/os/user-error.ts";
+import { isRunning, makeProject, waitFor } from "../support/project.ts";
+
+const oneMigration = (develop, spec = {}) =>
+  makeProject({ migrations: { "1.md": "Do it.\n" }, ...spec, routines: { develop, ...spec.routines } });
+const commitAll = (project) =>
+  project.sh("printf 'inbox/\\noutbox/\\nruns/\\n' >.decree/.gitignore; git init -q; git add -A; git commit -qm start");
+const UNTIL_GO = 'until [ -e "$HOME/go" ]; do sleep 0.02; done';
+
+test("a pipe or a huge file in the inbox becomes a dead letter without being read", async () => {
+  const project = oneMigration("true", { inbox: { "huge.md": "" } });
+  truncateSync(project.path(".decree/inbox/huge.md"), 11 << 20);
+  await project.sh("mkfifo .decree/inbox/pipe.md");
+  const { code, stderr } = await project.run("process");
+  expect(code).toBe(1);
+  expect(stderr).toContain("huge.md: the file is over the limit of 10 MiB");
+  expect(stderr).toContain("pipe.md: this is not a plain file");
+  expect(project.list(project.runDir("huge-0"))).toEqual(["run.json"]);
+  expect(statSync(project.path(`.decree/inbox/dead/${project.dead()[0]}`)).size).toBe(11 << 20);
+  expect(project.ledger()).toEqual(["1.md"]);
+});
+
+test.each([
+  ["an alias inside itself", "check: &a [*a]", "*a is inside the value that it stands for"],
+  ["deep nesting", `check: ${"[".repeat(300)}${"]".repeat(300)}`, "it is nested too deeply"],
+  ["a flood of aliases", `check: [&a x, ${"*a,".repeat(1001)}]`, "there are over 1000 aliases"],
+  ["a repeated key", "a: { b: 1, b: 2 }", 'the key "b" is there twice'],
+])("YAML with %s is refused by file and line", async (_, yaml, cause) => {
+  const header = await oneMigration("true", { migrations: { "1.md": `---\n${yaml}\n---\n` } }).run("process");
+  expect(header.stderr).toStartWith(`error: .decree/migrations/1.md:2: invalid YAML: ${cause}\n`);
+  const config = await oneMigration("true", { config: yaml }).run("process");
+  expect(config.stderr).toStartWith(`error: .decree/config.yml:1: invalid YAML: ${cause}\n`);
+});
+
+test("under nohup, the work outlives a hang-up", async () => {
+  const project = oneMigration(`kill -HUP "$DECREE_RUNNER_PID"; sleep 0.2`);
+  expect((await project.sh(`trap '' HUP; "$DECREE"`)).code).toBe(0);
+  expect(project.ledger()).toEqual(["1.md"]);
+  await project.run("retry", "1");
+  expect((await project.run("process")).code).toBe(129);
+});
+
+test("the time that a stalled reader holds a routine up does not count towards its timeout", async () => {
+  const project = oneMigration("head -c 3000000 /dev/zero", { config: "timeout_s: 1.5\n" });
+  await project.sh('"$DECREE" | { sleep 2.5; cat >/dev/null; }');
+  expect(project.record("-0")).toMatchObject({ outcome: "done", attempts: 1 });
+});
+
+test("a routine that prints without end still times out", async () => {
+  const project = oneMigration("yes", { config: "timeout_s: 0.3\nmax_retries: 1\n" });
+  await project.sh('"$DECREE" | cat >/dev/null');
+  expect(project.record("-0").reason).toStartWith("timed out");
+});
+
+test("with stdin, stdout and stderr closed, the work and its log go on", async () => {
+  const project = oneMigration("echo said");
+  expect((await project.sh('"$DECREE" <&- >&- 2>&-')).code).toBe(0);
+  expect(project.read(`${project.runDir("-0")}/routine.log`)).toContain("\nsaid\n");
+});
+
+test("a migration that is done is not called FAILED when something after it fails", async () => {
+  const project = oneMigration("true", { config: "hooks:\n  afterAll: tidy\n", routines: { tidy: "false" } });
+  const { code, stderr } = await project.run("process");
+  expect(code).toBe(1);
+  expect(stderr).toBe("error: afterAll hook failed: tidy exited with code 1\n");
+});
+
+test.each([
+  ["back", -3_600_000, 60_000],
+  ["forward", 3_600_000, 2000],
+])("a wait gets no longer when the clock jumps %s", async (_, jump, wanted) => {
+  let slept = 0;
+  const clock = {
+    now: () => slept + (slept > 0 ? jump : 0),
+    async sleep(ms) {
+      slept += ms;
+    },
+  };
+  await sleepUntil(clock, 60_000);
+  expect(slept).toBe(wanted);
+});
+
+test("any failed system call is the machine's fault, and not shown as a bug", () => {
+  const error = Object.assign(new Error("EIO: i/o error, write"), { code: "EIO", syscall: "write" });
+  expect(problemOf(error)).toEqual({ cause: "EIO: i/o error, write" });
+  expect(problemOf(new TypeError("ours"))).toBeUndefined();
+});
+
+test("after git clean -fdx in beforeEach, the routine has its message and its outbox", async () => {
+  const project = oneMigration('grep -q "Do it" "$message_file"; test -d .decree/outbox', {
+    config: "hooks:\n  beforeEach: tidy\n",
+    routines: { tidy: "git clean -qfdx" },
+  });
+  await commitAll(project);
+  expect((await project.run("process")).code).toBe(0);
+});
+
+test("a routine can call decree straight after git clean -fdx", async () => {
+  const project = oneMigration('git clean -qfdx; [ "$seq" = 1 ] || decree send next');
+  await commitAll(project);
+  expect((await project.run("process")).code).toBe(0);
+  expect(project.record("-1").outcome).toBe("done");
+});
+
+test("kill -9 after git clean -fdx ends the orphan, counts the attempt and keeps the ledger", async () => {
+  const develop = `echo "$DECREE_MIGRATION $DECREE_ATTEMPT" >>"$HOME/ran"
+    [ "$DECREE_MIGRATION $DECREE_ATTEMPT" = "2.md 1" ] || exit 0
+    git clean -qfdx; echo $$ >"$HOME/pid"; ${UNTIL_GO}`;
+  const project = oneMigration(develop, { migrations: { "1.md": "One.\n", "2.md": "Two.\n" } });
+  await commitAll(project);
+  const first = project.start(["process"]);
+  await waitFor(() => project.exists("../home/pid") && project.exists(".decree/state/ledger-copy"));
+  await waitFor(() => project.runs().length > 0);
+  first.kill("SIGKILL");
+  await first.done;
+  expect((await project.run("process")).code).toBe(0);
+  expect(isRunning(Number(project.read("../home/pid")))).toBe(false);
+  expect(project.lines("../home/ran")).toEqual(["1.md 1", "2.md 1", "2.md 2"]);
+});
+
+test("a second daemon is refused while a routine that deleted the first one's lock runs on", async () => {
+  const project = makeProject({ routines: { develop: `rm -rf .decree/state; touch gone; ${UNTIL_GO}` } });
+  await project.run("send", "work");
+  const first = project.start(["daemon"]);
+  await waitFor(() => project.exists("gone") && project.exists(".decree/state/daemon.json"));
+  const second = await project.run("daemon");
+  expect(second.code).toBe(1);
+  expect(second.stderr).toContain(`a daemon is already running in this project (pid ${first.pid}`);
+});
