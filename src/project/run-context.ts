@@ -23,6 +23,8 @@ interface EarlierMigration {
   summary?: string;
   asked?: string;
   files?: string;
+  /** True if its last run failed, and it was recorded all the same. */
+  skipped?: boolean;
 }
 
 interface Failure {
@@ -65,8 +67,8 @@ export function formatContext({ message, earlier, omitted, failure }: RunContext
     const older = omitted > 0 ? `, after ${count(omitted, "older one")}` : "";
     parts.push(
       "# Earlier migrations",
-      `These are done, oldest first${older}. They are background, not work to do. Their full text is in ` +
-        ".decree/migrations/; where this account and the code disagree, trust the code.",
+      `These came before, oldest first${older}. They are background, not work to do. Their full text is in ` +
+        ".decree/migrations/. Some may have been skipped: where this account and the code disagree, trust the code.",
       earlier.map(formatMigration).join("\n"),
     );
   }
@@ -86,8 +88,9 @@ export function formatContext({ message, earlier, omitted, failure }: RunContext
   return parts.join("\n\n");
 }
 
-function formatMigration({ name, title, summary, asked, files }: EarlierMigration): string {
+function formatMigration({ name, title, summary, asked, files, skipped }: EarlierMigration): string {
   const details = [summary && `Summary: ${summary}`, asked && `It asked: ${asked}`, files && `Files changed: ${files}`];
+  if (skipped) details.unshift("It failed and was skipped, so do not count on its work.");
   const lines = details.flatMap((text) => text?.split(/\r?\n/) ?? []).filter((line) => line.trim() !== "");
   return [`- ${name}${title && `: ${title}`}`, ...lines].join("\n  ");
 }
@@ -98,7 +101,8 @@ function describeMigration(
   run: FinishedRun | undefined,
   detail: (typeof DETAIL)[number] | undefined,
 ): EarlierMigration {
-  const body = migrationBody(project, name);
+  // Comments, such as the hints that `decree new` writes, would crowd out what was asked.
+  const body = cut(migrationBody(project, name), 16 * KIB).replace(/<!--.*?(-->|$)/gs, "");
   const title = cut(titleOf(body), 120);
   if (!detail) return { name, title };
   const shorten = (text: string): string | undefined =>
@@ -108,7 +112,7 @@ function describeMigration(
   const summary = done && shorten(closingSummary(done));
   const asked = summary ? undefined : shorten(body.replace(/\S.*/, "").trim());
   const files = done && shorten(someOf(changedFiles(done), detail.files));
-  return { name, title, summary, asked, files };
+  return { name, title, summary, asked, files, skipped: run && !done };
 }
 
 /** The fields that say something about the work, and not about how decree runs it. */

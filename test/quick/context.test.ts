@@ -96,3 +96,11 @@ test("a dead migration that runs again under a new id hears of its death, and a 
   project.finished("D0002-0900-now-0", { migration: "now.md" });
   expect(await project.context()).not.toContain("failed");
 });
+
+test("a migration that failed and was skipped is not passed off as done", async () => {
+  const project = inRun({ "01-a.md": "# Store\n<!-- A hint,\nin two lines. -->\nUse SQLite.\n" });
+  project.finished("D0001-0900-01-a-0", { migration: "01-a.md", exit_code: 1 }, answer("All stored."));
+  expect(await project.context()).toContain(
+    "- 01-a.md: Store\n  It failed and was skipped, so do not count on its work.\n  It asked: Use SQLite.\n",
+  );
+});
