@@ -96,3 +96,13 @@ test.each([
     problem: { line: 3, cause: `unknown field "${key}"; did you mean "${meant}"?` },
   });
 });
+
+test("a job whose routine is missing or misspelt gets a warning, before it first fires", async () => {
+  const job = (fields) => message({ cron: '"0 9 * * *"', ...fields });
+  const jobs = { "a.md": job({ routine: "nope" }), "b.md": job({ routin: "note" }), "c.md": job({ routine: "note" }) };
+  const { stdout } = await withCron(jobs, { ".decree/routines/note.sh": "true" }).run("cron");
+  expect(stdout.match(/^warning: .*/gm)).toEqual([
+    "warning: .decree/cron/a.md:3: routine not found: nope",
+    'warning: .decree/cron/b.md:3: unknown field "routin"; did you mean "routine"?',
+  ]);
+});

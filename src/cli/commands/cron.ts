@@ -1,13 +1,14 @@
 import { DAY, HOUR, MINUTE, SECOND } from "../../os/clock.ts";
 import { cut, printable } from "../../os/text.ts";
 import { isoTime } from "../../os/time-text.ts";
-import { EXIT, type Problem } from "../../os/user-error.ts";
-import { loadConfig } from "../../project/config.ts";
+import { EXIT, orProblem, type Problem } from "../../os/user-error.ts";
+import type { Config } from "../../project/config-schema.ts";
 import { readDaemonState } from "../../project/daemon-state.ts";
 import { type Project, requireProject } from "../../project/layout.ts";
-import { fieldText } from "../../project/message.ts";
+import { fieldText, type Message } from "../../project/message.ts";
 import { overlookedCronFiles } from "../../project/overlooked.ts";
-import { defaultRoutine } from "../../project/routines.ts";
+import { loadSyncedConfig } from "../../project/registry.ts";
+import { defaultRoutine, requireRoutine } from "../../project/routines.ts";
 import { listRunIds } from "../../project/runs.ts";
 import { listCronFiles } from "../../sources/cron/files.ts";
 import { lastRunOf } from "../../sources/cron/last-run.ts";
@@ -23,6 +24,8 @@ interface Row {
   last_run: string | null;
   next_run: string | null;
   problem?: Problem;
+  /** Why a job that does fire will not run as meant. */
+  warning?: Problem;
 }
 
 export function run({ json }: Invocation): number {
@@ -35,7 +38,8 @@ export function run({ json }: Invocation): number {
   else {
     const heading = ["CRON FILE", "SCHEDULE", "ROUTINE", "LAST RUN", "NEXT RUN"].map(color.bold);
     console.log("%s", columns([heading, ...rows.map((row) => cellsOf(row, now))], ""));
-    for (const { problem } of rows) if (problem) console.log("\n%s", problemLine("warning", problem));
+    for (const problem of rows.flatMap((row) => row.problem ?? row.warning ?? []))
+      console.log("\n%s", problemLine("warning", problem));
     if (!readDaemonState(project)) console.log(color.dim("\nNothing fires until `decree daemon` is started."));
   }
   return EXIT.ok;
@@ -44,7 +48,8 @@ export function run({ json }: Invocation): number {
 function listRows(project: Project, now: number): Row[] {
   const files = listCronFiles(project, now);
   if (files.length === 0) return [];
-  const fallback = defaultRoutine(loadConfig(project).config);
+  const { config } = loadSyncedConfig(project, { save: false });
+  const fallback = defaultRoutine(config);
   const runIds = listRunIds(project);
   const iso = (ms: number | undefined): string | null => (ms === undefined ? null : isoTime(ms));
   return files.map((file) => {
@@ -57,8 +62,16 @@ function listRows(project: Project, now: number): Row[] {
       last_run: iso(lastRunOf(project, file.name, runIds)),
       next_run: iso(file.problem ? undefined : file.schedule(now)),
       problem: file.problem,
+      warning: file.problem ? undefined : aboutRoutine(project, config, file.message),
     };
   });
+}
+
+function aboutRoutine(project: Project, config: Config, message: Message): Problem | undefined {
+  const name = fieldText(message, "routine");
+  if (name === undefined) return message.warnings[0];
+  const { problem } = orProblem(() => requireRoutine(project, config, name));
+  return problem && { ...problem, file: message.file, line: message.fields.get("routine")?.line };
 }
 
 function cellsOf(row: Row, now: number): string[] {
