@@ -1,5 +1,6 @@
+import { existsSync } from "node:fs";
 import { parseArgs } from "node:util";
-import { nearestWord } from "../os/text.ts";
+import { nearestWord, shellWord } from "../os/text.ts";
 import { usageError } from "../os/user-error.ts";
 import { COMMANDS, type Command, type Flag, GLOBAL_FLAGS, type Invocation } from "./table.ts";
 
@@ -33,6 +34,9 @@ export function parseArguments(argv: string[]): Parsed {
 export function findCommand(name: string): Command {
   const command = COMMANDS.find((each) => each.name === name);
   if (command) return command;
+  // letsdo took the agent's name as its command.
+  if (existsSync(`agents/${name}.md`))
+    throw usageError(`unknown command '${name}'`, `To start that agent, run \`decree agent ${shellWord(name)}\`.`);
   const meant = nearestWord(
     name,
     COMMANDS.map((each) => each.name),

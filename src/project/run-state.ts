@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { listNames, readTail, sortByBytes } from "../os/files.ts";
-import { orProblem } from "../os/user-error.ts";
+import { orProblem, type Problem } from "../os/user-error.ts";
 import { type AiUsage, readAiCalls, sumAiUsage } from "./ai-calls.ts";
 import { isOwnFile, taskOf } from "./inbox.ts";
 import { type JournalEntry, listRunners } from "./journal.ts";
@@ -19,6 +19,8 @@ export interface RunReport extends Partial<RunRecord> {
   /** Set while a runner has it, or will take it up again. */
   pending?: boolean;
   pause?: Pause;
+  /** Why its AI could not go on, such as being logged out. */
+  stopped?: Problem;
 }
 
 export type Runners = (JournalEntry & { live: boolean })[];
@@ -35,7 +37,9 @@ export function runReporter(project: Project, runners: Runners = readRunners(pro
     const runner = runners.find(({ run }) => run?.id === id);
     if (runner || isQueued(id)) {
       const pause = orProblem(() => readPause(dir)).value;
-      return { ...known, state: pause ? "waiting" : runner?.live ? "running" : "interrupted", pending: true, pause };
+      const state = pause ? "waiting" : runner?.live ? "running" : "interrupted";
+      const stopped = state === "interrupted" ? aiStop(dir, progress) : undefined;
+      return { ...known, state, pending: true, pause, stopped };
     }
     // The Rust decree wrote no record: what ran to its end and left no dead letter has succeeded.
     const logs = listLogs(dir).filter((name) => attemptLogNumber(name) !== undefined);
@@ -70,6 +74,11 @@ function headerOf(project: Project, id: string): Partial<RunRecord> {
 
 function usageSoFar(dir: string, progress: Progress | undefined): AiUsage | undefined {
   return orProblem(() => sumAiUsage(readAiCalls(dir, progress?.earlier_calls))).value;
+}
+
+function aiStop(dir: string, progress: Progress | undefined): Problem | undefined {
+  const last = orProblem(() => readAiCalls(dir, progress?.earlier_calls)).value?.at(-1);
+  return last?.stop && { cause: String(last.reason ?? last.stop.kind), next: String(last.stop.next) };
 }
 
 /** Whether a folder has a run's message. The Rust decree left a dropped file's name alone, and wrote the id inside. */

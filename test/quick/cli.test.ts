@@ -25,3 +25,8 @@ test.each([
 ])("%j is a usage error", async (args, stderr) => {
   expect(await makeProject().run(...args)).toMatchObject({ code: 2, stdout: "", stderr });
 });
+
+test("an agent's name in place of a command, as letsdo took it, is shown the way", async () => {
+  const { code, stderr } = await makeProject({ bare: true, files: { "agents/dev.md": "Work." } }).run("dev");
+  expect([code, stderr]).toEqual([2, "error: unknown command 'dev'\n  To start that agent, run `decree agent dev`.\n"]);
+});

@@ -174,3 +174,9 @@ test("a terminal gets a picker for no name or an ambiguous one", async () => {
     expect(await terminal.exited).toBe(0);
   }
 });
+
+test("a migration with no run is told from a word that names nothing", async () => {
+  const project = makeProject({ migrations: { "09-later.md": "A" } });
+  expect((await project.run("log", "09")).stderr).toContain("09-later.md has no run here");
+  expect((await project.run("log", "08")).stderr).toContain("Name a run");
+});

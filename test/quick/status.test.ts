@@ -5,6 +5,7 @@ import { adviceFor } from "../../src/cli/report/status-advice.ts";
 import { readStatus } from "../../src/cli/report/status-facts.ts";
 import { statusText } from "../../src/cli/report/status-text.ts";
 import { projectAt } from "../../src/project/layout.ts";
+import { makeBoardProject } from "../support/board.ts";
 import { fakeAi } from "../support/fake-ai.ts";
 import { makeProject, message, waitFor } from "../support/project.ts";
 import { storedProject, UNTIL_GO } from "../support/reports.ts";
@@ -232,3 +233,25 @@ test.each([["skip D0001-1841-04-pump-0"], ["retry 04; $DECREE process"]])(
     expect(run).toMatchObject({ state: "dead", routine: "hopeless", migration: "04-pump.md", attempts: 2 });
   },
 );
+
+test("in the morning it says that the AI was logged out, until the work has gone on", async () => {
+  const project = makeProject({
+    config: "ai: {tool: claude}",
+    routines: { develop: "decree ai go" },
+    migrations: { "01-a.md": "A" },
+  });
+  fakeAi(project, [{ error: "Not logged in · Please run /login" }, { text: "Done." }]);
+  expect((await project.run("process")).code).toBe(4);
+  expect(await status(project)).toMatch(/-01-a-0 stopped: claude is logged out.*\n +Log in with/);
+  await project.run("process");
+  expect(await status(project)).toContain("Nothing needs you.");
+});
+
+test("a task that was given up is named as a task", async () => {
+  const project = makeBoardProject({ 1: {} }, { env: { LETSDO_MAX_RETRIES: "1" } });
+  fakeAi(project, [{ text: "Which one?" }], "pi");
+  await project.run("agent", "dev", "--once");
+  const text = await status(project);
+  expect(text).toMatch(/TASK-1 was given up.*\n.*`decree retry TASK-1`/);
+  expect(text).not.toContain("nothing up");
+});

@@ -1,7 +1,8 @@
 import { statOf } from "../../os/files.ts";
 import { someOf } from "../../os/text.ts";
 import { EXIT, UserError, usageError } from "../../os/user-error.ts";
-import { type Project, requireProject } from "../../project/layout.ts";
+import { listMarkdown, type Project, requireProject } from "../../project/layout.ts";
+import { matchMigrations } from "../../project/migrations.ts";
 import { chainOf, findRuns } from "../../project/run-lookup.ts";
 import { listLogs, readRunners, runReporter } from "../../project/run-state.ts";
 import { recentRunIds, runFolder } from "../../project/runs.ts";
@@ -50,9 +51,12 @@ function latestRuns(project: Project, toChooseFrom: boolean, preferRunning: bool
 function requireRuns(project: Project, word: string): string[] {
   const ids = findRuns(project, word);
   if (ids.length > 0) return ids;
+  const [migration] = matchMigrations(listMarkdown(project.migrations), word);
   throw new UserError({
     cause: `message not found: ${word}`,
-    next: "Name a run, a chain, a task, or a migration that has run here. `decree status` lists the latest runs.",
+    next: migration
+      ? `${migration} has no run here: it is pending, was skipped or ran elsewhere, or its runs were pruned.`
+      : "Name a run, a chain, a task, or a migration that has run here. `decree status` lists the latest runs.",
   });
 }
 

@@ -1,7 +1,7 @@
 import { statOf } from "../../os/files.ts";
 import { isoTime } from "../../os/time-text.ts";
 import { orProblem } from "../../os/user-error.ts";
-import { type DeadLetter, letterField, ORIGIN } from "../../project/inbox.ts";
+import { type DeadLetter, letterField, ORIGIN, taskOf } from "../../project/inbox.ts";
 import { type Project, shown, stemOf } from "../../project/layout.ts";
 import { findRefusals } from "../../project/refusals.ts";
 import { readRunRecord } from "../../project/run-record.ts";
@@ -18,6 +18,8 @@ export interface DeadLetterReport {
   since: string;
   /** The migration that it is, or that began its chain. */
   migration?: string;
+  /** The Backlog.md task that an agent gave up. */
+  task?: string;
   /** Whether later migrations wait until it is retried or skipped. */
   holds_queue: boolean;
 }
@@ -45,6 +47,7 @@ export function reportDeadLetters(project: Project, letters: DeadLetter[], expla
       reason: letter.refused || index >= explained ? refusal?.reason : orProblem(ownReason).value,
       since: isoTime(at),
       migration: letterField(letter, "migration") ?? origin,
+      task: letter.message && !letter.refused ? taskOf(letter.message) : undefined,
       holds_queue: origin !== undefined,
     };
   });

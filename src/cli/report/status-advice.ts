@@ -15,7 +15,8 @@ export function adviceFor(status: Status, now: number): Problem[] {
   );
   const idle = letters.filter((letter) => letter !== failed && !letter.holds_queue);
   const recorded = idle.filter(({ migration }) => migration && !migrations.pending.includes(migration));
-  const others = idle.filter((letter) => !recorded.includes(letter));
+  const tasks = idle.filter(({ task }) => task);
+  const others = idle.filter((letter) => !recorded.includes(letter) && !letter.task);
   const busy = status.running !== null;
   return [
     ...status.problems,
@@ -23,6 +24,7 @@ export function adviceFor(status: Status, now: number): Problem[] {
     failed && !busy && aboutFailedMigration(failed),
     migrations.stop?.problem,
     ...recorded.map(aboutRecordedFailure),
+    ...tasks.map(aboutTaskGivenUp),
     others.length > 0 && aboutOtherLetters(others),
     ...migrations.warnings,
     aboutWork(status, holder !== undefined || failed !== undefined, now),
@@ -43,6 +45,14 @@ function aboutRecordedFailure({ migration = "", name, run = "" }: DeadLetterRepo
   return {
     cause: `${migration} failed, and is no longer pending`,
     next: `Read \`decree log ${shellWord(run)}\`. Run it again with \`decree retry ${letter}\`, or drop it with \`decree skip ${letter}\`.`,
+  };
+}
+
+function aboutTaskGivenUp({ task = "" }: DeadLetterReport): Problem {
+  const word = shellWord(task);
+  return {
+    cause: `${task} was given up, and its agent passes over it`,
+    next: `Read \`decree log ${word}\`, then edit the task or run \`decree retry ${word}\`.`,
   };
 }
 
@@ -72,6 +82,7 @@ function aboutWork(status: Status, held: boolean, now: number): Problem | undefi
       next: `${start}: ${how}.`,
     };
   }
+  if (cutOff?.stopped) return { ...cutOff.stopped, cause: `${cutOff.message_id} stopped: ${cutOff.stopped.cause}` };
   if (interrupted.length > 0) return { cause: `${someOf(interrupted, 2)} was cut off`, next: `${start} to go on.` };
   if (held) return undefined;
   const ready = migrations.stop?.after ?? migrations.pending.length;
