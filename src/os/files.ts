@@ -89,8 +89,15 @@ export function readUserText(path: string, shownAs: string, limit: number = TEXT
 }
 
 export function decodeUserText(bytes: Buffer, shownAs: string): string {
-  if (isUtf8(bytes) && !bytes.includes(0)) return utf8.decode(bytes);
-  throw new UserError({ file: shownAs, cause: "this is not UTF-8 text", next: "Save it as UTF-8." });
+  if (!isUtf8(bytes) || bytes.includes(0))
+    throw new UserError({ file: shownAs, cause: "this is not UTF-8 text", next: "Save it as UTF-8." });
+  const text = utf8.decode(bytes);
+  return endsLinesWithCr(text) ? text.replace(/\r\n?/g, "\n") : text;
+}
+
+/** Whether lines end in a lone CR. Read as it is, such a file would be one long comment. */
+export function endsLinesWithCr(text: string): boolean {
+  return /^[^\n\r]*\r(?!\n|$)/.test(text) && !text.trimEnd().includes("\n");
 }
 
 /** Up to `length` bytes from `position` on; a negative position counts from the end. */

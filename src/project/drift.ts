@@ -49,6 +49,22 @@ export function renamedFrom(ledger: Ledger, missing: string[]): (name: string, s
   return (name, sum) => (byKey.size === 0 ? undefined : (byKey.get(sum) ?? byKey.get(loosely(name))));
 }
 
+/** Those of `names` that are likely renames, each with its old name. */
+export function findRenames(
+  project: Project,
+  ledger: Ledger,
+  { missing }: MigrationQueue,
+  names: string[],
+): Map<string, string> {
+  const oldNameOf = renamedFrom(ledger, missing);
+  const renames = new Map<string, string>();
+  for (const name of missing.length > 0 ? names : []) {
+    const oldName = oldNameOf(name, sumOfFile(project, name) ?? "");
+    if (oldName !== undefined) renames.set(name, oldName);
+  }
+  return renames;
+}
+
 /** Pending migrations that sort before one that is already processed. */
 export function findLate({ all, pending }: MigrationQueue): string[] {
   let inOrder = 0;

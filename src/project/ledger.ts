@@ -74,6 +74,11 @@ export function removeFromLedger(project: Project, names: string[]): void {
   removeSums(project, names);
 }
 
+/** Resolves a merge conflict in the way that it is read: both sides stay. */
+export function removeConflictMarkers(project: Project): void {
+  for (const path of [project.ledger, project.sums]) removeLines(project, path, isMarker);
+}
+
 export function removeSums(project: Project, names: string[]): void {
   const unwanted = new Set(names);
   removeLines(project, project.sums, (line) => unwanted.has(nameInSumLine(line)));
@@ -111,7 +116,14 @@ function conflictIn(project: Project, path: string, text: string): Problem[] {
   if (!hasMarkers(text)) return [];
   const line = trimmedLines(text).findIndex(isMarker) + 1;
   const cause = "this file has a merge conflict; the lines of both sides count as processed";
-  return [{ file: shown(project, path), line, cause, next: "Keep both sides, and delete the marker lines." }];
+  return [
+    {
+      file: shown(project, path),
+      line,
+      cause,
+      next: "`decree process` and `decree skip` delete the marker lines. After that, `git add` the file.",
+    },
+  ];
 }
 
 function appendLines(path: string, lines: string): void {
@@ -128,7 +140,7 @@ function appendLines(path: string, lines: string): void {
 }
 
 function removeLines(project: Project, path: string, unwanted: (line: string) => boolean): void {
-  const lines = readWhole(project, path).split(/(?<=\n)/);
+  const lines = readWhole(project, path).split(/(?<=\n|\r(?!\n))/);
   const kept = lines.filter((line) => !unwanted(line.trim()));
   if (kept.length < lines.length) rewriteUserFile(path, kept.join(""));
 }

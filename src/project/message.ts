@@ -26,7 +26,7 @@ export function readMessage(project: Project, path: string): Message {
 
 export function parseMessage(text: string, file: string): Message {
   const header = splitFrontMatter(text);
-  if (header === "none") return { file, fields: new Map(), body: text, warnings: [] };
+  if (header === "none") return { file, fields: new Map(), body: text, warnings: warnOfStrayHeader(text, file) };
   if (header === "unclosed") {
     const cause = "the front matter is never closed, so the whole file is read as the body";
     const warning = { file, line: 1, cause, next: "Add a line `---` after the last field." };
@@ -88,6 +88,16 @@ function respellSettings(fields: Fields): Fields {
     return SETTINGS.includes(setting) && !fields.has(setting) ? setting : key;
   };
   return new Map([...fields].map(([key, field]) => [respell(key), field]));
+}
+
+/** Front matter that lacks its opening line, or stands below a title. */
+function warnOfStrayHeader(text: string, file: string): Problem[] {
+  const lines = text.slice(0, 2000).split("\n", 12);
+  const at = lines.findIndex((line) => /^(routine|draft|check|cron): /i.test(line));
+  if (at < 0 || !lines.slice(at).some((line) => line.trim() === "---")) return [];
+  if (lines.slice(0, at).some((line) => line.startsWith("```"))) return [];
+  const cause = "this looks like front matter, but is read as part of the body";
+  return [{ file, line: at + 1, cause, next: "Front matter starts on the file's first line, with `---`." }];
 }
 
 function warnOfMisspeltRoutine(fields: Fields, file: string): Problem[] {

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { UserError } from "../os/user-error.ts";
-import { renamedFrom, sumOfFile } from "./drift.ts";
+import { findRenames } from "./drift.ts";
 import { type DeadLetter, letterField, listDeadLetters, moveInto } from "./inbox.ts";
 import { listRunners } from "./journal.ts";
 import { type Project, stemOf } from "./layout.ts";
@@ -41,8 +41,7 @@ export function retry(project: Project, words: string[], now: string): Retried {
     }
     refuseIfRunning(project, pending);
 
-    const oldNameOf = renamedFrom(ledger, queue.missing);
-    const oldNames = pending.flatMap((name) => oldNameOf(name, sumOfFile(project, name) ?? "") ?? []);
+    const oldNames = findRenames(project, ledger, queue, pending).values();
     const reopened = [...pending.filter((name) => ledger.names.has(name)), ...oldNames];
     if (reopened.length > 0) removeFromLedger(project, reopened);
     for (const id of woken) endWait(runFolder(project, id), now);

@@ -1,16 +1,17 @@
 import { realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { resolve } from "node:path";
-import { ifExists, listNames, readBytes, sortByBytes, statOf, withFile } from "../os/files.ts";
+import { endsLinesWithCr, ifExists, listNames, readBytes, sortByBytes, statOf, withFile } from "../os/files.ts";
 import { nearestWord } from "../os/text.ts";
 import { orProblem, UserError } from "../os/user-error.ts";
 import type { Config, RegistryEntry } from "./config-schema.ts";
-import { isStray, type Project } from "./layout.ts";
+import { isStray, type Project, shown } from "./layout.ts";
 
 export interface Routine {
   name: string;
   path: string;
   shared: boolean;
+  size: number;
   /** Whether it may be listed, routed to or run. A hook runs either way. */
   active: boolean;
   entry?: RegistryEntry;
@@ -58,29 +59,42 @@ export function findRoutine(project: Project, config: Config, typed: string): Ro
 /** The active routine of this name, or an error that says why there is none. */
 export function requireRoutine(project: Project, config: Config, name: string): Routine {
   const routine = findRoutine(project, config, name);
-  if (routine?.active) return routine;
+  if (routine?.active && routine.size > 0) return routine;
+  // bash would exit 0, and the work would be called done.
+  if (routine?.active)
+    throw new UserError({ cause: `routine is empty: ${name}`, next: `Write ${shown(project, routine.path)}.` });
   if (routine) {
     const next = `Set \`enabled: true\` for it under ${routine.shared ? "shared_routines" : "routines"} in .decree/config.yml.`;
     throw new UserError({ cause: `routine disabled: ${name}`, next });
   }
-  const names = activeRoutines(project, config).map((each) => each.name);
-  const meant = nearestWord(name, names);
-  const advice = meant ? `Did you mean '${meant}'?` : "Run `decree routine` to list the routines.";
-  const next = staysInside(name) ? advice : "A routine's name cannot lead outside .decree/routines/.";
-  throw new UserError({ cause: `routine not found: ${name}`, next });
+  throw new UserError({ cause: `routine not found: ${name}`, next: adviceForMissing(project, config, name) });
+}
+
+function adviceForMissing(project: Project, config: Config, name: string): string {
+  if (!staysInside(name)) return "A routine's name cannot lead outside .decree/routines/.";
+  const paths = ["", ".SH", ".bash", ".sh.txt"].map((ending) => `${project.routines}/${name}${ending}`);
+  const misnamed = paths.find((path) => statOf(path)?.isFile());
+  if (misnamed) return `Rename ${shown(project, misnamed)}, so that it ends in .sh.`;
+  const meant = nearestWord(
+    name,
+    activeRoutines(project, config).map((each) => each.name),
+  );
+  return meant ? `Did you mean '${meant}'?` : "Run `decree routine` to list the routines.";
 }
 
 export function defaultRoutine(config: Config): string {
   return config.default_routine.trim() || "develop";
 }
 
-/** The command that runs a script. One saved with CRLF or a BOM, which bash would misread, is cleaned on the way. */
+/** The command that runs a script. One saved with CRLF, CR or a BOM, which bash would misread, is cleaned on the way. */
 export function scriptCommand(bash: string, path: string): string[] {
   // If it cannot be read, or an attempt has deleted it, bash is the one to say so.
   const head = orProblem(() => withFile(path, "r", (fd) => readBytes(fd, 0, 512))).value?.toString("latin1") ?? "";
   const hasBom = head.startsWith("\xef\xbb\xbf");
-  if (!hasBom && !head.includes("\r\n")) return [bash, path];
-  return [bash, "-c", `eval "$(tail -c +${hasBom ? 4 : 1} "$0" | LC_ALL=C tr -d '\\r')"`, path];
+  const loneCr = endsLinesWithCr(head);
+  if (!hasBom && !loneCr && !head.includes("\r\n")) return [bash, path];
+  const tr = loneCr ? "tr '\\r' '\\n'" : "tr -d '\\r'";
+  return [bash, "-c", `eval "$(tail -c +${hasBom ? 4 : 1} "$0" | LC_ALL=C ${tr})"`, path];
 }
 
 function staysInside(name: string): boolean {
@@ -92,12 +106,14 @@ function locate(project: Project, config: Config, name: string): Routine | undef
   const entryIn = (registry: Config["routines"]): RegistryEntry | undefined =>
     Object.hasOwn(registry, name) ? registry[name] : undefined;
   const own = `${project.routines}/${name}.sh`;
-  if (statOf(own)?.isFile()) {
+  const ownStat = statOf(own);
+  if (ownStat?.isFile()) {
     const entry = entryIn(config.routines);
-    return { name, path: own, shared: false, active: entry?.enabled ?? true, entry };
+    return { name, path: own, shared: false, size: ownStat.size, active: entry?.enabled ?? true, entry };
   }
   const folder = sharedFolder(project, config);
-  if (!folder || !statOf(`${folder}/${name}.sh`)?.isFile()) return undefined;
+  const stat = folder === undefined ? undefined : statOf(`${folder}/${name}.sh`);
+  if (!stat?.isFile()) return undefined;
   const entry = entryIn(config.shared_routines);
-  return { name, path: `${folder}/${name}.sh`, shared: true, active: entry?.enabled ?? false, entry };
+  return { name, path: `${folder}/${name}.sh`, shared: true, size: stat.size, active: entry?.enabled ?? false, entry };
 }

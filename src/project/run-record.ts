@@ -53,7 +53,7 @@ export function readRunRecord(runDir: string): RunRecord | undefined {
   return stored;
 }
 
-/** `progress.json`: what an unfinished run needs in order to go on after a restart. */
+/** `decree-progress.json`: what an unfinished run needs in order to go on. The prefix keeps clear of a routine's files. */
 export interface Progress {
   start: string;
   /** How many attempt logs an earlier run under this id left. */
@@ -67,7 +67,7 @@ export interface Progress {
   migration_sum?: string;
 }
 
-export const progressFile = (runDir: string): string => `${runDir}/progress.json`;
+export const progressFile = (runDir: string): string => `${runDir}/decree-progress.json`;
 
 export function readProgress(runDir: string): Progress | undefined {
   return readJson<Progress>(progressFile(runDir));

@@ -1,14 +1,25 @@
-import { renamedFrom, sumOfFile } from "./drift.ts";
+import { findRenames, sumOfFile } from "./drift.ts";
 import { dropDeadLetter } from "./drop-letter.ts";
 import { type DeadLetter, letterField, listDeadLetters } from "./inbox.ts";
 import { type Project, stemOf } from "./layout.ts";
-import { addToLedger, readLedger, removeFromLedger, removeSums, withLedgerLock } from "./ledger.ts";
+import {
+  addToLedger,
+  readLedger,
+  removeConflictMarkers,
+  removeFromLedger,
+  removeSums,
+  withLedgerLock,
+} from "./ledger.ts";
 import { listMigrations } from "./migrations.ts";
 import { deadFollowUpsOf, findTarget, refuseIfRunning } from "./targets.ts";
 
 export interface Skipped {
   /** Migrations that are now recorded as processed, as they are. */
   recorded: string[];
+  /** Those of them that were processed already, and whose present text now counts. */
+  accepted: string[];
+  /** Those that took the place of a missing one, each with its old name. */
+  renamed: Record<string, string>;
   /** Dead letters that are gone. Their runs keep a copy of the message. */
   dropped: string[];
 }
@@ -26,13 +37,14 @@ export function skip(project: Project, words: string[], through: boolean): Skipp
     refuseIfRunning(project, recorded);
 
     const entries = recorded.map((name) => ({ name, sum: sumOfFile(project, name) }));
-    const oldNameOf = renamedFrom(ledger, queue.missing);
-    const oldNames = entries.flatMap(({ name, sum }) => oldNameOf(name, sum ?? "") ?? []);
+    const renames = findRenames(project, ledger, queue, recorded);
+    const accepted = recorded.filter((name) => ledger.names.has(name));
+    removeConflictMarkers(project);
     removeSums(project, recorded);
     for (const name of recorded) ledger.sums.delete(name);
     addToLedger(project, ledger, entries);
     // After a rename, the new name takes the old one's place.
-    if (oldNames.length > 0) removeFromLedger(project, oldNames);
+    if (renames.size > 0) removeFromLedger(project, [...renames.values()]);
 
     const isRecorded = new Set(recorded);
     const dropped = new Set<DeadLetter>([
@@ -40,6 +52,11 @@ export function skip(project: Project, words: string[], through: boolean): Skipp
       ...letters.filter((letter) => isRecorded.has(letterField(letter, "migration") ?? "")),
     ]);
     for (const letter of dropped) dropDeadLetter(project, letter);
-    return { recorded, dropped: [...dropped].map(({ name }) => stemOf(name)) };
+    return {
+      recorded,
+      accepted,
+      renamed: Object.fromEntries(renames),
+      dropped: [...dropped].map(({ name }) => stemOf(name)),
+    };
   });
 }

@@ -68,6 +68,7 @@ function checkShape(document: Document, refuse: (node: Node, cause: string) => U
 
 function adviceFor(line: string): string {
   if (/^\s*\t/.test(line)) return "Indent with spaces, not tabs.";
+  if (line.includes("\u00a0")) return "That line has a no-break space, as pasted text often does. Type a plain one.";
   const [, key, value] = /^\s*([\w-]+):\s+([*@`%].*|[^"'[{].*: .*)$/.exec(line.slice(0, 200).trimEnd()) ?? [];
   return key ? `Put the value in quotes: ${key}: ${JSON.stringify(value)}` : "Correct that line.";
 }

@@ -102,5 +102,5 @@ export function stopIfSignalled({ signal }: Runner): void {
 /** Between runs, a request to quit counts too. */
 export function stopIfAsked(runner: Runner): void {
   stopIfSignalled(runner);
-  if (runner.quit.signal.aborted) throw new Stopped({ kind: "quit", problem: { cause: "stopped as you asked" } });
+  if (runner.quit.signal.aborted) throw new Stopped({ kind: "quit", problem: { cause: "you asked to quit" } });
 }

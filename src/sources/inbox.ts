@@ -52,6 +52,8 @@ export function inboxReader({ take, overtake }: InboxOptions): InboxReader {
       }
       if (statOf(`${runner.project.inbox}/${name}`)?.isDirectory()) continue;
       const job = readInboxJob(runner.project, name);
+      if (!job && name.includes("\ufffd"))
+        runner.warnOnce({ file: `.decree/inbox/${name}`, cause: "this name is not UTF-8", next: "Rename the file." });
       const taken = job && !agentOf(job.message) ? take(job, runner) : undefined;
       if (!taken) continue;
       if (queueing) names = [];

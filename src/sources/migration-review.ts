@@ -1,15 +1,25 @@
 import { shellWord, someOf } from "../os/text.ts";
 import type { Problem } from "../os/user-error.ts";
-import { findLate, findMisordered } from "../project/drift.ts";
+import { findEdited, findLate, findMisordered, findRenames } from "../project/drift.ts";
 import { letterField, listDeadLetters, ORIGIN } from "../project/inbox.ts";
 import { type Project, stemOf } from "../project/layout.ts";
+import type { Ledger } from "../project/ledger.ts";
 import type { Migration, MigrationQueue } from "../project/migrations.ts";
 import { blockedByFollowUp } from "../runner/blocked.ts";
 import type { Stop, Stopped } from "../runner/events.ts";
 
 /** What a person should know about the migrations before they run. None of it stops them. */
-export function reviewMigrations(queue: MigrationQueue, edited: string[]): Problem[] {
+export function reviewMigrations(
+  project: Project,
+  ledger: Ledger,
+  queue: MigrationQueue,
+  edited: string[] = findEdited(project, ledger, queue),
+): Problem[] {
   const problems: Problem[] = [];
+  // A likely rename has a message of its own, and the advice here would make it run twice.
+  const renames = findRenames(project, ledger, queue, queue.pending);
+  const oldNames = new Set(renames.values());
+  const missing = queue.missing.filter((name) => !oldNames.has(name));
   if (edited.length > 0) {
     const name = shellWord(edited[0] ?? "");
     problems.push({
@@ -17,11 +27,11 @@ export function reviewMigrations(queue: MigrationQueue, edited: string[]): Probl
       next: `Accept the edit with \`decree skip ${name}\`, or run the new text with \`decree retry ${name}\`.`,
     });
   }
-  if (queue.missing.length > 0) {
+  if (missing.length > 0) {
     const next = "Restore the file, or remove its line from .decree/processed.md.";
-    problems.push({ cause: `processed, but missing from .decree/migrations/: ${someOf(queue.missing)}`, next });
+    problems.push({ cause: `processed, but missing from .decree/migrations/: ${someOf(missing)}`, next });
   }
-  const late = findLate(queue);
+  const late = findLate(queue).filter((name) => !renames.has(name));
   if (late.length > 0)
     problems.push({ cause: `late, so it runs after migrations that sort behind it: ${someOf(late)}` });
   const [first, second] = findMisordered(queue.pending) ?? [];
@@ -30,6 +40,14 @@ export function reviewMigrations(queue: MigrationQueue, edited: string[]): Probl
     problems.push({ cause, next: "If that is wrong, pad the numbers with zeros." });
   }
   return problems;
+}
+
+/** A ledger that was emptied or lost would run everything again. This reads every hash, so `status` leaves it out. */
+export function reviewUnlisted(ledger: Ledger, queue: MigrationQueue): Problem[] {
+  const unlisted = queue.pending.filter((name) => ledger.sums.has(name));
+  if (unlisted.length === 0) return [];
+  const cause = `processed before, but no longer in .decree/processed.md, and so pending: ${someOf(unlisted)}`;
+  return [{ cause, next: "If that is not meant, restore the ledger or use `decree skip NAME`." }];
 }
 
 /** Why the queue must stop before this migration, if it must. `oldName` is the missing one that it may really be. */

@@ -1,9 +1,9 @@
 import { sleepUntil } from "../os/clock.ts";
 import { fingerprint } from "../os/files.ts";
-import { findEdited, renamedFrom, sumOfFile } from "../project/drift.ts";
+import { renamedFrom, sumOfFile } from "../project/drift.ts";
 import { ORIGIN } from "../project/inbox.ts";
 import { stemOf } from "../project/layout.ts";
-import type { Ledger } from "../project/ledger.ts";
+import { type Ledger, removeConflictMarkers, withLedgerLock } from "../project/ledger.ts";
 import { fieldText, withFields } from "../project/message.ts";
 import { listMigrations, type Migration, readMigration } from "../project/migrations.ts";
 import { Stopped } from "../runner/events.ts";
@@ -11,7 +11,7 @@ import type { Job, Source } from "../runner/job.ts";
 import type { Runner } from "../runner/runner.ts";
 import { inboxReader } from "./inbox.ts";
 import { fateOfLeftover } from "./leftovers.ts";
-import { type Blockers, blockedChains, reviewMigrations, stopBefore } from "./migration-review.ts";
+import { type Blockers, blockedChains, reviewMigrations, reviewUnlisted, stopBefore } from "./migration-review.ts";
 
 /** The pending migrations, listed again only when the folder or the ledger has changed. */
 interface Pending {
@@ -28,7 +28,9 @@ export function checkMigrations(runner: Runner): void {
   const ledger = runner.ledger.current();
   const queue = listMigrations(project, ledger);
   for (const name of queue.pending) readMigration(project, name);
-  reviewMigrations(queue, findEdited(project, ledger, queue)).forEach(runner.warnOnce);
+  for (const problem of [...reviewMigrations(project, ledger, queue), ...reviewUnlisted(ledger, queue)])
+    runner.warnOnce(problem);
+  if (ledger.warnings.length > 0) withLedgerLock(project, () => removeConflictMarkers(project));
   // Lines written by hand or by the Rust decree have no hash yet, and edits can be noticed only from now on.
   const unhashed = queue.all.filter((name) => ledger.names.has(name) && !ledger.sums.has(name));
   runner.ledger.update(unhashed.map((name) => ({ name, sum: sumOfFile(project, name) })));

@@ -1,6 +1,6 @@
 import { describeProblem, orProblem, type Problem } from "../os/user-error.ts";
 import type { Config } from "../project/config-schema.ts";
-import { findEdited, renamedFrom } from "../project/drift.ts";
+import { renamedFrom } from "../project/drift.ts";
 import { fieldVariables } from "../project/field-variables.ts";
 import { agentOf, listInbox } from "../project/inbox.ts";
 import type { Project } from "../project/layout.ts";
@@ -10,7 +10,7 @@ import { listMigrations, readMigration } from "../project/migrations.ts";
 import { defaultRoutine, requireRoutine } from "../project/routines.ts";
 import { readInboxJob } from "../runner/inbox-job.ts";
 import type { PreCheck } from "../runner/pre-check.ts";
-import { blockedChains, reviewMigrations, stopBefore } from "./migration-review.ts";
+import { blockedChains, reviewMigrations, reviewUnlisted, stopBefore } from "./migration-review.ts";
 
 export interface PreviewItem {
   file: string;
@@ -34,7 +34,7 @@ export async function previewQueue(project: Project, config: Config, preCheck: P
   const ledger = readLedger(project);
   const queue = listMigrations(project, ledger);
   const oldNameOf = renamedFrom(ledger, queue.missing);
-  const warnings = [...ledger.warnings, ...reviewMigrations(queue, findEdited(project, ledger, queue))];
+  const warnings = [...ledger.warnings, ...reviewMigrations(project, ledger, queue), ...reviewUnlisted(ledger, queue)];
   for (const blocked of blockedChains(project).values()) warnings.push(blocked.stop.problem);
   const itemOf = (file: string, message: Message): PreviewItem => {
     warnings.push(...message.warnings, ...fieldVariables(message).warnings);

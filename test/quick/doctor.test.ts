@@ -136,11 +136,7 @@ test("an edited migration is a warning, and a rename that stops the queue a fail
   expect(await troubles(project)).toEqual([0, starting("warn ledger: edited since it was processed")]);
   rmSync(project.path(".decree/migrations/01-a.md"));
   project.write(".decree/migrations/01-b.md", WORK.migrations["01-a.md"]);
-  expect(await troubles(project)).toEqual([
-    1,
-    starting("warn ledger: processed, but missing"),
-    starting("fail migrations"),
-  ]);
+  expect(await troubles(project)).toEqual([1, starting("fail migrations")]);
 });
 
 test("the Rust decree's git hooks get a warning, which its fix clears", async () => {

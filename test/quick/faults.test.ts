@@ -130,3 +130,54 @@ test("a second daemon is refused while a routine that deleted the first one's lo
   expect(second.code).toBe(1);
   expect(second.stderr).toContain(`a daemon is already running in this project (pid ${first.pid}`);
 });
+
+test("a routine's own progress.json is neither read nor removed", async () => {
+  const project = oneMigration(`echo '{"step":1}' >"$message_dir/progress.json"; [ "$DECREE_ATTEMPT" = 2 ]`);
+  expect((await project.run("process")).code).toBe(0);
+  expect(project.read(`${project.runDir("-0")}/progress.json`)).toBe('{"step":1}\n');
+});
+
+test("a config, a migration and a routine whose lines end in a lone CR work as usual", async () => {
+  const project = oneMigration("false", {
+    config: "# Settings\rcheck: touch checked\r",
+    migrations: { "1.md": "---\rroutine: other\r---\rDo it.\r" },
+    files: { ".decree/routines/other.sh": "#!/bin/bash\r# Other\rtouch ran\r" },
+  });
+  expect((await project.run("process")).code).toBe(0);
+  expect([project.exists("ran"), project.exists("checked")]).toEqual([true, true]);
+});
+
+test.each([
+  ["an empty routine", { ".decree/routines/note.sh": "" }, "routine is empty: note"],
+  [
+    "a routine without .sh",
+    { ".decree/routines/note": "true" },
+    "Rename .decree/routines/note, so that it ends in .sh.",
+  ],
+  ["a no-break space", { ".decree/config.yml": "check:\u00a0true\nmax_depth: 3\n" }, "has a no-break space"],
+  [
+    "too many fields",
+    { ".decree/migrations/1.md": `---\n${Array.from({ length: 5001 }, (_, n) => `k${n}: "a"\n`).join("")}---\n` },
+    "over the limit of 5,000 fields",
+  ],
+])("%s is named as the cause, and nothing is called done", async (_, files, cause) => {
+  const project = makeProject({ migrations: { "1.md": "---\nroutine: note\n---\n" }, files });
+  expect(await project.run("process")).toMatchObject({ code: 1, stderr: expect.stringContaining(cause) });
+  expect(project.ledger()).toEqual([]);
+});
+
+test.each([
+  ["routine: other\n---\nDo it.\n", true],
+  ["# Title\n\n---\nroutine: other\n---\nDo it.\n", true],
+  ["Write this:\n```\n---\nroutine: other\n---\n```\n", false],
+])("front matter that is out of place gets a warning (%j)", async (text, warned) => {
+  const { stderr } = await oneMigration("true", { migrations: { "1.md": text } }).run("process");
+  expect(stderr.includes("this looks like front matter")).toBe(warned);
+});
+
+// macOS refuses to make such a name.
+test.skipIf(process.platform !== "linux")("an inbox file whose name is not UTF-8 gets a warning", async () => {
+  const project = oneMigration("true", { inbox: { "a.md": "" } });
+  await project.sh("mv .decree/inbox/a.md .decree/inbox/$'caf\\xe9.md'");
+  expect((await project.run("process")).stderr).toContain("this name is not UTF-8");
+});

@@ -73,7 +73,10 @@ test("a late migration runs with a note, and so do numbers that sort oddly", asy
 
 test("retry reopens a migration, and skip --through records all before it", async () => {
   const project = makeProject({ routines, migrations });
-  expect(await project.json("skip", "02-b", "--through")).toEqual({ recorded: ["01-a.md", "02-b.md"], dropped: [] });
+  expect(await project.json("skip", "02-b", "--through")).toMatchObject({
+    recorded: ["01-a.md", "02-b.md"],
+    dropped: [],
+  });
   expect(await project.json("retry", ".decree/migrations/01-a.md")).toMatchObject({ pending: ["01-a.md"] });
   await project.run("process");
   expect(project.lines("notes")).toEqual(["01-a.md", "03-c.md"]);
@@ -96,4 +99,35 @@ test("retry and skip change nothing unless every name is understood", async () =
   });
   expect((await project.run("skip", "0")).code).toBe(1);
   expect([project.ledger(), (await project.run("retry")).stdout]).toEqual([[], "No dead letters.\n"]);
+});
+
+test("a rename is not also called missing and late, and skip says what it did", async () => {
+  const project = await processed();
+  await project.sh("cd .decree/migrations; mv 02-b.md 02-better.md; echo more >>01-a.md");
+  const { stderr } = await project.run("process");
+  expect(stderr).toContain("looks like a rename of 02-b.md");
+  expect(stderr).not.toMatch(/missing|late,/);
+  expect((await project.run("skip", "01", "02")).stdout).toBe(
+    "Accepted 01-a.md as it is now; it stays processed.\nRecorded 02-better.md as processed in place of 02-b.md, without running it.\n",
+  );
+});
+
+test.each([[["process"]], [["skip", "03"]]])("%j resolves a merge conflict by keeping both sides", async (words) => {
+  const project = await processed();
+  const sums = project.read(".decree/processed.sum");
+  project.write(".decree/processed.md", "01-a.md\n<<<<<<< HEAD\n02-b.md\n=======\n03-c.md\n>>>>>>> other\n");
+  project.write(".decree/processed.sum", `<<<<<<< HEAD\n${sums}=======\n>>>>>>> other\n`);
+  expect((await project.run(...words)).code).toBe(0);
+  expect(project.ledger()).toEqual(["01-a.md", "02-b.md", "03-c.md"]);
+  expect(project.read(".decree/processed.sum")).toBe(sums);
+});
+
+test("a migration whose ledger line has gone runs again with a warning, unless retry asked for that", async () => {
+  const project = await processed();
+  await project.run("retry", "03");
+  project.write(".decree/processed.md", "01-a.md\n");
+  expect((await project.run("process")).stderr).toContain(
+    "no longer in .decree/processed.md, and so pending: 02-b.md\n",
+  );
+  expect(project.lines("notes")).toEqual(["02-b.md", "03-c.md"]);
 });

@@ -209,7 +209,7 @@ test("no value in a run's files makes the report fail or reach the terminal raw"
   const files = fc.record({
     "r-0/run.json": record.map((fields) => ({ ...fields, exit_code: 1 })),
     "w-0/waiting.json": object("kind reason until"),
-    "w-0/progress.json": object("start earlier_calls attempt_log"),
+    "w-0/decree-progress.json": object("start earlier_calls attempt_log"),
   });
   const property = fc.asyncProperty(files, async (contents) => {
     for (const [name, json] of Object.entries(contents)) project.write(`.decree/runs/${name}`, JSON.stringify(json));

@@ -1,7 +1,7 @@
 import { count, someOf } from "../../os/text.ts";
 import { orProblem } from "../../os/user-error.ts";
 import { readDaemonState } from "../../project/daemon-state.ts";
-import { findEdited, renamedFrom } from "../../project/drift.ts";
+import { renamedFrom } from "../../project/drift.ts";
 import { checkExportable, fieldVariables } from "../../project/field-variables.ts";
 import { agentOf, listDeadLetters, listInbox } from "../../project/inbox.ts";
 import { type Project, stemOf } from "../../project/layout.ts";
@@ -18,7 +18,7 @@ import { type Finding, fail, orOk, warn } from "./finding.ts";
 export function examineLedger(project: Project): Finding[] {
   const ledger = readLedger(project);
   const queue = listMigrations(project, ledger);
-  const drift = [...ledger.warnings, ...reviewMigrations(queue, findEdited(project, ledger, queue))];
+  const drift = [...ledger.warnings, ...reviewMigrations(project, ledger, queue)];
   return orOk(drift.map(warn), `${ledger.names.size} processed, none edited or missing`);
 }
 

@@ -39,7 +39,7 @@ export function readMigrationFacts(project: Project): MigrationFacts {
   if (pending.length + edited.length + missing.length === 0) return facts;
 
   const review = require("../../sources/migration-review.ts") as typeof import("../../sources/migration-review.ts");
-  facts.warnings.push(...review.reviewMigrations(queue, edited));
+  facts.warnings.push(...review.reviewMigrations(project, ledger, queue, edited));
   const oldNameOf = renamedFrom(ledger, missing);
   const read = pending.slice(0, LOOK_AHEAD).map((name) => orProblem(() => readMigration(project, name)));
   for (const [after, { value: migration }] of read.entries()) {
