@@ -244,3 +244,44 @@ describe("the AI CLI", () => {
     expect(await troubles(makeProject({ ...WORK, routines: { work }, ...spec }))).toEqual(wanted);
   });
 });
+
+describe("a letsdo project with no .decree", () => {
+  const files = { "backlog/config.yml": "project_name: x\n", "agents/dev.md": "Work.\n" };
+  const programs = { pi: "echo 1.11.0", backlog: "echo 1.52.0" };
+
+  test("is healthy, from any folder in it, and is left as it was", async () => {
+    const agent = message({ check: '"true"' });
+    const project = makeProject({ bare: true, programs, files: { ...files, "agents/dev.md": agent } });
+    const { code, stdout } = await project.start(["doctor"], { cwd: "agents" }).done;
+    expect(stdout).toMatch(/agents +dev\n[\s\S]*backlog 1\.52\.0[\s\S]*pi 1\.11\.0[\s\S]*`true` passes/);
+    expect([code, project.list(".")]).toEqual([0, ["agents", "backlog"]]);
+  });
+
+  test.each([
+    ["no pi", { programs: { backlog: "" } }, 1, "fail ai: pi is not on PATH"],
+    ["no backlog CLI", { programs: { pi: "" } }, 1, "fail agents: backlog was not found"],
+    ["another pi", { env: { LETSDO_PI_COMMAND: "my-pi" } }, 1, "fail ai: my-pi is not on PATH"],
+    ["a bad setting", { env: { LETSDO_BACKEND: "x" } }, 1, "fail agents: LETSDO_BACKEND must be pi"],
+    ["no board", { files: { "agents/dev.md": "" } }, 1, "fail agents: there is no Backlog.md board"],
+    ["no agent", { files: { "backlog/config.yml": "" } }, 0, "warn agents: there is no file in agents/"],
+    [
+      "a bad done_status",
+      { files: { ...files, "agents/dev.md": message({ done_status: "Shipped" }) } },
+      1,
+      "fail agents agents/dev.md:2: done_status",
+    ],
+    [
+      "an unreadable task",
+      { files: { ...files, "backlog/tasks/task-1 - A.md": message({ id: "[" }) } },
+      0,
+      "warn agents backlog/tasks/task-1 - A.md",
+    ],
+  ])("with %s", async (_, spec, code, finding) => {
+    expect(await troubles(makeProject({ bare: true, files, programs, ...spec }))).toEqual([code, starting(finding)]);
+  });
+});
+
+test("a folder named agents does not fail a project of migrations that has no board", async () => {
+  const project = makeProject({ ...WORK, files: { "agents/notes.md": "" } });
+  expect(await troubles(project)).toEqual([0, starting("warn agents: there is no Backlog.md board")]);
+});

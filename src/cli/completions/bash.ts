@@ -1,9 +1,8 @@
-import { type CommandOffer, commandOffers, globalFlagOffers, type Offer } from "./offers.ts";
+import { type CommandOffer, commandOffers, flagsWithValue, globalFlagOffers, type Offer } from "./offers.ts";
 
 /** Needs neither bash 4 nor the bash-completion package. */
 export function bashScript(): string {
   const commands = commandOffers();
-  const withValue = commands.flatMap(({ flags }) => flags.filter(({ offer }) => offer).map(({ name }) => `--${name}`));
   return `# Completions for decree, made by \`decree completions bash\`.
 
 # _decree_offers COMMAND WHAT TYPED prints one candidate a line. WHAT is "flags", a flag, or which argument: "first" or "later".
@@ -27,7 +26,7 @@ _decree() {
   typed=\${words[\${#words[@]} - 1]%x}\${quote:+$2}
   for word in "\${words[@]:1:\${#words[@]}-2}"; do
     case $flag$word in
-      ${[...new Set(withValue)].join(" | ")}) flag=$word name=\${name:-process} ;;
+      ${flagsWithValue().join(" | ")}) flag=$word name=\${name:-process} ;;
       -*) flag="" ;;
       *) if [ -n "$name" ]; then what=later; else name=$word; fi ;;
     esac

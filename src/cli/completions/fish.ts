@@ -1,12 +1,24 @@
-import { type CommandOffer, commandOffers, type FlagOffer, globalFlagOffers, type Offer } from "./offers.ts";
+import {
+  type CommandOffer,
+  commandOffers,
+  type FlagOffer,
+  flagsWithValue,
+  globalFlagOffers,
+  type Offer,
+} from "./offers.ts";
 
 export function fishScript(): string {
   const commands = commandOffers();
   return `# Completions for decree, made by \`decree completions fish\`.
 
-# __decree_at COMMAND [WORDS] holds when the line is in that command, after exactly that many words that are no flags.
+# __decree_at COMMAND [WORDS] holds when the line is in that command, after exactly that many words besides flags and their values.
 function __decree_at
-    set -l words (string match --invert -- '-*' (commandline -opc)[2..])
+    set -l words
+    set -l before
+    for word in (commandline -opc)[2..]
+        string match --quiet -- '-*' $word; or contains -- "$before" ${flagsWithValue().join(" ")}; or set -a words $word
+        set before $word
+    end
     test "$words[1]" = "$argv[1]"; and contains -- "$argv[2]" "" (count $words)
 end
 

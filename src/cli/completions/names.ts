@@ -1,10 +1,12 @@
 import { orProblem, usageError } from "../../os/user-error.ts";
+import { listAgents } from "../../project/agents.ts";
 import { loadConfig, parseConfig } from "../../project/config.ts";
 import type { Config } from "../../project/config-schema.ts";
 import { findProject, listMarkdown, type Project, stemOf } from "../../project/layout.ts";
 import { listPrompts } from "../../project/prompts.ts";
 import { activeRoutines } from "../../project/routines.ts";
 import { listRunIds, sortRunIds } from "../../project/runs.ts";
+import { findAgentProject } from "../../sources/backlog/root.ts";
 import { EXAMPLES } from "../examples.ts";
 import { COMMANDS, type NameKind } from "../table.ts";
 
@@ -14,7 +16,7 @@ const LISTS: Record<NameKind, () => string[]> = {
   run: inProject((project) => sortRunIds(listRunIds(project))),
   dead: inProject((project) => [project.dead, project.refused].flatMap(listMarkdown).map(stemOf)),
   prompt: inProject((project) => listPrompts(project, configOrDefaults(project)).map(({ name }) => name)),
-  agent: () => [],
+  agent: () => listAgents(findAgentProject()),
   example: () => Object.keys(EXAMPLES),
   command: () => COMMANDS.map(({ name }) => name),
 };

@@ -37,6 +37,12 @@ export function globalFlagOffers(): FlagOffer[] {
   return flagOffers(GLOBAL_FLAGS);
 }
 
+/** The flags, of any command, whose next word is their value and not an argument. */
+export function flagsWithValue(): string[] {
+  const flags = commandOffers().flatMap((command) => command.flags.filter(({ offer }) => offer));
+  return [...new Set(flags.map(({ name }) => `--${name}`))];
+}
+
 function flagOffers(flags: Record<string, Flag>): FlagOffer[] {
   return Object.entries(flags).map(([name, flag]) => {
     if (flag.value === "DIR") return { ...flag, name, offer: { type: "folders" } };

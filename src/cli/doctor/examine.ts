@@ -1,13 +1,15 @@
 import { accessSync, constants } from "node:fs";
 import { ifExists } from "../../os/files.ts";
 import { orProblem, problemOf } from "../../os/user-error.ts";
+import type { Agent } from "../../project/agents.ts";
 import { CONFIG_FILE } from "../../project/config.ts";
 import type { Config } from "../../project/config-schema.ts";
-import { type Project, requireProject } from "../../project/layout.ts";
+import type { Project } from "../../project/layout.ts";
 import type { Message } from "../../project/message.ts";
 import { findOverlooked } from "../../project/overlooked.ts";
 import { loadSyncedConfig } from "../../project/registry.ts";
-import { aiUsesOfRoutines, examineAi } from "./ai.ts";
+import { checksOfAgents, examineAgents, requireAnyProject } from "./agents.ts";
+import { type AiUse, aiUsesOfRoutines, examineAi } from "./ai.ts";
 import { checksOfRoutines, examineChecks } from "./check.ts";
 import { type Finding, fail, ok, orOk, warn } from "./finding.ts";
 import { findNeeds, type Need } from "./needs.ts";
@@ -23,7 +25,7 @@ export async function examine(report: Report, signal: AbortSignal): Promise<void
     const findings = signal.aborted ? [] : await Promise.try(find).catch(asFailure);
     if (!signal.aborted) report(subject, findings);
   };
-  const { value: project, problem: noProject } = orProblem(requireProject);
+  const { value: project, problem: noProject } = orProblem(requireAnyProject);
   const loaded = project && orProblem(() => loadSyncedConfig(project, { save: false }));
   const config = loaded?.value?.config;
 
@@ -52,8 +54,13 @@ export async function examine(report: Report, signal: AbortSignal): Promise<void
     return examineRoutines(patient, needs, found.findings);
   });
   await look("hooks", () => examineHooks(patient));
-  await look("ai", () => examineAi(patient, aiUsesOfRoutines(config, needs)));
-  await look("check", () => examineChecks(patient, checksOfRoutines(config, needs)));
+  const agents: Agent[] = [];
+  const uses: AiUse[] = [];
+  await look("agents", () => examineAgents(patient, agents, uses));
+  await look("ai", () => examineAi(patient, [...uses, ...aiUsesOfRoutines(config, needs)]));
+  await look("check", () =>
+    examineChecks(patient, [...checksOfRoutines(config, needs), ...checksOfAgents(config, agents)]),
+  );
 }
 
 function asFailure(error: unknown): Finding[] {
