@@ -264,3 +264,10 @@ test("a second init brings no rust-develop into a project in another language", 
   await project.run("init");
   expect(project.list(".decree/routines")).toEqual(["develop.sh"]);
 });
+
+test("init below a project warns that it makes a second one, and only that once", async () => {
+  const project = folder({ files: { ".decree/config.yml": "", "src/a.txt": "" } });
+  const init = async () => (await project.start(["init"], { cwd: "src" }).done).stderr;
+  expect(await init()).toContain(`inside the decree project ${project.dir},`);
+  expect(await init()).toBe("");
+});

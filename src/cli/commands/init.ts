@@ -3,7 +3,7 @@ import { ADAPTERS, toolIn } from "../../ai/tools.ts";
 import { EXIT, orProblem, type Problem, usageError } from "../../os/user-error.ts";
 import type { AiTool } from "../../project/ai-tools.ts";
 import { CONFIG_FILE, loadConfig } from "../../project/config.ts";
-import { type Project, projectAt } from "../../project/layout.ts";
+import { findProject, type Project, projectAt } from "../../project/layout.ts";
 import { type Choices, defaultChoices } from "../setup/choices.ts";
 import { describeInit } from "../setup/init-report.ts";
 import { scaffold } from "../setup/scaffold.ts";
@@ -17,6 +17,8 @@ export async function run(invocation: Invocation): Promise<number> {
   const named = invocation.value("ai") as AiTool | undefined;
   const example = invocation.value("example");
   const already = existsSync(project.config);
+  const outer = findProject();
+  if (outer && outer.root !== project.root) printProblem("warning", insideAnother(outer));
 
   // The example comes first, so that the proposals fit the project that it brings.
   const exampleFiles = example === undefined ? undefined : await filesOfExample(example);
@@ -63,6 +65,13 @@ function followConfig(project: Project, proposed: Choices, named: AiTool | undef
   }
   const gitHooks = Object.values(GIT_HOOKS).some((name) => Object.values(value.hooks).includes(name));
   return { ...proposed, tool: tool ?? proposed.tool, gitHooks };
+}
+
+function insideAnother(outer: Project): Problem {
+  return {
+    cause: `this folder is inside the decree project ${outer.root}, and becomes a separate one`,
+    next: "Commands run here will not see that project's work. If you meant that one, delete the .decree/ made here.",
+  };
 }
 
 function notInstalled({ tool }: Choices, { installed }: Survey): Problem {
