@@ -148,6 +148,7 @@ test("a wait is shown with its reason and end, with or without a runner", async 
   const text = await status(project);
   expect(text).toMatch(/Waiting: \S+ until 2099-01-01 17:00 \(in \w+\)\n +A usage limit: You've hit your limit/);
   expect(text).toContain("no runner is left to take up");
+  expect(text).toContain(`To try sooner, first run \`decree retry ${id}\``);
 });
 
 test("sessions, tokens and cost are shown per run and added up", async () => {

@@ -73,7 +73,8 @@ function aboutWork(status: Status, held: boolean, now: number): Problem | undefi
   const start = `Run \`decree ${agent ? `agent ${shellWord(agent)}` : "process"}\``;
   if (waiting) {
     const until = Date.parse(waiting.until);
-    const how = until > now ? `it waits until ${clockTime(until, now)}, then goes on` : "the wait is over";
+    const sooner = `To try sooner, first run \`decree retry ${shellWord(waiting.id)}\``;
+    const how = until > now ? `it waits until ${clockTime(until, now)}, then goes on. ${sooner}` : "the wait is over";
     return {
       cause: `no runner is left to take up ${someOf(
         all_waiting.map(({ id }) => id),
