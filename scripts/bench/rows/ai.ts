@@ -1,11 +1,12 @@
 import { join } from "node:path";
 import { toPermissions } from "../../../src/ai/permissions.ts";
 import { ADAPTERS } from "../../../src/ai/tools.ts";
-import { AI_TOOLS } from "../../../src/project/ai-tools.ts";
 import { repoRoot } from "../../compile.ts";
 import { type Bench, compare, type Row, ratioRow, time } from "../harness.ts";
 
-const ROUNDS = 11;
+const ROUNDS = 31;
+/** decree adds a fixed time, which shows most around the tools that start quickest. */
+const TOOLS = ["claude", "pi"] as const;
 const CALL = [{ write: { path: "a.txt", content: "a\n" } }, { shell: "cat a.txt && rm a.txt" }, { text: "Done." }];
 
 /** A call of three model requests, which the mock answers at once: the worst case for decree's share. */
@@ -15,7 +16,7 @@ export async function measure(bench: Bench): Promise<Row[]> {
   const { endStartedProcesses, removeScratch } = await import(join(repoRoot, "test/support/project.ts"));
   const rows: Row[] = [];
   try {
-    for (const tool of AI_TOOLS) {
+    for (const tool of TOOLS) {
       const replies = Array.from({ length: 2 * ROUNDS }, () => CALL).flat();
       const spec = { config: `ai:\n  tool: ${tool}\n  allow: [all]\n`, files: { "prompt.md": "Do it.\n" } };
       const project = await makeRealAiProject(tool, replies, spec);

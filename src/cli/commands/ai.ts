@@ -4,8 +4,9 @@ import type { CallRecord } from "../../ai/record.ts";
 import { type CallRequest, toRequest } from "../../ai/request.ts";
 import { stopIfMissing } from "../../ai/stops.ts";
 import { systemClock } from "../../os/clock.ts";
-import { MIB } from "../../os/files.ts";
+import { TEXT_LIMIT } from "../../os/files.ts";
 import { abortOnSignals, exitCodeOfSignal } from "../../os/signals.ts";
+import { readStdin } from "../../os/stdin.ts";
 import { printable } from "../../os/text.ts";
 import { EXIT, UserError, usageError } from "../../os/user-error.ts";
 import { readAiCalls } from "../../project/ai-calls.ts";
@@ -16,7 +17,6 @@ import { say, showProgress } from "../render/ai-progress.ts";
 import type { Invocation } from "../table.ts";
 import { isTerminal, printJson, printProblem } from "../terminal.ts";
 
-const LONGEST_PROMPT = 10 * MIB;
 const HOW_TO_PROMPT = 'Give it as an argument, as in `decree ai "Explain this project"`, or on stdin.';
 
 export async function run(invocation: Invocation): Promise<number> {
@@ -57,25 +57,18 @@ function checkReady(request: CallRequest, json: boolean): number {
 async function readPrompt(args: string[]): Promise<string> {
   const fromStdin = args.length === 0 || args.join() === "-";
   if (fromStdin && isTerminal(0)) throw usageError("there is no prompt", HOW_TO_PROMPT);
-  const prompt = fromStdin ? await readStdin() : args.join(" ");
+  const prompt = fromStdin ? await readPipedPrompt() : args.join(" ");
   if (prompt.trim() === "") throw usageError("the prompt is empty", HOW_TO_PROMPT);
   return prompt;
 }
 
-async function readStdin(): Promise<string> {
-  const chunks: Uint8Array[] = [];
-  let size = 0;
-  for await (const chunk of Bun.stdin.stream()) {
-    size += chunk.length;
-    if (size > LONGEST_PROMPT) {
-      throw new UserError({
-        cause: "the prompt is over the limit of 10 MiB",
-        next: "Shorten it, and name files in it.",
-      });
-    }
-    chunks.push(chunk);
-  }
-  return new TextDecoder().decode(Buffer.concat(chunks));
+async function readPipedPrompt(): Promise<string> {
+  const bytes = await readStdin(TEXT_LIMIT);
+  if (bytes) return new TextDecoder().decode(bytes);
+  throw new UserError({
+    cause: "the prompt is over the limit of 10 MiB",
+    next: "Put the bulk in a file, and name that.",
+  });
 }
 
 function printAnswer({ call, answer }: CallResult, json: boolean): void {
