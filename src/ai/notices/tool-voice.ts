@@ -14,7 +14,7 @@ const LEAD = atStart(
   /timestamp=\S+ level=ERROR .*?error\.error="/,
   /\{(?="(?:type|error)").*?"message": ?"/,
 );
-const ENDS_CLAUSE = `(?=$| ?[^\\w\\s'"\`]|"[,}]|"$| (?:for|on|of|until|till|and|this|today|with|resets?|try|please)\\b)`;
+const ENDS_CLAUSE = `(?=$| ?[^\\w\\s'"\`]|"[,}]|"$| (?:for|on|of|until|till|and|that|which|this|today|with|resets?|retry|try|please)\\b)`;
 const LIMIT_OPENING = atStart(
   `(?:${says.YOU_HIT.source}|(?:[\\w'.-]*\\w ){0,5}?${says.LIMIT_HIT.source}|out of (?:\\w+ )?usage|${says.ACCOUNT_LIMIT.source})${ENDS_CLAUSE}`,
 );
@@ -26,7 +26,7 @@ const ACCOUNT_OPENING = atStart(
 const ABOUT =
   /\b(?:when|if|once|after|before|whether|should|no|not|never|handles?|handled|detects?|tests?|expected|mock|fake|simulated?|shows?|prints?|returns?|fix|add)\b/i;
 const OTHER_PROGRAM =
-  /\b(?:disk|storage|memory|cpu|heap|bandwidth|inodes?|files?|uploads?|downloads?|pull|docker|npm|registry|lfs|actions|artifacts?|cache|secondary|github api|builds?|deploy\w*|database|e-?mails?|sms|transfer|withdrawal|retry limit|time limit|(?:for|of) (?:user|tenant|customer|client))\b/i;
+  /\b(?:disk|storage|memory|cpu|heap|bandwidth|inodes?|files?|uploads?|downloads?|pull|docker|npm|registry|lfs|actions|artifacts?|cache|secondary|github api|builds?|deploy\w*|database|e-?mails?|sms|transfer|withdrawal|retry limit|time limit|(?:for|of) (?:user|tenant|customer|client)|(?:user|tenant|customer) #?\d+)\b/i;
 /** A name inside a path, such as /home/pi or .claude/, says nothing. */
 const AI_NAMED = `(?<![\\w/.@-])${says.AI_NAME}\\b(?![/@])`;
 const AI_LIMIT = anyOf(
@@ -43,7 +43,7 @@ const AI_ACCOUNT = anyOf(
 /** A plan's limit, named by nothing that could be another product's. */
 const PLAN_NAME = new RegExp(
   `^(?:(?:${says.PERIOD}|you\\S*|have|has|been|is|are|was|the|an?|all|of|out|run|up|at|over|hit|reached|exceeded|exhausted|used|` +
-    "free|pro|max|plus|team|plan\\S*|org\\S*|account\\S*|workspace|current|included|spend|spending|message|token|request|rate|limits?|quota|cap|allowance) ?)+$",
+    "free|pro|max|plus|team|plan\\S*|org\\S*|account\\S*|workspace|current|included|spend|spending|messages?|tokens?|requests?|rate|limits?|quota|cap|allowance) ?)+$",
   "i",
 );
 
@@ -73,7 +73,9 @@ export function isToolSpeaking(line: string, notice: Notice): boolean {
 
   const opening = (LIMIT_OPENING.exec(body) ?? ACCOUNT_OPENING.exec(body))?.[0];
   if (!opening || ABOUT.test(opening) || COMMENTARY.test(body)) return false;
-  if (OTHER_PROGRAM.test(line.slice(0, line.length - body.length + opening.length + 25))) return false;
+  // A log line's fields, such as agent=build, do not say whose limit it is.
+  const subject = line.slice(0, line.length - body.length + opening.length + 25).replace(/\b\w+=\w+/g, "");
+  if (OTHER_PROGRAM.test(subject)) return false;
   if (AI_LIMIT.test(line) || /usage/i.test(opening) || says.ACCOUNT_LIMIT.test(opening)) return true;
   if (!PLAN_NAME.test(opening) || OTHER_PROGRAM.test(line)) return false;
   const personal = /^you/i.test(opening);

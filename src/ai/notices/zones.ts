@@ -1,4 +1,4 @@
-/** Where an abbreviation has several meanings, the commonest is first. */
+/** Where an abbreviation has several meanings, the commonest is first, then the zones that mean their own time by it. */
 const ABBREVIATIONS = new Map(
   Object.entries({
     "UTC UT GMT Z WET": "+00:00",
@@ -7,7 +7,7 @@ const ABBREVIATIONS = new Map(
     "EEST MSK EAT TRT IDT": "+03:00",
     GST: "+04:00",
     PKT: "+05:00",
-    IST: "+05:30 +01:00 +02:00",
+    IST: "+05:30 Europe/Dublin Asia/Jerusalem",
     NPT: "+05:45",
     "ICT WIB": "+07:00",
     "SGT HKT AWST PHT MYT": "+08:00",
@@ -21,10 +21,10 @@ const ABBREVIATIONS = new Map(
     NDT: "-02:30",
     "BRT ART ADT": "-03:00",
     NST: "-03:30",
-    AST: "-04:00 +03:00",
+    AST: "-04:00 Asia/Riyadh Asia/Qatar Asia/Baghdad",
     EDT: "-04:00",
     "EST CDT COT": "-05:00",
-    CST: "-06:00 +08:00",
+    CST: "-06:00 Asia/Shanghai Asia/Taipei America/Havana",
     MDT: "-06:00",
     "MST PDT": "-07:00",
     "PST AKDT": "-08:00",
@@ -60,7 +60,7 @@ export function readZone(text: string, here: Temporal.ZonedDateTime): { zone: st
   const meanings = ABBREVIATIONS.get(word.toUpperCase());
   const zone =
     LONG_NAMES.find(([name]) => name.test(text))?.[1] ??
-    meanings?.find((meaning) => meaning === here.offset) ??
+    meanings?.find((meaning) => meaning === here.timeZoneId) ??
     meanings?.[0];
   return zone ? { zone, length: word.length } : undefined;
 }
