@@ -1,6 +1,7 @@
 import { systemClock } from "../os/clock.ts";
 import { abortOnSignals, exitCodeOfSignal } from "../os/signals.ts";
 import { EXIT, problemOf } from "../os/user-error.ts";
+import type { AiTool } from "../project/ai-tools.ts";
 import type { LoadedConfig } from "../project/config.ts";
 import type { Project } from "../project/layout.ts";
 import { findOverlooked } from "../project/overlooked.ts";
@@ -21,6 +22,8 @@ export interface SessionOptions extends Pick<RunnerOptions, "command" | "looping
   project: Project;
   loaded: LoadedConfig;
   invocation: Invocation;
+  /** The AI CLI that an agent's file names. */
+  tool?: AiTool;
   /** The work itself. It may throw `Stopped` or a user's error. */
   body(runner: Runner): Promise<void>;
   /** Sees every event. */
@@ -69,7 +72,7 @@ export async function runSession(options: SessionOptions): Promise<number> {
   let stop: Stop | undefined;
   try {
     [...loaded.warnings, ...findOverlooked(project)].forEach(runner.warnOnce);
-    await warnIfCostUnknown(runner);
+    await warnIfCostUnknown(runner, options.tool);
     await options.body(runner);
   } catch (error) {
     const problem = problemOf(error);
@@ -108,9 +111,9 @@ async function openView(runner: Runner, signals: AbortController): Promise<LiveV
   });
 }
 
-async function warnIfCostUnknown(runner: Runner): Promise<void> {
+async function warnIfCostUnknown(runner: Runner, named?: AiTool): Promise<void> {
   if (!hasCostLimit(runner)) return;
   const { ADAPTERS, chooseTool } = await import("../ai/tools.ts");
-  const tool = chooseTool(runner.config, undefined, runner.command.startsWith("agent "));
+  const tool = chooseTool(runner.config, named, runner.command.startsWith("agent "));
   if (tool && (tool === "command" || !ADAPTERS[tool].reportsCost)) runner.warnOnce(costCannotBeHeld(tool));
 }

@@ -1,9 +1,10 @@
-import { parseJson } from "../os/files.ts";
+import { parseJson, readUserText } from "../os/files.ts";
 import { cut, nearestWord, shellWord } from "../os/text.ts";
-import { UserError, usageError } from "../os/user-error.ts";
+import { orProblem, type Problem, UserError, usageError } from "../os/user-error.ts";
 import { AI_TOOLS, type AiTool } from "./ai-tools.ts";
+import { splitFrontMatter } from "./front-matter.ts";
 import { listMarkdown, type Project, stemOf } from "./layout.ts";
-import { fieldError, fieldSwitch, fieldText, type Message, readMessage } from "./message.ts";
+import { fieldError, fieldSwitch, fieldText, type Message, parseMessage } from "./message.ts";
 
 /** `agents/<name>.md`: settings in the front matter, and the prompt below it. */
 export interface Agent {
@@ -21,6 +22,9 @@ export interface Agent {
   skills: string[];
   parallel: boolean;
 }
+
+/** Those that letsdo does not have. */
+const OWN_KEYS = ["tool", "check", "timeout_s", "max_retries", "done_status", "types", "skills", "parallel"];
 
 export const agentsFolder = (project: Project): string => `${project.root}/agents`;
 
@@ -54,9 +58,13 @@ export function refuseMistypedAgent(project: Project, name: string): void {
 export function readAgent(project: Project, name: string): Agent {
   const fileName = listMarkdown(agentsFolder(project)).find((each) => stemOf(each) === name);
   if (!fileName) return { name, types: [], skills: [], parallel: false };
-  const read = readMessage(project, `${agentsFolder(project)}/${fileName}`);
+  const read = parseAgentFile(
+    readUserText(`${agentsFolder(project)}/${fileName}`, `agents/${fileName}`),
+    `agents/${fileName}`,
+  );
   const fields = [...read.fields].map(([key, field]) => [key.toLowerCase().replaceAll("-", "_"), field] as const);
-  const file = { ...read, fields: new Map(fields) };
+  const file: Message = { ...read, fields: new Map(fields) };
+  file.warnings = [...read.warnings, ...misspeltKeys(file)];
   return {
     name,
     file,
@@ -70,6 +78,24 @@ export function readAgent(project: Project, name: string): Agent {
     skills: listOf(file, "skills"),
     parallel: fieldSwitch(file, "parallel") ?? false,
   };
+}
+
+/** letsdo ignores front matter that is not YAML. So does decree, unless that would drop a setting such as the check. */
+function parseAgentFile(text: string, file: string): Message {
+  const { value, problem } = orProblem(() => parseMessage(text, file));
+  if (value) return value;
+  const header = splitFrontMatter(text);
+  const settings = new RegExp(`^[ \\t]*(${OWN_KEYS.join("|").replaceAll("_", ".")})\\b`, "im");
+  if (typeof header === "string" || settings.test(header.yaml)) throw new UserError(problem);
+  const warning = { ...problem, cause: `${problem.cause}; the front matter is ignored` };
+  return { file, fields: new Map(), body: header.body, warnings: [warning] };
+}
+
+function misspeltKeys({ file, fields }: Message): Problem[] {
+  return [...fields].flatMap(([key, { line }]) => {
+    const meant = nearestWord(key, ["model", ...OWN_KEYS], key.length > 4 ? 2 : 1);
+    return meant && meant !== key ? { file, line, cause: `unknown field "${key}"; did you mean "${meant}"?` } : [];
+  });
 }
 
 function toolOf(file: Message): AiTool | undefined {

@@ -2,7 +2,7 @@ import { describe, expect, test } from "bun:test";
 import * as fs from "node:fs";
 import { backlogBin, FINISH, makeBoardProject, setField, taskPath, tasksGiven, taskText } from "../support/board.ts";
 import { fakeAi } from "../support/fake-ai.ts";
-import { message, startInTerminal, waitFor } from "../support/project.ts";
+import { message, repoRoot, startInTerminal, waitFor } from "../support/project.ts";
 
 const once = (project, ...more) => project.run("agent", "dev", "--once", ...more);
 const plan = (project, name = "dev") => project.json("agent", name, "--dry-run");
@@ -292,7 +292,7 @@ describe("a letsdo project", () => {
     };
     const { code, stderr } = await project.start(["agent", "dev", "--once"], { cwd: "..", env }).done;
     expect(code, stderr).toBe(0);
-    expect(stderr).toContain('decree debug: {"type":"run_started"');
+    expect(stderr).toContain('debug: {"type":"run_started"');
     expect(tasksGiven(ai)).toEqual(Array(4).fill("TASK-2"));
     expect(ai.calls()[0].args).toEqual(["--mode", "json", "--model", "b c"]);
     expect(project.task(2).comments).toMatchObject([
@@ -363,6 +363,20 @@ describe("agent files", () => {
     expect(stderr).toContain('Did you mean "developer"?');
   });
 
+  test("front matter that is not YAML is ignored, as in letsdo, unless it holds one of decree's settings", async () => {
+    const project = makeBoardProject({ 1: {} }, { agent: message({ about: "a: b", check: "false" }) });
+    const ai = fakeAi(project, [FINISH], "pi");
+    expect(await once(project)).toMatchObject({ code: 1, stderr: expect.stringContaining("dev.md:2: invalid YAML") });
+    project.write("agents/dev.md", message({ about: "a: b" }));
+    expect(await once(project)).toMatchObject({ code: 0, stderr: expect.stringContaining("front matter is ignored") });
+    expect(ai.calls()[0].prompt).toEndWith("# Your instructions\n\nDo it.\n");
+  });
+
+  test("a cost budget that the agent's tool cannot hold is announced at the start", async () => {
+    const { stderr } = await once(makeBoardProject({}, { agent: message({ tool: "codex" }) }), "--max-cost", "1");
+    expect(stderr).toContain("codex reports no cost");
+  });
+
   test("a file is read as people save it", async () => {
     const agent = "\uFEFF\r\n---\r\nDone-Status: in progress \r\nSkills: API, ui\r\n---\r\nWork.\r\n";
     const project = makeBoardProject(
@@ -373,4 +387,10 @@ describe("agent files", () => {
     project.write("agents/dev.md", message({ done_status: "Shipped" }));
     expect((await once(project)).stderr).toContain("Choose one of: To Do, In Progress, Done.");
   });
+});
+
+test("the manual's two worked agents are the example's", () => {
+  const read = (file) => fs.readFileSync(`${repoRoot}/${file}`, "utf8");
+  for (const name of ["analyst", "developer"])
+    expect(read("docs/agents.md")).toContain(read(`examples/agent-team/agents/${name}.md`));
 });

@@ -12,8 +12,10 @@ import { color, printJson, printProblem } from "../terminal.ts";
 export function showRunOrder(project: Project, name: string, json: boolean): number {
   const board = requireBoard(project.root);
   const worker = readWorker(project, name, board, readSettings().handle);
-  const { ready, skipped } = select(project, worker, taskReader()(board));
-  for (const problem of worker.agent.file?.warnings ?? [missingFile(project, name)]) printProblem("warning", problem);
+  const tasks = taskReader()(board);
+  const { ready, skipped } = select(project, worker, tasks);
+  const warnings = [...(worker.agent.file?.warnings ?? [missingFile(project, name)]), ...tasks.warnings];
+  for (const problem of warnings) printProblem("warning", problem);
   if (json) {
     printJson({ ready: ready.map(({ id, title }) => ({ id, title })), skipped });
     return EXIT.ok;

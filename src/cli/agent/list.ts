@@ -24,7 +24,7 @@ interface Row {
 export function showAgents(project: Project, json: boolean): number {
   const names = listAgents(project);
   const { value: tasks, problem } = orProblem(() => taskReader()(requireBoard(project.root)));
-  const problems = tasks ? tasks.unreadable.map((file) => file.problem) : [problem];
+  const problems = tasks ? [...tasks.unreadable.map((file) => file.problem), ...tasks.warnings] : [problem];
   if (names.length > 0) for (const each of problems) printProblem("warning", each);
   const rows = names.map((name) => rowOf(project, name, tasks));
   const none = `There are no agents in ${agentsFolder(project)}. To add one, run \`decree agent developer --init\`.`;

@@ -18,7 +18,7 @@ export function runAgent(project: Project, name: string, invocation: Invocation)
   const settings = readSettings();
   const loaded = loadSyncedConfig(project);
   const worker = readWorker(project, name, requireBoard(project.root), settings.handle);
-  const { parallel } = worker.agent;
+  const { parallel, tool } = worker.agent;
   if (parallel) refuseParallelHooks(worker, loaded.config);
   const missing = missingBacklogCli(settings.backlog, project.root);
   if (missing) throw new UserError(missing);
@@ -28,7 +28,7 @@ export function runAgent(project: Project, name: string, invocation: Invocation)
   const tally: Tally = { agent: name, handle: worker.handle, startedAt: Date.now(), left: 0, runs: [] };
   let metrics: ReturnType<typeof openMetrics> | undefined;
   return runSession({
-    ...{ project, loaded, invocation, looping, parallel },
+    ...{ project, loaded, invocation, looping, parallel, tool },
     command: `agent ${name}`,
     async body(runner) {
       using source = agentSource(runner, name, settings);
@@ -38,7 +38,7 @@ export function runAgent(project: Project, name: string, invocation: Invocation)
       if (!looping) await runSessionHook(runner, "afterAll");
     },
     listen(event) {
-      if (settings.debug && event.type !== "output") console.error("%s", `decree debug: ${JSON.stringify(event)}`);
+      if (settings.debug && event.type !== "output") console.error("%s", `debug: ${JSON.stringify(event)}`);
       const ended = noteInTally(tally, event);
       if (ended) metrics?.runFinished(ended);
     },

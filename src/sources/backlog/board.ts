@@ -19,6 +19,7 @@ export interface Board extends BoardPlace {
   activeStatus: string;
   /** Highest first. */
   priorities: string[];
+  /** In lower case, as file names have it. */
   prefix: string;
 }
 
@@ -43,13 +44,13 @@ export function requireBoard(start: string): Board {
     statuses,
     activeStatus: activeAmong(statuses, scalarIn(text, "default_status")),
     priorities: listIn(text, "priorities", place.config) ?? ["High", "Medium", "Low"],
-    prefix: scalarIn(text, "task_prefix") || "task",
+    prefix: scalarIn(text, "task_prefix").toLowerCase() || "task",
   };
 }
 
 /** Statuses, priorities, types and labels are the same whatever their letter case and spacing. */
 export function plainName(name: string): string {
-  return name.toLowerCase().replace(/\s+/g, "");
+  return name.trim().toLowerCase().replace(/\s+/g, " ");
 }
 
 export function indexOfName(names: string[], name: string): number {
@@ -110,7 +111,7 @@ function listIn(text: string, key: string, file: string): string[] | undefined {
 /** No key of the config names it, so it is the one that says so, or else the one that follows a new task's. */
 function activeAmong(statuses: string[], initial: string): string {
   const open = statuses.slice(0, -1);
-  const named = open.find((status) => /^(in[-_]?progress|doing|active|started|wip)$/.test(plainName(status)));
+  const named = open.find((status) => /^(in[-_ ]?progress|doing|active|started|wip)$/.test(plainName(status)));
   const first = Math.max(0, indexOfName(open, initial));
   return named ?? open[first + 1] ?? open[first] ?? initial;
 }

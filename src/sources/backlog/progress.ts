@@ -26,13 +26,19 @@ export function progressTeller(runner: Runner): ProgressTeller {
     seen(worker, tasks, { skipped, left }) {
       const { name, file } = worker.agent;
       (file?.warnings ?? [missingFile(runner.project, name)]).forEach(runner.warnOnce);
+      tasks.warnings.forEach(runner.warnOnce);
       const settled = tasks.unreadable.filter(({ path }) => !runner.looping || !settlesAt(path, clock.now()));
       unsettled = settled.length < tasks.unreadable.length;
       for (const { problem } of settled) runner.warnOnce(problem);
       const unreadable = new Set(tasks.unreadable.map(({ id }) => id));
-      const lines = skipped.flatMap(({ id, reason }) => (unreadable.has(id) ? [] : `Passing over ${id}: ${reason}`));
-      for (const text of lines) if (!told.has(text)) emit({ type: "note", text });
-      told = new Set(lines);
+      const before = told;
+      told = new Set();
+      for (const { id, reason } of skipped.filter(({ id }) => !unreadable.has(id))) {
+        // A blocker that only changes status or hands is no news.
+        const gist = `${id} ${reason.replace(/ \([^()]*\)/g, "")}`;
+        if (!before.has(gist)) emit({ type: "note", text: `Passing over ${id}: ${reason}` });
+        told.add(gist);
+      }
       if (counted !== `${done} ${left}`) emit({ type: "tasks_counted", done, left });
       counted = `${done} ${left}`;
     },

@@ -1,7 +1,7 @@
-import { MIB } from "../../os/files.ts";
+import { KIB, MIB } from "../../os/files.ts";
 import { cut } from "../../os/text.ts";
-import { UserError } from "../../os/user-error.ts";
-import { parseYaml } from "../../project/yaml.ts";
+import { type Problem, UserError } from "../../os/user-error.ts";
+import { parsePlainHeader } from "./plain-header.ts";
 
 /** What choosing a task needs of its front matter. */
 export interface TaskFields {
@@ -14,7 +14,10 @@ export interface TaskFields {
   priority: string;
   type: string;
   ordinal?: number;
+  warning?: Problem;
 }
+
+const KEYS = ["status", "assignee", "labels", "dependencies", "priority", "type", "ordinal"];
 
 /** Reads a task file as the `backlog` CLI does. Throws for one that the CLI would pass over, or could not edit. */
 export function parseTask(text: string, file: string): TaskFields {
@@ -24,7 +27,8 @@ export function parseTask(text: string, file: string): TaskFields {
   const end = text.indexOf("\n---", opening.length - 1);
   if (end < 0) throw refuse("the front matter is never closed", "Add a line `---` after the last field.");
   if (end > MIB) throw refuse("the front matter is over the limit of 1 MiB", "Move long text into the body.");
-  const data = parseHeader(quoteNames(text.slice(opening.length, end + 1)), file);
+  const yaml = text.slice(opening.length, end + 1);
+  const data = parsePlainHeader(yaml) ?? parseHeader(repair(yaml, /^---\r?\n/.test(opening)), file);
   const id = textOf(data.id).trim();
   if (!id) throw refuse("the task has no id", "Add a line such as `id: TASK-7` to its front matter.");
   if (!/^[\p{L}\p{N}][\p{L}\p{N}._-]{0,99}$/u.test(id))
@@ -35,34 +39,60 @@ export function parseTask(text: string, file: string): TaskFields {
     id,
     title: textOf(data.title),
     status: textOf(data.status),
-    assignees: listOf(Array.isArray(data.assignee) ? data.assignee : [data.assignee]),
+    assignees: listOf(Array.isArray(data.assignee) ? data.assignee : [data.assignee]).filter(Boolean),
     labels: listOf(data.labels),
     dependencies: listOf(data.dependencies),
     priority: textOf(data.priority),
     type: textOf(data.type),
     ordinal: Number.isNaN(ordinal) ? undefined : ordinal,
+    warning: findIgnored(data, file),
   };
 }
 
-/** `assignee: @dev` and `assignee: [@a, @b]` are not YAML, but people write them and the CLI accepts them. */
-function quoteNames(yaml: string): string {
-  return yaml.replace(/^((?:assignee|reporter):[ \t]*)([^\s'"-].*)/gm, (_, key: string, value: string) =>
+/** A tab before a key, `assignee: @dev` and `[@a, @b]` are not YAML, but people write them and the CLI accepts them. */
+function repair(yaml: string, hasCleanOpening: boolean): string {
+  const untabbed = yaml.replace(/^\t+(?=\w+:)/gm, "");
+  // After `--- `, with a stray space, the CLI leaves the names as they are.
+  if (!hasCleanOpening) return untabbed;
+  return untabbed.replace(/^((?:assignee|reporter):[ \t]*)([^\s'"-].*)/gm, (_, key: string, value: string) =>
     value.startsWith("[")
       ? key + value.replace(/(?<=[[,][ \t]{0,9})@[^,\]]*/g, (name) => JSON.stringify(name.trim()))
       : key + JSON.stringify(value.trim()),
   );
 }
 
-/** Bun's parser is the fast one. It lets a repeated key pass and names no line, so the other one judges those. */
-function parseHeader(yaml: string, file: string): Record<string, unknown> {
-  const keys = yaml.match(/^\w+(?=:)/gm) ?? [];
-  let data: unknown;
-  try {
-    data = new Set(keys).size === keys.length ? Bun.YAML.parse(yaml) : undefined;
-  } catch {
-    data = undefined;
+/** The CLI reads such a field as absent, and so must we, but whoever typed it meant something by it. */
+function findIgnored(data: Record<string, unknown>, file: string): Problem | undefined {
+  for (const key in data) {
+    const meant = key === "assignees" ? "assignee" : key.toLowerCase();
+    if (meant !== key && KEYS.includes(meant))
+      return { file, cause: `Backlog.md ignores the field "${key}"`, next: `Write it as "${meant}".` };
   }
-  return (data ?? parseYaml(yaml, file, 2).toValue() ?? {}) as Record<string, unknown>;
+  const scalar = ["dependencies", "labels"].find((key) => textOf(data[key]) !== "");
+  return scalar
+    ? { file, cause: `Backlog.md ignores ${scalar} that are not a list`, next: "Put them in [ ]." }
+    : undefined;
+}
+
+function parseHeader(yaml: string, file: string): Record<string, unknown> {
+  // Bun's parser would let the last one win.
+  const keys = new Set<string>();
+  for (const [key] of yaml.matchAll(/^\w+(?=:)/gm)) {
+    if (keys.has(key)) throw new UserError({ file, cause: `${cut(key, 60)} is given twice`, next: "Remove one." });
+    keys.add(key);
+  }
+  try {
+    return (Bun.YAML.parse(yaml) ?? {}) as Record<string, unknown>;
+  } catch {
+    // It names no line. The other parser does, but is slow on a great many keys.
+    if (yaml.length < 64 * KIB) loadYaml().parseYaml(yaml, file, 2);
+    throw new UserError({ file, cause: "the front matter is not valid YAML", next: "Correct it." });
+  }
+}
+
+/** On demand, because it takes as long to load as hundreds of tasks take to read. */
+function loadYaml(): typeof import("../../project/yaml.ts") {
+  return require("../../project/yaml.ts");
 }
 
 function textOf(value: unknown): string {
@@ -70,11 +100,11 @@ function textOf(value: unknown): string {
 }
 
 function listOf(value: unknown): string[] {
-  return Array.isArray(value) ? value.map(textOf).filter((item) => item.trim() !== "") : [];
+  return Array.isArray(value) ? value.map(textOf) : [];
 }
 
 function isDay(text: string): boolean {
   if (text === "") return true;
-  const day = /^(\d{4}-\d\d-\d\d)(?:[ T]\d\d:\d\d\S*)?$/.exec(text)?.[1] ?? "";
+  const day = /^(\d{4}-\d\d-\d\d)(?:[ T](?:[01]\d|2[0-3]):[0-5]\d\S*)?$/.exec(text)?.[1] ?? "";
   return new Date(day).toJSON()?.startsWith(day) === true;
 }
