@@ -131,7 +131,7 @@ describe("giving up", () => {
     expect((await once(project)).code).toBe(0);
     expect(ai.calls()).toHaveLength(1);
 
-    expect((await project.run("retry", "task-1")).code).toBe(0);
+    expect((await project.run("retry", "task-1")).stdout).toContain("Run `decree agent dev` to go on");
     expect((await project.run("process")).code).toBe(0);
     expect((await once(project)).code).toBe(1);
     expect((await plan(project)).skipped[0]).toEqual(givenUp);
