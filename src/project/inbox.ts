@@ -1,10 +1,18 @@
 import { existsSync } from "node:fs";
-import { moveFile, writeAtomic } from "../os/files.ts";
+import { MIB, moveFile, readBytes, statOf, withFile, writeAtomic } from "../os/files.ts";
 import { slugOf } from "../os/text.ts";
 import { orProblem } from "../os/user-error.ts";
 import { parseId } from "./ids.ts";
 import { listMarkdown, type Project, stemOf } from "./layout.ts";
-import { fieldText, formatMessage, type Message, readMessage, titleOf } from "./message.ts";
+import {
+  composeMessage,
+  fieldText,
+  formatMessage,
+  type Message,
+  parseMessage,
+  readMessage,
+  titleOf,
+} from "./message.ts";
 import { progressFile } from "./run-record.ts";
 
 /**
@@ -101,7 +109,18 @@ export function listDeadLetters(project: Project): DeadLetter[] {
 }
 
 export function letterField(letter: DeadLetter, key: string): string | undefined {
-  return letter.message && !letter.refused ? fieldText(letter.message, key) : undefined;
+  return letter.refused ? undefined : fieldText(letter.message ?? salvage(letter.path, letter.name), key);
+}
+
+/** A file that cannot be read, as an empty message. A migration's follow-up keeps its place, and so holds the queue. */
+export function salvage(path: string, file: string): Message {
+  const readHeader = (): Message => {
+    const head = statOf(path)?.isFile() ? withFile(path, "r", (fd) => readBytes(fd, 0, MIB)).toString() : "";
+    const lines = ["chain", PARENT, ORIGIN].map((key) => new RegExp(`^${key}: .*\\s`, "m").exec(head)?.[0] ?? "");
+    return parseMessage(`---\n${lines.join("\n")}\n---\n`, file);
+  };
+  const header = orProblem(readHeader).value;
+  return header?.fields.has(ORIGIN) ? header : composeMessage(file, {}, "");
 }
 
 /** Moves a file into a folder without overwriting another, and returns the name that it got. */

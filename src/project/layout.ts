@@ -1,8 +1,8 @@
-import { existsSync, realpathSync } from "node:fs";
+import { existsSync, lstatSync, realpathSync } from "node:fs";
 import { homedir } from "node:os";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { ifExists, listNames, sortByBytes, statOf, writeAtomic } from "../os/files.ts";
-import { UserError } from "../os/user-error.ts";
+import { type Problem, UserError } from "../os/user-error.ts";
 
 /** The absolute paths of one project. Any of them but `root` may be missing. */
 export interface Project {
@@ -94,6 +94,15 @@ export function isMarkdown(name: string): boolean {
 /** The `*.md` names directly in a folder, in byte order. */
 export function listMarkdown(dir: string): string[] {
   return sortByBytes(listNames(dir).filter(isMarkdown));
+}
+
+/** For a name that a folder lists, but that leads to no file. Undefined too if the file has simply gone. */
+export function whyUnopenable(project: Project, path: string): Problem | undefined {
+  if (existsSync(path)) return undefined;
+  const file = shown(project, path);
+  if (basename(path).includes("\ufffd")) return { file, cause: "this name is not UTF-8", next: "Rename the file." };
+  if (!lstatSync(path, { throwIfNoEntry: false })) return undefined;
+  return { file, cause: "this link leads to no file", next: "Remove the link." };
 }
 
 export function stemOf(name: string): string {

@@ -39,7 +39,7 @@ export function listScripts(dir: string, prefix = "", visited: string[] = []): s
   const real = ifExists(() => realpathSync(dir));
   if (real === undefined || visited.includes(real)) return [];
   return sortByBytes(listNames(dir).filter((name) => !isStray(name))).flatMap((name) => {
-    const stat = statOf(`${dir}/${name}`);
+    const stat = orProblem(() => statOf(`${dir}/${name}`)).value;
     if (stat?.isDirectory()) return listScripts(`${dir}/${name}`, `${prefix}${name}/`, [...visited, real]);
     return stat?.isFile() && name.endsWith(".sh") ? [prefix + name.slice(0, -3)] : [];
   });

@@ -1,21 +1,17 @@
-import { existsSync } from "node:fs";
 import { shellWord } from "../os/text.ts";
 import { chainOfFile, listInbox, ORIGIN, PARENT } from "../project/inbox.ts";
 import { fieldText } from "../project/message.ts";
 import { blockedByFollowUp } from "./blocked.ts";
 import { Stopped } from "./events.ts";
 import { readInboxJob } from "./inbox-job.ts";
-import type { Job } from "./job.ts";
-import type { FollowUp } from "./outbox.ts";
+import type { FollowUp, Job } from "./job.ts";
 import { type Finished, runJob } from "./run-job.ts";
 import { type Runner, stopIfAsked } from "./runner.ts";
 
-type Step = Pick<FollowUp, "inboxName"> & Partial<FollowUp>;
-
 /** Runs a job and then its follow-ups, depth first. Throws `Stopped` if a death in it holds up the migrations. */
 export async function runChain(runner: Runner, first: Job): Promise<void> {
-  const waiting: Step[] = first.message.fields.has(PARENT) ? restOfChain(runner, first) : [];
-  let job: Job | undefined = { ...first, step: { seq: 0, waiting: waiting.length } };
+  const waiting = first.message.fields.has(PARENT) ? restOfChain(runner, first) : [];
+  let job: Job | undefined = { ...first, step: { seq: 0, waiting } };
   while (job) {
     const finished: Finished = await runJob(runner, job);
     stopIfBlocking(finished);
@@ -23,11 +19,8 @@ export async function runChain(runner: Runner, first: Job): Promise<void> {
     job = undefined;
     while (!job && waiting.length > 0) {
       await waitWhileHeld(runner);
-      const { inboxName, message } = waiting.shift() as Step;
-      // If the file is gone along with its parent's folder, a routine has cleaned the tree, and our copy stands in.
-      const wiped = message && !existsSync(`${runner.project.runs}/${fieldText(message, PARENT)}`);
-      job = readInboxJob(runner.project, inboxName) ?? (wiped ? { name: "", message } : undefined);
-      if (job) job.step = { seq: finished.run.seq + 1, waiting: waiting.length };
+      job = readInboxJob(runner.project, (waiting.shift() as FollowUp).inboxName);
+      if (job) job.step = { seq: finished.run.seq + 1, waiting };
     }
   }
 }
@@ -42,10 +35,13 @@ export async function waitWhileHeld(runner: Runner): Promise<void> {
   stopIfAsked(runner);
 }
 
-function restOfChain({ project }: Runner, job: Job): Step[] {
+function restOfChain({ project }: Runner, job: Job): FollowUp[] {
   const chain = fieldText(job.message, "chain");
   const names = listInbox(project).filter((name) => name !== job.inboxName && chainOfFile(name) === chain);
-  return names.map((inboxName) => ({ inboxName }));
+  return names.flatMap((inboxName) => {
+    const message = readInboxJob(project, inboxName)?.message;
+    return message ? { inboxName, message } : [];
+  });
 }
 
 function stopIfBlocking({ run, record }: Finished): void {

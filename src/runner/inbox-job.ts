@@ -1,9 +1,9 @@
 import { existsSync } from "node:fs";
 import { orProblem } from "../os/user-error.ts";
 import { checkExportable } from "../project/field-variables.ts";
-import { chainNameOf } from "../project/inbox.ts";
+import { chainNameOf, salvage } from "../project/inbox.ts";
 import { type Project, shown } from "../project/layout.ts";
-import { composeMessage, fieldError, fieldText, type Message, readMessage } from "../project/message.ts";
+import { fieldError, fieldText, type Message, readMessage } from "../project/message.ts";
 import { statedIdentity } from "./identity.ts";
 import type { Job } from "./job.ts";
 
@@ -19,9 +19,7 @@ export function readInboxJob(project: Project, inboxName: string): Job | undefin
   });
   const job = { name: chainNameOf(inboxName), inboxName };
   if (message) return { ...job, message };
-  return existsSync(path)
-    ? { ...job, message: composeMessage(shown(project, path), {}, ""), broken: problem }
-    : undefined;
+  return existsSync(path) ? { ...job, message: salvage(path, shown(project, path)), broken: problem } : undefined;
 }
 
 function checkMigrationField(message: Message): void {

@@ -24,10 +24,16 @@ export interface Job {
   broken?: Problem;
   /** For a pending migration: its place in the queue and its content hash. Its death stops the queue. */
   migration?: { index: number; total: number; sum: string };
-  /** For a follow-up: the lowest seq that may be free, and how many of its chain wait behind it. */
-  step?: { seq: number; waiting: number };
+  /** For a follow-up: the lowest seq that may be free, and the steps of its chain that wait behind it. */
+  step?: { seq: number; waiting: FollowUp[] };
   /** Takes the place of a routine. */
   work?: Work;
+}
+
+/** A step that waits in the inbox. */
+export interface FollowUp {
+  inboxName: string;
+  message: Message;
 }
 
 /** What a run's attempts do: a routine, or whatever a source brings in its place. */

@@ -19,7 +19,7 @@ import {
 import { messageFile, noteRunStarted, runFolder } from "../project/runs.ts";
 import { deadlineOf } from "./budget.ts";
 import { statedIdentity } from "./identity.ts";
-import type { Job, Run } from "./job.ts";
+import type { FollowUp, Job, Run } from "./job.ts";
 import { noteDoing, type Runner } from "./runner.ts";
 
 let openedRuns = 0;
@@ -66,9 +66,9 @@ export function writeMessage({ dir, message }: Run): void {
   inFolderOf(messageFile(dir), () => writeFileSync(messageFile(dir), formatMessage(message)));
 }
 
-/** Makes the run's inbox file the completed message. */
-export function putInInbox({ project }: Runner, run: Run): void {
-  writeAtomic(`${project.inbox}/${run.inboxName}`, formatMessage(run.message));
+/** Makes the inbox file of a run, or of a waiting step, its completed message. */
+export function putInInbox({ project }: Runner, { inboxName, message }: FollowUp): void {
+  writeAtomic(`${project.inbox}/${inboxName}`, formatMessage(message));
 }
 
 /** The variables of a message whose header is complete. */

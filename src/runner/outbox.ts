@@ -4,22 +4,17 @@ import { someOf } from "../os/text.ts";
 import { describeProblem, orProblem } from "../os/user-error.ts";
 import { checkExportable } from "../project/field-variables.ts";
 import { ALERT, DEPTH, followUpName, moveInto, ORIGIN, PARENT } from "../project/inbox.ts";
-import { isMarkdown, isStray, type Project, shown } from "../project/layout.ts";
+import { isMarkdown, isStray, shown, whyUnopenable } from "../project/layout.ts";
 import { fieldText, formatMessage, type Message, readMessage, withFields } from "../project/message.ts";
 import type { RunRecord } from "../project/run-record.ts";
-import type { Run } from "./job.ts";
+import type { FollowUp, Run } from "./job.ts";
 import type { Runner } from "./runner.ts";
-
-export interface FollowUp {
-  inboxName: string;
-  message: Message;
-}
 
 /** Only a successful attempt's outbox counts, so whatever else is there is set aside in the run's folder. */
 export function clearOutbox(runner: Runner, run: Pick<Run, "dir">): void {
   const { project } = runner;
   if (runner.parallel) return;
-  const left = listOutbox(project).filter(isMarkdown);
+  const left = listOutbox(runner).filter(isMarkdown);
   if (left.length === 0) return;
   const aside = `${run.dir}/outbox-unsent`;
   for (const name of left) moveInto(`${project.outbox}/${name}`, aside, name);
@@ -32,10 +27,10 @@ export function clearOutbox(runner: Runner, run: Pick<Run, "dir">): void {
 /** Decides, before the commit point, which outbox files go on and which are refused. */
 export function planFollowUps(runner: Runner, run: Run): Pick<RunRecord, "follow_ups" | "refused"> {
   const { project, config } = runner;
-  const names = runner.parallel ? [] : listOutbox(project);
+  const names = runner.parallel ? [] : listOutbox(runner);
   const accepted: string[] = [];
   const refused: { file: string; reason: string }[] = [];
-  const inChain = run.seq + 1 + (run.job.step?.waiting ?? 0);
+  const inChain = run.seq + 1 + (run.job.step?.waiting.length ?? 0);
   const objectionTo = (path: string): string | undefined => {
     const { problem } = orProblem(() => checkExportable(readMessage(project, path)));
     if (problem) return describeProblem({ ...problem, next: undefined });
@@ -89,8 +84,14 @@ function depthOf(message: Message): number {
 }
 
 /** Also makes the folder, which a routine expects to find. */
-function listOutbox({ outbox }: Project): string[] {
+function listOutbox({ project, warnOnce }: Runner): string[] {
+  const { outbox } = project;
   const names = ifExists(() => readdirSync(outbox));
   if (!names) mkdirSync(outbox, { recursive: true });
-  return names?.filter((name) => name !== "dead" && !isStray(name)) ?? [];
+  return (names ?? []).filter((name) => {
+    if (name === "dead" || isStray(name)) return false;
+    const problem = whyUnopenable(project, `${outbox}/${name}`);
+    if (problem) warnOnce(problem);
+    return !problem;
+  });
 }

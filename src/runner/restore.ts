@@ -17,7 +17,9 @@ export function restoreFolders(runner: Runner, run: Run): void {
   ensureShim(runner.project);
   mkdirSync(runner.project.outbox, { recursive: true });
   if (run.progress.attempt_log.length > 0) saveProgress(run.dir, run.progress);
-  if (run.job.inboxName) putInInbox(runner, run);
+  for (const queued of [...(run.job.inboxName ? [run] : []), ...(run.job.step?.waiting ?? [])]) {
+    if (!existsSync(`${runner.project.inbox}/${queued.inboxName}`)) putInInbox(runner, queued);
+  }
 }
 
 /** The routine may go on for hours after that, and meanwhile locks must hold and a crash must be recovered from. */

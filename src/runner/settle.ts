@@ -5,7 +5,8 @@ import { letterField, listDeadLetters, moveInto } from "../project/inbox.ts";
 import type { Message } from "../project/message.ts";
 import { progressFile, type RunRecord } from "../project/run-record.ts";
 import { runFolder } from "../project/runs.ts";
-import { clearOutbox, type FollowUp, takeFollowUps } from "./outbox.ts";
+import type { FollowUp } from "./job.ts";
+import { clearOutbox, takeFollowUps } from "./outbox.ts";
 import { noteDoing, type Runner } from "./runner.ts";
 
 /** Everything that follows the commit point. After a crash it is done again, so each step may safely happen twice. */

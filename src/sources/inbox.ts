@@ -1,6 +1,7 @@
 import { statOf } from "../os/files.ts";
 import { STILL_MS } from "../os/watch.ts";
 import { agentOf, isOwnFile, listInbox } from "../project/inbox.ts";
+import { whyUnopenable } from "../project/layout.ts";
 import { readInboxJob } from "../runner/inbox-job.ts";
 import type { Job } from "../runner/job.ts";
 import type { Runner } from "../runner/runner.ts";
@@ -44,6 +45,11 @@ export function inboxReader({ take, overtake }: InboxOptions): InboxReader {
   const search = (runner: Runner): Job | undefined => {
     let queueing = false; // behind an earlier file that is settling
     for (let name = names.pop(); name !== undefined; name = names.pop()) {
+      const unopenable = whyUnopenable(runner.project, `${runner.project.inbox}/${name}`);
+      if (unopenable) {
+        runner.warnOnce(unopenable);
+        continue;
+      }
       const whole = isOwnFile(name);
       if (queueing && !(whole && overtake)) continue;
       if (!whole && !isStill(name, runner)) {
@@ -52,8 +58,6 @@ export function inboxReader({ take, overtake }: InboxOptions): InboxReader {
       }
       if (statOf(`${runner.project.inbox}/${name}`)?.isDirectory()) continue;
       const job = readInboxJob(runner.project, name);
-      if (!job && name.includes("\ufffd"))
-        runner.warnOnce({ file: `.decree/inbox/${name}`, cause: "this name is not UTF-8", next: "Rename the file." });
       const taken = job && !agentOf(job.message) ? take(job, runner) : undefined;
       if (!taken) continue;
       if (queueing) names = [];

@@ -175,9 +175,38 @@ test.each([
   expect(stderr.includes("this looks like front matter")).toBe(warned);
 });
 
-// macOS refuses to make such a name.
-test.skipIf(process.platform !== "linux")("an inbox file whose name is not UTF-8 gets a warning", async () => {
-  const project = oneMigration("true", { inbox: { "a.md": "" } });
-  await project.sh("mv .decree/inbox/a.md .decree/inbox/$'caf\\xe9.md'");
-  expect((await project.run("process")).stderr).toContain("this name is not UTF-8");
+test.each([
+  ["a link to itself", "ln -s x.md x.md", "this link leads to no file"],
+  ["a link to nothing", "ln -s nothing x.md", "this link leads to no file"],
+  // macOS refuses to make such a name.
+  ...(process.platform === "linux" ? [["a Latin-1 name", "touch $'caf\\xe9.md'", "this name is not UTF-8"]] : []),
+])("%s in the inbox or the outbox gets a warning, and holds nothing up", async (_, make, cause) => {
+  const project = oneMigration("true");
+  await project.sh(`for box in inbox outbox routines; do (mkdir -p .decree/$box; cd .decree/$box; ${make}); done`);
+  const { code, stderr } = await project.run("process");
+  expect(stderr.split(cause)).toHaveLength(3);
+  expect([code, project.ledger()]).toEqual([0, ["1.md"]]);
+});
+
+test("the steps that wait behind one that runs git clean -fdx outlive a stop", async () => {
+  const project = oneMigration(`tail -1 "$message_file" >>"$HOME/ran"
+    if [ "$seq" = 0 ]; then for step in a b c; do echo $step >.decree/outbox/$step.md; done; else git clean -qfdx; fi`);
+  await commitAll(project);
+  expect((await project.run("process", "--max-runs", "2")).code).toBe(4);
+  expect((await project.run("process")).code).toBe(0);
+  expect(project.lines("../home/ran")).toEqual(["Do it.", "a", "b", "c"]);
+});
+
+test("a dead follow-up that is mistyped while being mended still holds up later migrations", async () => {
+  const project = oneMigration('[ "$seq" = 0 ]; echo next >.decree/outbox/next.md', {
+    migrations: { "1.md": "One.\n", "2.md": "Two.\n" },
+  });
+  await project.run("process");
+  const letter = `.decree/inbox/dead/${project.dead()[0]}`;
+  project.write(letter, project.read(letter).replace("---\n", "---\nnote: [\n"));
+  expect((await project.run("process")).stderr).toContain("a follow-up of 1.md, is a dead letter");
+  await project.run("retry", "1");
+  expect((await project.run("process")).stderr).toContain("invalid YAML");
+  expect(project.ledger()).toEqual(["1.md"]);
+  expect(project.read(letter)).toContain("note: [");
 });
