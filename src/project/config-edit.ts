@@ -16,19 +16,18 @@ interface Splice {
 export function editYaml(source: string, changes: Changes): string {
   const newline = source.includes("\r\n") ? "\r\n" : "\n";
   const text = source === "" || source.endsWith("\n") ? source : source + newline;
-  const root = parseDocument(text).contents;
+  const root = parseDocument(text, { uniqueKeys: false }).contents;
   const end = /^\.\.\.\s/m.exec(text)?.index ?? text.length;
   const splices = isMap(root)
     ? editMap(text, root, changes, true)
     : [replace(root, ""), insert(end, blockOf(changes, 0))];
-  // From the end, so that offsets hold; of two insertions at one place, the deeper one comes first.
-  const ordered = splices
-    .map((splice, index) => ({ ...splice, index }))
-    .sort((a, b) => b.from - a.from || b.index - a.index);
-  return ordered.reduce(
-    (all, at) => all.slice(0, at.from) + at.text.replaceAll("\n", newline) + all.slice(at.to),
-    text,
-  );
+  let [edited, copied] = ["", 0];
+  // The sort is stable, so of two insertions at one place, the deeper one comes first.
+  for (const splice of splices.sort((a, b) => a.from - b.from)) {
+    edited += text.slice(copied, splice.from) + splice.text.replaceAll("\n", newline);
+    copied = Math.max(copied, splice.to);
+  }
+  return edited + text.slice(copied);
 }
 
 const rangeOf = (node: unknown): [number, number, number] => (node as Node | null)?.range ?? [0, 0, 0];

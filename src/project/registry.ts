@@ -1,4 +1,4 @@
-import { readText, rewriteUserFile, statOf } from "../os/files.ts";
+import { MIB, readText, rewriteUserFile, statOf } from "../os/files.ts";
 import { orProblem, type Problem } from "../os/user-error.ts";
 import { CONFIG_FILE, type LoadedConfig, parseConfig, readConfigText } from "./config.ts";
 import { type Changes, editYaml } from "./config-edit.ts";
@@ -65,6 +65,8 @@ function syncEntries(
 /** The registry is only a record, so failing to save it stops nothing. */
 function saveChanges(project: Project, text: string, changes: Changes, wanted: Config): Problem | undefined {
   const edited = editYaml(text, changes);
+  if (Buffer.byteLength(edited) > MIB)
+    return { file: CONFIG_FILE, cause: "the registry was not updated, because the file would pass its limit of 1 MiB" };
   if (!Bun.deepEquals(orProblem(() => parseConfig(edited).config).value, wanted)) {
     const cause = "the registry was not updated, because that would have changed other settings";
     return { file: CONFIG_FILE, cause, next: "Write its entries as plain blocks, without YAML aliases." };

@@ -24,10 +24,9 @@ const GIT_HOOKS = ["git-baseline", "git-stash-changes"];
 export async function route(runner: Runner, run: Run): Promise<string> {
   const { project, config } = runner;
   const fallback = defaultRoutine(config);
-  if (!config.commands.ai_router.trim()) return fallback;
-  const candidates = routingCandidates(project, config);
-  if (candidates.length <= 1) return candidates[0]?.name ?? fallback;
-  const { choice, failure } = await askRouter(runner, run, candidates);
+  const settled = routeWithoutAsking(project, config);
+  if (settled !== undefined) return settled;
+  const { choice, failure } = await askRouter(runner, run, routingCandidates(project, config));
   if (failure) {
     const cause = `routing fell back to the default routine, ${fallback}: ${failure}`;
     runner.emit({ type: "warning", problem: { file: run.message.file, cause } });
@@ -36,6 +35,12 @@ export async function route(runner: Runner, run: Run): Promise<string> {
   run.progress.routine = choice ?? fallback;
   saveProgress(run.dir, run.progress);
   return run.progress.routine;
+}
+
+/** The routine for a message that names none, or undefined if the router will be asked. */
+export function routeWithoutAsking(project: Project, config: Config): string | undefined {
+  const candidates = config.commands.ai_router.trim() ? routingCandidates(project, config) : [];
+  return candidates.length > 1 ? undefined : (candidates[0]?.name ?? defaultRoutine(config));
 }
 
 /** The active routines, without those that are hooks. */

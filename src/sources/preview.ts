@@ -10,6 +10,7 @@ import { listMigrations, readMigration } from "../project/migrations.ts";
 import { defaultRoutine, requireRoutine } from "../project/routines.ts";
 import { readInboxJob } from "../runner/inbox-job.ts";
 import type { PreCheck } from "../runner/pre-check.ts";
+import { routeWithoutAsking } from "../runner/routing.ts";
 import { blockedChains, reviewMigrations, reviewUnlisted, stopBefore } from "./migration-review.ts";
 
 export interface PreviewItem {
@@ -36,13 +37,14 @@ export async function previewQueue(project: Project, config: Config, preCheck: P
   const oldNameOf = renamedFrom(ledger, queue.missing);
   const warnings = [...ledger.warnings, ...reviewMigrations(project, ledger, queue), ...reviewUnlisted(ledger, queue)];
   for (const blocked of blockedChains(project).values()) warnings.push(blocked.stop.problem);
+  const unasked = routeWithoutAsking(project, config);
   const itemOf = (file: string, message: Message): PreviewItem => {
     warnings.push(...message.warnings, ...fieldVariables(message).warnings);
     const named = fieldText(message, "routine");
     return {
       file,
-      routine: named ?? defaultRoutine(config),
-      routed: !named && config.commands.ai_router.trim() !== "",
+      routine: named ?? unasked ?? defaultRoutine(config),
+      routed: !named && unasked === undefined,
     };
   };
   const migrations = queue.pending.map((name) => {

@@ -210,3 +210,10 @@ test("a dead follow-up that is mistyped while being mended still holds up later 
   expect(project.ledger()).toEqual(["1.md"]);
   expect(project.read(letter)).toContain("note: [");
 });
+
+test("a registry sync never takes the config past its limit", async () => {
+  const config = `#${"-".repeat((1 << 20) - 10)}\n`;
+  const project = oneMigration("true", { config });
+  expect((await project.run("process")).stderr).toContain("would pass its limit of 1 MiB");
+  expect(project.read(".decree/config.yml")).toBe(config);
+});

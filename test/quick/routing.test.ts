@@ -52,3 +52,22 @@ test("with one candidate, or in a dry run, no router is asked", async () => {
   expect((await dry.run("process", "--dry-run")).stdout).toContain("1.md → develop");
   expect([single.record("-0").routine, single.exists("asked"), dry.exists("asked")]).toEqual(["docs", false, false]);
 });
+
+test("with one candidate, the dry run names the routine that will run", async () => {
+  const config = "commands:\n  ai_router: exit 1\n";
+  const project = makeProject({ config, routines: { only: "true" }, migrations: { "1.md": "Do it.\n" } });
+  expect(await project.run("process", "--dry-run")).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining("1.md → only  PASS\n"),
+  });
+});
+
+test("send queues a message for an unknown routine, with a warning", async () => {
+  const project = makeProject({ routines: { note: "true" } });
+  expect((await project.run("send", "--routine", "note", "hi")).stderr).toBe("");
+  expect(await project.run("send", "--routine", "nite", "hi")).toMatchObject({
+    code: 0,
+    stderr: "warning: routine not found: nite\n  Did you mean 'note'?\n",
+  });
+  expect(project.inbox()).toHaveLength(2);
+});

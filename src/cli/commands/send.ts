@@ -1,11 +1,12 @@
 import { decodeUserText, TEXT_LIMIT } from "../../os/files.ts";
 import { cut, printable } from "../../os/text.ts";
-import { EXIT, UserError, usageError } from "../../os/user-error.ts";
+import { EXIT, orProblem, UserError, usageError } from "../../os/user-error.ts";
 import { checkExportable, fieldVariables } from "../../project/field-variables.ts";
 import { ALERT, postMessage } from "../../project/inbox.ts";
 import { findProject, type Project, projectAt, requireProject, shown } from "../../project/layout.ts";
 import {
   composeMessage,
+  fieldText,
   formatMessage,
   IDENTITY_FIELDS,
   type Message,
@@ -44,7 +45,17 @@ export async function run(invocation: Invocation): Promise<number> {
   const path = shown(project, `${folder}/${name}`);
   if (invocation.json) printJson({ name, path, follow_up: followUp });
   else console.log(printable(followUp ? `Queued a follow-up: ${cut(titleOf(message.body), 60)}` : `Queued ${path}`));
+  const routine = fieldText(message, "routine");
+  if (routine) await warnIfUnknown(project, routine);
   return EXIT.ok;
+}
+
+/** Only a warning, since the routine may be written before the message's turn comes. */
+async function warnIfUnknown(project: Project, routine: string): Promise<void> {
+  const { loadConfig } = await import("../../project/config.ts");
+  const { requireRoutine } = await import("../../project/routines.ts");
+  const { problem } = orProblem(() => requireRoutine(project, loadConfig(project).config, routine));
+  if (problem) printProblem("warning", problem);
 }
 
 /** A routine that has changed folder still sends to its own project, unless it has gone into another. */
