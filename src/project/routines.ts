@@ -59,10 +59,7 @@ export function findRoutine(project: Project, config: Config, typed: string): Ro
 /** The active routine of this name, or an error that says why there is none. */
 export function requireRoutine(project: Project, config: Config, name: string): Routine {
   const routine = findRoutine(project, config, name);
-  if (routine?.active && routine.size > 0) return routine;
-  // bash would exit 0, and the work would be called done.
-  if (routine?.active)
-    throw new UserError({ cause: `routine is empty: ${name}`, next: `Write ${shown(project, routine.path)}.` });
+  if (routine?.active) return routine;
   if (routine) {
     const next = `Set \`enabled: true\` for it under ${routine.shared ? "shared_routines" : "routines"} in .decree/config.yml.`;
     throw new UserError({ cause: `routine disabled: ${name}`, next });

@@ -1,14 +1,17 @@
 import { SECOND } from "../os/clock.ts";
 import type { Config } from "../project/config-schema.ts";
-import type { Project } from "../project/layout.ts";
+import { shown } from "../project/layout.ts";
 import type { Message } from "../project/message.ts";
 import { requireRoutine, scriptCommand } from "../project/routines.ts";
 import type { Plan, Work } from "./job.ts";
+import type { Runner } from "./runner.ts";
 
 /** A routine's script with its registry settings. Throws if it is missing or disabled. */
-export function routineWork(project: Project, config: Config, bash: string, name: string): Work {
+export function routineWork({ project, config, bash, warnOnce }: Runner, name: string): Work {
   const routine = requireRoutine(project, config, name);
   const { entry, path } = routine;
+  if (routine.size === 0)
+    warnOnce({ file: shown(project, path), cause: "this routine is empty, so it does nothing and passes" });
   const delay = entry?.retry_delay_s;
   return {
     name: routine.name,

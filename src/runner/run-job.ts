@@ -84,13 +84,12 @@ function refused(problem: Problem): Outcome {
 
 /** Routes the message if need be, and completes `message.md` with the routine. */
 async function choosePlan(runner: Runner, run: Run): Promise<ValueOrProblem<Plan>> {
-  const { project, config, bash } = runner;
   const named = fieldText(run.message, "routine") ?? (await route(runner, run));
-  const { value: work, problem } = orProblem(() => run.job.work ?? routineWork(project, config, bash, named));
+  const { value: work, problem } = orProblem(() => run.job.work ?? routineWork(runner, named));
   run.env.DECREE_ROUTINE = work?.name ?? named;
   run.message = withFields(run.message, { routine: run.env.DECREE_ROUTINE });
   writeMessage(run);
-  if (work) return { value: planOf(config, work, run.message) };
+  if (work) return { value: planOf(runner.config, work, run.message) };
   return { problem: { ...problem, file: run.message.file, line: run.job.message.fields.get("routine")?.line } };
 }
 

@@ -148,7 +148,6 @@ test("a config, a migration and a routine whose lines end in a lone CR work as u
 });
 
 test.each([
-  ["an empty routine", { ".decree/routines/note.sh": "" }, "routine is empty: note"],
   [
     "a routine without .sh",
     { ".decree/routines/note": "true" },
@@ -209,6 +208,11 @@ test("a dead follow-up that is mistyped while being mended still holds up later 
   expect((await project.run("process")).stderr).toContain("invalid YAML");
   expect(project.ledger()).toEqual(["1.md"]);
   expect(project.read(letter)).toContain("note: [");
+});
+
+test("an empty routine passes, with a warning", async () => {
+  const project = oneMigration("true", { files: { ".decree/routines/develop.sh": "" } });
+  expect(await project.run("process")).toMatchObject({ code: 0, stderr: expect.stringContaining("routine is empty") });
 });
 
 test("a registry sync never takes the config past its limit", async () => {

@@ -1,4 +1,5 @@
 import { decodeUserText, TEXT_LIMIT } from "../../os/files.ts";
+import { readStdin } from "../../os/stdin.ts";
 import { cut, printable } from "../../os/text.ts";
 import { EXIT, orProblem, UserError, usageError } from "../../os/user-error.ts";
 import { checkExportable, fieldVariables } from "../../project/field-variables.ts";
@@ -82,19 +83,9 @@ async function readMessage(words: string[]): Promise<Message> {
   const file = "the message";
   if (words.length > 0 && words.join() !== "-") return composeMessage(file, {}, `${words.join(" ").trimEnd()}\n`);
   if (isTerminal(0)) console.error("%s", "Type the message, then Ctrl-D on a line of its own.");
-  const text = await readStdin();
-  return parseMessage(text, file);
-}
-
-async function readStdin(): Promise<string> {
-  const chunks: Uint8Array[] = [];
-  let size = 0;
-  for await (const chunk of Bun.stdin.stream()) {
-    size += chunk.length;
-    if (size > TEXT_LIMIT) throw tooLarge();
-    chunks.push(chunk);
-  }
-  return decodeUserText(Buffer.concat(chunks), "the message");
+  const bytes = await readStdin(TEXT_LIMIT);
+  if (!bytes) throw tooLarge();
+  return parseMessage(decodeUserText(bytes, file), file);
 }
 
 function tooLarge(): UserError {
