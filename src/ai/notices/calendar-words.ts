@@ -31,6 +31,7 @@ const PIECES: [RegExp, (...groups: string[]) => Stated][] = [
     (name) => ({ weekday: WEEKDAYS.indexOf(name.toLowerCase()) + 1 }),
   ],
   [/^tomorrow\b/i, () => ({ daysAhead: 1 })],
+  [/^(\d\d?) o'clock\b/i, (hour) => time(+hour)],
   [/^today\b/i, () => ({ daysAhead: 0 })],
   [/^(?:12(?::00)? )?(?:noon|midday)\b/i, () => time(12)],
   [/^(?:12(?::00)? )?midnight\b/i, () => time(0)],

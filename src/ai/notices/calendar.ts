@@ -1,7 +1,7 @@
 import { readCalendarWords, type Stated } from "./calendar-words.ts";
 
 /** Tools go on showing a reset for a while after it. Reading that as tomorrow would waste a day. */
-const JUST_PASSED_MS = 15 * 60_000;
+const JUST_PASSED_MS = 30 * 60_000;
 /** Likewise, a date with no year that passed this recently is stale, not next year's. */
 const STALE_DAYS = 90;
 

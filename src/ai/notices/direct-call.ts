@@ -8,11 +8,17 @@ type Options = { failed: boolean; now: number; timeZone?: string };
 /** How many lines of its own a failing script may print after the notice. */
 const MOST_TRAILING_LINES = 6;
 const MOST_LINES = 80;
-/** Lines that come with a notice and don't count: a session id, or the rest of an error object. */
-const DEBRIS = anyOf(STACK_FRAME, /^session id:|^\s+\w+: |^\s*[\]})]+,?$/);
+/** Lines that come with a notice and don't count: a session id, a trace, or the rest of an error object. */
+const DEBRIS = anyOf(STACK_FRAME, /^session id:|^\s+\w+: |^\s*[\]})]+,?$|^Traceback |^ {2}File "|^ {4}\S|^\++ /);
+/** A line that says the next one is a quotation. */
+const INTRODUCTION =
+  /\b(?:expected|example|sample|this|following|like|prints|says|reads|shows)\b[\w ]{0,20}:$|<<-? ?['"]?\w+['"]?$|^\s*```\w+$/i;
+/** A script that says this and then prints more got past the limit. */
+const WENT_ON = /^(?:retrying|falling back|switching to)\b/i;
+const HEADER = /^[\w-]+(?: \w+)?: \S+$/;
 /** Shows that what came before was a test's output or a quotation. */
 const OTHER_WORK =
-  /^\s*(?:```|\((?:fail|pass)\) |(?:not )?ok \d|--- FAIL|FAIL\s+\S+[./]\w|FAILED \S+::|FAILED \(|Tests?(?: Suites| Files)?:? +\d|test result:|Ran \d+ tests?|\d+ (?:pass|fail)(?:ed|ing)?\b|\d+ (?:examples|runs),|=+ .*(?:failed|passed)|[#ℹ] fail \d|Assertion(?:Error| failed)|(?:Expected|Received):)/;
+  /^\s*(?:```|\((?:fail|pass)\) |(?:not )?ok \d|--- FAIL|FAIL\s+\S+[./]\w|FAILED \S+::|FAILED \(|Tests?(?: Suites| Files)?:? +\d|test result:|Ran \d+ tests?|\d+ (?:pass|fail)(?:ed|ing)?\b|\d+ (?:examples|runs),|=+ .*(?:failed|passed)|[#ℹ] fail \d|Assertion(?:Error| failed)|(?:Expected|Received|Actual)(?: \w+)?:|expect\()/;
 
 /**
  * Reads the end of a routine's own output, which may be anything, for the notice of an AI tool that it called itself.
@@ -28,10 +34,10 @@ export function readDirectCall(outputTail: string, options: Options): Notice | u
       return options.failed || trailing === 0 ? readStreamError(event.error, options) : undefined;
     if (event) continue;
 
-    const notice = isInDiff(lines, index) ? undefined : readFrom(lines.slice(index), options);
+    const notice = isQuoted(lines, index) ? undefined : readFrom(lines.slice(index), options);
     if (notice) return notice;
     const start = line.slice(0, 500);
-    if (OTHER_WORK.test(start)) return undefined;
+    if (OTHER_WORK.test(start) || (trailing > 1 && WENT_ON.test(start))) return undefined;
     if (!options.failed || !DEBRIS.test(start)) trailing++;
     if (trailing > MOST_TRAILING_LINES) return undefined;
   }
@@ -43,19 +49,20 @@ function readStreamError(error: string, { now, timeZone }: Options): Notice | un
   return notice?.kind === "outage" || notice?.kind === "context" ? undefined : notice;
 }
 
-/** The notice that starts on the first of `lines`, and may run on over the next two. */
+/** The notice that starts on the first of `lines`, and may run on over the next few. */
 function readFrom(lines: string[], { failed, now, timeZone }: Options): Notice | undefined {
-  const [first = "", ...next] = lines.slice(0, 3).map(flatten);
-  const parts = [first];
+  const [first = "", ...next] = lines.slice(0, 5).map(flatten);
+  let text = first;
+  let taken = 1;
   for (const line of next) {
-    const cutShort = /(?:\b(?:your|usage|resets?|again|try|at|in|on|after)|[·∙,])$/.test(parts.join(" "));
+    const cutShort = /(?:\b(?:your|usage|resets?|again|try|at|in|on|after)|[·∙,])$/.test(text);
     const restOfTime = /^(?:\(\w+(?:\/[\w+-]+)*\)|[AP]M\b|\d+ (?:hour|minute|second))/.test(line);
-    if (line === first || !(cutShort || restOfTime || continuesNotice(line))) break;
-    parts.push(line);
+    if (line === first || !(cutShort || restOfTime || continuesNotice(line) || (failed && HEADER.test(line)))) break;
+    text += cutShort || restOfTime || /\W$/.test(text) ? ` ${line}` : `. ${line}`;
+    taken++;
   }
-  if (!failed && parts.length < lines.length) return undefined;
+  if (!failed && taken < lines.length) return undefined;
 
-  const text = parts.join(" ");
   // Only a limit needs its sequel, which may say when it ends or that it is a mere throttle.
   const alone = readNotice(first, now, timeZone);
   if (alone?.kind === "missing")
@@ -64,8 +71,9 @@ function readFrom(lines: string[], { failed, now, timeZone }: Options): Notice |
   return notice && isToolSpeaking(text, notice) && (failed || isOnlyNotice(text)) ? notice : undefined;
 }
 
-/** A diff's unchanged lines start with a space. */
-function isInDiff(lines: string[], index: number): boolean {
+function isQuoted(lines: string[], index: number): boolean {
+  if (INTRODUCTION.test(lines[index - 1]?.slice(-200) ?? "")) return true;
+  // A diff's unchanged lines start with a space.
   return (
     lines
       .slice(0, index + 1)

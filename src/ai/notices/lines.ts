@@ -6,9 +6,10 @@ export const STACK_FRAME = /^\s+at \S.*(?::\d+\)?|\((?:<anonymous>|native|index 
 
 /** The last lines that have something on them, without colour. Indentation stays. */
 export function lastLines(text: string): string[] {
-  return Bun.stripANSI(text.slice(-LONGEST_TAIL))
+  return text
+    .slice(-LONGEST_TAIL)
     .split(/[\r\n]/)
-    .map((line) => line.trimEnd())
+    .map((line) => Bun.stripANSI(line).trimEnd())
     .filter((line) => line !== "");
 }
 

@@ -3,10 +3,12 @@ import { readDuration } from "./duration.ts";
 
 /** Words and field names that a reset time follows. */
 const CUE =
-  /\b(?:resets?|resetting|renews?|refresh(?:es)?|replenish(?:es)?|refills?|try again|retry|available|access|until|till|wait|back|resumes?|lifts?|lifted|restored|renewed|refreshed|unlocks?|continue|ends|expires|starts|begins)(?:[_-]?(?:at|time|date|timestamp|after))?\b|(?:reached|limit) ?\|/gi;
+  /\b(?:resets?|resetting|renews?|refresh(?:es)?|replenish(?:es)?|refills?|try again|retry|available|access|until|till|wait|back|resumes?|lifts?|lifted|restored|renewed|refreshed|unlocks?|continue|ends|expires|starts|begins|opens|reopens)(?:[_-]?(?:at|time|date|timestamp|after))?\b|(?:reached|limit) ?\|/gi;
 const FILLER =
   /^(?:[ :="'~≈<(]|(?:at|on|in|after|for|by|is|again|about|around|approximately|approx|roughly|another|least|less than|under|time|automatically|daily|until)\b\.?)*/i;
 const EPOCH = /^(?:(\d{13})|(\d{10}(?:\.\d+)?))\b/;
+/** A duration that comes before its cue, as in "2h remaining". */
+const TIME_LEFT = /\b(\d[\w ,.]{1,40}?) (?:remaining|left|(?:until|till|before|to) (?:\w+ ){0,2}reset)/i;
 /** A field whose value is a bare count of seconds, or of ms if its name says so. */
 const DELAY_FIELD =
   /\b(?:retry[_ -]?(?:after|delay)|resets?[_-]?(?:in|after))[_-]?(ms|millis|seconds|secs?|s)?["']? ?[:=] ?["']?(\d{1,9}(?:\.\d+)?)(?![\d:/-])/i;
@@ -19,6 +21,8 @@ export function readResetTime(text: string, now: number, timeZone = Temporal.Now
     const resetAt = readAfterCue(text.slice(start, start + 120), here);
     if (resetAt !== undefined) return resetAt;
   }
+  const left = readDuration(TIME_LEFT.exec(text)?.[1] ?? "");
+  if (left !== undefined) return now + left;
   const [, unit = "", amount] = DELAY_FIELD.exec(text) ?? [];
   return amount === undefined ? undefined : now + Math.round(Number(amount) * (/^m/i.test(unit) ? 1 : 1000));
 }

@@ -11,7 +11,8 @@ const USED = "(?:hit|reached|exceeded|exhausted|used up|used all(?: of)?|deplete
 
 /** "You've hit your weekly limit" */
 export const YOU_HIT = new RegExp(
-  `you(?:'ve| have|'re| are|r \\w+ (?:has|is))?(?: now| already)? (?:${USED}|at|over) ${WORDS}${ALLOWANCE}(?: ${ALLOWANCE})*`,
+  `you(?:'ve| have|'re| are|r \\w+ (?:has|is))?(?: now| already)? (?:${USED}|at|over) ${WORDS}${ALLOWANCE}(?: ${ALLOWANCE})*|` +
+    "you(?:'re| are|'ve been| have been) rate[ -]limited",
   "i",
 );
 /** "Weekly limit reached" */

@@ -40,6 +40,9 @@ const LONG_NAMES: [RegExp, string][] = [
   [/^central europe/i, "Europe/Berlin"],
   [/^eastern europe/i, "Europe/Athens"],
   [/^(?:british|uk)\b/i, "Europe/London"],
+  [/^australian eastern standard/i, "+10:00"],
+  [/^australian eastern/i, "Australia/Sydney"],
+  [/^korea/i, "Asia/Seoul"],
   [/^india/i, "Asia/Kolkata"],
   [/^japan/i, "Asia/Tokyo"],
   [/^(?:china|beijing)/i, "Asia/Shanghai"],
@@ -53,7 +56,7 @@ export function readZone(text: string, here: Temporal.ZonedDateTime): { zone: st
     const [{ length }, namedSign, bareSign, hours = "", minutes = "00"] = offset;
     return { zone: `${(namedSign ?? bareSign) === "+" ? "+" : "-"}${hours.padStart(2, "0")}:${minutes}`, length };
   }
-  const region = /^[A-Z][A-Za-z]+(?:\/[A-Z][\w+-]*){1,2}/.exec(text)?.[0];
+  const region = /^[a-z]+(?:\/[a-z][\w+-]*){1,2}/i.exec(text)?.[0];
   if (region) return { zone: region, length: region.length };
 
   const word = /^\w+/.exec(text)?.[0] ?? "";
