@@ -15,7 +15,8 @@ const INTRODUCTION =
   /\b(?:expected|example|sample|this|following|like|prints|says|reads|shows)\b[\w ]{0,20}:$|<<-? ?['"]?\w+['"]?$|^\s*```\w+$/i;
 /** A script that says this and then prints more got past the limit. */
 const WENT_ON = /^(?:retrying|falling back|switching to)\b/i;
-const HEADER = /^[\w-]+(?: \w+)?: \S+$/;
+/** A response header or a field, after which the reset may still come. */
+const HEADER = /^(?!session)[\w-]+(?: \w+)?: \S+$/i;
 /** Shows that what came before was a test's output or a quotation. */
 const OTHER_WORK =
   /^\s*(?:```|\((?:fail|pass)\) |(?:not )?ok \d|--- FAIL|FAIL\s+\S+[./]\w|FAILED \S+::|FAILED \(|Tests?(?: Suites| Files)?:? +\d|test result:|Ran \d+ tests?|\d+ (?:pass|fail)(?:ed|ing)?\b|\d+ (?:examples|runs),|=+ .*(?:failed|passed)|[#ℹ] fail \d|Assertion(?:Error| failed)|(?:Expected|Received|Actual)(?: \w+)?:|expect\()/;

@@ -8,7 +8,7 @@ const LEAD = atStart(
   /[⎿■●│✕✗✘✖×⚠❌⛔🚫⏳·∙]+|\ufe0f|sorry,|oops[,!]/u,
   /\[?(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d[\d.,]*Z?\]?/,
   `\\[${LABEL_WORD}(?:[ :/-]${LABEL_WORD})*\\]`,
-  `\\[?${LABEL_WORD}(?: ${LABEL_WORD}){0,3}(?: \\(\\d+\\))?(?::| [·|-](?= ))|error(?= you)`,
+  `\\[?${LABEL_WORD}(?: ${LABEL_WORD}){0,3}(?: \\(\\d+\\))?(?::| [·|-](?= ))|(?:error|fatal|warn|warning)(?= (?!code|when))`,
   /(?:\w+QuotaError|_ApiError|AI_\w+Error|ProviderAuthError):/,
   /(?:unexpected status |HTTP )?4\d\d(?: (?:too many requests|unauthorized|payment required|forbidden))?(?::| -)?(?= )/,
   /error when talking to gemini api.{0,300}?\.json|failed to get response from the AI model.{0,120}?last error:/,
@@ -23,7 +23,7 @@ const STRANGE_LEAD = atStart(
 );
 const ENDS_CLAUSE = `(?! ?[?=]|: (?:true|false|yes|no|\\d{1,2})$)(?=$| ?[^\\w\\s'"\`]|["'][,}]|"$| (?:for|on|of|until|till|and|that|which|this|today|with|resets?|retry|try|please)\\b)`;
 const LIMIT_OPENING = atStart(
-  `(?:${says.YOU_HIT.source}|(?:[\\w'.-]*\\w ){0,5}?${says.LIMIT_HIT.source}|out of (?:\\w+ )?usage|too many tokens per day|${says.ACCOUNT_LIMIT.source})${ENDS_CLAUSE}`,
+  `(?:${says.YOU_HIT.source}|(?:[\\w'.-]*\\w ){0,5}?${says.LIMIT_HIT.source}|out of (?:\\w+ )?usage|too many tokens per day|(?:hit|reached|exceeded) your (?:\\w+ ){0,3}limit|${says.ACCOUNT_LIMIT.source})${ENDS_CLAUSE}`,
 );
 const ACCOUNT_OPENING = atStart(
   `(?:your |the |you are |you're )?(?:${says.LOGGED_OUT.source}|${says.NO_CREDIT.source})`,
@@ -31,17 +31,18 @@ const ACCOUNT_OPENING = atStart(
 
 /** Words that make a sentence one about limits, and not a report of one. */
 const ABOUT =
-  /\b(?:when|if|once|after|before|whether|should|no|not|never|handles?|handled|detects?|tests?|expected|mock|fake|simulated?|shows?|prints?|returns?|fix|add)\b/i;
+  /\b(?:when|if|once|after|before|whether|should|(?<!have )no|not|never|handles?|handled|detects?|tests?|expected|mock|fake|simulated?|shows?|prints?|returns?|fix|add)\b/i;
 const OTHER_PROGRAM =
-  /\b(?:disk|storage|memory|cpu|heap|bandwidth|inodes?|files?|uploads?|downloads?|pull|docker|npm|registry|lfs|actions|artifacts?|cache|secondary|github api|builds?|deploy\w*|database|e-?mails?|sms|transfer|withdrawal|retry limit|time limit|(?:for|of) (?:user|tenant|customer|client)|(?:user|tenant|customer) #?\d+)\b/i;
+  /\b(?:disk|storage|memory|cpu|heap|bandwidth|inodes?|files?|uploads?|downloads?|pull|docker|npm|registry|lfs|codespaces|actions|artifacts?|cache|secondary|github api|builds?|deploy\w*|database|e-?mails?|sms|transfer|withdrawal|retry limit|time limit|(?:for|of) (?:user|tenant|customer|client)|(?:user|tenant|customer) #?\d+)\b/i;
 /** A name inside a path, such as /home/pi or .claude/, says nothing. */
 const AI_NAMED = `(?<![\\w/.@-])${says.AI_NAME}\\b(?![/@])`;
 const AI_LIMIT = anyOf(
   AI_NAMED,
-  /\bmodels?\b|\btokens\b|premium request|rate_limit_error|API Error|\/upgrade|\/extra-usage/,
+  /\bmodels?\b|\btokens\b|premium request|rate_limit_error|API Error: \d|\[API Error|API Error: Request rejected|\/upgrade|\/extra-usage/,
 );
 /** Turns of phrase by which a tool's notice is known even when it names no tool. */
-const SIGNATURE = /[·∙] resets |\blimits reset at |reached\|\d{10}|\byou've hit your (?:usage )?limit/i;
+const SIGNATURE =
+  /your (?:usage|limit) will reset at |[·∙] resets |\blimits reset at |reached\|\d{10}|\byou've hit your (?:usage )?limit/i;
 const AI_ACCOUNT = anyOf(
   AI_NAMED,
   /(?:run|use) '?\/login|\b(?:COPILOT|GEMINI)_\w+|x-api-key|"authentication_error"|insufficient_quota|\[API Error:/,

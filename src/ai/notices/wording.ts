@@ -12,7 +12,7 @@ const USED = "(?:hit|reached|exceeded|exhausted|used up|used all(?: of)?|deplete
 /** "You've hit your weekly limit" */
 export const YOU_HIT = new RegExp(
   `you(?:'ve| have|'re| are|r \\w+ (?:has|is))?(?: now| already)? (?:${USED}|at|over) ${WORDS}${ALLOWANCE}(?: ${ALLOWANCE})*|` +
-    "you(?:'re| are|'ve been| have been) rate[ -]limited",
+    "you(?:'re| are|'ve been| have been) rate[ -]limited|you have no usage left",
   "i",
 );
 /** "Weekly limit reached" */
@@ -21,7 +21,7 @@ export const ACCOUNT_LIMIT = /(?:this request )?would exceed your account's (?:r
 
 /** A plan's allowance, which is a limit however soon it resets. */
 export const PLAN_LIMIT = anyOf(
-  /usage[ _-]?(?:limit|cap|quota|allowance)|spend(?:ing)? (?:limit|cap)|(?:hit|reached) your limit/,
+  /usage[ _-]?(?:limit|cap|quota|allowance|left)|spend(?:ing)? (?:limit|cap)|(?:hit|reached) your limit/,
   `\\b(?:${PERIOD}|plan|opus|sonnet|premium requests?) (?:\\w+ ){0,2}(?:limit|quota|cap|allowance|usage)`,
   /per[ _-]?day|\bstatus"?: ?"rejected"/,
   ACCOUNT_LIMIT,
