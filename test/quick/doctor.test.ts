@@ -1,6 +1,7 @@
 import { describe, expect, test } from "bun:test";
 import { rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
+import { makeBoardProject } from "../support/board.ts";
 import { isRunning, makeProject, message, toolsPath, waitFor } from "../support/project.ts";
 
 const WORK = { routines: { work: "true" }, migrations: { "01-a.md": message({ routine: "work" }) } };
@@ -284,4 +285,9 @@ describe("a letsdo project with no .decree", () => {
 test("a folder named agents does not fail a project of migrations that has no board", async () => {
   const project = makeProject({ ...WORK, files: { "agents/notes.md": "" } });
   expect(await troubles(project)).toEqual([0, starting("warn agents: there is no Backlog.md board")]);
+});
+
+test("a task's field that Backlog.md ignores is pointed out", async () => {
+  const project = makeBoardProject({ 1: { assignee: undefined, Assignee: "dev" } });
+  expect((await project.run("doctor")).stdout).toMatch(/WARN +agents .*ignores the field "Assignee"/);
 });

@@ -256,3 +256,10 @@ test("a task that was given up is named as a task", async () => {
   expect(text).toMatch(/TASK-1 was given up.*\n.*`decree retry TASK-1`/);
   expect(text).not.toContain("nothing up");
 });
+
+test("status and log need no init in a letsdo project, and write nothing there", async () => {
+  const project = makeBoardProject({ 1: {} }, { bare: true });
+  expect(await status(project)).toContain("No activity yet.");
+  expect((await project.run("log")).stdout).toBe("No runs found.\n");
+  expect(project.exists(".decree")).toBe(false);
+});

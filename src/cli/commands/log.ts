@@ -1,13 +1,14 @@
 import { statOf } from "../../os/files.ts";
 import { someOf } from "../../os/text.ts";
 import { EXIT, UserError, usageError } from "../../os/user-error.ts";
-import { listMarkdown, type Project, requireProject } from "../../project/layout.ts";
+import { listMarkdown, type Project } from "../../project/layout.ts";
 import { matchMigrations } from "../../project/migrations.ts";
 import { chainOf, findRuns } from "../../project/run-lookup.ts";
 import { listLogs, readRunners, runReporter } from "../../project/run-state.ts";
 import { recentRunIds, runFolder } from "../../project/runs.ts";
 import { eventPrinter, jsonPrinter, type LogPrinter, plainPrinter, ReaderGone } from "../report/log-printer.ts";
 import { openLogReader } from "../report/log-reader.ts";
+import { projectToReport } from "../report/project-to-report.ts";
 import type { Invocation } from "../table.ts";
 import { canAsk } from "../terminal.ts";
 
@@ -15,7 +16,7 @@ const DIFF = "changes.diff";
 const MOST_OFFERED = 50;
 
 export async function run({ args: [word], json, has }: Invocation): Promise<number> {
-  const project = requireProject();
+  const project = await projectToReport();
   if (has("follow") && has("diff")) throw usageError("--follow and --diff cannot be used together", "Choose one.");
   const ask = !json && !has("follow") && canAsk();
   let ids = word === undefined ? latestRuns(project, ask, has("follow")) : requireRuns(project, word);

@@ -1,5 +1,5 @@
 import { EXIT } from "../../os/user-error.ts";
-import { requireProject } from "../../project/layout.ts";
+import { projectToReport } from "../report/project-to-report.ts";
 import { adviceFor } from "../report/status-advice.ts";
 import { readStatus } from "../report/status-facts.ts";
 import { MOST_LISTED, statusText } from "../report/status-text.ts";
@@ -8,7 +8,7 @@ import { printJson } from "../terminal.ts";
 
 export async function run({ json }: Invocation): Promise<number> {
   const now = Date.now();
-  const status = await readStatus(requireProject(), now, json ? Number.POSITIVE_INFINITY : MOST_LISTED);
+  const status = await readStatus(await projectToReport(), now, json ? Number.POSITIVE_INFINITY : MOST_LISTED);
   const advice = adviceFor(status, now);
   if (json) printJson({ ...status, advice });
   else console.log("%s", statusText(status, advice, now));

@@ -5,10 +5,9 @@ import { count } from "../../os/text.ts";
 import { orProblem } from "../../os/user-error.ts";
 import { type Agent, listAgents } from "../../project/agents.ts";
 import type { Config } from "../../project/config-schema.ts";
-import { listMarkdown, type Project, requireProject, shown } from "../../project/layout.ts";
+import { listMarkdown, shown } from "../../project/layout.ts";
 import { findBoard, requireBoard } from "../../sources/backlog/board.ts";
 import { missingBacklogCli } from "../../sources/backlog/edit.ts";
-import { findAgentProject } from "../../sources/backlog/root.ts";
 import { readSettings } from "../../sources/backlog/settings.ts";
 import { refuseParallelHooks } from "../../sources/backlog/source.ts";
 import { taskReader } from "../../sources/backlog/tasks.ts";
@@ -18,13 +17,6 @@ import type { Check } from "./check.ts";
 import { type Finding, fail, ok, warn } from "./finding.ts";
 import type { Patient } from "./patient.ts";
 import { examineProgram } from "./programs.ts";
-
-/** The project, which may be a letsdo project with no `.decree/`. */
-export function requireAnyProject(): Project {
-  const project = findAgentProject();
-  const hasAgents = process.env.LETSDO_ROOT || listAgents(project).length > 0 || findBoard(project.root);
-  return hasAgents ? project : requireProject();
-}
 
 /** Adds the agents that can start to `agents`, and what they need of the AI to `uses`. */
 export async function examineAgents(patient: Patient, agents: Agent[], uses: AiUse[]): Promise<Finding[]> {
@@ -56,12 +48,13 @@ export async function examineAgents(patient: Patient, agents: Agent[], uses: AiU
     const tool = chooseTool(config, named, true);
     uses.push({ tool, required: true, executable: tool === "pi" ? settings.piCommand : undefined });
   }
-  const { byKey, unreadable } = taskReader()(board);
+  const { byKey, unreadable, warnings } = taskReader()(board);
   return [
     ...findings,
     ok(`${count(byKey.size, "task")} on the board in ${shown(project, board.dir)}`),
     // It stops no other task.
     ...unreadable.map((file) => warn(file.problem)),
+    ...warnings.map(warn),
     await examineBacklogCli(patient, settings.backlog),
   ];
 }

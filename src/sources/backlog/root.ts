@@ -3,7 +3,7 @@ import { resolve } from "node:path";
 import { statOf, writeAtomic } from "../../os/files.ts";
 import { UserError } from "../../os/user-error.ts";
 import { listAgents } from "../../project/agents.ts";
-import { findProject, type Project, projectAt } from "../../project/layout.ts";
+import { findProject, type Project, projectAt, requireProject } from "../../project/layout.ts";
 import { findBoard } from "./board.ts";
 
 /** The project that agents work in. A letsdo project has no `.decree/`, and is known by its board. */
@@ -20,6 +20,13 @@ export function findAgentProject(): Project {
     (each) => board && each && each.root.length > (project?.root.length ?? 0) && listAgents(each).length > 0,
   );
   return inner ?? project ?? ofBoard ?? here;
+}
+
+/** The project, which may be a letsdo project with no `.decree/`. */
+export function requireAnyProject(): Project {
+  const project = findAgentProject();
+  const hasAgents = process.env.LETSDO_ROOT || listAgents(project).length > 0 || findBoard(project.root);
+  return hasAgents ? project : requireProject();
 }
 
 /** Gives a project that never ran `decree init` a place for its runs, which git does not see. */
