@@ -2,7 +2,9 @@ import { expect, test } from "bun:test";
 import { statSync, truncateSync } from "node:fs";
 import { sleepUntil } from "../../src/os/clock.ts";
 import { problemOf } from "../../src/os/user-error.ts";
-import { isRunning, makeProject, waitFor } from "../support/project.ts";
+import { FINISH, makeBoardProject } from "../support/board.ts";
+import { fakeAi } from "../support/fake-ai.ts";
+import { isRunning, makeProject, message, waitFor } from "../support/project.ts";
 
 const oneMigration = (develop, spec = {}) =>
   makeProject({ migrations: { "1.md": "Do it.\n" }, ...spec, routines: { develop, ...spec.routines } });
@@ -220,4 +222,13 @@ test("a registry sync never takes the config past its limit", async () => {
   const project = oneMigration("true", { config });
   expect((await project.run("process")).stderr).toContain("would pass its limit of 1 MiB");
   expect(project.read(".decree/config.yml")).toBe(config);
+});
+
+test("a second process for an agent is refused while a check that deleted its lock runs on", async () => {
+  const agent = message({ check: JSON.stringify(`rm -rf .decree/state; touch gone; ${UNTIL_GO}`) });
+  const project = makeBoardProject({ 1: {} }, { agent });
+  fakeAi(project, [FINISH], "pi");
+  project.start(["agent", "dev", "--once"]);
+  await waitFor(() => project.exists("gone") && project.exists(".decree/state/agents/dev.lock"));
+  expect((await project.run("agent", "dev", "--once")).stderr).toContain("agent dev is already running");
 });

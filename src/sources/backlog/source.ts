@@ -29,6 +29,7 @@ interface Look extends Selection {
 export function agentSource(runner: Runner, name: string, settings: Settings): Source & Disposable {
   const { project, clock } = runner;
   const lock = holdAgentLock(project, name);
+  runner.onStateLost = lock.renew;
   const { dir } = requireBoard(project.root);
   const folders = [`${dir}/tasks`, `${dir}/completed`, dir, project.inbox, project.dead, agentsFolder(project)];
   const watch = watchFolders(runner.looping ? folders : []);
