@@ -36,7 +36,7 @@ export async function waitOut(pause: Pause, options: WaitOptions): Promise<Probl
   const branch = pause.branch ?? currentBranch(cwd);
   const until = Date.parse(pause.until);
   const refusal = until > clock.now() ? tooLong(pause, options) : undefined;
-  if (runDir) savePause(runDir, { ...pause, branch });
+  if (runDir) savePause(runDir, { ...pause, branch, refused: refusal && true });
   if (refusal) return refusal;
   options.onStart?.();
   await sleepUntil(clock, until, signal);

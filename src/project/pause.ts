@@ -15,6 +15,8 @@ export interface Pause {
   prompt_sum?: string;
   /** The git branch when the wait began. */
   branch?: string;
+  /** It was too long, so nobody is waiting it out. */
+  refused?: true;
 }
 
 const pauseFile = (runDir: string): string => `${runDir}/waiting.json`;

@@ -20,6 +20,7 @@ export function watchAiCalls({ emit }: Runner, run: Run): { isPaused(): boolean;
   const isPaused = (): boolean => {
     if (!existsSync(aiFolder(dir))) return false;
     const now = readPause(dir);
+    if (now?.refused) return false;
     if (now && now.until !== pause?.until) {
       emit({ type: "wait_started", id, kind: now.kind, reason: now.reason, until: now.until });
     } else if (pause && !now) {
