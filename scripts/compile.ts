@@ -6,11 +6,21 @@ export const repoRoot: string = join(import.meta.dir, "..");
 export const distBinary: string = join(repoRoot, "dist/decree");
 
 const BUILD_FLAGS = [
-  ...["--compile", "--bytecode", "--format=esm", "--splitting", "--minify", "--sourcemap", "--trim"],
+  ...["--compile", "--format=esm", "--splitting", "--minify", "--sourcemap", "--trim"],
   // Without these the binary would load .env and run bunfig.toml's scripts from the user's folder.
   ...["--no-compile-autoload-dotenv", "--no-compile-autoload-bunfig"],
   "--asset=examples",
 ];
+
+/**
+ * Machine code spares a short run the JIT's warm-up, a fifth of its time. Bun calls that experimental, so it is used
+ * only on the platform where every test suite runs against it.
+ */
+function codeFlag(extraFlags: string[]): string {
+  const target =
+    extraFlags.find((flag) => flag.startsWith("--target=")) ?? `--target=bun-${process.platform}-${process.arch}`;
+  return target === "--target=bun-linux-x64" ? "--aot" : "--bytecode";
+}
 
 /** Compiles one self-contained executable, and returns its path. */
 export function compile(outfile: string = distBinary, entry = "src/main.ts", extraFlags: string[] = []): string {
@@ -18,7 +28,16 @@ export function compile(outfile: string = distBinary, entry = "src/main.ts", ext
   const scratch = mkdtempSync(join(tmpdir(), "decree-build-"));
   try {
     const built = join(scratch, "decree");
-    const argv = [process.execPath, "build", ...BUILD_FLAGS, ...extraFlags, entry, "--outfile", built];
+    const argv = [
+      process.execPath,
+      "build",
+      ...BUILD_FLAGS,
+      codeFlag(extraFlags),
+      ...extraFlags,
+      entry,
+      "--outfile",
+      built,
+    ];
     const build = Bun.spawnSync(argv, { cwd: repoRoot });
     if (!build.success) throw new Error(`bun build failed:\n${build.stderr}`);
     mkdirSync(dirname(outfile), { recursive: true });

@@ -8,8 +8,8 @@ export interface Example {
   files: Record<string, string>;
 }
 
-// The compile step embeds the folder beside the bundled code.
-const FOLDER = join(import.meta.dir, Bun.isStandaloneExecutable ? "examples" : "../../examples");
+// The compile step embeds the folder in the binary's own file system.
+const FOLDER = Bun.isStandaloneExecutable ? "/$bunfs/root/examples" : join(import.meta.dir, "../../examples");
 
 /** Every folder of `examples/`. Its summary is its README's title. */
 export const EXAMPLES: Record<string, Example> = Object.fromEntries(

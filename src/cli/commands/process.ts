@@ -2,6 +2,7 @@ import { requireProject } from "../../project/layout.ts";
 import { loadSyncedConfig } from "../../project/registry.ts";
 import { Stopped } from "../../runner/events.ts";
 import { runSessionHook } from "../../runner/hooks.ts";
+import { takeTurn } from "../../runner/turns.ts";
 import { work } from "../../runner/work.ts";
 import { checkMigrations, migrationSource } from "../../sources/migrations.ts";
 import { noteInSummary, type Summary, summaryEvent, summaryText } from "../render/summary.ts";
@@ -18,6 +19,8 @@ export async function run(invocation: Invocation): Promise<number> {
     invocation,
     command: "process",
     async body(runner) {
+      // First, so that the check sees the ledger with any crash put right.
+      await takeTurn(runner);
       checkMigrations(runner);
       await runSessionHook(runner, "beforeAll");
       try {
