@@ -34,8 +34,7 @@ export function childRunner(
   const waiting = new Map<string, Standby>();
   const quick = new Set<string>();
   /** Undefined until tried. A bash that ignored the pipe would run the script unasked, so it must first prove itself. */
-  let gateHolds: boolean | undefined =
-    process.platform !== "linux" || baseEnv.BASH_ENV || baseEnv.SHELLOPTS ? false : undefined;
+  let gateHolds: boolean | undefined = isWorthTrying(baseEnv) ? undefined : false;
 
   const startStandby = (script: string): void => {
     const gate = openPipe();
@@ -96,6 +95,11 @@ export function childRunner(
     else quick.delete(script);
     return result;
   };
+}
+
+/** It takes a second core, a bash that reads a pipe to its end (macOS's does not), and no start-up settings of the user's. */
+function isWorthTrying({ BASH_ENV, SHELLOPTS }: Env): boolean {
+  return process.platform === "linux" && navigator.hardwareConcurrency > 1 && !BASH_ENV && !SHELLOPTS;
 }
 
 /** The commands that set these variables, or undefined if that would differ from having been started with them. */

@@ -5,7 +5,7 @@ import { isRunning, makeProject, message, waitFor } from "../support/project.ts"
 // From its third quick run on, a script's bash has been started ahead of time. Nothing may tell the difference.
 const numbered = (texts) => Object.fromEntries(texts.map((text, n) => [`${n + 10}.md`, text]));
 const stoodBy = "grep -q BASH_ENV= /proc/$$/environ";
-const onLinux = test.skipIf(process.platform !== "linux");
+const onLinux = test.skipIf(process.platform !== "linux" || navigator.hardwareConcurrency < 2);
 
 onLinux("a script sees the same variables, options and descriptors whether or not its bash stood by", async () => {
   const notes = fc.sample(fc.string({ unit: fc.constantFrom(..."a '\"\\$`\n;é*!", "$(touch x)") }), {
