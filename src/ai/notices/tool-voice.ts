@@ -9,7 +9,7 @@ const LEAD = atStart(
   /\[?(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d[\d.,]*Z?\]?/,
   `\\[${LABEL_WORD}(?:[ :/-]${LABEL_WORD})*\\]`,
   `\\[?${LABEL_WORD}(?: ${LABEL_WORD}){0,3}(?: \\(\\d+\\))?(?::| [·|-](?= ))|(?:error|fatal|warn|warning)(?= (?!code|when))`,
-  /(?:\w+QuotaError|_ApiError|AI_\w+Error|ProviderAuthError):/,
+  /(?:\w+QuotaError|_ApiError|AI_\w+Error|ProviderAuthError|RESOURCE_EXHAUSTED):/,
   /(?:unexpected status |HTTP )?4\d\d(?: (?:too many requests|unauthorized|payment required|forbidden))?(?::| -)?(?= )/,
   /error when talking to gemini api.{0,300}?\.json|failed to get response from the AI model.{0,120}?last error:/,
   /timestamp=\S+ level=ERROR .*?error\.error="/,
