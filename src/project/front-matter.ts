@@ -47,15 +47,20 @@ function loadYamlFields(): typeof import("./yaml-fields.ts") {
 }
 
 const PLAIN_VALUE = /^(?!null$|Null$|NULL$)\w(?:[\w./@+ ,()-]|:(?=\S))*(?<! )$/;
+/** Plain words may also be read with accents and apostrophes, though they are written in quotes then. */
+const WORDS = /^(?!null$|Null$|NULL$)[\w\xc0-\u1fff](?:[\w\xc0-\u1fff./@+ ,()'-]|:(?=\S))*(?<! )$/;
+const QUOTED_WITHOUT_ESCAPES = /^"[ !#-[\]-~\xa0-\ud7ff]*"$|^'[ -&(-~\xa0-\ud7ff]*'$/;
 
-/** Reads the usual header, `key: plain words` lines, twenty times faster than a YAML parser. */
+/** Reads the usual header, `key: words` and `key: "text"` lines, twenty times faster than a YAML parser. */
 export function parsePlainFields(yaml: string, firstLine: number): Fields | undefined {
   const fields: Fields = new Map();
   for (const [index, line] of yaml.split(/\r?\n/).entries()) {
     if (line === "") continue;
-    const [, key = "", value = ""] = /^([A-Za-z_][\w-]{0,99}): (.{1,1000})$/.exec(line) ?? [];
-    if (!PLAIN_VALUE.test(value) || /^(null|true|false)$/i.test(key) || fields.has(key)) return undefined;
-    fields.set(key, { value, yaml: value, line: firstLine + index });
+    const [, key = "", text = ""] = /^([A-Za-z_][\w-]{0,99}): (.{1,1000})$/.exec(line) ?? [];
+    const quoted = QUOTED_WITHOUT_ESCAPES.test(text);
+    if (!(quoted || WORDS.test(text)) || /^(null|true|false)$/i.test(key) || fields.has(key)) return undefined;
+    const value = quoted ? text.slice(1, -1) : text;
+    fields.set(key, { value, yaml: quoted ? JSON.stringify(value) : textField(value).yaml, line: firstLine + index });
   }
   return fields;
 }

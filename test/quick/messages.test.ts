@@ -179,7 +179,9 @@ test("any field and body are read back exactly as they were written", () => {
 
 test("the quick reader of plain headers agrees with the YAML parser", () => {
   let compared = 0;
-  const value = fc.oneof(yamlish, fc.stringMatching(/^\w[\w ./:,@()+-]{0,12}$/));
+  const text = fc.string({ unit: fc.constantFrom(..."aé1e+ж日'\"\\ :#*\t\u00a0\u1680\u2028\ufeff"), maxLength: 5 });
+  const quoted = fc.tuple(fc.constantFrom("", '"', "'"), text).map(([quote, inner]) => quote + inner + quote);
+  const value = fc.oneof(yamlish, quoted, fc.stringMatching(/^\w[\w ./:,@()+-]{0,12}$/));
   fc.assert(
     fc.property(
       fc.array(fc.tuple(fc.constantFrom("a", "b_c", "D-e", "null", "True"), value), { maxLength: 3 }),
