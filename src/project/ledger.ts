@@ -70,7 +70,8 @@ export function addToLedger(project: Project, ledger: Ledger, entries: LedgerEnt
 
 /** Marks migrations as pending again. */
 export function removeFromLedger(project: Project, names: string[]): void {
-  for (const path of [ledgerCopy(project), project.ledger]) removeLines(project, path, (line) => names.includes(line));
+  const unwanted = new Set(names);
+  for (const path of [ledgerCopy(project), project.ledger]) removeLines(project, path, (line) => unwanted.has(line));
   removeSums(project, names);
 }
 

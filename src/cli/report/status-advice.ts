@@ -14,16 +14,17 @@ export function adviceFor(status: Status, now: number): Problem[] {
     ({ migration, holds_queue }) => !holds_queue && migration === migrations.pending[0] && migration,
   );
   const idle = letters.filter((letter) => letter !== failed && !letter.holds_queue);
-  const recorded = idle.filter(({ migration }) => migration && !migrations.pending.includes(migration));
+  const pending = new Set(migrations.pending);
+  const isRecorded = ({ migration }: DeadLetterReport): boolean => !!migration && !pending.has(migration);
   const tasks = idle.filter(({ task }) => task);
-  const others = idle.filter((letter) => !recorded.includes(letter) && !letter.task);
+  const others = idle.filter((letter) => !isRecorded(letter) && !letter.task);
   const busy = status.running !== null;
   return [
     ...status.problems,
     holder && blockedByFollowUp(stemOf(holder.name), holder.migration ?? "").stop.problem,
     failed && !busy && aboutFailedMigration(failed),
     migrations.stop?.problem,
-    ...recorded.map(aboutRecordedFailure),
+    ...idle.filter(isRecorded).map(aboutRecordedFailure),
     ...tasks.map(aboutTaskGivenUp),
     others.length > 0 && aboutOtherLetters(others),
     ...migrations.warnings,
