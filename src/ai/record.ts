@@ -2,7 +2,7 @@ import { appendFileSync, closeSync, openSync } from "node:fs";
 import { keepTail } from "../os/child.ts";
 import { inFolderOf, writeAtomic } from "../os/files.ts";
 import { errorCode } from "../os/user-error.ts";
-import { type AiCall, aiCallNumbers, aiFolder } from "../project/ai-calls.ts";
+import { type AiCall, aiFolder, lastAiCallNumber } from "../project/ai-calls.ts";
 
 /** `read_only` tells a router's call, whose progress nobody sees, from those that do the work. */
 export type CallRecord = AiCall & { read_only?: true };
@@ -41,7 +41,7 @@ export function openCallFiles(runDir: string | undefined, prompt: string, stream
 
 /** A routine may start several calls at once; creating the record is what claims a number. */
 function claimNumber(runDir: string): string {
-  for (let number = (aiCallNumbers(runDir).at(-1) ?? 0) + 1; ; number++) {
+  for (let number = lastAiCallNumber(runDir) + 1; ; number++) {
     const stem = `${aiFolder(runDir)}/${number}`;
     try {
       closeSync(inFolderOf(stem, () => openSync(`${stem}.json`, "wx")));

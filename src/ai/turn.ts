@@ -52,7 +52,10 @@ export async function runTurn(context: TurnContext, prompt: string, session?: st
   let tree: ProcessTree | undefined;
   files.save(transcript.call);
   const { exitCode, endedBy } = await runChild({
-    ...{ argv: start.argv, env: start.env, cwd: request.cwd, input: prompt },
+    argv: start.argv,
+    env: start.env,
+    cwd: request.cwd,
+    input: prompt,
     signal: AbortSignal.any([context.signal, silence.signal]),
     onStart(started) {
       tree = started;

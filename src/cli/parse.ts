@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { parseArgs } from "node:util";
-import { nearestWord, shellWord } from "../os/text.ts";
+import { didYouMean, nearestWord, shellWord } from "../os/text.ts";
 import { usageError } from "../os/user-error.ts";
 import { COMMANDS, type Command, type Flag, GLOBAL_FLAGS, type Invocation } from "./table.ts";
 
@@ -37,12 +37,8 @@ export function findCommand(name: string): Command {
   // letsdo took the agent's name as its command.
   if (existsSync(`agents/${name}.md`))
     throw usageError(`unknown command '${name}'`, `To start that agent, run \`decree agent ${shellWord(name)}\`.`);
-  const meant = nearestWord(
-    name,
-    COMMANDS.map((each) => each.name),
-    2,
-  );
-  throw usageError(`unknown command '${name}'`, meant ? `Did you mean '${meant}'?` : "Run `decree --help` for a list.");
+  const names = COMMANDS.map((each) => each.name);
+  throw usageError(`unknown command '${name}'`, didYouMean(name, names, 2) ?? "Run `decree --help` for a list.");
 }
 
 function readWords(

@@ -19,7 +19,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { dirname } from "node:path";
-import { errorCode, UserError } from "./user-error.ts";
+import { errorCode, orProblem, UserError } from "./user-error.ts";
 
 export const KIB = 1024;
 export const MIB: number = 1024 * KIB;
@@ -47,6 +47,11 @@ export function inFolderOf<T>(path: string, write: () => T): T {
 
 export function statOf(path: string): Stats | undefined {
   return ifExists(() => statSync(path, { throwIfNoEntry: false }));
+}
+
+/** Undefined too for a path that cannot be looked at, such as a link that loops. */
+export function statIfReadable(path: string): Stats | undefined {
+  return orProblem(() => statOf(path)).value;
 }
 
 /** A value that changes whenever the file does, and is empty if there is none. */
@@ -105,6 +110,10 @@ export function readBytes(fd: number, position: number, length: number): Buffer 
   const start = position < 0 ? Math.max(0, fstatSync(fd).size + position) : position;
   const buffer = Buffer.allocUnsafe(length);
   return buffer.subarray(0, readSync(fd, buffer, 0, length, start));
+}
+
+export function readHead(path: string, bytes: number): Buffer {
+  return withFile(path, "r", (fd) => readBytes(fd, 0, bytes));
 }
 
 export function readTail(path: string, bytes: number): string {
@@ -181,4 +190,13 @@ export function moveFile(from: string, to: string): void {
 
 export function removeFile(path: string): void {
   ifExists(() => unlinkSync(path));
+}
+
+/** Moves a file into a folder without overwriting another, and returns the name that it got. */
+export function moveInto(from: string, folder: string, name: string): string {
+  const [stem, ending] = [name.replace(/\.[^.]*$/, ""), /\.[^.]*$/.exec(name)?.[0] ?? ""];
+  let free = name;
+  for (let copy = 2; existsSync(`${folder}/${free}`); copy++) free = `${stem.slice(0, 200)}.${copy}${ending}`;
+  moveFile(from, `${folder}/${free}`);
+  return free;
 }

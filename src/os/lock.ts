@@ -40,6 +40,27 @@ export function claimLock(path: string): Lock | undefined {
   return undefined;
 }
 
+/** A lock on a file that a routine may delete, as `git clean -fdx` does. */
+export interface KeptLock extends Disposable {
+  /** Takes the lock again if its file has gone, and says whether it had to. */
+  renew(): boolean;
+}
+
+/** `take` throws if another process has the lock. */
+export function keepLock(take: () => Lock): KeptLock {
+  let lock = take();
+  return {
+    renew() {
+      if (lock.isCurrent()) return false;
+      const lost = lock;
+      lock = take();
+      lost.close();
+      return true;
+    },
+    [Symbol.dispose]: () => lock.close(),
+  };
+}
+
 export function isLocked(path: string): boolean {
   return ifExists(() => withFile(path, "r", (fd) => libc().flock(fd, SHARED | NO_WAIT) !== 0)) ?? false;
 }

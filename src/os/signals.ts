@@ -13,6 +13,11 @@ export function abortOnSignals(): AbortController {
   return controller;
 }
 
+/** Undoes `abortOnSignals`, so that a signal ends this process again. */
+export function dieOnSignals(): void {
+  for (const name of STOP_SIGNALS) process.removeAllListeners(name);
+}
+
 const SIG_IGN = 1n;
 
 /** `nohup` starts a program with SIGHUP ignored, so that it outlives the login. Asking leaves the signal ignored. */

@@ -8,6 +8,12 @@ export function nearestWord(word: string, candidates: readonly string[], maxEdit
   return distance(word.toLowerCase(), best) <= maxEdits ? candidates[lowered.indexOf(best)] : undefined;
 }
 
+/** The next step after a slip, or undefined if no candidate is near. */
+export function didYouMean(word: string, candidates: readonly string[], maxEdits?: number): string | undefined {
+  const meant = nearestWord(word, candidates, maxEdits);
+  return meant ? `Did you mean '${meant}'?` : undefined;
+}
+
 export function count(n: number, noun: string): string {
   return `${n} ${noun}${n === 1 ? "" : "s"}`;
 }

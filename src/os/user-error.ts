@@ -27,6 +27,15 @@ export function describeProblem({ file, line, cause, next }: Problem): string {
   return `${place}${cause}${next === undefined ? "" : `\n  ${next}`}`;
 }
 
+/** Where and why, without the next step. */
+export function describeCause(problem: Problem): string {
+  return describeProblem({ ...problem, next: undefined });
+}
+
+export function describeOnOneLine(problem: Problem): string {
+  return describeProblem(problem).replace("\n  ", ". ");
+}
+
 const FREE_SPACE = "Free some space, then run the command again.";
 const CHECK_ACCESS = "Check its owner and permissions, then run the command again.";
 const SYSTEM_FAULTS: Record<string, [cause: string, next: string]> = {

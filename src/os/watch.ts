@@ -1,8 +1,7 @@
 import { type FSWatcher, watch } from "node:fs";
 import { basename, dirname } from "node:path";
 import { systemClock } from "./clock.ts";
-import { statOf } from "./files.ts";
-import { orProblem } from "./user-error.ts";
+import { statIfReadable } from "./files.ts";
 
 export interface FolderWatch {
   /**
@@ -48,7 +47,7 @@ export const STILL_MS = 500;
 
 /** A file that has only just changed may be half saved. This is when to look again, or undefined if it is still. */
 export function settlesAt(path: string, now: number): number | undefined {
-  const changedAt = orProblem(() => statOf(path)).value?.mtimeMs ?? 0;
+  const changedAt = statIfReadable(path)?.mtimeMs ?? 0;
   return Math.abs(now - changedAt) < STILL_MS ? changedAt + STILL_MS : undefined;
 }
 
@@ -83,7 +82,7 @@ function followFolder(dir: string, onChange: () => void): { attach(): boolean; d
 }
 
 function nearestFolder(path: string): { path: string; identity: string } {
-  const stat = orProblem(() => statOf(path)).value;
+  const stat = statIfReadable(path);
   if (!stat?.isDirectory() && path !== dirname(path)) return nearestFolder(dirname(path));
   return { path, identity: `${path} ${stat?.ino} ${stat?.birthtimeMs}` };
 }

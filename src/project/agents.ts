@@ -1,10 +1,10 @@
 import { parseJson, readUserText } from "../os/files.ts";
 import { cut, nearestWord, shellWord } from "../os/text.ts";
 import { orProblem, type Problem, UserError, usageError } from "../os/user-error.ts";
-import { AI_TOOLS, type AiTool } from "./ai-tools.ts";
+import { AI_TOOLS, type AiTool, toolNamed } from "./ai-tools.ts";
 import { splitFrontMatter } from "./front-matter.ts";
 import { listMarkdown, type Project, stemOf } from "./layout.ts";
-import { fieldError, fieldSwitch, fieldText, type Message, parseMessage } from "./message.ts";
+import { fieldError, fieldSwitch, fieldText, type Message, misspeltField, parseMessage } from "./message.ts";
 
 /** `agents/<name>.md`: settings in the front matter, and the prompt below it. */
 export interface Agent {
@@ -94,13 +94,13 @@ function parseAgentFile(text: string, file: string): Message {
 function misspeltKeys({ file, fields }: Message): Problem[] {
   return [...fields].flatMap(([key, { line }]) => {
     const meant = nearestWord(key, ["model", ...OWN_KEYS], key.length > 4 ? 2 : 1);
-    return meant && meant !== key ? { file, line, cause: `unknown field "${key}"; did you mean "${meant}"?` } : [];
+    return meant && meant !== key ? { file, line, cause: misspeltField(key, meant) } : [];
   });
 }
 
 function toolOf(file: Message): AiTool | undefined {
   const text = fieldText(file, "tool");
-  const tool = AI_TOOLS.find((each) => each === text?.toLowerCase());
+  const tool = toolNamed(text);
   if (tool || text === undefined) return tool;
   throw fieldError(file, "tool", `tool must be one of ${AI_TOOLS.join(", ")}, not "${cut(text, 60)}"`, "Correct it.");
 }

@@ -46,6 +46,11 @@ export function aiCallNumbers(runDir: string): number[] {
   return records.map((name) => Number.parseInt(name, 10)).sort((a, b) => a - b);
 }
 
+/** 0 if there has been no call. */
+export function lastAiCallNumber(runDir: string): number {
+  return aiCallNumbers(runDir).at(-1) ?? 0;
+}
+
 /** The calls numbered above `after`, in order. */
 export function readAiCalls(runDir: string, after = 0): AiCall[] {
   const numbers = aiCallNumbers(runDir).filter((number) => number > after);

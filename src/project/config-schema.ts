@@ -6,6 +6,9 @@ import { AI_TOOLS } from "./ai-tools.ts";
 export const HOOKS = ["beforeAll", "afterAll", "beforeEach", "afterEach", "onDeadLetter"] as const;
 export type Hook = (typeof HOOKS)[number];
 
+/** The routines that `init` ships as hooks. */
+export const GIT_HOOKS = { beforeEach: "git-baseline", afterEach: "git-stash-changes" } as const;
+
 const about = <T extends v.GenericSchema>(description: string, schema: T) => v.pipe(schema, v.description(description));
 const text = v.string("must be text");
 const toggle = v.boolean("must be true or false");

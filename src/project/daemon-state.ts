@@ -1,5 +1,5 @@
 import { readJson, writeAtomic } from "../os/files.ts";
-import { claimLock, isLocked, type Lock } from "../os/lock.ts";
+import { claimLock, isLocked, keepLock, type Lock } from "../os/lock.ts";
 import { isoTime } from "../os/time-text.ts";
 import { UserError } from "../os/user-error.ts";
 import { type Project, stateFile } from "./layout.ts";
@@ -28,15 +28,11 @@ export interface DaemonClaim {
 export function claimDaemon(project: Project, now: number): DaemonClaim {
   const state: DaemonState = { pid: process.pid, since: isoTime(now) };
   const save = (): void => writeAtomic(stateFile(project, "daemon.json"), JSON.stringify(state));
-  let lock = takeLock(project);
+  const lock = keepLock(() => takeLock(project));
   save();
   return {
     renew() {
-      if (lock.isCurrent()) return;
-      const lost = lock;
-      lock = takeLock(project);
-      lost.close();
-      save();
+      if (lock.renew()) save();
     },
     setResting(resting) {
       state.resting = resting;

@@ -1,10 +1,10 @@
 import { existsSync } from "node:fs";
-import { removeFile, writeAtomic } from "../os/files.ts";
+import { removeFile } from "../os/files.ts";
 import { isoTime } from "../os/time-text.ts";
 import { type DeadLetter, letterField } from "./inbox.ts";
 import type { Project } from "./layout.ts";
 import { isRun } from "./run-lookup.ts";
-import { type RunRecord, recordFile } from "./run-record.ts";
+import { type RunRecord, recordFile, saveRunRecord } from "./run-record.ts";
 import { runReporter } from "./run-state.ts";
 import { runFolder } from "./runs.ts";
 
@@ -21,8 +21,18 @@ function recordDeath(project: Project, id: string, letter: DeadLetter): void {
   if (state !== "dead") return;
   const at = isoTime(Bun.file(letter.path).lastModified);
   const record: RunRecord = {
-    ...{ message_id: id, routine, trigger, migration, outcome: "dead", reason: "it failed under the Rust decree" },
-    ...{ attempts, exit_code: 1, start: at, end: at, duration_s: 0, attempt_log: [] },
+    message_id: id,
+    routine,
+    trigger,
+    migration,
+    outcome: "dead",
+    reason: "it failed under the Rust decree",
+    attempts,
+    exit_code: 1,
+    start: at,
+    end: at,
+    duration_s: 0,
+    attempt_log: [],
   };
-  writeAtomic(recordFile(runFolder(project, id)), `${JSON.stringify(record, null, 2)}\n`);
+  saveRunRecord(runFolder(project, id), record, false);
 }

@@ -1,6 +1,6 @@
 import { KIB } from "../os/files.ts";
 import { type Problem, UserError } from "../os/user-error.ts";
-import { fieldError, IDENTITY_FIELDS, type Message } from "./message.ts";
+import { fieldError, isBookkeeping, type Message } from "./message.ts";
 
 /** decree's own variables, and those that steer the shell, the loader, git or an interpreter. */
 const RESERVED = new RegExp(
@@ -14,7 +14,6 @@ const RESERVED = new RegExp(
   "s",
 );
 
-const isBookkeeping = (key: string): boolean => IDENTITY_FIELDS.includes(key) || key.startsWith("decree_");
 const isRefused = (key: string): boolean => RESERVED.test(key) || key === "" || /[=\0]/.test(key);
 
 /** The fields that a routine gets as variables. A null field is undefined, so that it is unset. */

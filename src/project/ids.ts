@@ -19,6 +19,15 @@ export function parseId(id: string): Identity | undefined {
   return chain === undefined ? undefined : { id, chain, seq: Number(seq) };
 }
 
+/** Task ids are the same whatever their letter case and leading zeros. */
+export function plainTaskId(id: string): string {
+  return id.toLowerCase().replace(/(?<!\d)0+(?=\d)/g, "");
+}
+
+export function sameTask(id: string | undefined, word: string): boolean {
+  return id !== undefined && plainTaskId(id) === plainTaskId(word);
+}
+
 /** Makes a run's folder, which is what reserves its id. False if the id is taken. */
 export function reserveId(project: Project, id: string): boolean {
   const dir = `${project.runs}/${id}`;

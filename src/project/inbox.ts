@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { MIB, moveFile, readBytes, statOf, withFile, writeAtomic } from "../os/files.ts";
+import { MIB, readHead, statOf, writeAtomic } from "../os/files.ts";
 import { slugOf } from "../os/text.ts";
 import { orProblem } from "../os/user-error.ts";
 import { parseId } from "./ids.ts";
@@ -9,8 +9,8 @@ import {
   fieldText,
   formatMessage,
   type Message,
+  messageIfReadable,
   parseMessage,
-  readMessage,
   titleOf,
 } from "./message.ts";
 import { progressFile } from "./run-record.ts";
@@ -102,7 +102,7 @@ export function listDeadLetters(project: Project): DeadLetter[] {
   return [project.dead, project.refused].flatMap((folder) =>
     listMarkdown(folder).map((name) => {
       const path = `${folder}/${name}`;
-      const message = orProblem(() => readMessage(project, path)).value;
+      const message = messageIfReadable(project, path);
       return { name, path, refused: folder === project.refused, message };
     }),
   );
@@ -115,19 +115,10 @@ export function letterField(letter: DeadLetter, key: string): string | undefined
 /** A file that cannot be read, as an empty message. A migration's follow-up keeps its place, and so holds the queue. */
 export function salvage(path: string, file: string): Message {
   const readHeader = (): Message => {
-    const head = statOf(path)?.isFile() ? withFile(path, "r", (fd) => readBytes(fd, 0, MIB)).toString() : "";
+    const head = statOf(path)?.isFile() ? readHead(path, MIB).toString() : "";
     const lines = ["chain", PARENT, ORIGIN].map((key) => new RegExp(`^${key}: .*\\s`, "m").exec(head)?.[0] ?? "");
     return parseMessage(`---\n${lines.join("\n")}\n---\n`, file);
   };
   const header = orProblem(readHeader).value;
   return header?.fields.has(ORIGIN) ? header : composeMessage(file, {}, "");
-}
-
-/** Moves a file into a folder without overwriting another, and returns the name that it got. */
-export function moveInto(from: string, folder: string, name: string): string {
-  const [stem, ending] = [name.replace(/\.[^.]*$/, ""), /\.[^.]*$/.exec(name)?.[0] ?? ""];
-  let free = name;
-  for (let copy = 2; existsSync(`${folder}/${free}`); copy++) free = `${stem.slice(0, 200)}.${copy}${ending}`;
-  moveFile(from, `${folder}/${free}`);
-  return free;
 }

@@ -34,6 +34,11 @@ export interface Journal {
   sync(): void;
 }
 
+/** A runner's command, such as `agent dev`, as part of a file's name. */
+export function slotOf(command: string): string {
+  return command.replace(/[\s/]/g, "-");
+}
+
 const fileName = (slot: string): string => `running-${slot}.json`;
 
 /** One small write in place per step: it is whole even after kill -9, and far cheaper than a rename. */

@@ -24,6 +24,10 @@ export function readMessage(project: Project, path: string): Message {
   return parseMessage(readUserText(path, file), file);
 }
 
+export function messageIfReadable(project: Project, path: string): Message | undefined {
+  return orProblem(() => readMessage(project, path)).value;
+}
+
 export function parseMessage(text: string, file: string): Message {
   const header = splitFrontMatter(text);
   if (header === "none") return { file, fields: new Map(), body: text, warnings: warnOfStrayHeader(text, file) };
@@ -77,6 +81,15 @@ export function fieldError(message: Message, key: string, cause: string, next: s
   return new UserError({ file: message.file, line: message.fields.get(key)?.line, cause, next });
 }
 
+export function misspeltField(key: string, meant: string): string {
+  return `unknown field "${key}"; did you mean "${meant}"?`;
+}
+
+/** Whether decree fills the field in, so that it says nothing about the work. */
+export function isBookkeeping(key: string): boolean {
+  return IDENTITY_FIELDS.includes(key) || key.startsWith("decree_");
+}
+
 /** The first line of the body that has text, without its heading marks. */
 export function titleOf(body: string): string {
   return (/\S.*/.exec(body)?.[0] ?? "").replace(/^#+\s*/, "").trim();
@@ -104,7 +117,7 @@ function warnOfMisspeltRoutine(fields: Fields, file: string): Problem[] {
   if (fields.has("routine")) return [];
   return [...fields]
     .filter(([key]) => key !== "route" && nearestWord(key, ["routine"], 2))
-    .map(([key, { line }]) => ({ file, line, cause: `unknown field "${key}"; did you mean "routine"?` }));
+    .map(([key, { line }]) => ({ file, line, cause: misspeltField(key, "routine") }));
 }
 
 /** The Rust decree repeats a migration's own front matter at the top of the body. */

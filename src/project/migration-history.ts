@@ -1,4 +1,4 @@
-import { ifExists, KIB, MIB, readBytes, readText, withFile } from "../os/files.ts";
+import { ifExists, KIB, MIB, readHead, readText } from "../os/files.ts";
 import { cut } from "../os/text.ts";
 import { orProblem } from "../os/user-error.ts";
 import { aiCallNumbers, aiFolder, readAiCalls } from "./ai-calls.ts";
@@ -54,7 +54,7 @@ export function closingSummary({ dir, record }: FinishedRun): string {
 
 /** From the git hooks' diff, or else from what the AI reported. */
 export function changedFiles({ dir }: FinishedRun): string[] {
-  const diff = ifExists(() => withFile(`${dir}/changes.diff`, "r", (fd) => readBytes(fd, 0, MIB).toString()));
+  const diff = ifExists(() => readHead(`${dir}/changes.diff`, MIB).toString());
   if (!diff) return [...new Set(readAiCalls(dir).flatMap((call) => call.files_changed ?? []))];
   const headers = diff.match(/^diff --git .*/gm) ?? [];
   return headers.flatMap((header) => / "?b\/(.*?)"?$/.exec(header.slice(0, 4 * KIB))?.[1] ?? []);

@@ -1,6 +1,6 @@
 import { dirname } from "node:path";
 import { readUserText, sortByBytes, statOf } from "../os/files.ts";
-import { cut, fillTemplate, nearestWord } from "../os/text.ts";
+import { cut, didYouMean, fillTemplate } from "../os/text.ts";
 import { UserError } from "../os/user-error.ts";
 import { readConfigText } from "./config.ts";
 import type { Config } from "./config-schema.ts";
@@ -36,9 +36,8 @@ export function requirePrompt(prompts: Prompt[], typed: string): Prompt {
     prompts.find(({ name }) => name.toLowerCase() === stemOf(typed).toLowerCase());
   if (found) return found;
   const names = prompts.map(({ name }) => name);
-  const meant = nearestWord(typed, names);
   const available = `Available prompts: ${names.join(", ") || "none; `decree init` adds the standard ones"}`;
-  throw new UserError({ cause: `unknown prompt '${typed}'`, next: meant ? `Did you mean '${meant}'?` : available });
+  throw new UserError({ cause: `unknown prompt '${typed}'`, next: didYouMean(typed, names) ?? available });
 }
 
 export function readPrompt(project: Project, { path }: Prompt): string {

@@ -1,5 +1,5 @@
 import { appendFileSync, fstatSync, readFileSync, renameSync, rmSync } from "node:fs";
-import { ifExists, listNames, readBytes, statOf, withFile, writeAtomic } from "../os/files.ts";
+import { ifExists, listNames, readBytes, statIfReadable, withFile, writeAtomic } from "../os/files.ts";
 import { orProblem, type Problem } from "../os/user-error.ts";
 import type { Project } from "./layout.ts";
 import { chainOf, isRun } from "./run-lookup.ts";
@@ -64,7 +64,7 @@ function endOf(project: Project, { message_id, end }: RunReport): number {
   const dir = runFolder(project, message_id);
   const names = orProblem(() => listNames(dir)).value ?? [];
   const paths = names.length > 0 ? names.map((name) => `${dir}/${name}`) : [dir];
-  return paths.reduce((newest, path) => Math.max(newest, orProblem(() => statOf(path)).value?.mtimeMs ?? 0), 0);
+  return paths.reduce((newest, path) => Math.max(newest, statIfReadable(path)?.mtimeMs ?? 0), 0);
 }
 
 function trimHistory(project: Project): void {

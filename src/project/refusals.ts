@@ -1,5 +1,5 @@
 import { SECOND } from "../os/clock.ts";
-import { statOf } from "../os/files.ts";
+import { statIfReadable } from "../os/files.ts";
 import { orProblem } from "../os/user-error.ts";
 import type { DeadLetter } from "./inbox.ts";
 import type { Project } from "./layout.ts";
@@ -19,7 +19,7 @@ export interface Refusal {
 export function findRefusals(project: Project, letters: DeadLetter[], newestFirst: string[]): Map<DeadLetter, Refusal> {
   const found = new Map<DeadLetter, Refusal>();
   const dated = letters
-    .map((letter) => ({ letter, movedAt: orProblem(() => statOf(letter.path)).value?.ctimeMs ?? 0 }))
+    .map((letter) => ({ letter, movedAt: statIfReadable(letter.path)?.ctimeMs ?? 0 }))
     .sort((a, b) => b.movedAt - a.movedAt);
   const unexplained = Map.groupBy(dated, ({ letter }) => withoutCopyNumber(letter.name));
   for (const parent of newestFirst) {

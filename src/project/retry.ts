@@ -1,7 +1,8 @@
 import { existsSync } from "node:fs";
+import { moveInto } from "../os/files.ts";
 import { UserError } from "../os/user-error.ts";
 import { findRenames } from "./drift.ts";
-import { type DeadLetter, letterField, listDeadLetters, moveInto } from "./inbox.ts";
+import { type DeadLetter, letterField, listDeadLetters } from "./inbox.ts";
 import { listRunners } from "./journal.ts";
 import { type Project, stemOf } from "./layout.ts";
 import { readLedger, removeFromLedger, withLedgerLock } from "./ledger.ts";

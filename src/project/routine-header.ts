@@ -1,4 +1,4 @@
-import { KIB, readBytes, withFile } from "../os/files.ts";
+import { KIB, readHead } from "../os/files.ts";
 
 export interface Parameter {
   name: string;
@@ -16,7 +16,7 @@ export interface RoutineHeader {
 const NOT_PARAMETERS = ["message_file", "message_id", "message_dir", "chain", "seq", "spec_file"];
 
 export function readRoutineHeader(path: string): RoutineHeader {
-  return parseRoutineHeader(new TextDecoder().decode(withFile(path, "r", (fd) => readBytes(fd, 0, 256 * KIB))));
+  return parseRoutineHeader(new TextDecoder().decode(readHead(path, 256 * KIB)));
 }
 
 export function parseRoutineHeader(script: string): RoutineHeader {

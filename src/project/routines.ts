@@ -1,8 +1,8 @@
 import { realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { resolve } from "node:path";
-import { endsLinesWithCr, ifExists, listNames, readBytes, sortByBytes, statOf, withFile } from "../os/files.ts";
-import { nearestWord } from "../os/text.ts";
+import { endsLinesWithCr, ifExists, listNames, readHead, sortByBytes, statIfReadable, statOf } from "../os/files.ts";
+import { didYouMean } from "../os/text.ts";
 import { orProblem, UserError } from "../os/user-error.ts";
 import type { Config, RegistryEntry } from "./config-schema.ts";
 import { isStray, type Project, shown } from "./layout.ts";
@@ -39,7 +39,7 @@ export function listScripts(dir: string, prefix = "", visited: string[] = []): s
   const real = ifExists(() => realpathSync(dir));
   if (real === undefined || visited.includes(real)) return [];
   return sortByBytes(listNames(dir).filter((name) => !isStray(name))).flatMap((name) => {
-    const stat = orProblem(() => statOf(`${dir}/${name}`)).value;
+    const stat = statIfReadable(`${dir}/${name}`);
     if (stat?.isDirectory()) return listScripts(`${dir}/${name}`, `${prefix}${name}/`, [...visited, real]);
     return stat?.isFile() && name.endsWith(".sh") ? [prefix + name.slice(0, -3)] : [];
   });
@@ -72,11 +72,8 @@ function adviceForMissing(project: Project, config: Config, name: string): strin
   const paths = ["", ".SH", ".bash", ".sh.txt"].map((ending) => `${project.routines}/${name}${ending}`);
   const misnamed = paths.find((path) => statOf(path)?.isFile());
   if (misnamed) return `Rename ${shown(project, misnamed)}, so that it ends in .sh.`;
-  const meant = nearestWord(
-    name,
-    activeRoutines(project, config).map((each) => each.name),
-  );
-  return meant ? `Did you mean '${meant}'?` : "Run `decree routine` to list the routines.";
+  const names = activeRoutines(project, config).map((each) => each.name);
+  return didYouMean(name, names) ?? "Run `decree routine` to list the routines.";
 }
 
 export function defaultRoutine(config: Config): string {
@@ -86,7 +83,7 @@ export function defaultRoutine(config: Config): string {
 /** The command that runs a script. One saved with CRLF, CR or a BOM, which bash would misread, is cleaned on the way. */
 export function scriptCommand(bash: string, path: string): string[] {
   // If it cannot be read, or an attempt has deleted it, bash is the one to say so.
-  const head = orProblem(() => withFile(path, "r", (fd) => readBytes(fd, 0, 512))).value?.toString("latin1") ?? "";
+  const head = orProblem(() => readHead(path, 512)).value?.toString("latin1") ?? "";
   const hasBom = head.startsWith("\xef\xbb\xbf");
   const loneCr = endsLinesWithCr(head);
   if (!hasBom && !loneCr && !head.includes("\r\n")) return [bash, path];

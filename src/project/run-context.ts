@@ -2,9 +2,9 @@ import { KIB, listNames, readJson, readTail } from "../os/files.ts";
 import { count, cut, printable, someOf } from "../os/text.ts";
 import type { Project } from "./layout.ts";
 import { readLedger } from "./ledger.ts";
-import { fieldText, IDENTITY_FIELDS, type Message, readMessage, titleOf } from "./message.ts";
+import { fieldText, isBookkeeping, type Message, readMessage, titleOf } from "./message.ts";
 import { changedFiles, closingSummary, type FinishedRun, latestRuns, migrationBody } from "./migration-history.ts";
-import { attemptLogName, type RunRecord } from "./run-record.ts";
+import { attemptLogName, countOldRecords, oldRecordFile, type RunRecord } from "./run-record.ts";
 import { messageFile } from "./runs.ts";
 
 /** What an AI needs to know for one attempt. It holds nothing that changes while the attempt lasts. */
@@ -33,8 +33,14 @@ interface Failure {
   tail: string;
 }
 
+interface Detail {
+  latest: number;
+  characters: number;
+  files: number;
+}
+
 /** How much is told of a migration, by how recent it is. The rest get a title. */
-const DETAIL = [
+const DETAIL: Detail[] = [
   { latest: 3, characters: 2000, files: 30 },
   { latest: 15, characters: 600, files: 8 },
 ];
@@ -47,7 +53,7 @@ export function gatherContext(project: Project, runDir: string, lastAttempt?: Om
   const migration = fieldText(message, "migration");
   const processed = [...readLedger(project).names].filter((name) => name !== migration);
   const listed = processed.slice(-MOST_LISTED);
-  const detailOf = (index: number) => DETAIL.find(({ latest }) => listed.length - index <= latest);
+  const detailOf = (index: number): Detail | undefined => DETAIL.find(({ latest }) => listed.length - index <= latest);
   const runs = latestRuns(project, [
     ...listed.filter((_, index) => detailOf(index)),
     ...(migration ? [migration] : []),
@@ -99,7 +105,7 @@ function describeMigration(
   project: Project,
   name: string,
   run: FinishedRun | undefined,
-  detail: (typeof DETAIL)[number] | undefined,
+  detail: Detail | undefined,
 ): EarlierMigration {
   // Comments, such as the hints that `decree new` writes, would crowd out what was asked.
   const body = cut(migrationBody(project, name), 16 * KIB).replace(/<!--.*?(-->|$)/gs, "");
@@ -117,15 +123,14 @@ function describeMigration(
 
 /** The fields that say something about the work, and not about how decree runs it. */
 function ownFields({ fields }: Message): Record<string, string> {
-  const steering = [...IDENTITY_FIELDS, "check", "draft", "tool", "model"];
-  const own = [...fields].filter(([key]) => !steering.includes(key) && !key.startsWith("decree_"));
+  const steering = ["check", "draft", "tool", "model"];
+  const own = [...fields].filter(([key]) => !steering.includes(key) && !isBookkeeping(key));
   return Object.fromEntries(own.flatMap(([key, { value }]) => (value === undefined ? [] : [[key, value]])));
 }
 
-/** A dead letter that is queued again keeps its folder, where its old records are numbered from 1. */
+/** How this run ended before it was queued again, if it was. */
 function runBeforeReplay(dir: string): FinishedRun | undefined {
-  const kept = listNames(dir).filter((name) => /^run-\d+\.json$/.test(name));
-  const record = readJson<RunRecord>(`${dir}/run-${kept.length}.json`);
+  const record = readJson<RunRecord>(oldRecordFile(dir, countOldRecords(listNames(dir))));
   return record && { dir, record };
 }
 

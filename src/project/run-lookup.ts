@@ -1,14 +1,12 @@
-import { statOf } from "../os/files.ts";
+import { statIfReadable } from "../os/files.ts";
 import { cut } from "../os/text.ts";
-import { orProblem } from "../os/user-error.ts";
-import { parseId } from "./ids.ts";
+import { parseId, sameTask } from "./ids.ts";
 import { ORIGIN } from "./inbox.ts";
 import { isStray, listMarkdown, type Project, stemOf } from "./layout.ts";
 import { fieldText } from "./message.ts";
 import { matchMigrations } from "./migrations.ts";
-import { readRunMessage, runReporter } from "./run-state.ts";
-import { listRunIds, runFolder, sortRunIds } from "./runs.ts";
-import { sameTask } from "./targets.ts";
+import { runReporter } from "./run-state.ts";
+import { listRunIds, readRunMessage, runFolder, sortRunIds } from "./runs.ts";
 
 /** The runs that a word stands for, oldest first. The most exact reading that finds any wins. */
 export function findRuns(project: Project, word: string): string[] {
@@ -37,7 +35,7 @@ export function chainOf(id: string): string {
 }
 
 export function isRun(project: Project, id: string): boolean {
-  return orProblem(() => statOf(runFolder(project, id))).value?.isDirectory() ?? false;
+  return statIfReadable(runFolder(project, id))?.isDirectory() ?? false;
 }
 
 /** The name that an id was made from, without the `_2` that a clash adds. It may have been shortened. */

@@ -44,6 +44,15 @@ export function saveRunRecord(runDir: string, record: RunRecord, sync: boolean):
   writeAtomic(recordFile(runDir), `${JSON.stringify(record, null, 2)}\n`, { sync });
 }
 
+/** A dead letter that is queued again keeps its folder, where its old records are numbered from 1. */
+export function oldRecordFile(runDir: string, number: number): string {
+  return `${runDir}/run-${number}.json`;
+}
+
+export function countOldRecords(namesInFolder: string[]): number {
+  return namesInFolder.filter((name) => /^run-\d+\.json$/.test(name)).length;
+}
+
 /** Also reads the Rust decree's records, which have no outcome and may have no time zone. */
 export function readRunRecord(runDir: string): RunRecord | undefined {
   const stored = readJson<RunRecord>(recordFile(runDir));
@@ -65,6 +74,10 @@ export interface Progress {
   /** The routine that routing chose. */
   routine?: string;
   migration_sum?: string;
+}
+
+export function newProgress(start: string, migrationSum: string | undefined): Progress {
+  return { start, earlier_logs: 0, earlier_calls: 0, attempt_log: [], migration_sum: migrationSum };
 }
 
 export const progressFile = (runDir: string): string => `${runDir}/decree-progress.json`;

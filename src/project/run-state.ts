@@ -5,7 +5,7 @@ import { type AiUsage, readAiCalls, sumAiUsage } from "./ai-calls.ts";
 import { isOwnFile, taskOf } from "./inbox.ts";
 import { type JournalEntry, listRunners } from "./journal.ts";
 import { isStray, listMarkdown, type Project } from "./layout.ts";
-import { fieldText, type Message, readMessage } from "./message.ts";
+import { fieldText, messageIfReadable, readMessage } from "./message.ts";
 import { type Pause, readPause } from "./pause.ts";
 import { attemptLogNumber, type Progress, type RunRecord, readProgress, readRunRecord } from "./run-record.ts";
 import { messageFile, runFolder } from "./runs.ts";
@@ -53,10 +53,6 @@ export function readRunners(project: Project): Runners {
   return orProblem(() => listRunners(project)).value ?? [];
 }
 
-export function readRunMessage(project: Project, id: string): Message | undefined {
-  return orProblem(() => readMessage(project, messageFile(runFolder(project, id)))).value;
-}
-
 /** A run's attempt logs in numeric order, then the logs that its routine left. */
 export function listLogs(dir: string): string[] {
   const names = (orProblem(() => listNames(dir)).value ?? []).filter((name) => name.endsWith(".log") && !isStray(name));
@@ -66,7 +62,7 @@ export function listLogs(dir: string): string[] {
 
 function headerOf(project: Project, id: string): Partial<RunRecord> {
   const copies = [messageFile(runFolder(project, id)), `${project.inbox}/${id}.md`, `${project.dead}/${id}.md`];
-  const message = orProblem(() => readMessage(project, copies.find(existsSync) ?? "")).value;
+  const message = messageIfReadable(project, copies.find(existsSync) ?? "");
   if (!message) return {};
   const [routine, trigger, migration] = ["routine", "trigger", "migration"].map((key) => fieldText(message, key));
   return { routine, trigger, migration, task: taskOf(message) };

@@ -1,6 +1,7 @@
 import { appendFileSync } from "node:fs";
 import { listNames, readTail, statOf } from "../os/files.ts";
 import { isStray, type Project, stateFile } from "./layout.ts";
+import { type Message, messageIfReadable } from "./message.ts";
 
 export function runFolder(project: Project, id: string): string {
   return `${project.runs}/${id}`;
@@ -41,4 +42,8 @@ export function recentRunIds(project: Project, most: number): string[] {
   take(noted);
   if (recent.length < most) take(sortRunIds(listRunIds(project)));
   return recent;
+}
+
+export function readRunMessage(project: Project, id: string): Message | undefined {
+  return messageIfReadable(project, messageFile(runFolder(project, id)));
 }

@@ -1,11 +1,12 @@
-import { nearestWord, shellWord, someOf } from "../os/text.ts";
-import { orProblem, UserError } from "../os/user-error.ts";
+import { didYouMean, shellWord, someOf } from "../os/text.ts";
+import { UserError } from "../os/user-error.ts";
+import { sameTask } from "./ids.ts";
 import { type DeadLetter, letterField, ORIGIN } from "./inbox.ts";
 import { listRunners } from "./journal.ts";
 import { type Project, stemOf } from "./layout.ts";
-import { fieldText, readMessage } from "./message.ts";
+import { fieldText } from "./message.ts";
 import { matchMigrations } from "./migrations.ts";
-import { messageFile, runFolder } from "./runs.ts";
+import { readRunMessage } from "./runs.ts";
 
 /** What a word given to `retry` or `skip` stands for. */
 export type Target = { migration: string; letters?: undefined } | { migration?: undefined; letters: DeadLetter[] };
@@ -32,15 +33,9 @@ export function findTarget(word: string, migrations: readonly string[], letters:
       partial.map(({ name }) => stemOf(name)),
     );
   if (partial.length > 0) return { letters: partial };
-  const meant = nearestWord(stem, [...migrations, ...letters.map(({ name }) => name)].map(stemOf));
-  const next = meant ? `Did you mean '${meant}'?` : "Run `decree status` to see the migrations and dead letters.";
+  const known = [...migrations, ...letters.map(({ name }) => name)].map(stemOf);
+  const next = didYouMean(stem, known) ?? "Run `decree status` to see the migrations and dead letters.";
   throw new UserError({ cause: `no migration or dead letter matches '${word}'`, next });
-}
-
-/** Task ids are the same whatever their letter case and leading zeros. */
-export function sameTask(id: string | undefined, word: string): boolean {
-  const plain = (text: string): string => text.toLowerCase().replace(/(?<!\d)0+(?=\d)/g, "");
-  return id !== undefined && plain(id) === plain(word);
 }
 
 export function deadFollowUpsOf(migration: string, letters: DeadLetter[]): DeadLetter[] {
@@ -50,8 +45,7 @@ export function deadFollowUpsOf(migration: string, letters: DeadLetter[]): DeadL
 /** `retry` and `skip` never disturb a run. */
 export function refuseIfRunning(project: Project, migrations: string[]): void {
   for (const { live, run, pid } of listRunners(project)) {
-    const message =
-      live && run ? orProblem(() => readMessage(project, messageFile(runFolder(project, run.id)))).value : undefined;
+    const message = live && run ? readRunMessage(project, run.id) : undefined;
     const name = message && fieldText(message, "migration");
     if (name === undefined || !migrations.includes(name)) continue;
     throw new UserError({ cause: `${name} is running now`, next: `Let it finish, or stop decree (pid ${pid}) first.` });

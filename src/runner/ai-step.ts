@@ -45,7 +45,11 @@ export async function waitForReset(runner: Runner, run: Run, pause: Pause, since
   const { clock, signal, emit, project, config } = runner;
   const { kind, reason, until } = pause;
   const problem = await waitOut(pause, {
-    ...{ clock, signal, since, cwd: project.root, runDir: run.dir },
+    clock,
+    signal,
+    since,
+    cwd: project.root,
+    runDir: run.dir,
     maxWaitS: config.max_wait_s,
     deadline: deadlineOf(runner),
     onStart: () => emit({ type: "wait_started", id: run.id, kind, reason, until }),

@@ -3,6 +3,7 @@ import { count } from "../os/text.ts";
 import { formatDuration, localTime, parseDuration } from "../os/time-text.ts";
 import type { Problem } from "../os/user-error.ts";
 import type { Config } from "../project/config-schema.ts";
+import { slotOf } from "../project/journal.ts";
 import { stateFile } from "../project/layout.ts";
 import { Stopped } from "./events.ts";
 import { type Runner, type RunnerOptions, tryOrWarn } from "./runner.ts";
@@ -103,7 +104,7 @@ function hasDailyBudget({ looping, config }: Runner): boolean {
 }
 
 function todayFile({ project, command }: Runner): string {
-  return stateFile(project, `budget-${command.replace(/[\s/]/g, "-")}.json`);
+  return stateFile(project, `budget-${slotOf(command)}.json`);
 }
 
 function readToday(runner: Runner): Spent & { date: string } {

@@ -3,13 +3,16 @@ import type { Env } from "../os/child.ts";
 import { inFolderOf, listNames, removeFile, writeAtomic } from "../os/files.ts";
 import { currentBranch } from "../os/git.ts";
 import { isoTime } from "../os/time-text.ts";
-import { aiCallNumbers } from "../project/ai-calls.ts";
+import { lastAiCallNumber } from "../project/ai-calls.ts";
 import { fieldVariables } from "../project/field-variables.ts";
 import { type Identity, reserveId } from "../project/ids.ts";
 import { ORIGIN, PARENT } from "../project/inbox.ts";
 import { fieldText, formatMessage, type Message, withFields } from "../project/message.ts";
 import {
   attemptLogNumber,
+  countOldRecords,
+  newProgress,
+  oldRecordFile,
   type Progress,
   progressFile,
   readProgress,
@@ -32,8 +35,8 @@ export function openRun(runner: Runner, job: Job): Run {
   const { id, chain, seq } = identity;
   const dir = runFolder(project, id);
   const openedAt = runner.clock.now();
-  const fresh = { start: isoTime(openedAt), earlier_logs: 0, earlier_calls: 0, attempt_log: [] };
-  const progress = isNew ? { ...fresh, migration_sum: job.migration?.sum } : takeUp(dir, fresh, job);
+  const fresh = newProgress(isoTime(openedAt), job.migration?.sum);
+  const progress = isNew ? fresh : takeUp(dir, fresh);
   const inboxName = job.inboxName && existsSync(`${project.inbox}/${id}.md`) ? job.inboxName : `${id}.md`;
   const ownsNoFile = job.inboxName === undefined;
   noteDoing(runner, {
@@ -46,7 +49,7 @@ export function openRun(runner: Runner, job: Job): Run {
   const trigger = fieldText(job.message, "trigger") ?? "inbox";
   const routine = job.work?.name ?? fieldText(job.message, "routine") ?? progress.routine;
   const message = withFields(job.message, { id, chain, seq: String(seq), routine, trigger });
-  const aiCalls = isNew ? 0 : (aiCallNumbers(dir).at(-1) ?? 0);
+  const aiCalls = isNew ? 0 : lastAiCallNumber(dir);
   return {
     ...identity,
     job,
@@ -111,22 +114,16 @@ function identify({ project, newChain, clock }: Runner, job: Job): { identity: I
 }
 
 /** Goes on with a run that was cut off, or starts anew beside the logs and the record of an earlier one. */
-function takeUp(dir: string, fresh: Progress, job: Job): Progress {
+function takeUp(dir: string, fresh: Progress): Progress {
   const names = listNames(dir);
   if (names.includes("run.json")) {
     removeFile(progressFile(dir));
-    const kept = names.filter((name) => /^run-\d+\.json$/.test(name)).length;
-    renameSync(recordFile(dir), `${dir}/run-${kept + 1}.json`);
+    renameSync(recordFile(dir), oldRecordFile(dir, countOldRecords(names) + 1));
   }
   const saved = readProgress(dir);
   if (saved) return saved;
   const earlier_logs = Math.max(0, ...names.map((name) => attemptLogNumber(name) ?? 0));
-  const progress = {
-    ...fresh,
-    earlier_logs,
-    earlier_calls: aiCallNumbers(dir).at(-1) ?? 0,
-    migration_sum: job.migration?.sum,
-  };
+  const progress = { ...fresh, earlier_logs, earlier_calls: lastAiCallNumber(dir) };
   if (names.length > 0) saveProgress(dir, progress);
   return progress;
 }

@@ -1,9 +1,9 @@
 import { existsSync, mkdirSync, readdirSync } from "node:fs";
-import { ifExists, removeFile, sortByBytes, writeAtomic } from "../os/files.ts";
+import { ifExists, moveInto, removeFile, sortByBytes, writeAtomic } from "../os/files.ts";
 import { someOf } from "../os/text.ts";
-import { describeProblem, orProblem } from "../os/user-error.ts";
+import { describeCause, orProblem } from "../os/user-error.ts";
 import { checkExportable } from "../project/field-variables.ts";
-import { ALERT, DEPTH, followUpName, moveInto, ORIGIN, PARENT } from "../project/inbox.ts";
+import { ALERT, DEPTH, followUpName, ORIGIN, PARENT } from "../project/inbox.ts";
 import { isMarkdown, isStray, shown, whyUnopenable } from "../project/layout.ts";
 import { fieldText, formatMessage, type Message, readMessage, withFields } from "../project/message.ts";
 import type { RunRecord } from "../project/run-record.ts";
@@ -33,7 +33,7 @@ export function planFollowUps(runner: Runner, run: Run): Pick<RunRecord, "follow
   const inChain = run.seq + 1 + (run.job.step?.waiting.length ?? 0);
   const objectionTo = (path: string): string | undefined => {
     const { problem } = orProblem(() => checkExportable(readMessage(project, path)));
-    if (problem) return describeProblem({ ...problem, next: undefined });
+    if (problem) return describeCause(problem);
     if (depthOf(run.message) + 1 >= config.max_depth)
       return `MaxDepthExceeded: it would reach max_depth (${config.max_depth})`;
     if (inChain + accepted.length < config.max_chain_messages) return undefined;
@@ -66,7 +66,11 @@ export function takeFollowUps(runner: Runner, record: RunRecord, parent: Message
     if (!existsSync(path)) return [];
     const chain = fieldText(parent, "chain") ?? id;
     const message = withFields(readMessage(project, path), {
-      ...{ id: undefined, seq: undefined, migration: undefined, chain, trigger: "chain" },
+      id: undefined,
+      seq: undefined,
+      migration: undefined,
+      chain,
+      trigger: "chain",
       [PARENT]: id,
       [DEPTH]: String(depthOf(parent) + 1),
       [ORIGIN]: record.migration ?? fieldText(parent, ORIGIN),

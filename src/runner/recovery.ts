@@ -3,12 +3,10 @@ import { ifExists, listNames, readText, writeAtomic } from "../os/files.ts";
 import { currentBranch } from "../os/git.ts";
 import { endProcessTree } from "../os/process-tree.ts";
 import { isoTime } from "../os/time-text.ts";
-import { orProblem } from "../os/user-error.ts";
 import { type JournalEntry, readJournal } from "../project/journal.ts";
-import { readMessage } from "../project/message.ts";
 import { readPause } from "../project/pause.ts";
-import { readProgress, readRunRecord, saveProgress, saveRunRecord } from "../project/run-record.ts";
-import { messageFile, runFolder } from "../project/runs.ts";
+import { newProgress, readProgress, readRunRecord, saveProgress, saveRunRecord } from "../project/run-record.ts";
+import { messageFile, readRunMessage, runFolder } from "../project/runs.ts";
 import { runDeadLetterHook } from "./hooks.ts";
 import { messageEnvironment } from "./open-run.ts";
 import { noteDoing, type Runner } from "./runner.ts";
@@ -36,7 +34,7 @@ export async function recover(runner: Runner): Promise<void> {
     keepPending(runner, cutOff, dir);
     return noteDoing(runner, { run: undefined, child: undefined });
   }
-  const message = orProblem(() => readMessage(project, messageFile(dir))).value;
+  const message = readRunMessage(project, cutOff.id);
   settle(runner, record, cutOff.inboxName, message, true);
   emit({ type: "run_finished", record });
   if (message)
@@ -53,7 +51,7 @@ function keepPending({ project, clock, emit }: Runner, cutOff: CutOffRun, dir: s
     if (unused) rmSync(dir, { recursive: true, force: true });
     return;
   }
-  const progress = saved ?? { start, earlier_logs: 0, earlier_calls: 0, attempt_log: [], migration_sum: migrationSum };
+  const progress = saved ?? newProgress(start, migrationSum);
   if (attempt && attempt.number > progress.attempt_log.length && !readPause(dir)) {
     const reason = "decree was killed during this attempt";
     const end = isoTime(clock.now());

@@ -4,6 +4,7 @@ import { ifExists, KIB, readUserText } from "../os/files.ts";
 import { cut, fillTemplate } from "../os/text.ts";
 import { orProblem } from "../os/user-error.ts";
 import type { Config } from "../project/config-schema.ts";
+import { GIT_HOOKS } from "../project/config-schema.ts";
 import type { Project } from "../project/layout.ts";
 import { readRoutineHeader } from "../project/routine-header.ts";
 import { activeRoutines, defaultRoutine, type Routine } from "../project/routines.ts";
@@ -18,7 +19,6 @@ const ROUTER_TIMEOUT_MS = 5 * MINUTE;
 /** Linux allows 128 KiB in one argument. */
 const PROMPT_BYTES = 120 * KIB;
 const MESSAGE_CHARACTERS = 8000;
-const GIT_HOOKS = ["git-baseline", "git-stash-changes"];
 
 /** Chooses a routine for a message that names none. */
 export async function route(runner: Runner, run: Run): Promise<string> {
@@ -45,7 +45,7 @@ export function routeWithoutAsking(project: Project, config: Config): string | u
 
 /** The active routines, without those that are hooks. */
 export function routingCandidates(project: Project, config: Config): Routine[] {
-  const hooks = [...GIT_HOOKS, ...Object.values(config.hooks).map((name) => name.trim())];
+  const hooks = [...Object.values(GIT_HOOKS), ...Object.values(config.hooks).map((name) => name.trim())];
   return activeRoutines(project, config).filter(({ name }) => !hooks.includes(name));
 }
 

@@ -1,6 +1,6 @@
 import { SECOND, sleepUntil } from "../os/clock.ts";
 import { isoTime } from "../os/time-text.ts";
-import { describeProblem, orProblem, type Problem, type ValueOrProblem } from "../os/user-error.ts";
+import { describeOnOneLine, orProblem, type Problem, type ValueOrProblem } from "../os/user-error.ts";
 import { taskOf } from "../project/inbox.ts";
 import { fieldText, withFields } from "../project/message.ts";
 import { readPause } from "../project/pause.ts";
@@ -35,9 +35,11 @@ export async function runJob(runner: Runner, job: Job): Promise<Finished> {
     using _ = keepRestoring(runner, run);
     outcome = await reachOutcome(runner, run);
   } catch (error) {
+    // A signal, a budget, a stopped AI or a full disk says nothing about the work, so no attempt is counted.
     suspend(runner, run);
     throw error;
   }
+  // The run is over once it is committed. If decree dies after that, the next start settles it.
   const { record, synced } = commit(runner, run, outcome);
   const followUps = settle(runner, record, run.inboxName, run.message, synced);
   runner.emit({ type: "run_finished", record });
@@ -46,13 +48,17 @@ export async function runJob(runner: Runner, job: Job): Promise<Finished> {
   return { run, record, followUps };
 }
 
+/** Waits out a pause that a restart cut short, chooses the routine, and tries it. */
 async function reachOutcome(runner: Runner, run: Run): Promise<Outcome> {
   if (run.job.broken) return refused(run.job.broken);
   const pause = run.resumed ? readPause(run.dir) : undefined;
   if (pause) await waitForReset(runner, run, pause, runner.clock.now());
   const { value: plan, problem } = await choosePlan(runner, run);
-  if (!plan) return refused(problem);
+  return plan ? tryUntilDone(runner, run, plan) : refused(problem);
+}
 
+/** A usage limit is waited out inside `runAttempt`, so it costs no attempt. Those from before a restart still count. */
+async function tryUntilDone(runner: Runner, run: Run, plan: Plan): Promise<Outcome> {
   const attempts = run.progress.attempt_log;
   while (attempts.length < plan.maxAttempts) {
     stopIfSignalled(runner);
@@ -67,19 +73,6 @@ async function reachOutcome(runner: Runner, run: Run): Promise<Outcome> {
   }
   stopIfSignalled(runner);
   return { outcome: "dead", reason: attempts.at(-1)?.reason, max_attempts: plan.maxAttempts };
-}
-
-function announce(runner: Runner, { id, trigger, message, job }: Run): void {
-  const migration = fieldText(message, "migration");
-  if (migration && job.migration) {
-    runner.emit({ type: "migration_started", migration, index: job.migration.index, total: job.migration.total });
-  }
-  runner.emit({ type: "run_started", id, trigger, migration, task: taskOf(message) });
-  spend(runner, { runs: 1 });
-}
-
-function refused(problem: Problem): Outcome {
-  return { outcome: "dead", reason: describeProblem(problem).replace("\n  ", ". ") };
 }
 
 /** Routes the message if need be, and completes `message.md` with the routine. */
@@ -112,4 +105,18 @@ async function waitToRetry(runner: Runner, run: Run, { work }: Plan): Promise<vo
   }
   stopIfSignalled(runner);
   checkBudget(runner, "attempt");
+}
+
+function announce(runner: Runner, { id, trigger, message, job }: Run): void {
+  const migration = fieldText(message, "migration");
+  if (migration && job.migration) {
+    runner.emit({ type: "migration_started", migration, index: job.migration.index, total: job.migration.total });
+  }
+  runner.emit({ type: "run_started", id, trigger, migration, task: taskOf(message) });
+  spend(runner, { runs: 1 });
+}
+
+/** A message that cannot run dies without an attempt. */
+function refused(problem: Problem): Outcome {
+  return { outcome: "dead", reason: describeOnOneLine(problem) };
 }

@@ -3,7 +3,7 @@ import { childRunner } from "../os/standby.ts";
 import { describeProblem, orProblem, type Problem } from "../os/user-error.ts";
 import type { Config } from "../project/config-schema.ts";
 import { chainNamer, type NewChain } from "../project/ids.ts";
-import { type Journal, type JournalEntry, openJournal, TREE_SLOT } from "../project/journal.ts";
+import { type Journal, type JournalEntry, openJournal, slotOf, TREE_SLOT } from "../project/journal.ts";
 import type { Project } from "../project/layout.ts";
 import { type Budget, type Limits, openBudget } from "./budget.ts";
 import { baseEnvironment, findBash, refuseNestedRunner } from "./environment.ts";
@@ -55,7 +55,7 @@ export interface Runner extends RunnerOptions {
 export function createRunner(options: RunnerOptions): Runner {
   const { project, emit } = options;
   refuseNestedRunner(project);
-  const slot = options.parallel ? options.command.replace(/[\s/]/g, "-") : TREE_SLOT;
+  const slot = options.parallel ? slotOf(options.command) : TREE_SLOT;
   const bash = findBash();
   const quit = new AbortController();
   const warned = new Set<string>();

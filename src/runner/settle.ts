@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
-import { listNames, removeFile, syncPath } from "../os/files.ts";
+import { listNames, moveInto, removeFile, syncPath } from "../os/files.ts";
 import { dropDeadLetter } from "../project/drop-letter.ts";
-import { letterField, listDeadLetters, moveInto } from "../project/inbox.ts";
+import { letterField, listDeadLetters } from "../project/inbox.ts";
 import type { Message } from "../project/message.ts";
 import { progressFile, type RunRecord } from "../project/run-record.ts";
 import { runFolder } from "../project/runs.ts";

@@ -1,3 +1,4 @@
+import { askGit } from "../../os/git.ts";
 import type { Action } from "../action.ts";
 import type { Adapter, LaunchRequest, Step } from "../adapter.ts";
 import { hasFlag, withoutFlags } from "../flags.ts";
@@ -60,9 +61,8 @@ function sandboxedArgs({ cwd, permissions: { readOnly, all, web, commands }, arg
 
 /** The sandbox keeps git's folders read-only unless they are named. */
 function gitFolderFlags(cwd: string): string[] {
-  if (!Bun.which("git")) return [];
-  const git = Bun.spawnSync(["git", "rev-parse", "--path-format=absolute", "--git-dir", "--git-common-dir"], { cwd });
-  const folders = new Set(git.success ? git.stdout.toString().trim().split("\n") : []);
+  const answer = askGit(cwd, "rev-parse", "--path-format=absolute", "--git-dir", "--git-common-dir");
+  const folders = new Set(answer?.split("\n"));
   return [...folders].flatMap((folder) => ["--add-dir", folder]);
 }
 

@@ -6,7 +6,8 @@ export const AI_NAME = `(?:${AI_TOOLS.join("|")}|anthropic|openai|chatgpt|opus|s
 export const PERIOD = "(?:(?:\\d+|five|seven)[- ]?(?:h|hours?|days?)|hourly|daily|weekly|monthly|session)";
 
 const WORDS = "(?:[\\w'.-]*\\w ){0,5}?";
-const ALLOWANCE = "(?:limits?|quotas?|cap|capacity|allowance|allocation|usage(?: window)?|credits|messages|requests|tokens)\\b";
+const ALLOWANCE =
+  "(?:limits?|quotas?|cap|capacity|allowance|allocation|usage(?: window)?|credits|messages|requests|tokens)\\b";
 const USED = "(?:hit|reached|exceeded|exhausted|used up|used all(?: of)?|depleted|(?:run |ran )?out of)";
 
 /** "You've hit your weekly limit" */

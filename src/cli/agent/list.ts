@@ -1,5 +1,5 @@
 import { printable, someOf } from "../../os/text.ts";
-import { describeProblem, EXIT, orProblem } from "../../os/user-error.ts";
+import { describeCause, EXIT, orProblem } from "../../os/user-error.ts";
 import { agentsFolder, listAgents } from "../../project/agents.ts";
 import type { Project } from "../../project/layout.ts";
 import { requireBoard } from "../../sources/backlog/board.ts";
@@ -37,7 +37,7 @@ function rowOf(project: Project, name: string, tasks: Tasks | undefined): Row {
   const row = { name, running: isAgentRunning(project, name) };
   if (!tasks) return row;
   const { value: worker, problem } = orProblem(() => readWorker(project, name, tasks.board, readSettings().handle));
-  if (!worker) return { ...row, problem: describeProblem({ ...problem, next: undefined }) };
+  if (!worker) return { ...row, problem: describeCause(problem) };
   const { ready, left } = select(project, worker, tasks);
   return { ...row, handle: worker.handle, open: left, ready: ready.map(({ id }) => id) };
 }

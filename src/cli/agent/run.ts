@@ -28,7 +28,12 @@ export function runAgent(project: Project, name: string, invocation: Invocation)
   const tally: Tally = { agent: name, handle: worker.handle, startedAt: Date.now(), left: 0, runs: [] };
   let metrics: ReturnType<typeof openMetrics> | undefined;
   return runSession({
-    ...{ project, loaded, invocation, looping, parallel, tool },
+    project,
+    loaded,
+    invocation,
+    looping,
+    parallel,
+    tool,
     command: `agent ${name}`,
     async body(runner) {
       using source = agentSource(runner, name, settings);

@@ -3,7 +3,7 @@ import { printable } from "../../os/text.ts";
 import { formatDuration } from "../../os/time-text.ts";
 import type { RunEvent } from "../../runner/events.ts";
 import { columns } from "../render/columns.ts";
-import { costText } from "../render/summary.ts";
+import { costText, totalCost } from "../render/cost.ts";
 
 export interface TaskRun {
   task: string;
@@ -56,14 +56,19 @@ export function noteInTally(tally: Tally, event: RunEvent): TaskRun | undefined 
 export function totalsOf({ agent, handle, startedAt, left, runs }: Tally): Totals {
   const ended = (outcome: TaskRun["outcome"]): number => runs.filter((run) => run.outcome === outcome).length;
   return {
-    ...{ agent, handle, done: ended("done"), failed: ended("failed"), interrupted: ended("interrupted"), left },
+    agent,
+    handle,
+    done: ended("done"),
+    failed: ended("failed"),
+    interrupted: ended("interrupted"),
+    left,
     session_s: (Date.now() - startedAt) / SECOND,
     runs_s: secondsOf(runs),
   };
 }
 
 export function tallyEvent(tally: Tally): object {
-  return { type: "summary", ...totalsOf(tally), ...costOf(tally.runs), runs: tally.runs };
+  return { type: "summary", ...totalsOf(tally), ...totalCost(tally.runs), runs: tally.runs };
 }
 
 export function tallyText(tally: Tally): string {
@@ -73,7 +78,7 @@ export function tallyText(tally: Tally): string {
   const doneS = secondsOf(runs.filter((run) => run.outcome === "done"));
   const mean = done > 0 ? `; a done run took ${time(doneS / done)} on average` : "";
   const rows = runs.slice(0, MOST_ROWS).map((run) => [run.task, run.outcome, time(run.elapsed_s), costText(run)]);
-  const cost = costText(costOf(runs));
+  const cost = costText(totalCost(runs));
   const lines = [
     `Agent ${agent}: ${done} done, ${failed} failed, ${interrupted} interrupted, ${left} left open`,
     `Session ${time(session_s)}: ${time(runs_s)} in runs, ${time(session_s - runs_s)} waiting${mean}`,
@@ -86,10 +91,4 @@ export function tallyText(tally: Tally): string {
 
 function secondsOf(runs: TaskRun[]): number {
   return Math.round(runs.reduce((sum, run) => sum + run.elapsed_s, 0) * SECOND) / SECOND;
-}
-
-function costOf(runs: TaskRun[]): Pick<TaskRun, "cost_usd" | "cost_is_estimate"> {
-  const priced = runs.filter((run) => run.cost_usd !== undefined);
-  const cost_usd = priced.reduce((sum, run) => sum + (run.cost_usd ?? 0), 0);
-  return priced.length > 0 ? { cost_usd, cost_is_estimate: priced.some((run) => run.cost_is_estimate) } : {};
 }

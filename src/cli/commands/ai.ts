@@ -4,7 +4,6 @@ import type { CallRecord } from "../../ai/record.ts";
 import { type CallRequest, toRequest } from "../../ai/request.ts";
 import { stopIfMissing } from "../../ai/stops.ts";
 import { systemClock } from "../../os/clock.ts";
-import { TEXT_LIMIT } from "../../os/files.ts";
 import { abortOnSignals, exitCodeOfSignal } from "../../os/signals.ts";
 import { readStdin } from "../../os/stdin.ts";
 import { printable } from "../../os/text.ts";
@@ -57,18 +56,9 @@ function checkReady(request: CallRequest, json: boolean): number {
 async function readPrompt(args: string[]): Promise<string> {
   const fromStdin = args.length === 0 || args.join() === "-";
   if (fromStdin && isTerminal(0)) throw usageError("there is no prompt", HOW_TO_PROMPT);
-  const prompt = fromStdin ? await readPipedPrompt() : args.join(" ");
+  const prompt = fromStdin ? new TextDecoder().decode(await readStdin("the prompt")) : args.join(" ");
   if (prompt.trim() === "") throw usageError("the prompt is empty", HOW_TO_PROMPT);
   return prompt;
-}
-
-async function readPipedPrompt(): Promise<string> {
-  const bytes = await readStdin(TEXT_LIMIT);
-  if (bytes) return new TextDecoder().decode(bytes);
-  throw new UserError({
-    cause: "the prompt is over the limit of 10 MiB",
-    next: "Put the bulk in a file, and name that.",
-  });
 }
 
 function printAnswer({ call, answer }: CallResult, json: boolean): void {

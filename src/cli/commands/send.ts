@@ -1,5 +1,5 @@
 import { decodeUserText, TEXT_LIMIT } from "../../os/files.ts";
-import { readStdin } from "../../os/stdin.ts";
+import { readStdin, tooLarge } from "../../os/stdin.ts";
 import { cut, printable } from "../../os/text.ts";
 import { EXIT, orProblem, UserError, usageError } from "../../os/user-error.ts";
 import { checkExportable, fieldVariables } from "../../project/field-variables.ts";
@@ -9,7 +9,7 @@ import {
   composeMessage,
   fieldText,
   formatMessage,
-  IDENTITY_FIELDS,
+  isBookkeeping,
   type Message,
   parseMessage,
   titleOf,
@@ -32,7 +32,7 @@ export async function run(invocation: Invocation): Promise<number> {
   if (message.body.trim() === "" && message.fields.size === 0) {
     throw usageError("there is nothing to send", "Give the text as an argument or on stdin, or name a --routine.");
   }
-  if (Buffer.byteLength(formatMessage(message)) > TEXT_LIMIT) throw tooLarge();
+  if (Buffer.byteLength(formatMessage(message)) > TEXT_LIMIT) throw tooLarge(message.file);
   const followUp = Boolean(message_id) && DECREE_HOOK !== "onDeadLetter";
   if (followUp && DECREE_PARALLEL) {
     throw new UserError({
@@ -70,7 +70,7 @@ function readSettings(settings: string[]): Record<string, string> {
     settings.map((setting) => {
       const [, key, value = ""] = /^([\w-]+)=(.*)$/s.exec(setting) ?? [];
       if (key === undefined) throw usageError(`invalid value '${setting}' for --set`, "Write it as KEY=VALUE.");
-      if (key !== "routine" && (IDENTITY_FIELDS.includes(key) || key.startsWith("decree_"))) {
+      if (key !== "routine" && isBookkeeping(key)) {
         throw usageError(`--set cannot change ${key}, which decree fills in`, "Give the field another name.");
       }
       return [key, value];
@@ -83,14 +83,5 @@ async function readMessage(words: string[]): Promise<Message> {
   const file = "the message";
   if (words.length > 0 && words.join() !== "-") return composeMessage(file, {}, `${words.join(" ").trimEnd()}\n`);
   if (isTerminal(0)) console.error("%s", "Type the message, then Ctrl-D on a line of its own.");
-  const bytes = await readStdin(TEXT_LIMIT);
-  if (!bytes) throw tooLarge();
-  return parseMessage(decodeUserText(bytes, file), file);
-}
-
-function tooLarge(): UserError {
-  return new UserError({
-    cause: "the message is over the limit of 10 MiB",
-    next: "Put the bulk in a file, and name that.",
-  });
+  return parseMessage(decodeUserText(await readStdin(file), file), file);
 }

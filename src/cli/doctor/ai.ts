@@ -1,6 +1,6 @@
 import { split } from "shlex";
 import { ADAPTERS, type ChosenTool, chooseTool, installedTools, toolIn } from "../../ai/tools.ts";
-import { AI_TOOLS, type AiTool } from "../../project/ai-tools.ts";
+import { AI_TOOLS, type AiTool, toolNamed } from "../../project/ai-tools.ts";
 import { CONFIG_FILE } from "../../project/config.ts";
 import type { Config } from "../../project/config-schema.ts";
 import { fieldText } from "../../project/message.ts";
@@ -18,9 +18,7 @@ export interface AiUse {
 
 export function aiUsesOfRoutines(config: Config, needs: Need[]): AiUse[] {
   const uses = needs.flatMap(({ aiCalls, messages, required }) => {
-    const named = messages.map((message) =>
-      AI_TOOLS.find((tool) => tool === fieldText(message, "tool")?.toLowerCase()),
-    );
+    const named = messages.map((message) => toolNamed(fieldText(message, "tool")));
     const chosen = (named.length > 0 ? named : [undefined]).map(
       (tool) => chooseTool(config, tool) ?? installedTools()[0],
     );

@@ -1,13 +1,13 @@
 import { SECOND } from "../../os/clock.ts";
 import { count, printable } from "../../os/text.ts";
 import { formatDuration } from "../../os/time-text.ts";
-import type { AiUsage } from "../../project/ai-calls.ts";
 import type { RunEvent } from "../../runner/events.ts";
 import { color } from "../terminal.ts";
 import { columns } from "./columns.ts";
+import { type Cost, costText, totalCost } from "./cost.ts";
 
 /** A migration or an inbox message, with its follow-ups added in. */
-interface Row extends Pick<AiUsage, "cost_usd" | "cost_is_estimate"> {
+interface Row extends Cost {
   name: string;
   is_migration: boolean;
   outcome: "done" | "dead" | "pending";
@@ -84,21 +84,6 @@ export function summaryEvent({ rows, processed, startedAt }: Summary): object {
     duration_s: Math.floor((Date.now() - startedAt) / SECOND),
     ...totalCost(rows),
     runs: rows,
-  };
-}
-
-/** A subscription is not billed by the call, so its cost is what the same tokens would have cost. */
-export function costText({ cost_usd, cost_is_estimate }: Pick<AiUsage, "cost_usd" | "cost_is_estimate">): string {
-  if (cost_usd === undefined) return "";
-  return `$${cost_usd.toFixed(cost_usd > 0 && cost_usd < 0.01 ? 4 : 2)}${cost_is_estimate ? " (estimate)" : ""}`;
-}
-
-function totalCost(rows: Row[]): Pick<AiUsage, "cost_usd" | "cost_is_estimate"> {
-  const costs = rows.flatMap((row) => row.cost_usd ?? []);
-  if (costs.length === 0) return {};
-  return {
-    cost_usd: costs.reduce((sum, cost) => sum + cost),
-    cost_is_estimate: rows.some((row) => row.cost_is_estimate),
   };
 }
 

@@ -1,4 +1,4 @@
-import { statOf } from "../../os/files.ts";
+import { statIfReadable } from "../../os/files.ts";
 import { isoTime } from "../../os/time-text.ts";
 import { orProblem } from "../../os/user-error.ts";
 import { type DeadLetter, letterField, ORIGIN, taskOf } from "../../project/inbox.ts";
@@ -54,5 +54,5 @@ export function reportDeadLetters(project: Project, letters: DeadLetter[], expla
 }
 
 function diedAt({ path }: DeadLetter): number {
-  return orProblem(() => statOf(path)).value?.mtimeMs ?? Date.now();
+  return statIfReadable(path)?.mtimeMs ?? Date.now();
 }

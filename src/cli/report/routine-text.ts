@@ -1,4 +1,4 @@
-import { nearestWord, printable } from "../../os/text.ts";
+import { didYouMean, printable } from "../../os/text.ts";
 import { orProblem, UserError } from "../../os/user-error.ts";
 import { type Config, HOOKS } from "../../project/config-schema.ts";
 import { type Project, shown } from "../../project/layout.ts";
@@ -40,9 +40,8 @@ export function reportRoutine(project: Project, config: Config, { name, path, sh
 export function routineNamed(project: Project, config: Config, name: string): Routine {
   if (findRoutine(project, config, name)) return requireRoutine(project, config, name);
   const names = activeRoutines(project, config).map((routine) => routine.name);
-  const meant = nearestWord(name, names);
   const available = names.length > 0 ? ["Available routines:", ...names].join("\n    ") : NO_ROUTINES;
-  throw new UserError({ cause: `unknown routine '${name}'`, next: meant ? `Did you mean '${meant}'?` : available });
+  throw new UserError({ cause: `unknown routine '${name}'`, next: didYouMean(name, names) ?? available });
 }
 
 export function routineList(routines: RoutineReport[]): string {

@@ -5,7 +5,7 @@ import { describeProblem, type Problem } from "../../os/user-error.ts";
 import { stemOf } from "../../project/layout.ts";
 import type { RunReport } from "../../project/run-state.ts";
 import { columns } from "../render/columns.ts";
-import { costText } from "../render/summary.ts";
+import { costText } from "../render/cost.ts";
 import { color } from "../terminal.ts";
 import type { DeadLetterReport } from "./dead-letters.ts";
 import { cell, paintState, subjectOf } from "./run-text.ts";

@@ -1,7 +1,7 @@
 import { confirm, intro, log, outro, text } from "@clack/prompts";
 import { ADAPTERS } from "../../ai/tools.ts";
 import { runChild } from "../../os/child.ts";
-import { abortOnSignals } from "../../os/signals.ts";
+import { abortOnSignals, dieOnSignals } from "../../os/signals.ts";
 import type { AiTool } from "../../project/ai-tools.ts";
 import { answerTo, cancelled, pick } from "./ask.ts";
 import { type Choices, EMPTY_FOLDER_ADVICE } from "./choices.ts";
@@ -89,8 +89,7 @@ async function tryCheck(root: string, check: string): Promise<number> {
     onOutput: (chunk) => new Promise((written) => process.stdout.write(chunk, written)),
     signal,
   });
-  // From here on a signal must end decree again.
-  for (const name of ["SIGINT", "SIGTERM", "SIGHUP"]) process.removeAllListeners(name);
+  dieOnSignals();
   if (signal.aborted) throw cancelled();
   return exitCode;
 }

@@ -4,11 +4,11 @@ import { EXIT, UserError } from "../../os/user-error.ts";
 import { CONFIG_FILE } from "../../project/config.ts";
 import type { Config } from "../../project/config-schema.ts";
 import { type Project, stateFile } from "../../project/layout.ts";
+import { CTRL_C } from "../live/keyboard.ts";
 import { color } from "../terminal.ts";
 
 /** Linux refuses an argument of 128 KiB. */
 const LONGEST_ARGUMENT = 120 * KIB;
-const CTRL_C = "\x03";
 
 /** Waits for one key, then copies the prompt, starts the AI with it, or does nothing. */
 export async function handOver(project: Project, config: Config, prompt: string): Promise<number> {

@@ -11,10 +11,9 @@ import implement from "../../../templates/routines/parts/implement.sh" with { ty
 import rustDevelop from "../../../templates/routines/rust-develop.sh" with { type: "text" };
 import { fillTemplate } from "../../os/text.ts";
 import { AI_TOOLS } from "../../project/ai-tools.ts";
+import { GIT_HOOKS } from "../../project/config-schema.ts";
 import type { Choices } from "./choices.ts";
 import type { Survey } from "./survey.ts";
-
-export const GIT_HOOKS = { beforeEach: "git-baseline", afterEach: "git-stash-changes" } as const;
 
 /** Every file of a new project, by its path from the root. */
 export function starterFiles(choices: Choices, survey: Survey): Record<string, string> {

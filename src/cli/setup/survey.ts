@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { listNames, parseJson, readText } from "../../os/files.ts";
+import { askGit } from "../../os/git.ts";
 import type { AiTool } from "../../project/ai-tools.ts";
 import { isStray, listMarkdown } from "../../project/layout.ts";
 
@@ -40,7 +41,7 @@ export function surveyFolder(root: string): Survey {
   return {
     installed,
     proposedTool: installed[0] ?? order[0] ?? "opencode",
-    inGit: isInGit(root),
+    inGit: askGit(root, "rev-parse", "--is-inside-work-tree") === "true",
     isEmpty: listNames(root).every((name) => isStray(name) || /^(readme|licen[cs]e)\b/i.test(name)),
     isOtherThanRust: !rust && (others.length > 0 || make !== undefined || hasAny(root, ...OTHER_MANIFESTS)),
     commands: [...languages, make].flatMap((stack) => stack?.commands ?? []),
@@ -51,11 +52,6 @@ export function surveyFolder(root: string): Survey {
 
 function isLetsdoProject(root: string): boolean {
   return existsSync(join(root, "backlog")) && listMarkdown(join(root, "agents")).length > 0;
-}
-
-function isInGit(root: string): boolean {
-  if (!Bun.which("git")) return false;
-  return Bun.spawnSync(["git", "rev-parse", "--is-inside-work-tree"], { cwd: root }).stdout.toString() === "true\n";
 }
 
 function hasAny(root: string, ...names: string[]): boolean {

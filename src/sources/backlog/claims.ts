@@ -1,11 +1,11 @@
 import { mkdirSync } from "node:fs";
 import { dirname } from "node:path";
 import { listNames } from "../../os/files.ts";
-import { claimLock, isLocked, type Lock, withFolderLock } from "../../os/lock.ts";
-import { orProblem, UserError } from "../../os/user-error.ts";
+import { claimLock, isLocked, type KeptLock, keepLock, withFolderLock } from "../../os/lock.ts";
+import { UserError } from "../../os/user-error.ts";
 import { agentOf, taskOf } from "../../project/inbox.ts";
 import { type Project, stateFile } from "../../project/layout.ts";
-import { type Message, readMessage } from "../../project/message.ts";
+import { type Message, messageIfReadable } from "../../project/message.ts";
 import { keyOf } from "./tasks.ts";
 
 /**
@@ -25,7 +25,7 @@ export interface Claim {
 export function listClaims(project: Project, folder: string): Claim[] {
   const names = listNames(folder).filter((name) => /^D\d{4,}-\d{4}-.*\.md$/s.test(name));
   return names.sort().flatMap((name) => {
-    const message = orProblem(() => readMessage(project, `${folder}/${name}`)).value;
+    const message = messageIfReadable(project, `${folder}/${name}`);
     const [agent, task] = message ? [agentOf(message), taskOf(message)] : [];
     return message && agent && task ? { agent, task, key: keyOf(task), name, message } : [];
   });
@@ -43,16 +43,12 @@ export function isAgentRunning(project: Project, name: string): boolean {
 }
 
 /** Refuses a second process for one agent. Call `renew` now and then: a run may delete decree's folders. */
-export function holdAgentLock(project: Project, name: string): { renew(): void } & Disposable {
-  let lock: Lock | undefined;
-  const renew = (): void => {
-    if (lock?.isCurrent()) return;
-    lock?.close();
-    lock = claimLock(stateFile(project, lockName(name)));
-    if (!lock) throw new UserError({ cause: `agent ${name} is already running here`, next: "Stop that one first." });
-  };
-  renew();
-  return { renew, [Symbol.dispose]: () => lock?.close() };
+export function holdAgentLock(project: Project, name: string): KeptLock {
+  return keepLock(() => {
+    const lock = claimLock(stateFile(project, lockName(name)));
+    if (lock) return lock;
+    throw new UserError({ cause: `agent ${name} is already running here`, next: "Stop that one first." });
+  });
 }
 
 const lockName = (name: string): string => `agents/${name.toLowerCase()}.lock`;

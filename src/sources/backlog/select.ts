@@ -1,6 +1,6 @@
 import { relative } from "node:path";
 import { shellWord } from "../../os/text.ts";
-import { describeProblem } from "../../os/user-error.ts";
+import { describeOnOneLine } from "../../os/user-error.ts";
 import type { Project } from "../../project/layout.ts";
 import { dependenciesOf } from "./blockers.ts";
 import { type Claim, isAgentRunning, listClaims } from "./claims.ts";
@@ -62,7 +62,7 @@ export function select(project: Project, worker: Worker, tasks: Tasks): Selectio
     else ready.push({ id: task.id, title: task.title, task });
   }
   for (const { id, problem } of tasks.unreadable)
-    skipped.push({ id, reason: `cannot be read: ${describeProblem(problem).replace("\n  ", ". ")}` });
+    skipped.push({ id, reason: `cannot be read: ${describeOnOneLine(problem)}` });
   return { ready, skipped, left: open.length + unfinished.length, givenUp };
 }
 

@@ -2,7 +2,7 @@ import { type AiOptions, chooseTool } from "../../ai/tools.ts";
 import { readText } from "../../os/files.ts";
 import { selfCommand } from "../../os/self.ts";
 import { shellWord } from "../../os/text.ts";
-import { describeProblem } from "../../os/user-error.ts";
+import { describeCause } from "../../os/user-error.ts";
 import { aiFolder } from "../../project/ai-calls.ts";
 import type { RunRecord } from "../../project/run-record.ts";
 import { Stopped } from "../../runner/events.ts";
@@ -81,7 +81,7 @@ async function assign(desk: Desk, task: Task): Promise<void> {
 
 function whyMissing({ unreadable }: Tasks, id: string): string {
   const problem = unreadable.find((file) => keyOf(file.id) === keyOf(id))?.problem;
-  if (problem) return `${id} can no longer be read: ${describeProblem({ ...problem, next: undefined })}`;
+  if (problem) return `${id} can no longer be read: ${describeCause(problem)}`;
   return `${id} has left the board without being finished: it was archived, demoted or deleted`;
 }
 

@@ -2,6 +2,7 @@ import { closeSync, constants, openSync, readSync } from "node:fs";
 import { relative } from "node:path";
 import { decodeUserText, fingerprint, KIB, listNames, readUserText } from "../../os/files.ts";
 import { orProblem, type Problem, UserError } from "../../os/user-error.ts";
+import { plainTaskId } from "../../project/ids.ts";
 import type { Board } from "./board.ts";
 import { parseTask, type TaskFields } from "./task-file.ts";
 
@@ -30,12 +31,9 @@ export interface Tasks {
   warnings: Problem[];
 }
 
-/** Ids are the same whatever their letter case and leading zeros. A bare number means TASK-n on every board. */
+/** The same for every spelling of an id. A bare number means TASK-n on every board. */
 export function keyOf(id: string): string {
-  const key = id
-    .trim()
-    .toLowerCase()
-    .replace(/(?<!\d)0+(?=\d)/g, "");
+  const key = plainTaskId(id.trim());
   return /^\d/.test(key) ? `task-${key}` : key;
 }
 

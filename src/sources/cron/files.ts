@@ -2,7 +2,7 @@ import { MINUTE } from "../../os/clock.ts";
 import { nearestWord } from "../../os/text.ts";
 import { orProblem, type Problem } from "../../os/user-error.ts";
 import { listMarkdown, type Project, shown } from "../../project/layout.ts";
-import { fieldError, fieldSwitch, fieldText, type Message, readMessage } from "../../project/message.ts";
+import { fieldError, fieldSwitch, fieldText, type Message, misspeltField, readMessage } from "../../project/message.ts";
 import type { Schedule } from "./schedule.ts";
 
 export interface CronJob {
@@ -54,12 +54,7 @@ function refuseMisspeltFields(message: Message): void {
   for (const key of message.fields.keys()) {
     const meant = key.toLowerCase() === "tz" ? "timezone" : nearestWord(key, ["timezone", "catch_up"], 2);
     if (meant && !message.fields.has(meant)) {
-      throw fieldError(
-        message,
-        key,
-        `unknown field "${key}"; did you mean "${meant}"?`,
-        `Correct it, or set ${meant} too.`,
-      );
+      throw fieldError(message, key, misspeltField(key, meant), `Correct it, or set ${meant} too.`);
     }
   }
 }

@@ -1,9 +1,8 @@
 import { readTail, statOf } from "../../os/files.ts";
-import { orProblem } from "../../os/user-error.ts";
 import { type Project, stemOf } from "../../project/layout.ts";
-import { fieldText, readMessage } from "../../project/message.ts";
+import { fieldText } from "../../project/message.ts";
 import { readProgress, readRunRecord } from "../../project/run-record.ts";
-import { messageFile, runFolder, sortRunIds } from "../../project/runs.ts";
+import { messageFile, readRunMessage, runFolder, sortRunIds } from "../../project/runs.ts";
 
 export function triggerOf(cronFile: string): string {
   return `cron:${stemOf(cronFile)}`;
@@ -29,10 +28,9 @@ function nameIn(id: string): string {
 }
 
 function isRunOf(project: Project, cronFile: string, id: string): boolean {
-  const dir = runFolder(project, id);
-  const recorded = readRunRecord(dir)?.trigger;
+  const recorded = readRunRecord(runFolder(project, id))?.trigger;
   if (recorded) return recorded === triggerOf(cronFile);
-  const message = orProblem(() => readMessage(project, messageFile(dir))).value;
+  const message = readRunMessage(project, id);
   if (!message || message.fields.has("migration")) return false;
   // The Rust decree 0.3 stored no trigger, so there the name decides.
   return (fieldText(message, "trigger") ?? `cron:${nameIn(id)}`) === triggerOf(cronFile);

@@ -4,7 +4,7 @@ import { orProblem } from "../../os/user-error.ts";
 import { settlesAt } from "../../os/watch.ts";
 import type { NewChain } from "../../project/ids.ts";
 import { listMarkdown, type Project, stemOf } from "../../project/layout.ts";
-import { fieldText, formatMessage, readMessage, withFields } from "../../project/message.ts";
+import { fieldText, formatMessage, messageIfReadable, withFields } from "../../project/message.ts";
 import { listRunIds } from "../../project/runs.ts";
 import type { Emit } from "../../runner/events.ts";
 import { type CronFile, type CronJob, type NextCronJob, readCronFile } from "./files.ts";
@@ -119,7 +119,7 @@ function markFor(project: Project, job: CronJob, mark: Mark | undefined, now: nu
 function isQueued(project: Project, job: CronJob): boolean {
   return listMarkdown(project.inbox).some((name) => {
     if (!couldBeIdOf(job.name, stemOf(name))) return false;
-    const message = orProblem(() => readMessage(project, `${project.inbox}/${name}`)).value;
+    const message = messageIfReadable(project, `${project.inbox}/${name}`);
     return message !== undefined && fieldText(message, "trigger") === triggerOf(job.name);
   });
 }
