@@ -6,9 +6,15 @@ export const repoRoot: string = join(import.meta.dir, "..");
 export const distBinary: string = join(repoRoot, "dist/decree");
 
 const BUILD_FLAGS = [
-  ...["--compile", "--format=esm", "--splitting", "--minify", "--sourcemap", "--trim"],
+  "--compile",
+  "--format=esm",
+  "--splitting",
+  "--minify",
+  "--sourcemap",
+  "--trim",
   // Without these the binary would load .env and run bunfig.toml's scripts from the user's folder.
-  ...["--no-compile-autoload-dotenv", "--no-compile-autoload-bunfig"],
+  "--no-compile-autoload-dotenv",
+  "--no-compile-autoload-bunfig",
   "--asset=examples",
 ];
 

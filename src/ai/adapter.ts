@@ -1,5 +1,5 @@
 import type { Env } from "../os/child.ts";
-import type { AiCall } from "../project/ai-calls.ts";
+import type { AiCall, Usage } from "../project/ai-calls.ts";
 import type { Action } from "./action.ts";
 import type { Permissions } from "./permissions.ts";
 
@@ -33,7 +33,7 @@ export interface LaunchRequest {
   session?: string;
 }
 
-export interface Launch {
+interface Launch {
   args: string[];
   env?: Env;
   /** The new session's id, for a tool that would tell it too late. */
@@ -41,7 +41,6 @@ export interface Launch {
 }
 
 export type Billing = NonNullable<AiCall["billing"]>;
-export type Usage = Pick<AiCall, "input_tokens" | "output_tokens" | "cost_usd">;
 
 /** `kind` is the tool's own word for it, and outranks the text. The HTTP `status` is the last resort. */
 export interface ToolError {

@@ -14,7 +14,7 @@ import { runTurn, type TurnContext } from "./turn.ts";
 import { VERDICT_REQUEST, verdictFault } from "./verdict.ts";
 import { retryTime, waitOut } from "./wait.ts";
 
-export interface CallOptions {
+interface CallOptions {
   clock: Clock;
   signal: AbortSignal;
   emit: OnCallEvent;
@@ -73,14 +73,16 @@ async function converse(context: Context, prompt: string, firstSession?: string)
       continue;
     }
     if (judged.kind !== "limit" && judged.kind !== "outage") {
-      if (judged.kind === "failed" && !turn.outcome && request.tool !== "command")
+      if (judged.kind === "failed" && !turn.outcome && request.tool !== "command") {
         emit({ type: "log", text: exit.log });
+      }
       return conclude(judged, context);
     }
     if (call.sessions.length > known) session = call.sessions.at(-1);
     const gotFurther = turn.progressed && request.tool !== "command";
-    if (gotFurther || !streak || streak.kind !== judged.kind)
+    if (gotFurther || !streak || streak.kind !== judged.kind) {
       streak = { kind: judged.kind, since: clock.now(), probes: 0 };
+    }
     transcript.sayText();
     const refusal = await pause(context, judged, streak, session);
     if (refusal) return refusal;

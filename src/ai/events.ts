@@ -3,7 +3,7 @@ import type { Action } from "./action.ts";
 import type { Billing } from "./adapter.ts";
 
 /** What a call has to say while it runs. */
-export type CallEvent =
+type CallEvent =
   | { type: "text"; text: string }
   | { type: "action"; action: Action }
   /** One line: the action, and what would permit it. */

@@ -1,6 +1,6 @@
 import type { Sink } from "../os/child.ts";
 
-export interface LineReader {
+interface LineReader {
   add: Sink;
   /** Hands over a last line that has no line end. */
   end(): void;

@@ -30,7 +30,7 @@ export function simpleCommands(line: string): string[] {
     .filter((part) => !/^(|fi|done|\}|(for |#).*)$/.test(part));
 }
 
-export interface DenialContext {
+interface DenialContext {
   tool: string;
   deniedUnless: Adapter["deniedUnless"];
   /** `ai.allow` as the user has it. */

@@ -8,7 +8,7 @@ import { hasFlag } from "./flags.ts";
 import { type Permissions, toPermissions } from "./permissions.ts";
 import { type AiOptions, type ChosenTool, chooseTool, installedTools } from "./tools.ts";
 
-export interface CallFlags {
+interface CallFlags {
   tool?: AiTool;
   model?: string;
   readOnly: boolean;

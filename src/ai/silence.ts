@@ -2,7 +2,7 @@ import { MINUTE, SECOND } from "../os/clock.ts";
 import { readNotice } from "./notices.ts";
 import type { Turn } from "./transcript.ts";
 
-export interface SilenceWatch {
+interface SilenceWatch {
   /** Aborts when the tool has been silent for too long. */
   signal: AbortSignal;
   reset(): void;
@@ -34,7 +34,8 @@ export function watchSilence(turn: Turn, idleMs: number): SilenceWatch {
 function patienceMs({ finished, outcome, retrying, hasBackgroundWork }: Turn): number {
   if (hasBackgroundWork) return Infinity;
   if (finished) return 10 * SECOND;
-  if (retrying?.silently)
+  if (retrying?.silently) {
     return readNotice(retrying.error.text, Date.now())?.kind === "limit" ? 10 * SECOND : 2 * MINUTE;
+  }
   return outcome === "succeeded" ? 2 * MINUTE : Infinity;
 }

@@ -1,7 +1,7 @@
 import { MIB } from "../os/files.ts";
-import type { AiCall } from "../project/ai-calls.ts";
+import type { AiCall, Usage } from "../project/ai-calls.ts";
 import { type Action, describeAction } from "./action.ts";
-import type { Billing, Step, ToolError, Usage } from "./adapter.ts";
+import type { Billing, Step, ToolError } from "./adapter.ts";
 import type { OnCallEvent } from "./events.ts";
 
 /** What one start of the tool has shown so far. */
@@ -46,20 +46,47 @@ export class Transcript {
 
   take(step: Step): void {
     const { call, turn } = this;
-    if (step.type === "session" && /^\w[\w.-]{0,200}$/.test(step.id)) addOnce(call.sessions, step.id);
-    else if (step.type === "model" && step.name) call.model = step.name;
-    else if (step.type === "billing") this.setBilling(step.billing);
-    else if (step.type === "usage") this.addUsage(step.usage);
-    else if (step.type === "text") this.addText(step.text, step.partial);
-    else if (step.type === "action_started") this.startAction(step.id, step.action);
-    else if (step.type === "action_ended") this.endAction(step);
-    else if (step.type === "retrying") Object.assign(turn, { retrying: step, outcome: undefined, finished: false });
-    else if (step.type === "reset") turn.resetAt = step.at;
-    else if (step.type === "background") Object.assign(turn, { hasBackgroundWork: step.busy, finished: false });
-    else if (step.type === "failed") turn.outcome = step.error;
-    else if (step.type === "succeeded")
-      Object.assign(turn, { outcome: "succeeded", answer: step.answer || turn.answer });
-    else if (step.type === "finished") turn.finished = true;
+    switch (step.type) {
+      case "session":
+        if (/^\w[\w.-]{0,200}$/.test(step.id)) addOnce(call.sessions, step.id);
+        break;
+      case "model":
+        if (step.name) call.model = step.name;
+        break;
+      case "billing":
+        this.setBilling(step.billing);
+        break;
+      case "usage":
+        this.addUsage(step.usage);
+        break;
+      case "text":
+        this.addText(step.text, step.partial);
+        break;
+      case "action_started":
+        this.startAction(step.id, step.action);
+        break;
+      case "action_ended":
+        this.endAction(step);
+        break;
+      case "retrying":
+        Object.assign(turn, { retrying: step, outcome: undefined, finished: false });
+        break;
+      case "reset":
+        turn.resetAt = step.at;
+        break;
+      case "background":
+        Object.assign(turn, { hasBackgroundWork: step.busy, finished: false });
+        break;
+      case "failed":
+        turn.outcome = step.error;
+        break;
+      case "succeeded":
+        Object.assign(turn, { outcome: "succeeded", answer: step.answer || turn.answer });
+        break;
+      case "finished":
+        turn.finished = true;
+        break;
+    }
   }
 
   /** Text is held back until more follows, because the last text is the answer and goes elsewhere. */

@@ -12,7 +12,7 @@ export function retryTime(kind: Pause["kind"], resetAt: number | undefined, prob
   return isoTime(resetAt + (resetAt % MINUTE === 0 ? MINUTE : 2 * SECOND));
 }
 
-export interface WaitOptions {
+interface WaitOptions {
   clock: Clock;
   signal: AbortSignal;
   cwd: string;

@@ -5,19 +5,14 @@ import type { Invocation } from "./table.ts";
 
 export function readBudgetFlags(invocation: Invocation): Limits {
   return {
-    runs: flagNumber(
-      invocation,
-      "max-runs",
-      (text) => (/^\d+$/.test(text) ? Number(text) : undefined),
-      "a whole number",
-    ),
+    runs: flagNumber(invocation, "max-runs", readWholeNumber, "a whole number"),
     ms: flagNumber(invocation, "max-time", parseDuration, "a length of time, such as 90m or 8h"),
     usd: flagNumber(invocation, "max-cost", readDollars, "US dollars, such as 5 or 0.50"),
   };
 }
 
 /** A flag's value as a number, or a usage error that says what is `wanted`. */
-export function flagNumber(
+function flagNumber(
   invocation: Invocation,
   flag: string,
   read: (text: string) => number | undefined,
@@ -25,9 +20,14 @@ export function flagNumber(
 ): number | undefined {
   const text = invocation.value(flag);
   const value = text === undefined ? undefined : read(text.trim());
-  if (text !== undefined && value === undefined)
+  if (text !== undefined && value === undefined) {
     throw usageError(`invalid value '${text}' for --${flag}`, `Give ${wanted}.`);
+  }
   return value;
+}
+
+function readWholeNumber(text: string): number | undefined {
+  return /^\d+$/.test(text) ? Number(text) : undefined;
 }
 
 function readDollars(text: string): number | undefined {

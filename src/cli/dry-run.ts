@@ -6,6 +6,7 @@ import { findOverlooked } from "../project/overlooked.ts";
 import { loadSyncedConfig } from "../project/registry.ts";
 import { preChecker } from "../runner/pre-check.ts";
 import { type PreviewItem, previewQueue } from "../sources/preview.ts";
+import { verdictText } from "./report/run-text.ts";
 import type { Invocation } from "./table.ts";
 import { color, printJson, printProblem } from "./terminal.ts";
 
@@ -29,10 +30,6 @@ export async function dryRun(project: Project, { json }: Invocation): Promise<nu
     console.log(lines.join("\n"));
   }
   return failures > 0 ? EXIT.notReady : EXIT.ok;
-}
-
-export function verdictText(failure: string | undefined): string {
-  return failure === undefined ? color.green("PASS") : color.red(`FAIL: ${printable(failure)}`);
 }
 
 function itemLine({ file, routine, routed, failure, stop }: PreviewItem): string {

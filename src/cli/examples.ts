@@ -2,7 +2,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join, relative } from "node:path";
 import { titleOf } from "../project/message.ts";
 
-export interface Example {
+interface Example {
   summary: string;
   /** Each file's text, by its path from the project's root. */
   files: Record<string, string>;

@@ -35,8 +35,9 @@ export function findCommand(name: string): Command {
   const command = COMMANDS.find((each) => each.name === name);
   if (command) return command;
   // letsdo took the agent's name as its command.
-  if (existsSync(`agents/${name}.md`))
+  if (existsSync(`agents/${name}.md`)) {
     throw usageError(`unknown command '${name}'`, `To start that agent, run \`decree agent ${shellWord(name)}\`.`);
+  }
   const names = COMMANDS.map((each) => each.name);
   throw usageError(`unknown command '${name}'`, didYouMean(name, names, 2) ?? "Run `decree --help` for a list.");
 }

@@ -18,7 +18,7 @@ import { awakeKeeper } from "./stay-awake.ts";
 import type { Invocation } from "./table.ts";
 import { isTerminal } from "./terminal.ts";
 
-export interface SessionOptions extends Pick<RunnerOptions, "command" | "looping" | "parallel"> {
+interface SessionOptions extends Pick<RunnerOptions, "command" | "looping" | "parallel"> {
   project: Project;
   loaded: LoadedConfig;
   invocation: Invocation;
@@ -49,8 +49,9 @@ export async function runSession(options: SessionOptions): Promise<number> {
     ? jsonRenderer(streams.out)
     : plainRenderer({ out: through(streams.out, 1), err: through(streams.err, 2) }, command === "daemon");
   const emit: Emit = (event) => {
-    if (event.type === "follow_up_refused" || (event.type === "run_finished" && event.record.outcome === "dead"))
+    if (event.type === "follow_up_refused" || (event.type === "run_finished" && event.record.outcome === "dead")) {
       deadLetters++;
+    }
     options.listen?.(event);
     awake.show(event);
     view?.show(event);

@@ -52,7 +52,7 @@ export async function captureChild(
   return { ...result, stdout: out.text(), stderr: err.text() };
 }
 
-export interface Tail {
+interface Tail {
   add(chunk: Uint8Array): void;
   text(): string;
 }

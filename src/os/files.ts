@@ -94,8 +94,9 @@ export function readUserText(path: string, shownAs: string, limit: number = TEXT
 }
 
 export function decodeUserText(bytes: Buffer, shownAs: string): string {
-  if (!isUtf8(bytes) || bytes.includes(0))
+  if (!isUtf8(bytes) || bytes.includes(0)) {
     throw new UserError({ file: shownAs, cause: "this is not UTF-8 text", next: "Save it as UTF-8." });
+  }
   const text = utf8.decode(bytes);
   return endsLinesWithCr(text) ? text.replace(/\r\n?/g, "\n") : text;
 }
@@ -134,6 +135,11 @@ export function listNames(dir: string): string[] {
   return (existsSync(dir) && ifExists(() => readdirSync(dir))) || [];
 }
 
+/** Empty too for a folder that cannot be read. */
+export function namesIfReadable(dir: string): string[] {
+  return orProblem(() => listNames(dir)).value ?? [];
+}
+
 /** Byte order of the UTF-8 names, whatever the locale. */
 export function sortByBytes(names: string[]): string[] {
   // Only surrogate pairs sort differently as UTF-16, and the default sort is many times faster.
@@ -141,7 +147,7 @@ export function sortByBytes(names: string[]): string[] {
   return astral ? names.sort((a, b) => Buffer.compare(Buffer.from(a), Buffer.from(b))) : names.sort();
 }
 
-export interface WriteOptions {
+interface WriteOptions {
   /** Also survive a power cut. */
   sync?: boolean;
   mode?: number;

@@ -2,7 +2,7 @@ import { constants } from "node:os";
 import { libc } from "./libc.ts";
 
 const STOP_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
-export type StopSignal = (typeof STOP_SIGNALS)[number];
+type StopSignal = (typeof STOP_SIGNALS)[number];
 
 /** Aborts, with the signal's name as the reason, when this process is told to stop. */
 export function abortOnSignals(): AbortController {

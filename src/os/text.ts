@@ -28,6 +28,16 @@ export function cut(text: string, length: number): string {
   return text.length <= length ? text : [...text.slice(0, 2 * length)].slice(0, length).join("");
 }
 
+/** Makes each run of white space, line breaks included, one space. */
+export function singleSpaced(text: string): string {
+  return text.replace(/\s+/g, " ");
+}
+
+/** The last line that is not blank. */
+export function lastLineOf(text: string): string {
+  return text.trimEnd().split("\n").at(-1) ?? "";
+}
+
 /** Lower-case words joined by dashes, for a file name. */
 export function slugOf(text: string, length: number): string {
   const words =
@@ -40,6 +50,10 @@ export function slugOf(text: string, length: number): string {
 /** Makes control characters visible, so that a name or a title cannot steer the terminal. */
 export function printable(text: string): string {
   return text.replace(/[^\P{Cc}\n\t]/gu, (char) => `\\x${char.charCodeAt(0).toString(16).padStart(2, "0")}`);
+}
+
+export function printableLine(text: string): string {
+  return printable(singleSpaced(text));
 }
 
 /** Replaces each `{name}` in one pass, so that braces inside a value stay text. */

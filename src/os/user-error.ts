@@ -6,7 +6,7 @@ export interface Problem {
   next?: string;
 }
 
-export const EXIT = { ok: 0, failed: 1, usage: 2, notReady: 3, stoppedEarly: 4 } as const;
+export const EXIT = { ok: 0, failed: 1, usage: 2, notReady: 3, stoppedEarly: 4, interrupted: 130 } as const;
 
 /** A failure that the user can fix. It is shown without a stack trace. */
 export class UserError extends Error {

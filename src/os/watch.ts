@@ -3,7 +3,7 @@ import { basename, dirname } from "node:path";
 import { systemClock } from "./clock.ts";
 import { statIfReadable } from "./files.ts";
 
-export interface FolderWatch {
+interface FolderWatch {
   /**
    * Sleeps until something directly inside one of the folders changes, the time passes or `signal` aborts. Returns at
    * once if there was a change since it last returned. Waking is only a hint: look at the folders again.

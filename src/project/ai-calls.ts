@@ -4,7 +4,7 @@ import { listNames, readJson } from "../os/files.ts";
  * What `decree ai` leaves for the runner and for people: `ai/<n>.json` in the run folder, counted from 1, beside
  * `<n>.prompt.md`, `<n>.stream.jsonl` and `<n>.answer.md`.
  */
-export interface AiCall {
+export interface AiCall extends Usage {
   tool: string;
   model?: string;
   /** `running` until the call is over, so a call that was killed stays so. */
@@ -16,29 +16,34 @@ export interface AiCall {
   /** Each denied action, with the `allow` line that would permit it. */
   denied?: string[];
   sessions: string[];
-  input_tokens?: number;
-  output_tokens?: number;
-  cost_usd?: number;
   /** How the tool says it is billed. A subscription's cost is an estimate. */
   billing?: "subscription" | "api-key" | "overage";
   files_changed?: string[];
 }
 
-export type StopKind = "missing" | "logged-out" | "no-credit" | "denied" | "wait-refused";
-
-/** A run's calls added up, as `run.json` has them under `ai`. */
-export interface AiUsage {
-  calls: number;
-  tools: string[];
-  sessions: string[];
+/** Each is absent if the tool does not report it. */
+export interface Usage {
   input_tokens?: number;
   output_tokens?: number;
   cost_usd?: number;
+}
+
+export type StopKind = "missing" | "logged-out" | "no-credit" | "denied" | "wait-refused";
+
+/** A run's calls added up, as `run.json` has them under `ai`. */
+export interface AiUsage extends Usage {
+  calls: number;
+  tools: string[];
+  sessions: string[];
   cost_is_estimate?: boolean;
 }
 
 export function aiFolder(runDir: string): string {
   return `${runDir}/ai`;
+}
+
+export function answerFile(runDir: string, call: number): string {
+  return `${aiFolder(runDir)}/${call}.answer.md`;
 }
 
 export function aiCallNumbers(runDir: string): number[] {
@@ -59,7 +64,7 @@ export function readAiCalls(runDir: string, after = 0): AiCall[] {
 
 export function sumAiUsage(calls: AiCall[]): AiUsage | undefined {
   if (calls.length === 0) return undefined;
-  const total = (key: "input_tokens" | "output_tokens" | "cost_usd"): number | undefined =>
+  const total = (key: keyof Usage): number | undefined =>
     calls.some((call) => call[key] !== undefined) ? calls.reduce((sum, call) => sum + (call[key] ?? 0), 0) : undefined;
   return {
     calls: calls.length,

@@ -77,8 +77,9 @@ function tidy(value: unknown, schema: SchemaShape, path: string[], onUnknownKey:
   const tidied = Object.entries(value as object).flatMap(([typed, child]) => {
     const key = known.find((each) => sameKey(each, typed)) ?? typed;
     const childSchema = entrySchema ?? (known.includes(key) ? entries?.[key] : undefined);
-    if (childSchema)
+    if (childSchema) {
       return [[entrySchema ? NAME_MARK + key : key, tidy(child, childSchema, [...path, key], onUnknownKey)]];
+    }
     const meant = nearestWord(typed, known, typed.length > 5 ? 3 : Math.floor(typed.length / 2));
     if (meant) onUnknownKey([...path, typed], meant);
     return [];

@@ -10,8 +10,9 @@ import { runFolder } from "./runs.ts";
 
 export function dropDeadLetter(project: Project, letter: DeadLetter): void {
   const id = letterField(letter, "id");
-  if (id && !id.includes("/") && isRun(project, id) && !existsSync(recordFile(runFolder(project, id))))
+  if (id && !id.includes("/") && isRun(project, id) && !existsSync(recordFile(runFolder(project, id)))) {
     recordDeath(project, id, letter);
+  }
   removeFile(letter.path);
 }
 

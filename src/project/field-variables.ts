@@ -35,12 +35,13 @@ export function fieldVariables(message: Message): {
 /** Throws if a field could not be passed in the environment. */
 export function checkExportable(message: Message): void {
   // bash takes minutes to start with ten times as many variables.
-  if (message.fields.size > 5000)
+  if (message.fields.size > 5000) {
     throw new UserError({
       file: message.file,
       cause: "the front matter is over the limit of 5,000 fields",
       next: "Move the data into the body.",
     });
+  }
   for (const [key, { value = "" }] of message.fields) {
     if (Buffer.byteLength(value) > 100 * KIB) {
       throw fieldError(message, key, `the field "${key}" is over the limit of 100 KiB`, "Move the text into the body.");

@@ -1,13 +1,13 @@
 import { ifExists, KIB, MIB, readHead, readText } from "../os/files.ts";
 import { cut } from "../os/text.ts";
 import { orProblem } from "../os/user-error.ts";
-import { aiCallNumbers, aiFolder, readAiCalls } from "./ai-calls.ts";
+import { aiCallNumbers, answerFile, readAiCalls } from "./ai-calls.ts";
 import { splitFrontMatter } from "./front-matter.ts";
 import { parseId } from "./ids.ts";
 import { type Project, stemOf } from "./layout.ts";
 import { readMigrationText } from "./migrations.ts";
 import { type RunRecord, readRunRecord } from "./run-record.ts";
-import { listRunIds, runFolder, sortRunIds } from "./runs.ts";
+import { DIFF, listRunIds, runFolder, sortRunIds } from "./runs.ts";
 
 export interface FinishedRun {
   dir: string;
@@ -46,7 +46,7 @@ export function migrationBody(project: Project, name: string): string {
 /** The AI's last answer in a run, without its verdict. */
 export function closingSummary({ dir, record }: FinishedRun): string {
   const last = aiCallNumbers(dir).at(-1);
-  const answer = (last !== undefined && readText(`${aiFolder(dir)}/${last}.answer.md`)) || "";
+  const answer = (last !== undefined && readText(answerFile(dir, last))) || "";
   const summary = answer.replace(/^[ \t*_`]*VERDICT\b.*$/gim, "").trim();
   // Where the routine called no AI, the last answer is the router's.
   return summary === record.routine ? "" : summary;
@@ -54,7 +54,7 @@ export function closingSummary({ dir, record }: FinishedRun): string {
 
 /** From the git hooks' diff, or else from what the AI reported. */
 export function changedFiles({ dir }: FinishedRun): string[] {
-  const diff = ifExists(() => readHead(`${dir}/changes.diff`, MIB).toString());
+  const diff = ifExists(() => readHead(`${dir}/${DIFF}`, MIB).toString());
   if (!diff) return [...new Set(readAiCalls(dir).flatMap((call) => call.files_changed ?? []))];
   const headers = diff.match(/^diff --git .*/gm) ?? [];
   return headers.flatMap((header) => / "?b\/(.*?)"?$/.exec(header.slice(0, 4 * KIB))?.[1] ?? []);

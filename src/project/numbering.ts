@@ -5,7 +5,7 @@ const NUMBER_FIRST = /^((?:\d+z)*)(\d+)[a-z]?([-_ ]+|\.(?!md$))?/i;
 /** `V3__a.md` or `spec-01-a.md`. */
 const WORD_FIRST = /^([a-z]+[-_]?(?:\d+z)*)(\d+)(?:([-_ ]+)|(?=\.md$))/i;
 
-export interface NextName {
+interface NextName {
   name: string;
   /** Whether the plain next number would have sorted too early, as 100 does after 99. */
   widened: boolean;

@@ -1,5 +1,5 @@
 import { appendFileSync, fstatSync, readFileSync, renameSync, rmSync } from "node:fs";
-import { ifExists, listNames, readBytes, statIfReadable, withFile, writeAtomic } from "../os/files.ts";
+import { ifExists, listNames, namesIfReadable, readBytes, statIfReadable, withFile, writeAtomic } from "../os/files.ts";
 import { orProblem, type Problem } from "../os/user-error.ts";
 import type { Project } from "./layout.ts";
 import { chainOf, isRun } from "./run-lookup.ts";
@@ -8,7 +8,7 @@ import { type RunReport, runReporter } from "./run-state.ts";
 import { HISTORY, listRunIds, runFolder, sortRunIds } from "./runs.ts";
 import { deleteSnapshots } from "./snapshots.ts";
 
-export interface PrunePlan {
+interface PrunePlan {
   /** Finished before the cut-off, with nothing that refers to them. */
   expired: string[];
   /** As old, but unfinished or still needed. */
@@ -62,7 +62,7 @@ function endOf(project: Project, { message_id, end }: RunReport): number {
   const recorded = typeof end === "string" ? Date.parse(end) : Number.NaN;
   if (!Number.isNaN(recorded)) return recorded;
   const dir = runFolder(project, message_id);
-  const names = orProblem(() => listNames(dir)).value ?? [];
+  const names = namesIfReadable(dir);
   const paths = names.length > 0 ? names.map((name) => `${dir}/${name}`) : [dir];
   return paths.reduce((newest, path) => Math.max(newest, statIfReadable(path)?.mtimeMs ?? 0), 0);
 }

@@ -6,7 +6,7 @@ import type { Project } from "./layout.ts";
 import { readRunRecord } from "./run-record.ts";
 import { runFolder } from "./runs.ts";
 
-export interface Refusal {
+interface Refusal {
   /** The run that wrote the follow-up. */
   parent: string;
   reason: string;

@@ -6,14 +6,14 @@ import type { Config } from "./config-schema.ts";
 import type { Project } from "./layout.ts";
 import { listScripts, sharedFolder } from "./routines.ts";
 
-export interface SyncOptions {
+interface SyncOptions {
   /** False for a dry run, which sees the result but leaves the file alone. */
   save?: boolean;
   /** Stands in for `routine_source` this once. */
   source?: string;
 }
 
-export interface SyncedConfig extends LoadedConfig {
+interface SyncedConfig extends LoadedConfig {
   /** True if the file should have changed and could not. A warning says why. */
   unsaved: boolean;
 }
@@ -65,8 +65,9 @@ function syncEntries(
 /** The registry is only a record, so failing to save it stops nothing. */
 function saveChanges(project: Project, text: string, changes: Changes, wanted: Config): Problem | undefined {
   const edited = editYaml(text, changes);
-  if (Buffer.byteLength(edited) > MIB)
+  if (Buffer.byteLength(edited) > MIB) {
     return { file: CONFIG_FILE, cause: "the registry was not updated, because the file would pass its limit of 1 MiB" };
+  }
   if (!Bun.deepEquals(orProblem(() => parseConfig(edited).config).value, wanted)) {
     const cause = "the registry was not updated, because that would have changed other settings";
     return { file: CONFIG_FILE, cause, next: "Write its entries as plain blocks, without YAML aliases." };

@@ -54,11 +54,12 @@ export function retry(project: Project, words: string[], now: string): Retried {
 function isWaiting(project: Project, id: string): boolean {
   if (id.includes("/") || !existsSync(`${project.inbox}/${id}.md`) || !readPause(runFolder(project, id))) return false;
   const holder = listRunners(project).find(({ live, run }) => live && run?.id === id);
-  if (holder)
+  if (holder) {
     throw new UserError({
       cause: `${id} is waiting in a decree that is running now`,
       next: `Stop that one (pid ${holder.pid}) first.`,
     });
+  }
   return true;
 }
 

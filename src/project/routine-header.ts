@@ -5,7 +5,7 @@ export interface Parameter {
   default: string;
 }
 
-export interface RoutineHeader {
+interface RoutineHeader {
   /** The description's lines. Lists join them with spaces. */
   description: string[];
   parameters: Parameter[];

@@ -24,7 +24,7 @@ export function sharedFolder(project: Project, config: Config): string | undefin
 }
 
 /** Every script, the project's hiding a shared one of the same name, sorted by name. */
-export function listRoutines(project: Project, config: Config): Routine[] {
+function listRoutines(project: Project, config: Config): Routine[] {
   const shared = sharedFolder(project, config);
   const names = new Set([...listScripts(project.routines), ...(shared ? listScripts(shared) : [])]);
   return sortByBytes([...names]).flatMap((name) => locate(project, config, name) ?? []);

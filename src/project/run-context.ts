@@ -8,7 +8,7 @@ import { attemptLogName, countOldRecords, oldRecordFile, type RunRecord } from "
 import { messageFile } from "./runs.ts";
 
 /** What an AI needs to know for one attempt. It holds nothing that changes while the attempt lasts. */
-export interface RunContext {
+interface RunContext {
   message: { id?: string; migration?: string; fields: Record<string, string>; body: string };
   /** The latest processed migrations, oldest first, and how many came before them. */
   earlier: EarlierMigration[];

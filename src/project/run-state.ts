@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { listNames, readTail, sortByBytes } from "../os/files.ts";
+import { namesIfReadable, readTail, sortByBytes } from "../os/files.ts";
 import { orProblem, type Problem } from "../os/user-error.ts";
 import { type AiUsage, readAiCalls, sumAiUsage } from "./ai-calls.ts";
 import { isOwnFile, taskOf } from "./inbox.ts";
@@ -55,7 +55,7 @@ export function readRunners(project: Project): Runners {
 
 /** A run's attempt logs in numeric order, then the logs that its routine left. */
 export function listLogs(dir: string): string[] {
-  const names = (orProblem(() => listNames(dir)).value ?? []).filter((name) => name.endsWith(".log") && !isStray(name));
+  const names = namesIfReadable(dir).filter((name) => name.endsWith(".log") && !isStray(name));
   const rank = (name: string): number => attemptLogNumber(name) ?? Number.MAX_SAFE_INTEGER;
   return sortByBytes(names).sort((a, b) => rank(a) - rank(b));
 }

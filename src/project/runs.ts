@@ -7,6 +7,9 @@ export function runFolder(project: Project, id: string): string {
   return `${project.runs}/${id}`;
 }
 
+/** What the git hooks leave in a run's folder. */
+export const DIFF = "changes.diff";
+
 export function messageFile(runDir: string): string {
   return `${runDir}/message.md`;
 }

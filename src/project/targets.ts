@@ -27,11 +27,12 @@ export function findTarget(word: string, migrations: readonly string[], letters:
   const partial = letters.filter(
     ({ name }) => stem !== "" && (name.startsWith(stem) || name.endsWith(`-${stem}-0.md`)),
   );
-  if (partial.length > 1)
+  if (partial.length > 1) {
     throw ambiguous(
       word,
       partial.map(({ name }) => stemOf(name)),
     );
+  }
   if (partial.length > 0) return { letters: partial };
   const known = [...migrations, ...letters.map(({ name }) => name)].map(stemOf);
   const next = didYouMean(stem, known) ?? "Run `decree status` to see the migrations and dead letters.";

@@ -2,7 +2,8 @@ import { readDirectCall } from "../ai/notices.ts";
 import { retryTime, waitOut } from "../ai/wait.ts";
 import { type ChildResult, keepTail, type Sink } from "../os/child.ts";
 import { KIB, readTail, writeAtomic } from "../os/files.ts";
-import { type AiCall, aiCallNumbers, aiFolder, readAiCalls, type StopKind, sumAiUsage } from "../project/ai-calls.ts";
+import { lastLineOf } from "../os/text.ts";
+import { type AiCall, aiCallNumbers, answerFile, readAiCalls, type StopKind, sumAiUsage } from "../project/ai-calls.ts";
 import { fieldText } from "../project/message.ts";
 import { clearPause, type Pause, readPause } from "../project/pause.ts";
 import { costCannotBeHeld, deadlineOf, hasCostLimit, spend } from "./budget.ts";
@@ -100,8 +101,9 @@ async function startOnce(
   const failed = ended.exitCode !== 0;
   // Even if the routine swallowed the exit code, work that the AI never did is not done, unless another call did it.
   const stopped = last?.outcome === "done" && !failed ? undefined : calls.findLast((call) => call.stop);
-  if (stopped?.stop)
+  if (stopped?.stop) {
     return { result: { ...result, stop: { ...stopped.stop, cause: stopped.reason ?? stopped.stop.kind } } };
+  }
   if (last?.outcome === "running") {
     const abandoned = readPause(run.dir);
     if (abandoned && !ended.endedBy) return { result, pause: abandoned };
@@ -122,10 +124,7 @@ async function startOnce(
 
 /** An AI's answer may quote anything, a limit notice included, so only what was printed after it counts. */
 function afterAnswer(run: Run, output: string): string {
-  const lastLine = readTail(`${aiFolder(run.dir)}/${run.aiCalls}.answer.md`, KIB)
-    .trim()
-    .split("\n")
-    .at(-1);
+  const lastLine = lastLineOf(readTail(answerFile(run.dir, run.aiCalls), KIB).trim());
   return (lastLine ? output.split(lastLine).at(-1) : undefined) ?? output;
 }
 

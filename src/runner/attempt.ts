@@ -1,6 +1,6 @@
 import type { Env, Sink } from "../os/child.ts";
 import { HOUR, SECOND } from "../os/clock.ts";
-import { cut, someOf } from "../os/text.ts";
+import { cut, lastLineOf, someOf } from "../os/text.ts";
 import { formatDuration, isoTime, localTime } from "../os/time-text.ts";
 import { problemOf } from "../os/user-error.ts";
 import { type AiCall, readAiCalls } from "../project/ai-calls.ts";
@@ -99,8 +99,9 @@ async function runWork({ runner, run, plan, env, log, onOutput }: Attempt): Prom
   });
   restoreFolders(runner, run);
   if (result.stop) throw new Stopped({ kind: "ai", problem: { cause: result.stop.cause, next: result.stop.next } });
-  if (result.endedBy)
+  if (result.endedBy) {
     return { stage: "routine", exitCode: 1, reason: `timed out after ${formatDuration(plan.timeoutMs ?? 0)}` };
+  }
   if (result.exitCode === 0) return undefined;
   return { stage: "routine", exitCode: result.exitCode, reason: statedReason(result) ?? exitReason(result.exitCode) };
 }
@@ -157,7 +158,7 @@ const exitReason = (code: number): string => `the routine exited with code ${cod
 /** Why its last AI call failed, or else the routine's own last line, if that begins `error:`. */
 function statedReason({ calls, output }: AiStepResult): string | undefined {
   const last = calls.at(-1);
-  const own = /^error: +(\S.*)/i.exec(Bun.stripANSI(output).trimEnd().split("\n").at(-1) ?? "")?.[1];
+  const own = /^error: +(\S.*)/i.exec(lastLineOf(Bun.stripANSI(output)))?.[1];
   const reason = last?.outcome === "failed" ? last.reason : own && cut(own, 300);
   const denied = denials(calls, reason);
   return reason === undefined && denied === "" ? undefined : (reason ?? "the routine failed") + denied;

@@ -60,8 +60,9 @@ export function checkBudget(runner: Runner, before: "run" | "attempt"): void {
     throw new Stopped({ kind: "budget", problem });
   }
   const daily = hasDailyBudget(runner) && passed(limitsOf(runner.config), readToday(runner), before);
-  if (daily)
+  if (daily) {
     throw new DailyBudgetSpent({ kind: "budget", problem: { cause: `today's budget of ${daily} is used up` } });
+  }
 }
 
 /** A limit given by a flag ends a looping runner even while idle. A day's budget matters only once there is work. */
@@ -85,8 +86,9 @@ export function spend(runner: Runner, amounts: Limits): void {
     usd: spent.usd + (amounts.usd ?? 0),
   });
   runner.budget.spent = add(runner.budget.spent);
-  if (hasDailyBudget(runner))
+  if (hasDailyBudget(runner)) {
     tryOrWarn(runner, () => writeAtomic(todayFile(runner), JSON.stringify(add(readToday(runner)))));
+  }
 }
 
 function limitsOf({ budget }: Config): Limits {

@@ -12,7 +12,7 @@ import type { Run } from "./job.ts";
 import { noteDoing, type Runner } from "./runner.ts";
 import { takeTurn } from "./turns.ts";
 
-export interface HookFailure {
+interface HookFailure {
   exitCode: number;
   reason: string;
 }

@@ -3,7 +3,7 @@ import { PARENT } from "../project/inbox.ts";
 import { stemOf } from "../project/layout.ts";
 import { fieldError, fieldText, type Message } from "../project/message.ts";
 
-export interface StatedIdentity {
+interface StatedIdentity {
   id?: string;
   chain?: string;
   seq?: number;

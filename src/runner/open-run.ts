@@ -108,8 +108,9 @@ function identify({ project, newChain, clock }: Runner, job: Job): { identity: I
   // Seqs are given out as steps start, so a chain's ids count up in the order that it ran.
   for (let free = Math.max(firstFreeSeq, job.step?.seq ?? 0); ; free++) {
     const identity = { id: `${chain}-${free}`, chain, seq: free };
-    if (!existsSync(`${project.inbox}/${identity.id}.md`) && reserveId(project, identity.id))
+    if (!existsSync(`${project.inbox}/${identity.id}.md`) && reserveId(project, identity.id)) {
       return { identity, isNew: true };
+    }
   }
 }
 

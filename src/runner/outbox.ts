@@ -34,8 +34,9 @@ export function planFollowUps(runner: Runner, run: Run): Pick<RunRecord, "follow
   const objectionTo = (path: string): string | undefined => {
     const { problem } = orProblem(() => checkExportable(readMessage(project, path)));
     if (problem) return describeCause(problem);
-    if (depthOf(run.message) + 1 >= config.max_depth)
+    if (depthOf(run.message) + 1 >= config.max_depth) {
       return `MaxDepthExceeded: it would reach max_depth (${config.max_depth})`;
+    }
     if (inChain + accepted.length < config.max_chain_messages) return undefined;
     return `the chain already has ${config.max_chain_messages} messages (max_chain_messages)`;
   };
@@ -58,8 +59,9 @@ export function takeFollowUps(runner: Runner, record: RunRecord, parent: Message
   const id = record.message_id;
   for (const { file, reason } of record.refused ?? []) {
     const name = ifExists(() => moveInto(`${project.outbox}/${file}`, project.refused, file));
-    if (name)
+    if (name) {
       runner.emit({ type: "follow_up_refused", id, file: shown(project, `${project.refused}/${name}`), reason });
+    }
   }
   return (record.follow_ups ?? []).flatMap((file, index) => {
     const path = `${project.outbox}/${file}`;

@@ -10,8 +10,9 @@ import type { Runner } from "./runner.ts";
 export function routineWork({ project, config, bash, warnOnce }: Runner, name: string): Work {
   const routine = requireRoutine(project, config, name);
   const { entry, path } = routine;
-  if (routine.size === 0)
+  if (routine.size === 0) {
     warnOnce({ file: shown(project, path), cause: "this routine is empty, so it does nothing and passes" });
+  }
   const delay = entry?.retry_delay_s;
   return {
     name: routine.name,

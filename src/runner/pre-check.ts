@@ -1,7 +1,7 @@
 import { captureChild } from "../os/child.ts";
 import { SECOND } from "../os/clock.ts";
 import { KIB } from "../os/files.ts";
-import { cut } from "../os/text.ts";
+import { cut, singleSpaced } from "../os/text.ts";
 import type { Project } from "../project/layout.ts";
 import { readRoutineHeader } from "../project/routine-header.ts";
 import { scriptCommand } from "../project/routines.ts";
@@ -21,7 +21,7 @@ export function preChecker(project: Project, signal?: AbortSignal): PreCheck {
     const { exitCode, endedBy, stdout, stderr } = await captureChild(options, 4 * KIB);
     if (endedBy) return endedBy === "timeout" ? `the pre-check took over ${TIMEOUT_S} seconds` : "interrupted";
     if (exitCode === 0) return undefined;
-    const said = cut((stderr.trim() || stdout.trim()).replace(/\s+/g, " "), 500) || `exit code ${exitCode}`;
+    const said = cut(singleSpaced(stderr.trim() || stdout.trim()), 500) || `exit code ${exitCode}`;
     return readRoutineHeader(path).hasPreCheck ? said : `${said} (the script has no DECREE_PRE_CHECK block)`;
   };
   const results = new Map<string, ReturnType<PreCheck>>();

@@ -37,8 +37,9 @@ export async function recover(runner: Runner): Promise<void> {
   const message = readRunMessage(project, cutOff.id);
   settle(runner, record, cutOff.inboxName, message, true);
   emit({ type: "run_finished", record });
-  if (message)
+  if (message) {
     await runDeadLetterHook(runner, { id: cutOff.id, dir, message, env: messageEnvironment(runner, message) }, record);
+  }
 }
 
 /** A crash counts as a failed attempt, so that a message which keeps killing the runner ends as a dead letter. */

@@ -16,8 +16,9 @@ export function configReloader(runner: Runner): () => void {
     if (now === seen || (!settled && !stat?.size)) return;
     if (settled) seen = now;
     const { value, problem } = orProblem(() => loadSyncedConfig(project, { save: settled }));
-    if (problem && settled)
+    if (problem && settled) {
       runner.warnOnce({ ...problem, next: "The last good config stays in force until this is corrected." });
+    }
     if (problem) return;
     runner.config = value.config;
     value.warnings.forEach(runner.warnOnce);

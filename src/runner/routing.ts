@@ -1,7 +1,7 @@
 import { keepTail } from "../os/child.ts";
 import { MINUTE } from "../os/clock.ts";
 import { ifExists, KIB, readUserText } from "../os/files.ts";
-import { cut, fillTemplate } from "../os/text.ts";
+import { cut, fillTemplate, lastLineOf } from "../os/text.ts";
 import { orProblem } from "../os/user-error.ts";
 import type { Config } from "../project/config-schema.ts";
 import { GIT_HOOKS } from "../project/config-schema.ts";
@@ -66,15 +66,17 @@ async function askRouter(
     return { argv, env, timeoutMs: ROUTER_TIMEOUT_MS, onOutput: stdout.add, onStderr: stderr.add };
   });
   // Guessing would send the work to the wrong routine; only a project with no AI at all may do without.
-  if (stop && stop.kind !== "missing")
+  if (stop && stop.kind !== "missing") {
     throw new Stopped({ kind: "ai", problem: { cause: stop.cause, next: stop.next } });
+  }
   const answer = stdout.text().trim();
   if (stop) return { failure: stop.cause };
   if (endedBy) return { failure: "the router did not answer in time" };
-  if (exitCode !== 0)
+  if (exitCode !== 0) {
     return {
-      failure: `the router exited with code ${exitCode}: ${cut(stderr.text().trim().split("\n").at(-1) ?? "", 200)}`,
+      failure: `the router exited with code ${exitCode}: ${cut(lastLineOf(stderr.text().trim()), 200)}`,
     };
+  }
   if (candidates.some(({ name }) => name === answer)) return { choice: answer };
   return {
     failure: `the router answered ${JSON.stringify(cut(answer, 100))}, which is not a routine that it was offered`,
@@ -93,7 +95,7 @@ function routerPrompt(template: string, candidates: Routine[], body: string): st
 }
 
 /** The prompt reaches the command as a variable, so it stays one word of text however `{prompt}` is quoted. */
-export function routerScript(command: string): string {
+function routerScript(command: string): string {
   const whole = command.includes("{prompt}") ? command : `${command.trimEnd()} {prompt}`;
   const script = whole.replace(/'[^']*'|"(?:[^"\\]|\\.)*"|\\.|\{prompt\}/gs, (token) => {
     const variable = { "'": `'"$decree_prompt"'`, '"': "${decree_prompt}" }[token.charAt(0)] ?? '"$decree_prompt"';

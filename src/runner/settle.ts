@@ -32,8 +32,9 @@ export function settle(
   if (queued && !done) moveInto(inboxFile, project.dead, `${id}.md`);
   if (existsSync(progressFile(dir))) removeFile(progressFile(dir));
   if (sync) {
-    for (const path of [project.sums, project.ledger, project.dir, project.dead, project.inbox, project.outbox])
+    for (const path of [project.sums, project.ledger, project.dir, project.dead, project.inbox, project.outbox]) {
       syncPath(path);
+    }
   }
   noteDoing(runner, { run: undefined, child: undefined });
   if (sync) runner.journal.sync();
@@ -42,6 +43,7 @@ export function settle(
 
 function dropDeadLettersOf({ project }: Runner, migration: string): void {
   if (listNames(project.dead).length === 0) return;
-  for (const letter of listDeadLetters(project))
+  for (const letter of listDeadLetters(project)) {
     if (letterField(letter, "migration") === migration) dropDeadLetter(project, letter);
+  }
 }

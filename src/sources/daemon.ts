@@ -23,8 +23,9 @@ export function daemonSource(runner: Runner, claim: DaemonClaim, intervalMs: num
   let hasHadTurn = false;
 
   const fireDue = (): CronOutlook => {
-    if (!statOf(project.dir))
+    if (!statOf(project.dir)) {
       throw new UserError({ file: project.dir, cause: "the project has been moved or deleted" });
+    }
     claim.renew();
     const { value, problem } = orProblem(() => scheduler.fireDue(clock.now()));
     if (problem) runner.warnOnce(problem);

@@ -32,8 +32,9 @@ export function reviewMigrations(
     problems.push({ cause: `processed, but missing from .decree/migrations/: ${someOf(missing)}`, next });
   }
   const late = findLate(queue).filter((name) => !renames.has(name));
-  if (late.length > 0)
+  if (late.length > 0) {
     problems.push({ cause: `late, so it runs after migrations that sort behind it: ${someOf(late)}` });
+  }
   const [first, second] = findMisordered(queue.pending) ?? [];
   if (first) {
     const cause = `${first} runs before ${second}, because the order is alphabetical and not numeric`;

@@ -28,8 +28,9 @@ export function checkMigrations(runner: Runner): void {
   const ledger = runner.ledger.current();
   const queue = listMigrations(project, ledger);
   for (const name of queue.pending) readMigration(project, name);
-  for (const problem of [...reviewMigrations(project, ledger, queue), ...reviewUnlisted(ledger, queue)])
+  for (const problem of [...reviewMigrations(project, ledger, queue), ...reviewUnlisted(ledger, queue)]) {
     runner.warnOnce(problem);
+  }
   if (ledger.warnings.length > 0) withLedgerLock(project, () => removeConflictMarkers(project));
   // Lines written by hand or by the Rust decree have no hash yet, and edits can be noticed only from now on.
   const unhashed = queue.all.filter((name) => ledger.names.has(name) && !ledger.sums.has(name));
@@ -55,8 +56,9 @@ export function migrationSource(): Source {
 
   // A follow-up that dies in our own turn stops us at once, so only another's turn can add a blocker.
   const blockersNow = ({ project, turns }: Runner): Blockers => {
-    if (blockers.turn !== turns.count || blockers.chains.size > 0)
+    if (blockers.turn !== turns.count || blockers.chains.size > 0) {
       blockers = { turn: turns.count, chains: blockedChains(project) };
+    }
     return blockers.chains;
   };
 
@@ -79,8 +81,9 @@ export function migrationSource(): Source {
 
   const inbox = inboxReader({
     take(job, runner) {
-      if (job.message.fields.has(ORIGIN))
+      if (job.message.fields.has(ORIGIN)) {
         return blockersNow(runner).has(fieldText(job.message, "chain")) ? undefined : job;
+      }
       const name = fieldText(job.message, "migration");
       if (name === undefined) return job;
       const fate = fateOfLeftover(runner, job, name);

@@ -24,7 +24,7 @@ export interface PreviewItem {
   stop?: Problem;
 }
 
-export interface Preview {
+interface Preview {
   inbox: PreviewItem[];
   migrations: PreviewItem[];
   warnings: Problem[];

@@ -14,7 +14,11 @@ export const claude: Adapter = {
   deniedUnless: "named",
   launch: ({ permissions, args, session }) => ({
     args: [
-      ...["-p", ...permissionFlags(permissions), "--output-format", "stream-json", "--verbose"],
+      "-p",
+      ...permissionFlags(permissions),
+      "--output-format",
+      "stream-json",
+      "--verbose",
       ...(session ? ["--resume", session] : []),
       ...args,
     ],

@@ -15,7 +15,10 @@ export const codex: Adapter = {
   deniedUnless: "all",
   launch: (request) => ({
     args: [
-      ...["exec", "--json", "--skip-git-repo-check", ...sandboxedArgs(request)],
+      "exec",
+      "--json",
+      "--skip-git-repo-check",
+      ...sandboxedArgs(request),
       ...(request.session ? ["resume", request.session] : []),
       "-",
     ],

@@ -19,7 +19,9 @@ export const gemini: Adapter = {
   deniedUnless: "named",
   launch: (request) => ({
     args: [
-      ...["--output-format", "stream-json", "--skip-trust"],
+      "--output-format",
+      "stream-json",
+      "--skip-trust",
       ...(request.session ? ["--resume", request.session] : []),
       ...approvedArgs(request),
     ],

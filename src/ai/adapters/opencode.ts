@@ -17,7 +17,12 @@ export const opencode: Adapter = {
   launch: ({ permissions, args, session }) => ({
     args: [
       // Only its log tells of a usage limit: it sleeps through one without a word on stdout.
-      ...["run", "--format", "json", "--print-logs", "--log-level", "ERROR"],
+      "run",
+      "--format",
+      "json",
+      "--print-logs",
+      "--log-level",
+      "ERROR",
       // Without a title it spends a request on making one up.
       ...(session ? ["--session", session] : hasFlag(args, "--title") ? [] : ["--title", "decree"]),
       ...(permissions.all ? ["--auto"] : []),

@@ -13,7 +13,10 @@ export const pi: Adapter = {
   deniedUnless: "never",
   launch: ({ permissions, args, session }) => ({
     args: [
-      ...["--mode", "json", ...(session ? ["--session", session] : []), ...args],
+      "--mode",
+      "json",
+      ...(session ? ["--session", session] : []),
+      ...args,
       ...(permissions.readOnly ? ["--tools", "read,grep,find,ls", "--no-mcp"] : []),
     ],
   }),

@@ -1,7 +1,8 @@
+import { MINUTE } from "../../os/clock.ts";
 import { readCalendarWords, type Stated } from "./calendar-words.ts";
 
 /** Tools go on showing a reset for a while after it. Reading that as tomorrow would waste a day. */
-const JUST_PASSED_MS = 30 * 60_000;
+const JUST_PASSED_MS = 30 * MINUTE;
 /** Likewise, a date with no year that passed this recently is stale, not next year's. */
 const STALE_DAYS = 90;
 
@@ -19,10 +20,13 @@ export function readMoment(text: string, here: Temporal.ZonedDateTime): number |
   return instants.find((instant) => instant >= here.epochMilliseconds - JUST_PASSED_MS) ?? instants.at(-1);
 }
 
-function possibleDays({ dates, year, weekday, daysAhead, time }: Stated, today: Temporal.PlainDate) {
-  const after = (offsets: number[]) => offsets.map((days) => today.add({ days }));
+function possibleDays(
+  { dates, year, weekday, daysAhead, time }: Stated,
+  today: Temporal.PlainDate,
+): Temporal.PlainDate[] {
+  const after = (offsets: number[]): Temporal.PlainDate[] => offsets.map((days) => today.add({ days }));
   if (dates) {
-    const inYear = (year: number) =>
+    const inYear = (year: number): Temporal.PlainDate[] =>
       dates.flatMap(
         (date) => unlessOutOfRange(() => Temporal.PlainDate.from({ year, ...date }, { overflow: "reject" })) ?? [],
       );

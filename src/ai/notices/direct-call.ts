@@ -31,8 +31,9 @@ export function readDirectCall(outputTail: string, options: Options): Notice | u
   for (const [index, line] of [...lines.entries()].reverse()) {
     const event = readStreamEvent(line);
     if (event?.answered) return undefined;
-    if (event?.error !== undefined)
+    if (event?.error !== undefined) {
       return options.failed || trailing === 0 ? readStreamError(event.error, options) : undefined;
+    }
     if (event) continue;
 
     const notice = isQuoted(lines, index) ? undefined : readFrom(lines.slice(index), options);
@@ -66,8 +67,9 @@ function readFrom(lines: string[], { failed, now, timeZone }: Options): Notice |
 
   // Only a limit needs its sequel, which may say when it ends or that it is a mere throttle.
   const alone = readNotice(first, now, timeZone);
-  if (alone?.kind === "missing")
+  if (alone?.kind === "missing") {
     return (failed || lines.length === 1) && isToolSpeaking(first, alone) ? alone : undefined;
+  }
   const notice = readNotice(text, now, timeZone);
   return notice && isToolSpeaking(text, notice) && (failed || isOnlyNotice(text)) ? notice : undefined;
 }

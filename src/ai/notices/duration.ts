@@ -1,10 +1,12 @@
+import { DAY, HOUR, MINUTE, SECOND } from "../../os/clock.ts";
+
 const UNITS: [name: RegExp, ms: number][] = [
   [/^(?:ms|msecs?|milliseconds?)$/, 1],
-  [/^(?:s|secs?|seconds?)$/, 1000],
-  [/^(?:m|mins?|minutes?)$/, 60_000],
-  [/^(?:h|hrs?|hours?)$/, 3_600_000],
-  [/^(?:d|days?)$/, 86_400_000],
-  [/^(?:w|wks?|weeks?)$/, 604_800_000],
+  [/^(?:s|secs?|seconds?)$/, SECOND],
+  [/^(?:m|mins?|minutes?)$/, MINUTE],
+  [/^(?:h|hrs?|hours?)$/, HOUR],
+  [/^(?:d|days?)$/, DAY],
+  [/^(?:w|wks?|weeks?)$/, 7 * DAY],
 ];
 const NUMBER_WORDS = "one two three four five six seven eight nine ten eleven twelve".split(" ");
 const AMOUNTS = new Map<string, number>([

@@ -34,8 +34,8 @@ function readAfterCue(text: string, here: Temporal.ZonedDateTime): number | unde
   if (ms ?? seconds) return ms ? Number(ms) : Math.round(Number(seconds) * 1000);
 
   // "02:30:00" is a length of time after "in", and otherwise a time of day.
-  const moment = () => readMoment(value, here);
-  const delay = () => {
+  const moment = (): number | undefined => readMoment(value, here);
+  const delay = (): number | undefined => {
     const length = readDuration(value);
     return length === undefined ? undefined : here.epochMilliseconds + length;
   };

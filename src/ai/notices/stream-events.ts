@@ -1,12 +1,16 @@
+import { parseJson } from "../../os/files.ts";
+
 /** What a line of a tool's JSON stream says of the call. Most events say nothing. */
-export type StreamEvent = { error?: string; answered?: boolean };
+type StreamEvent = { error?: string; answered?: boolean };
 
 /** Reads a line of one of the six tools' streams, which a routine may have passed through to its own output. */
 export function readStreamEvent(line: string): StreamEvent | undefined {
   const parsed = parseJson(line);
   const event: unknown = Array.isArray(parsed) ? parsed.at(-1) : parsed;
-  const at = (...path: string[]) => path.reduce((value, key) => Object(value)[key], event);
-  const failure = (error: unknown) => ({ error: typeof error === "string" ? error : JSON.stringify(error ?? "") });
+  const at = (...path: string[]): unknown => path.reduce((value, key) => Object(value)[key], event);
+  const failure = (error: unknown): StreamEvent => ({
+    error: typeof error === "string" ? error : JSON.stringify(error ?? ""),
+  });
   const type = at("type");
   switch (type) {
     case "rate_limit_event":
@@ -31,13 +35,5 @@ export function readStreamEvent(line: string): StreamEvent | undefined {
       return at("sessionID") ? failure(at("error")) : undefined;
     default:
       return typeof type === "string" && !/limit|error/.test(type) ? {} : undefined;
-  }
-}
-
-function parseJson(line: string): unknown {
-  try {
-    return JSON.parse(line);
-  } catch {
-    return undefined;
   }
 }

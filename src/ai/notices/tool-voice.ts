@@ -66,8 +66,9 @@ const TEST_NAME = /^[✕✗✘✖×●] [a-z]+ |[([][\d.]+ ?m?s[)\]]$| \.\.\. (?
 
 /** Whether a flattened line opens as a tool's own notice of this kind does, and is no other program's. */
 export function isToolSpeaking(line: string, notice: Notice): boolean {
-  if (notice.kind === "missing")
+  if (notice.kind === "missing") {
     return says.MISSING.test(line.slice(-300)) && !/^[+>#"`-](?!bash)|["`]|expected/i.test(line);
+  }
   if (TEST_NAME.test(line)) return false;
   const body = withoutLead(line);
   if (notice.kind === "logged-out" || notice.kind === "no-credit") {

@@ -1,4 +1,4 @@
-import { printable } from "../../os/text.ts";
+import { printableLine } from "../../os/text.ts";
 import { EXIT } from "../../os/user-error.ts";
 import type { Project } from "../../project/layout.ts";
 import { requireBoard } from "../../sources/backlog/board.ts";
@@ -20,13 +20,13 @@ export function showRunOrder(project: Project, name: string, json: boolean): num
     printJson({ ready: ready.map(({ id, title }) => ({ id, title })), skipped });
     return EXIT.ok;
   }
-  const cell = (text: string): string => printable(text.replace(/\s+/g, " "));
+
   const order = ready.map(({ id, title, claim, task }, index) => {
     const note = claim ? " (unfinished run)" : worker.owns(task) ? "" : " (unassigned)";
-    return [`${index + 1}.`, cell(id), cell(title) + color.dim(note)];
+    return [`${index + 1}.`, printableLine(id), printableLine(title) + color.dim(note)];
   });
-  const handle = cell(worker.handle);
-  const passedOver = skipped.map(({ id, reason }) => [cell(id), cell(reason)]);
+  const handle = printableLine(worker.handle);
+  const passedOver = skipped.map(({ id, reason }) => [printableLine(id), printableLine(reason)]);
   const parts = [
     order.length > 0 ? `${color.bold(`Ready for ${handle}:`)}\n${columns(order)}` : `No task is ready for ${handle}.`,
     ...(passedOver.length > 0 ? [`${color.bold("Passed over:")}\n${columns(passedOver)}`] : []),

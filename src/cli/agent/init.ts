@@ -12,8 +12,9 @@ import { printJson } from "../terminal.ts";
 export function initAgent(project: Project, name: string, json: boolean): number {
   const path = `${agentsFolder(project)}/${name}.md`;
   const file = relative(process.cwd(), path);
-  if (listAgents(project).includes(name))
+  if (listAgents(project).includes(name)) {
     throw new UserError({ file, cause: "this agent exists already", next: "Edit the file, or choose another name." });
+  }
   inFolderOf(path, () => writeFileSync(path, `${header}\n${builtInPrompt}`, { flag: "wx" }));
   const next = `Edit it, assign tasks to @${name}, and run \`decree agent ${shellWord(name)}\`.`;
   if (json) printJson({ name, path });

@@ -12,8 +12,9 @@ export function openMetrics(
     if (file === undefined) return;
     const line = JSON.stringify({ event, ts: new Date().toISOString().replace(/\.\d+/, ""), ...fields });
     const { problem } = orProblem(() => appendFileSync(file, `${line}\n`));
-    if (problem)
+    if (problem) {
       warn({ file, cause: `metrics are not recorded: ${problem.cause}`, next: "Check LETSDO_METRICS_FILE." });
+    }
   };
   write("session_start", { agent: tally.agent, handle: tally.handle });
   return {

@@ -25,7 +25,7 @@ export interface Tally {
   current?: { startedAt: number } & Pick<TaskRun, "task" | "cost_usd" | "cost_is_estimate">;
 }
 
-export interface Totals extends Record<TaskRun["outcome"] | "left" | "session_s" | "runs_s", number> {
+interface Totals extends Record<TaskRun["outcome"] | "left" | "session_s" | "runs_s", number> {
   agent: string;
   handle: string;
 }
@@ -44,12 +44,15 @@ export function noteInTally(tally: Tally, event: RunEvent): TaskRun | undefined 
   };
   if (event.type === "tasks_counted") tally.left = event.left;
   // A run that had to wait for the AI or a day's budget starts again, and is still one run.
-  if (event.type === "run_started" && event.task && event.task !== current?.task)
+  if (event.type === "run_started" && event.task && event.task !== current?.task) {
     tally.current = { task: event.task, startedAt: Date.now() };
-  if (event.type === "cost_changed" && current)
+  }
+  if (event.type === "cost_changed" && current) {
     Object.assign(current, { cost_usd: event.cost_usd, cost_is_estimate: event.cost_is_estimate });
-  if (event.type === "run_finished" && event.record.task === current?.task)
+  }
+  if (event.type === "run_finished" && event.record.task === current?.task) {
     return end(event.record.outcome === "done" ? "done" : "failed", event.record.exit_code);
+  }
   return event.type === "stopped" ? end("interrupted", null) : undefined;
 }
 

@@ -1,5 +1,5 @@
 import { DAY, HOUR, MINUTE, SECOND } from "../../os/clock.ts";
-import { cut, printable } from "../../os/text.ts";
+import { cut, printable, printableLine } from "../../os/text.ts";
 import { isoTime } from "../../os/time-text.ts";
 import { EXIT, orProblem, type Problem } from "../../os/user-error.ts";
 import type { Config } from "../../project/config-schema.ts";
@@ -35,14 +35,17 @@ export function run({ json }: Invocation): number {
   for (const problem of overlookedCronFiles(project)) printProblem("warning", problem);
   if (json) printJson(rows);
   else if (rows.length === 0) console.log("No cron files.");
-  else {
-    const heading = ["CRON FILE", "SCHEDULE", "ROUTINE", "LAST RUN", "NEXT RUN"].map(color.bold);
-    console.log("%s", columns([heading, ...rows.map((row) => cellsOf(row, now))], ""));
-    for (const problem of rows.flatMap((row) => row.problem ?? row.warning ?? []))
-      console.log("\n%s", problemLine("warning", problem));
-    if (!readDaemonState(project)) console.log(color.dim("\nNothing fires until `decree daemon` is started."));
-  }
+  else printTable(project, rows, now);
   return EXIT.ok;
+}
+
+function printTable(project: Project, rows: Row[], now: number): void {
+  const heading = ["CRON FILE", "SCHEDULE", "ROUTINE", "LAST RUN", "NEXT RUN"].map(color.bold);
+  console.log("%s", columns([heading, ...rows.map((row) => cellsOf(row, now))], ""));
+  for (const problem of rows.flatMap((row) => row.problem ?? row.warning ?? [])) {
+    console.log("\n%s", problemLine("warning", problem));
+  }
+  if (!readDaemonState(project)) console.log(color.dim("\nNothing fires until `decree daemon` is started."));
 }
 
 function listRows(project: Project, now: number): Row[] {
@@ -78,7 +81,7 @@ function cellsOf(row: Row, now: number): string[] {
   const schedule = row.cron && row.timezone ? `${row.cron} (${row.timezone})` : row.cron;
   return [
     printable(row.name),
-    ...[schedule, row.routine].map((text) => printable(cut(text ?? "—", 80).replace(/\s+/g, " "))),
+    ...[schedule, row.routine].map((text) => printableLine(cut(text ?? "—", 80))),
     row.last_run ? `${inOneUnit(now - Date.parse(row.last_run))} ago` : "never",
     row.next_run ? inOneUnit(Date.parse(row.next_run) - now) : "—",
   ];

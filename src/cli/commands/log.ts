@@ -5,14 +5,13 @@ import { listMarkdown, type Project } from "../../project/layout.ts";
 import { matchMigrations } from "../../project/migrations.ts";
 import { chainOf, findRuns } from "../../project/run-lookup.ts";
 import { listLogs, readRunners, runReporter } from "../../project/run-state.ts";
-import { recentRunIds, runFolder } from "../../project/runs.ts";
+import { DIFF, recentRunIds, runFolder } from "../../project/runs.ts";
 import { eventPrinter, jsonPrinter, type LogPrinter, plainPrinter, ReaderGone } from "../report/log-printer.ts";
 import { openLogReader } from "../report/log-reader.ts";
 import { projectToReport } from "../report/project-to-report.ts";
 import type { Invocation } from "../table.ts";
 import { canAsk } from "../terminal.ts";
 
-const DIFF = "changes.diff";
 const MOST_OFFERED = 50;
 
 export async function run({ args: [word], json, has }: Invocation): Promise<number> {

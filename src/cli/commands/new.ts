@@ -31,8 +31,9 @@ export function run(invocation: Invocation): number {
   const draft = composeMessage(path, { routine, draft: "true" }, fillTemplate(skeleton, { title: () => title }));
   inFolderOf(path, () => writeFileSync(path, formatMessage(draft), { flag: "wx" }));
 
-  if (widened)
+  if (widened) {
     printProblem("warning", { cause: `the numbers have run out of digits; ${name} keeps the order by name` });
+  }
   const later = all.find((other) => other > name);
   if (later) printProblem("warning", { cause: `${name} sorts before ${later}, which is not numbered like it` });
   if (invocation.json) printJson({ name, path });

@@ -7,6 +7,8 @@ import { columns } from "../render/columns.ts";
 import type { Invocation } from "../table.ts";
 import { canAsk, printJson } from "../terminal.ts";
 
+const NO_PROMPTS = "No prompts found in .decree/prompts/. `decree init` adds the standard ones.";
+
 export async function run(invocation: Invocation): Promise<number> {
   const project = requireProject();
   const { config } = loadConfig(project);
@@ -41,8 +43,7 @@ function describe(project: Project, prompt: Prompt): string {
 
 function printList(listed: (Prompt & { description: string })[], json: boolean): number {
   if (json) printJson(listed);
-  else if (listed.length === 0)
-    console.log("No prompts found in .decree/prompts/. `decree init` adds the standard ones.");
+  else if (listed.length === 0) console.log(NO_PROMPTS);
   else console.log(columns(listed.map(({ name, description }) => [printable(name), printable(description)])));
   return EXIT.ok;
 }

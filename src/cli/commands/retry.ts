@@ -11,17 +11,17 @@ import { printJson } from "../terminal.ts";
 export function run({ args, json }: Invocation): number {
   const project = requireProject();
   const result = retry(project, args, isoTime(Date.now()));
+  if (json) {
+    printJson(result);
+    return EXIT.ok;
+  }
   const lines = [
     ...result.queued.map((name) => `Queued ${name} again.`),
     ...result.pending.map((name) => `${name} is pending.`),
     ...result.woken.map((id) => `${id} no longer waits.`),
   ];
-  if (json) printJson(result);
-  else if (lines.length === 0) console.log("No dead letters.");
-  else
-    console.log(
-      printable(`${lines.join("\n")}\nRun ${commandsFor(project, result)} to go on, unless a daemon or an agent will.`),
-    );
+  const next = `Run ${commandsFor(project, result)} to go on, unless a daemon or an agent will.`;
+  console.log(lines.length === 0 ? "No dead letters." : printable([...lines, next].join("\n")));
   return EXIT.ok;
 }
 

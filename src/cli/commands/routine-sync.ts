@@ -46,8 +46,9 @@ export function run({ json, value }: Invocation): number {
     printJson({ routines, source: folder ?? null, shared_routines: shared });
   } else {
     console.log("%s", section(`Project routines (${shown(project, project.routines)}):`, routines));
-    if (folder)
+    if (folder) {
       console.log("\n%s", section(`Shared routines (${cell(folder)}${absent ? ", not found" : ""}):`, shared));
+    }
   }
   return unsaved ? EXIT.failed : EXIT.ok;
 }

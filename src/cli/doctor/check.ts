@@ -39,8 +39,9 @@ export async function examineChecks(patient: Patient, checks: Check[]): Promise<
 
 async function tryCheck({ project, signal }: Patient, { command, timeoutS }: Check): Promise<Finding> {
   const name = `\`${cut(command.replace(/\s*\n\s*/g, "; "), 100)}\``;
-  if (/\$\{?(message_|DECREE_|chain\b|seq\b)/.test(command))
+  if (/\$\{?(message_|DECREE_|chain\b|seq\b)/.test(command)) {
     return ok(`${name} was not tried: it needs a run's variables`);
+  }
   if (isLocked(project.dir)) return ok(`${name} was not tried: a run is under way in this tree`);
   const limitMs = timeoutS ? timeoutS * SECOND : Number.POSITIVE_INFINITY;
   const output = keepTail(4 * KIB);

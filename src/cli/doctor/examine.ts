@@ -44,8 +44,9 @@ export async function examine(report: Report, signal: AbortSignal): Promise<void
   await look("inbox", () => examineInbox(project, waiting));
   await look("dead-letters", () => examineDeadLetters(project));
   await look("cron", () => examineCron(project, waiting));
-  if (!config)
+  if (!config) {
     return look("routines", () => [warn({ cause: `not examined, nor is the rest, until ${CONFIG_FILE} is valid` })]);
+  }
 
   const patient = { project, config, signal };
   let needs: Need[] = [];

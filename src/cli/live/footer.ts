@@ -1,11 +1,11 @@
 import { DAY } from "../../os/clock.ts";
-import { printable } from "../../os/text.ts";
+import { printableLine } from "../../os/text.ts";
 import { clockTime, formatDuration } from "../../os/time-text.ts";
 import type { WaitKind } from "../../runner/events.ts";
 import { color } from "../terminal.ts";
 import type { Board } from "./board.ts";
 
-export interface FooterSpace {
+interface FooterSpace {
   width: number;
   height: number;
   /** Whether keys are being read. */
@@ -90,7 +90,7 @@ function joined(...parts: (string | false | undefined)[]): string {
 }
 
 function oneLine(text: string): string {
-  return printable(text.slice(0, 500).replace(/\s+/g, " "));
+  return printableLine(text.slice(0, 500));
 }
 
 function shorten(text: string, width: number): string {

@@ -1,6 +1,6 @@
 import { isTerminal } from "../terminal.ts";
 
-export interface Keyboard {
+interface Keyboard {
   /** Starts or stops reading single keys, and says whether they are being read now. */
   listen(on: boolean): boolean;
 }

@@ -2,7 +2,7 @@ import { KIB } from "../../os/files.ts";
 import { openScrollback, PLAIN } from "./scrollback.ts";
 
 /** Scrolling output with a footer below it. */
-export interface Screen {
+interface Screen {
   write(data: string | Uint8Array): void;
   /** Draws within a frame's time, so that a flood of small changes costs one write. */
   drawSoon(): void;

@@ -4,7 +4,7 @@ import { KIB } from "../../os/files.ts";
 export const PLAIN = "\x1b[0m";
 
 /** Turns chunks of output into whole lines that can only scroll, whatever the program that wrote them meant to do. */
-export interface Scrollback {
+interface Scrollback {
   /** Text is decree's own; bytes are a child's. */
   add(data: string | Uint8Array): void;
   /** How many characters have been added and not yet taken. */

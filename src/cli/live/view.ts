@@ -6,7 +6,7 @@ import { footerRows } from "./footer.ts";
 import { CTRL_C, CTRL_Z, openKeyboard } from "./keyboard.ts";
 import { openScreen } from "./screen.ts";
 
-export interface Controls {
+interface Controls {
   /** Returns whether the next run is now held. */
   toggleHold(): boolean;
   quit(): void;

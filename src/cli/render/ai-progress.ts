@@ -14,7 +14,7 @@ const BILLING: Record<Billing, string> = {
   overage: "overage: your subscription's allowance is used up, and this is paid usage",
 };
 
-export interface ProgressOptions {
+interface ProgressOptions {
   tool: string;
   /** In a run, the runner shows the countdown. */
   inRun: boolean;
@@ -25,15 +25,17 @@ export interface ProgressOptions {
 /** Prints a call's progress on stderr. */
 export function showProgress({ tool, inRun, billingShown }: ProgressOptions): OnCallEvent {
   let endCountdown: (() => void) | undefined;
+  const showBilling = (billing: Billing): void => {
+    if (!billingShown.includes(billing)) say(`[ai] ${tool} is billed to ${BILLING[billing]}`);
+  };
   return (event) => {
     if (event.type === "text") say(event.text);
     else if (event.type === "action") say(`> ${describeAction(event.action)}`);
     else if (event.type === "denied") say(`[ai] denied: ${event.text}`);
     else if (event.type === "note") say(`[ai] ${oneLine(event.text)}`);
     else if (event.type === "log") say(Bun.stripANSI(event.text).trimEnd().split("\n").slice(-20).join("\n"));
-    else if (event.type === "billing" && !billingShown.includes(event.billing)) {
-      say(`[ai] ${tool} is billed to ${BILLING[event.billing]}`);
-    } else if (event.type === "wait_started") endCountdown = showWait(event.pause, inRun);
+    else if (event.type === "billing") showBilling(event.billing);
+    else if (event.type === "wait_started") endCountdown = showWait(event.pause, inRun);
     else if (event.type === "wait_ended") endCountdown?.();
   };
 }

@@ -11,11 +11,10 @@ import type { Routine } from "../../project/routines.ts";
 import type { Job, Source } from "../../runner/job.ts";
 import { preChecker } from "../../runner/pre-check.ts";
 import { work } from "../../runner/work.ts";
-import { verdictText } from "../dry-run.ts";
 import { runSession } from "../session.ts";
 import { answerTo, cancelled } from "../setup/ask.ts";
 import type { Invocation } from "../table.ts";
-import { cell, paintState } from "./run-text.ts";
+import { cell, paintState, verdictText } from "./run-text.ts";
 
 /** Asks for one message and runs it, with its follow-ups. The rest of the inbox and the migrations are left alone. */
 export async function runByHand(

@@ -11,7 +11,7 @@ import { cell } from "./run-text.ts";
 export const NO_ROUTINES = "No routines found in .decree/routines/. `decree init` adds the standard ones.";
 
 /** A routine as `decree routine --json` has it. */
-export interface RoutineReport {
+interface RoutineReport {
   name: string;
   path: string;
   shared: boolean;

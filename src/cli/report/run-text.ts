@@ -1,4 +1,4 @@
-import { cut, printable } from "../../os/text.ts";
+import { cut, printable, printableLine } from "../../os/text.ts";
 import type { RunReport, RunState } from "../../project/run-state.ts";
 import { color } from "../terminal.ts";
 
@@ -6,7 +6,7 @@ import { color } from "../terminal.ts";
 export function cell(value: unknown, length = 300): string {
   const text = typeof value === "object" ? JSON.stringify(value) : String(value ?? "");
   const kept = cut(text, length);
-  return printable(kept.replace(/\s+/g, " ")) + (kept.length < text.length ? "…" : "");
+  return printableLine(kept) + (kept.length < text.length ? "…" : "");
 }
 
 export function paintState(state: RunState): string {
@@ -18,4 +18,8 @@ export function subjectOf({ message_id, migration, task, trigger }: RunReport): 
   // The Rust decree's messages have no trigger.
   const followUp = trigger === undefined ? !message_id.endsWith("-0") : trigger === "chain";
   return cell(migration ?? task ?? (followUp ? "(follow-up)" : `(${cell(trigger ?? "inbox")})`));
+}
+
+export function verdictText(failure: string | undefined): string {
+  return failure === undefined ? color.green("PASS") : color.red(`FAIL: ${printable(failure)}`);
 }

@@ -1,10 +1,8 @@
 import { isCancel, select } from "@clack/prompts";
-import { UserError } from "../../os/user-error.ts";
-
-const INTERRUPTED = 130;
+import { EXIT, UserError } from "../../os/user-error.ts";
 
 export function cancelled(): UserError {
-  return new UserError({ cause: "cancelled; nothing was changed" }, INTERRUPTED);
+  return new UserError({ cause: "cancelled; nothing was changed" }, EXIT.interrupted);
 }
 
 /** The answer to a question. Ctrl-C, Escape and the end of input all end the command. */
@@ -14,7 +12,7 @@ export async function answerTo<T>(question: Promise<T>): Promise<Exclude<T, symb
   return answer as Exclude<T, symbol>;
 }
 
-export interface Option<T> {
+interface Option<T> {
   value: T;
   label?: string;
   hint?: string;

@@ -62,8 +62,9 @@ async function askCheck(root: string, proposed: string): Promise<string> {
   const message = "Which command must pass before work counts as done? Leave it empty for none.";
   const check = (await answerTo(text({ message, initialValue: proposed }))).trim();
   if (check === "") return check;
-  if (!(await answerTo(confirm({ message: "Try it now? If it fails already, so will every migration." }))))
+  if (!(await answerTo(confirm({ message: "Try it now? If it fails already, so will every migration." })))) {
     return check;
+  }
   const exitCode = await tryCheck(root, check);
   if (exitCode === 0) {
     log.success("The check passes.");

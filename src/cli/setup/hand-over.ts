@@ -15,7 +15,7 @@ export async function handOver(project: Project, config: Config, prompt: string)
   const command = config.commands.ai_interactive.trim() || config.ai.tool;
   const launch = command ? `${color.bold("Enter")} starts ${command} with it, ` : "";
   const key = await readKey(`\n${color.bold("C")} copies this prompt, ${launch}any other key quits.`);
-  if (key === CTRL_C) return 130;
+  if (key === CTRL_C) return EXIT.interrupted;
   if (key.toLowerCase() === "c") await copy(prompt);
   return command && /^[\r\n]/.test(key) ? startAi(project, command, prompt) : EXIT.ok;
 }

@@ -6,7 +6,7 @@ import { type Choices, describeAllow, EMPTY_FOLDER_ADVICE } from "./choices.ts";
 import type { Survey } from "./survey.ts";
 import { wrap } from "./wrap.ts";
 
-export interface InitResult {
+interface InitResult {
   root: string;
   /** Whether the project had its `config.yml` before. */
   already: boolean;

@@ -6,7 +6,7 @@ import { UserError } from "../../os/user-error.ts";
 import { splitFrontMatter } from "../../project/front-matter.ts";
 import { findProject } from "../../project/layout.ts";
 
-export const SKILL_PATHS = {
+const SKILL_PATHS = {
   claude: ".claude/skills/decree/SKILL.md",
   copilot: ".github/copilot-instructions.md",
   agents: ".agents/skills/decree/SKILL.md",

@@ -26,10 +26,17 @@ interface Stack {
 
 export const SEARCH_ORDER: readonly AiTool[] = ["opencode", "claude", "copilot", "codex", "gemini", "pi"];
 
-const OTHER_MANIFESTS =
-  "pom.xml build.gradle build.gradle.kts Gemfile composer.json mix.exs Package.swift CMakeLists.txt deno.json".split(
-    " ",
-  );
+const OTHER_MANIFESTS = [
+  "pom.xml",
+  "build.gradle",
+  "build.gradle.kts",
+  "Gemfile",
+  "composer.json",
+  "mix.exs",
+  "Package.swift",
+  "CMakeLists.txt",
+  "deno.json",
+];
 
 export function surveyFolder(root: string): Survey {
   const order = isLetsdoProject(root) ? [...new Set<AiTool>(["pi", ...SEARCH_ORDER])] : SEARCH_ORDER;

@@ -22,10 +22,11 @@ export function dependenciesOf(tasks: Tasks, unconfirmed: { has(key: string): bo
   const obstacle = (id: string): string[] => {
     const key = keyOf(id);
     const [task, twin] = tasks.byKey.get(key) ?? [];
-    if (!task)
+    if (!task) {
       return [
         `${id || "an empty entry"} (${unreadable.has(key) ? "its file cannot be read" : "dangling: no such task"})`,
       ];
+    }
     if (twin) return [`${task.id} (more than one file has that id)`];
     if (!isDone(task)) return [`${task.id} (${[task.status || "no status", ...task.assignees].join(", ")})`];
     return unconfirmed.has(key) ? [`${task.id} (still being checked)`] : [];

@@ -1,10 +1,11 @@
 import { existsSync } from "node:fs";
 import { dirname, isAbsolute, join, relative, resolve } from "node:path";
 import { ifExists, MIB, readUserText, statOf } from "../../os/files.ts";
+import { singleSpaced } from "../../os/text.ts";
 import { UserError } from "../../os/user-error.ts";
 
 /** Where a Backlog.md board is. */
-export interface BoardPlace {
+interface BoardPlace {
   /** The project's folder, where the `backlog` CLI finds it. */
   root: string;
   /** The folder that holds `tasks/`. */
@@ -50,7 +51,7 @@ export function requireBoard(start: string): Board {
 
 /** Statuses, priorities, types and labels are the same whatever their letter case and spacing. */
 export function plainName(name: string): string {
-  return name.trim().toLowerCase().replace(/\s+/g, " ");
+  return singleSpaced(name.trim().toLowerCase());
 }
 
 export function indexOfName(names: string[], name: string): number {

@@ -5,7 +5,7 @@ import { cut } from "../../os/text.ts";
 import type { Problem } from "../../os/user-error.ts";
 import type { Desk } from "./desk.ts";
 
-export interface TaskEdit {
+interface TaskEdit {
   status?: string;
   assignees?: string[];
   comment?: { author: string; text: string };
@@ -24,8 +24,9 @@ export async function editTask({ runner, settings }: Desk, id: string, edit: Tas
     const result = await captureChild({ argv, cwd: project.root, env: process.env, timeoutMs: 5 * MINUTE });
     if (result.exitCode === 0) return undefined;
     const said = result.endedBy ? "it timed out" : (result.stderr || result.stdout).trim();
-    if (!said.includes("is being modified by another process") || clock.now() >= giveUpAt)
+    if (!said.includes("is being modified by another process") || clock.now() >= giveUpAt) {
       return { cause: `\`backlog task edit ${id}\` failed: ${cut(said, 500) || `exit code ${result.exitCode}`}` };
+    }
     await clock.sleep(delayMs);
   }
 }

@@ -1,3 +1,4 @@
+import { singleSpaced } from "../../os/text.ts";
 import { STILL_MS, settlesAt } from "../../os/watch.ts";
 import type { Runner } from "../../runner/runner.ts";
 import type { Candidate, Selection } from "./select.ts";
@@ -5,7 +6,7 @@ import type { Tasks } from "./tasks.ts";
 import { missingFile, type Worker } from "./worker.ts";
 
 /** Turns an agent's many looks at the board into events, each thing said once. */
-export interface ProgressTeller {
+interface ProgressTeller {
   seen(worker: Worker, tasks: Tasks, selection: Selection): void;
   starting(candidate: Candidate): void;
   succeeded(): void;
@@ -43,7 +44,7 @@ export function progressTeller(runner: Runner): ProgressTeller {
       counted = `${done} ${left}`;
     },
     starting({ id, title, claim }) {
-      emit({ type: "note", text: `${claim ? "Going on with" : "Starting"} ${id}: ${title.replace(/\s+/g, " ")}` });
+      emit({ type: "note", text: `${claim ? "Going on with" : "Starting"} ${id}: ${singleSpaced(title)}` });
     },
     succeeded: () => void done++,
     idle({ handle }) {

@@ -36,8 +36,9 @@ export function select(project: Project, worker: Worker, tasks: Tasks): Selectio
 
   const whyNot = (task: Task): string | undefined => {
     const namesakes = tasks.byKey.get(task.key) ?? [];
-    if (namesakes.length > 1)
+    if (namesakes.length > 1) {
       return `more than one file has this id: ${namesakes.map(({ path }) => relative(tasks.board.root, path)).join(", ")}`;
+    }
     if (worker.hasFinished(task)) return `its status, ${task.status}, has reached done_status`;
     const claim = claimOf.get(task.key);
     if (claim) return claimedBy(project, claim);
@@ -61,8 +62,9 @@ export function select(project: Project, worker: Worker, tasks: Tasks): Selectio
     if (reason) skipped.push({ id: task.id, reason });
     else ready.push({ id: task.id, title: task.title, task });
   }
-  for (const { id, problem } of tasks.unreadable)
+  for (const { id, problem } of tasks.unreadable) {
     skipped.push({ id, reason: `cannot be read: ${describeOnOneLine(problem)}` });
+  }
   return { ready, skipped, left: open.length + unfinished.length, givenUp };
 }
 

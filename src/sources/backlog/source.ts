@@ -1,6 +1,6 @@
 import { SECOND } from "../../os/clock.ts";
 import { MIB, removeFile, writeAtomic } from "../../os/files.ts";
-import { cut } from "../../os/text.ts";
+import { cut, singleSpaced } from "../../os/text.ts";
 import { orProblem, UserError } from "../../os/user-error.ts";
 import { watchFolders } from "../../os/watch.ts";
 import { agentsFolder } from "../../project/agents.ts";
@@ -104,7 +104,7 @@ export function refuseParallelHooks({ agent }: Worker, { hooks }: Config): void 
 
 function claim(runner: Runner, agent: string, board: Board, task: Task): Pick<Claim, "name" | "message"> {
   const text = orProblem(() => readTaskText(board, task.path)).value ?? "";
-  const body = cut(`# ${task.id}: ${task.title.replace(/\s+/g, " ")}\n\n${text}`, MIB);
+  const body = cut(`# ${task.id}: ${singleSpaced(task.title)}\n\n${text}`, MIB);
   const { id, chain } = runner.newChain(`${agent}-${task.key}`, runner.clock.now());
   const fields = { id, chain, seq: "0", trigger: `agent:${agent}`, task: task.id };
   const message = composeMessage(`.decree/inbox/${id}.md`, fields, body);

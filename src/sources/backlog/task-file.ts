@@ -31,8 +31,9 @@ export function parseTask(text: string, file: string): TaskFields {
   const data = parsePlainHeader(yaml) ?? parseHeader(repair(yaml, /^---\r?\n/.test(opening)), file);
   const id = textOf(data.id).trim();
   if (!id) throw refuse("the task has no id", "Add a line such as `id: TASK-7` to its front matter.");
-  if (!/^[\p{L}\p{N}][\p{L}\p{N}._-]{0,99}$/u.test(id))
+  if (!/^[\p{L}\p{N}][\p{L}\p{N}._-]{0,99}$/u.test(id)) {
     throw refuse(`"${cut(id, 60)}" is not a task id`, "Write it as the file's name has it.");
+  }
   if (!isDay(textOf(data.due_date).trim())) throw refuse("due_date is not a date", "Write it as YYYY-MM-DD.");
   const ordinal = data.ordinal === undefined ? Number.NaN : Number(textOf(data.ordinal));
   return {
@@ -65,8 +66,9 @@ function repair(yaml: string, hasCleanOpening: boolean): string {
 function findIgnored(data: Record<string, unknown>, file: string): Problem | undefined {
   for (const key in data) {
     const meant = key === "assignees" ? "assignee" : key.toLowerCase();
-    if (meant !== key && KEYS.includes(meant))
+    if (meant !== key && KEYS.includes(meant)) {
       return { file, cause: `Backlog.md ignores the field "${key}"`, next: `Write it as "${meant}".` };
+    }
   }
   const scalar = ["dependencies", "labels"].find((key) => textOf(data[key]) !== "");
   return scalar

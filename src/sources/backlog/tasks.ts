@@ -14,7 +14,7 @@ export interface Task extends TaskFields {
   completed: boolean;
 }
 
-export interface UnreadableTask {
+interface UnreadableTask {
   /** As its file's name has it. */
   id: string;
   path: string;
@@ -63,13 +63,15 @@ export function taskReader(): (board: Board) => Tasks {
           return task;
         });
         if (task?.warning && !task.completed) tasks.warnings.push(task.warning);
-        if (task) tasks.byKey.set(task.key, [...(tasks.byKey.get(task.key) ?? []), task]);
-        else
+        if (task) {
+          tasks.byKey.set(task.key, [...(tasks.byKey.get(task.key) ?? []), task]);
+        } else {
           tasks.unreadable.push({
             id: name.replace(/( .*|\.md)$/is, "").toUpperCase(),
             path,
             problem: { ...problem, file },
           });
+        }
       }
     }
     known = seen;

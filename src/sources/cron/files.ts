@@ -15,7 +15,7 @@ export interface CronJob {
 }
 
 /** A file that cannot fire. It has a message if its front matter could be read. */
-export interface BadCronFile {
+interface BadCronFile {
   name: string;
   message?: Message;
   problem: Problem;

@@ -11,7 +11,7 @@ import { type CronFile, type CronJob, type NextCronJob, readCronFile } from "./f
 import { loadMarks, type Mark, marksAreSaved, saveMarks, settleStaged, stageFiring } from "./firings.ts";
 import { couldBeIdOf, lastRunOf, triggerOf } from "./last-run.ts";
 
-export interface Scheduler {
+interface Scheduler {
   /** Reads `cron/` again and queues a message for each job that is due. */
   fireDue(now: number): CronOutlook;
 }
@@ -73,7 +73,9 @@ export function openScheduler(project: Project, newChain: NewChain, emit: Emit):
     if (passedOver) {
       setMark(job.name, { ...mark, through: now });
       emit({ type: "note", text: `cron skipped: ${job.name}: ${passedOver}` });
-    } else fire(job, mark, now);
+    } else {
+      fire(job, mark, now);
+    }
     return job.schedule(now);
   };
 
@@ -92,8 +94,9 @@ export function openScheduler(project: Project, newChain: NewChain, emit: Emit):
       }
       for (const name of known.keys()) if (!names.includes(name)) known.delete(name);
       // A file that comes back within the minute of its firing must find its mark.
-      for (const [name, mark] of marks)
+      for (const [name, mark] of marks) {
         if (!names.includes(name) && mark.through < now - MINUTE) setMark(name, undefined);
+      }
       return outlook;
     },
   };
