@@ -48,15 +48,25 @@ export function readMigrationText(project: Project, name: string): string {
 /** The migrations that a word stands for: a file name or path, with or without `.md`, a number, or a name's start. */
 export function matchMigrations(names: readonly string[], word: string): string[] {
   const wanted = (word.split("/").at(-1) ?? "").toLowerCase();
-  const number = /^\d+$/.test(wanted) ? Number(wanted) : undefined;
-  const tests: ((name: string) => boolean)[] = [
-    (name) => name === word,
-    (name) => [wanted, `${wanted}.md`].includes(name.toLowerCase()),
-    (name) => (number === undefined ? name.toLowerCase().startsWith(wanted) : Number.parseInt(name, 10) === number),
-  ];
-  for (const test of wanted === "" ? [] : tests) {
-    const found = names.filter(test);
-    if (found.length > 0) return found;
-  }
-  return [];
+  if (wanted === "") return [];
+  const { byName, byNumber } = indexes.getOrInsertComputed(names, indexNames);
+  const named = [wanted, `${wanted}.md`].flatMap((name) => byName.get(name) ?? []);
+  if (named.length > 0) return named.includes(word) ? [word] : named;
+  if (/^\d+$/.test(wanted)) return byNumber.get(Number(wanted)) ?? [];
+  return names.filter((name) => name.toLowerCase().startsWith(wanted));
+}
+
+interface NameIndex {
+  byName: Map<string, string[]>;
+  byNumber: Map<number, string[]>;
+}
+
+/** One for each list, since a shell's `*` can bring a word for every migration. */
+const indexes = new WeakMap<readonly string[], NameIndex>();
+
+function indexNames(names: readonly string[]): NameIndex {
+  return {
+    byName: Map.groupBy(names, (name) => name.toLowerCase()),
+    byNumber: Map.groupBy(names, (name) => Number.parseInt(name, 10)),
+  };
 }
