@@ -1,5 +1,5 @@
 import { shellWord } from "../os/text.ts";
-import { chainOfFile, listInbox, ORIGIN, PARENT } from "../project/inbox.ts";
+import { ORIGIN } from "../project/inbox.ts";
 import { fieldText } from "../project/message.ts";
 import { blockedByFollowUp } from "./blocked.ts";
 import { Stopped } from "./events.ts";
@@ -10,7 +10,7 @@ import { type Runner, stopIfAsked } from "./runner.ts";
 
 /** Runs a job and then its follow-ups, depth first. Throws `Stopped` if a death in it holds up the migrations. */
 export async function runChain(runner: Runner, first: Job): Promise<void> {
-  const waiting = first.message.fields.has(PARENT) ? restOfChain(runner, first) : [];
+  const waiting = restOfChain(runner, first);
   let job: Job | undefined = { ...first, step: { seq: 0, waiting } };
   while (job) {
     const finished: Finished = await runJob(runner, job);
@@ -35,10 +35,8 @@ export async function waitWhileHeld(runner: Runner): Promise<void> {
   stopIfAsked(runner);
 }
 
-function restOfChain({ project }: Runner, job: Job): FollowUp[] {
-  const chain = fieldText(job.message, "chain");
-  const names = listInbox(project).filter((name) => name !== job.inboxName && chainOfFile(name) === chain);
-  return names.flatMap((inboxName) => {
+function restOfChain({ project }: Runner, { otherSteps = [] }: Job): FollowUp[] {
+  return otherSteps.flatMap((inboxName) => {
     const message = readInboxJob(project, inboxName)?.message;
     return message ? { inboxName, message } : [];
   });

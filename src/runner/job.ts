@@ -24,6 +24,8 @@ export interface Job {
   broken?: Problem;
   /** For a pending migration: its place in the queue and its content hash. Its death stops the queue. */
   migration?: { index: number; total: number; sum: string };
+  /** For a follow-up that a source found in the inbox: the other files of its chain there, in run order. */
+  otherSteps?: string[];
   /** For a follow-up: the lowest seq that may be free, and the steps of its chain that wait behind it. */
   step?: { seq: number; waiting: FollowUp[] };
   /** Takes the place of a routine. */

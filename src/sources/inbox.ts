@@ -1,7 +1,8 @@
 import { statOf } from "../os/files.ts";
 import { STILL_MS } from "../os/watch.ts";
-import { agentOf, isOwnFile, listInbox } from "../project/inbox.ts";
+import { agentOf, chainOfFile, isOwnFile, listInbox, PARENT } from "../project/inbox.ts";
 import { whyUnopenable } from "../project/layout.ts";
+import { fieldText } from "../project/message.ts";
 import { readInboxJob } from "../runner/inbox-job.ts";
 import type { Job } from "../runner/job.ts";
 import type { Runner } from "../runner/runner.ts";
@@ -25,6 +26,7 @@ export interface InboxOptions {
 export function inboxReader({ take, overtake }: InboxOptions): InboxReader {
   /** The last listing, with the next name at the end. */
   let names: string[] = [];
+  let chains = new Map<string | undefined, string[]>();
   let listedInTurn = -1;
   let readyAt: number | undefined;
   const settling = new Map<string, { state: string; since: number; restless: boolean }>();
@@ -61,13 +63,16 @@ export function inboxReader({ take, overtake }: InboxOptions): InboxReader {
       const taken = job && !agentOf(job.message) ? take(job, runner) : undefined;
       if (!taken) continue;
       if (queueing) names = [];
-      return taken;
+      if (!taken.message.fields.has(PARENT)) return taken;
+      return { ...taken, otherSteps: chains.get(fieldText(taken.message, "chain"))?.filter((step) => step !== name) };
     }
     return undefined;
   };
 
   const relist = (runner: Runner): Job | undefined => {
-    names = listInbox(runner.project).reverse();
+    const listed = listInbox(runner.project);
+    chains = Map.groupBy(listed, chainOfFile);
+    names = listed.reverse();
     listedInTurn = runner.turns.count;
     readyAt = undefined;
     for (const name of settling.keys()) if (!names.includes(name)) settling.delete(name);
