@@ -1,7 +1,7 @@
-import { readUserText } from "../os/files.ts";
+import { listNames, readUserText } from "../os/files.ts";
 import { UserError } from "../os/user-error.ts";
 import { checkExportable } from "./field-variables.ts";
-import { listMarkdown, type Project, shown } from "./layout.ts";
+import { markdownAmong, type Project, shown } from "./layout.ts";
 import { contentSum, type Ledger } from "./ledger.ts";
 import { fieldSwitch, type Message, parseMessage } from "./message.ts";
 
@@ -20,8 +20,8 @@ export interface MigrationQueue {
   missing: string[];
 }
 
-export function listMigrations(project: Project, ledger: Ledger): MigrationQueue {
-  const all = listMarkdown(project.migrations);
+export function listMigrations(project: Project, ledger: Ledger, listed?: string[]): MigrationQueue {
+  const all = markdownAmong(listed ?? listNames(project.migrations));
   const pending = all.filter((name) => !ledger.names.has(name));
   if (all.length - pending.length === ledger.names.size) return { all, pending, missing: [] };
   const files = new Set(all);

@@ -8,11 +8,11 @@ import { isStray, type Project, shown } from "./layout.ts";
 const MISNAMED = /\.(markdown|mdown|mkd|mdx|md\.(txt|rtf)|md\s+)$/i;
 
 /** Files that look like work or settings, but that decree does not read under their names. */
-export function findOverlooked(project: Project): Problem[] {
+export function findOverlooked(project: Project, migrationFiles?: string[]): Problem[] {
   return [
     ...misnamedConfig(project),
     // A number marks a file, or a folder of them, as a migration.
-    ...misnamedIn(project, project.migrations, /^v?\d+[-_ ][^.]*$/i),
+    ...misnamedIn(project, project.migrations, /^v?\d+[-_ ][^.]*$/i, migrationFiles),
     ...misnamedIn(project, project.inbox, /\.txt$/i),
     ...overlookedCronFiles(project),
   ];
@@ -29,8 +29,8 @@ function misnamedConfig(project: Project): Problem[] {
   return [{ file: shown(project, path), cause: "this file is not read", next }];
 }
 
-function misnamedIn(project: Project, folder: string, alsoLikely: RegExp): Problem[] {
-  const names = (orProblem(() => listNames(folder)).value ?? []).filter(
+function misnamedIn(project: Project, folder: string, alsoLikely: RegExp, listed?: string[]): Problem[] {
+  const names = (listed ?? orProblem(() => listNames(folder)).value ?? []).filter(
     (name) => !name.endsWith(".md") && !isStray(name) && (MISNAMED.test(name) || alsoLikely.test(name)),
   );
   if (names.length === 0) return [];
