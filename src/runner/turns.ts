@@ -11,6 +11,8 @@ import { type Runner, stopIfAsked } from "./runner.ts";
 export interface Turns {
   locks?: { tree: Lock; gate: Lock };
   holding: boolean;
+  /** Whether a chain has run in this turn. Until one has, the turn is not handed on. */
+  used: boolean;
   /** How many times the tree has been taken. When it grows, another runner may have changed anything. */
   count: number;
 }
@@ -18,13 +20,13 @@ export interface Turns {
 const POLL_MS = 20;
 
 export function openTurns(): Turns {
-  return { holding: false, count: 0 };
+  return { holding: false, used: false, count: 0 };
 }
 
 /** Returns with the lock held, and with whatever a dead runner left put in order. */
 export async function takeTurn(runner: Runner): Promise<void> {
   const { turns, project } = runner;
-  if (turns.holding && (runner.parallel || isUnchallenged(turns))) return;
+  if (turns.holding && (runner.parallel || !turns.used || isUnchallenged(turns))) return;
   releaseTurn(runner);
   if (!runner.parallel) {
     const locks = { tree: openLock(project.dir), gate: openLock(stateFile(project, "gate")) };
@@ -33,6 +35,7 @@ export async function takeTurn(runner: Runner): Promise<void> {
     locks.gate.release();
   }
   turns.holding = true;
+  turns.used = false;
   turns.count++;
   await recover(runner);
 }

@@ -22,6 +22,7 @@ export async function work(runner: Runner, source: Source): Promise<void> {
           await takeTurn(runner);
           const job = await source.next(runner);
           if (!job) break;
+          runner.turns.used = true;
           await runChain(runner, job);
           stopsInARow = 0;
         }
