@@ -6,7 +6,7 @@ import { findOverlooked } from "../project/overlooked.ts";
 import { loadSyncedConfig } from "../project/registry.ts";
 import { preChecker } from "../runner/pre-check.ts";
 import { type PreviewItem, previewQueue } from "../sources/preview.ts";
-import { verdictText } from "./report/run-text.ts";
+import { verdictText } from "./render/run-text.ts";
 import type { Invocation } from "./table.ts";
 import { color, printJson, printProblem } from "./terminal.ts";
 

@@ -6,9 +6,9 @@ import { matchMigrations } from "../../project/migrations.ts";
 import { chainOf, findRuns } from "../../project/run-lookup.ts";
 import { listLogs, readRunners, runReporter } from "../../project/run-state.ts";
 import { DIFF, recentRunIds, runFolder } from "../../project/runs.ts";
-import { eventPrinter, jsonPrinter, type LogPrinter, plainPrinter, ReaderGone } from "../report/log-printer.ts";
-import { openLogReader } from "../report/log-reader.ts";
-import { projectToReport } from "../report/project-to-report.ts";
+import { eventPrinter, jsonPrinter, type LogPrinter, plainPrinter, ReaderGone } from "../log/printer.ts";
+import { openLogReader } from "../log/reader.ts";
+import { projectToReport } from "../project-to-report.ts";
 import type { Invocation } from "../table.ts";
 import { canAsk } from "../terminal.ts";
 
@@ -24,11 +24,11 @@ export async function run({ args: [word], json, has }: Invocation): Promise<numb
     return EXIT.ok;
   }
   if (ask && (word === undefined ? ids.length : new Set(ids.map(chainOf)).size) > 1) {
-    ids = await (await import("../report/log-picker.ts")).pickRuns(project, ids, word !== undefined, MOST_OFFERED);
+    ids = await (await import("../log/picker.ts")).pickRuns(project, ids, word !== undefined, MOST_OFFERED);
   }
   try {
     if (has("follow")) {
-      const { followRuns } = await import("../report/log-follow.ts");
+      const { followRuns } = await import("../log/follow.ts");
       const find = (): string[] => (word === undefined ? ids : findRuns(project, word));
       await followRuns(project, find, json ? eventPrinter() : plainPrinter(true));
     } else if (has("diff")) {

@@ -19,7 +19,7 @@ export async function run(invocation: Invocation): Promise<number> {
   if (name === undefined) {
     const listed = prompts.map((prompt) => ({ ...prompt, description: describe(project, prompt) }));
     if (!asks || listed.length === 0) return printList(listed, invocation.json);
-    const { pick } = await import("../setup/ask.ts");
+    const { pick } = await import("../ask.ts");
     const options = listed.map(({ name, description }) => ({
       value: name,
       label: printable(name),

@@ -8,7 +8,7 @@ import { requireProject, shown } from "../../project/layout.ts";
 import { loadSyncedConfig } from "../../project/registry.ts";
 import { sharedFolder } from "../../project/routines.ts";
 import { columns } from "../render/columns.ts";
-import { cell } from "../report/run-text.ts";
+import { cell } from "../render/run-text.ts";
 import type { Invocation } from "../table.ts";
 import { color, printJson, printProblem } from "../terminal.ts";
 

@@ -2,8 +2,8 @@ import { EXIT } from "../../os/user-error.ts";
 import { requireProject } from "../../project/layout.ts";
 import { loadSyncedConfig } from "../../project/registry.ts";
 import { activeRoutines } from "../../project/routines.ts";
-import { reportRoutine, routineDetail, routineList, routineNamed } from "../report/routine-text.ts";
-import { cell } from "../report/run-text.ts";
+import { cell } from "../render/run-text.ts";
+import { reportRoutine, routineDetail, routineList, routineNamed } from "../routine/text.ts";
 import type { Invocation } from "../table.ts";
 import { canAsk, printJson, printProblem } from "../terminal.ts";
 
@@ -26,7 +26,7 @@ export async function run(invocation: Invocation): Promise<number> {
     const options = listed
       .sort((a, b) => a.hooks.length - b.hooks.length)
       .map((each) => ({ value: each.name, label: cell(each.name), hint: cell(each.description, 60) }));
-    name = await (await import("../setup/ask.ts")).pick("Which routine?", options);
+    name = await (await import("../ask.ts")).pick("Which routine?", options);
   }
 
   const routine = routineNamed(project, config, name);
@@ -34,5 +34,5 @@ export async function run(invocation: Invocation): Promise<number> {
   if (json) printJson(report);
   else console.log("%s", routineDetail(report));
   if (!asks) return EXIT.ok;
-  return (await import("../report/routine-run.ts")).runByHand(project, config, routine, invocation);
+  return (await import("../routine/run.ts")).runByHand(project, config, routine, invocation);
 }

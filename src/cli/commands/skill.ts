@@ -37,7 +37,7 @@ async function flagOrAnswer<T extends string>(
     const next = `Add --${flag} ${Object.keys(hints).join("|")}.`;
     throw new UserError({ cause: `--${flag} is required when there is no terminal to ask at`, next });
   }
-  const { pick } = await import("../setup/ask.ts");
+  const { pick } = await import("../ask.ts");
   return pick(
     message,
     Object.entries<string>(hints).map(([value, hint]) => ({ value: value as T, hint })),

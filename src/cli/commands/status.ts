@@ -1,5 +1,5 @@
 import { EXIT } from "../../os/user-error.ts";
-import { projectToReport } from "../report/project-to-report.ts";
+import { projectToReport } from "../project-to-report.ts";
 import { adviceFor } from "../report/status-advice.ts";
 import { readStatus } from "../report/status-facts.ts";
 import { MOST_LISTED, statusText } from "../report/status-text.ts";

@@ -5,8 +5,8 @@ import { requireProject } from "../../project/layout.ts";
 import { loadSyncedConfig } from "../../project/registry.ts";
 import { activeRoutines, findRoutine } from "../../project/routines.ts";
 import { type PreCheck, preChecker } from "../../runner/pre-check.ts";
-import { NO_ROUTINES } from "../report/routine-text.ts";
-import { cell, verdictText } from "../report/run-text.ts";
+import { cell, verdictText } from "../render/run-text.ts";
+import { NO_ROUTINES } from "../routine/text.ts";
 import type { Invocation } from "../table.ts";
 import { color, printJson, printProblem } from "../terminal.ts";
 

@@ -6,9 +6,9 @@ import { stemOf } from "../../project/layout.ts";
 import type { RunReport } from "../../project/run-state.ts";
 import { columns } from "../render/columns.ts";
 import { costText } from "../render/cost.ts";
+import { cell, paintState, subjectOf } from "../render/run-text.ts";
 import { color } from "../terminal.ts";
 import type { DeadLetterReport } from "./dead-letters.ts";
-import { cell, paintState, subjectOf } from "./run-text.ts";
 import { RECENT, type RecentUsage, type Status } from "./status-facts.ts";
 
 /** No list is longer than this. */

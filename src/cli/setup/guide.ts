@@ -3,7 +3,7 @@ import { ADAPTERS } from "../../ai/tools.ts";
 import { runChild } from "../../os/child.ts";
 import { abortOnSignals, dieOnSignals } from "../../os/signals.ts";
 import type { AiTool } from "../../project/ai-tools.ts";
-import { answerTo, cancelled, pick } from "./ask.ts";
+import { answerTo, cancelled, pick } from "../ask.ts";
 import { type Choices, EMPTY_FOLDER_ADVICE } from "./choices.ts";
 import { SEARCH_ORDER, type Survey } from "./survey.ts";
 import { wrap } from "./wrap.ts";

@@ -1,8 +1,8 @@
 import type { Project } from "../../project/layout.ts";
 import { chainOf } from "../../project/run-lookup.ts";
 import { runReporter } from "../../project/run-state.ts";
-import { pick } from "../setup/ask.ts";
-import { cell, subjectOf } from "./run-text.ts";
+import { pick } from "../ask.ts";
+import { cell, subjectOf } from "../render/run-text.ts";
 
 /** Asks which of the runs to show, newest first. Matches of a word are offered by chain, and all together. */
 export async function pickRuns(project: Project, ids: string[], areMatches: boolean, most: number): Promise<string[]> {

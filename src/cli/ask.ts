@@ -1,5 +1,5 @@
 import { isCancel, select } from "@clack/prompts";
-import { EXIT, UserError } from "../../os/user-error.ts";
+import { EXIT, UserError } from "../os/user-error.ts";
 
 export function cancelled(): UserError {
   return new UserError({ cause: "cancelled; nothing was changed" }, EXIT.interrupted);

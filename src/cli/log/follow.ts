@@ -5,8 +5,8 @@ import { chainOf } from "../../project/run-lookup.ts";
 import { attemptLogNumber } from "../../project/run-record.ts";
 import { listLogs, readRunners, runReporter } from "../../project/run-state.ts";
 import { runFolder } from "../../project/runs.ts";
-import type { LogPrinter } from "./log-printer.ts";
-import { type LogReader, openLogReader } from "./log-reader.ts";
+import type { LogPrinter } from "./printer.ts";
+import { type LogReader, openLogReader } from "./reader.ts";
 
 const POLL_MS = 50;
 

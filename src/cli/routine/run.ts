@@ -11,10 +11,10 @@ import type { Routine } from "../../project/routines.ts";
 import type { Job, Source } from "../../runner/job.ts";
 import { preChecker } from "../../runner/pre-check.ts";
 import { work } from "../../runner/work.ts";
+import { answerTo, cancelled } from "../ask.ts";
+import { cell, paintState, verdictText } from "../render/run-text.ts";
 import { runSession } from "../session.ts";
-import { answerTo, cancelled } from "../setup/ask.ts";
 import type { Invocation } from "../table.ts";
-import { cell, paintState, verdictText } from "./run-text.ts";
 
 /** Asks for one message and runs it, with its follow-ups. The rest of the inbox and the migrations are left alone. */
 export async function runByHand(

@@ -2,8 +2,8 @@ import { writeSync } from "node:fs";
 import { errorCode } from "../../os/user-error.ts";
 import { attemptLogNumber } from "../../project/run-record.ts";
 import type { RunReport } from "../../project/run-state.ts";
+import { cell } from "../render/run-text.ts";
 import { color } from "../terminal.ts";
-import { cell } from "./run-text.ts";
 
 /** Where `log` sends files, a piece at a time. Every call throws `ReaderGone` once nobody reads. */
 export interface LogPrinter {

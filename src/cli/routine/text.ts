@@ -5,8 +5,8 @@ import { type Project, shown } from "../../project/layout.ts";
 import { type Parameter, readRoutineHeader } from "../../project/routine-header.ts";
 import { activeRoutines, findRoutine, type Routine, requireRoutine } from "../../project/routines.ts";
 import { columns } from "../render/columns.ts";
+import { cell } from "../render/run-text.ts";
 import { color } from "../terminal.ts";
-import { cell } from "./run-text.ts";
 
 export const NO_ROUTINES = "No routines found in .decree/routines/. `decree init` adds the standard ones.";
 
