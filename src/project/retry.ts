@@ -2,14 +2,14 @@ import { existsSync } from "node:fs";
 import { moveInto } from "../os/files.ts";
 import { UserError } from "../os/user-error.ts";
 import { findRenames } from "./drift.ts";
-import { type DeadLetter, letterField, listDeadLetters } from "./inbox.ts";
+import { type DeadLetter, listDeadLetters, ORIGIN } from "./inbox.ts";
 import { listRunners } from "./journal.ts";
 import { type Project, stemOf } from "./layout.ts";
 import { readLedger, removeFromLedger, withLedgerLock } from "./ledger.ts";
 import { listMigrations } from "./migrations.ts";
 import { readPause, savePause } from "./pause.ts";
 import { runFolder } from "./runs.ts";
-import { deadFollowUpsOf, findTarget, refuseIfRunning, type Target } from "./targets.ts";
+import { findTargets, lettersBy, refuseIfRunning, type Target } from "./targets.ts";
 
 export interface Retried {
   /** Dead letters that are back in the inbox. */
@@ -27,16 +27,15 @@ export function retry(project: Project, words: string[], now: string): Retried {
     const queue = listMigrations(project, ledger);
     const letters = listDeadLetters(project);
     const woken = words.filter((word) => isWaiting(project, word));
-    const named = words.filter((word) => !woken.includes(word)).map((word) => findTarget(word, queue.all, letters));
-    const targets: Target[] = words.length === 0 ? [{ letters }] : named;
+    const others = words.filter((word) => !woken.includes(word));
+    const targets: Target[] = words.length === 0 ? [{ letters }] : findTargets(others, queue.all, letters);
     const toQueue = new Set<DeadLetter>(targets.flatMap((target) => target.letters ?? []));
     const pending: string[] = [];
+    const [byOrigin, byMigration] = [lettersBy(ORIGIN, letters), lettersBy("migration", letters)];
     for (const migration of new Set(targets.flatMap((target) => target.migration ?? []))) {
       // A migration whose chain died is taken up at that step, not from the start.
-      const steps = deadFollowUpsOf(migration, letters);
-      const own = ledger.names.has(migration)
-        ? []
-        : letters.filter((letter) => letterField(letter, "migration") === migration);
+      const steps = byOrigin.get(migration) ?? [];
+      const own = ledger.names.has(migration) ? [] : (byMigration.get(migration) ?? []);
       for (const letter of [...steps, ...own]) toQueue.add(letter);
       if (steps.length === 0) pending.push(migration);
     }

@@ -48,10 +48,12 @@ function runsOfMigrations(project: Project, ids: string[], migrations: string[])
   if (migrations.length === 0) return [];
   const report = runReporter(project);
   const starts = migrations.map((migration) => `-${cut(stemOf(migration), 30)}`);
-  const likely = ids.filter((id) => starts.some((start) => id.includes(start)));
+  // Past a few names, narrowing costs more than it saves.
+  const likely = starts.length > 100 ? ids : ids.filter((id) => starts.some((start) => id.includes(start)));
+  const wanted = new Set(migrations);
   return wholeChains(likely, (id) => {
     const message = readRunMessage(project, id);
-    return migrations.includes(report(id).migration ?? (message && fieldText(message, ORIGIN)) ?? "");
+    return wanted.has(report(id).migration ?? (message && fieldText(message, ORIGIN)) ?? "");
   });
 }
 

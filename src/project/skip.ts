@@ -1,6 +1,6 @@
 import { findRenames, sumOfFile } from "./drift.ts";
 import { dropDeadLetter } from "./drop-letter.ts";
-import { type DeadLetter, letterField, listDeadLetters } from "./inbox.ts";
+import { type DeadLetter, letterField, listDeadLetters, ORIGIN } from "./inbox.ts";
 import { type Project, stemOf } from "./layout.ts";
 import {
   addToLedger,
@@ -11,7 +11,8 @@ import {
   withLedgerLock,
 } from "./ledger.ts";
 import { listMigrations } from "./migrations.ts";
-import { deadFollowUpsOf, findTarget, refuseIfRunning } from "./targets.ts";
+import { runReporter } from "./run-state.ts";
+import { findTargets, lettersBy, refuseIfRunning } from "./targets.ts";
 
 export interface Skipped {
   /** Migrations that are now recorded as processed, as they are. */
@@ -30,7 +31,7 @@ export function skip(project: Project, words: string[], through: boolean): Skipp
     const ledger = readLedger(project);
     const queue = listMigrations(project, ledger);
     const letters = listDeadLetters(project);
-    const targets = words.map((word) => findTarget(word, queue.all, letters));
+    const targets = findTargets(words, queue.all, letters);
     const named = new Set(targets.flatMap((target) => target.migration ?? []));
     const last = through ? queue.all.findLastIndex((name) => named.has(name)) : -1;
     const recorded = queue.all.filter((name, index) => named.has(name) || (index < last && !ledger.names.has(name)));
@@ -47,11 +48,13 @@ export function skip(project: Project, words: string[], through: boolean): Skipp
     if (renames.size > 0) removeFromLedger(project, [...renames.values()]);
 
     const isRecorded = new Set(recorded);
+    const byOrigin = lettersBy(ORIGIN, letters);
     const dropped = new Set<DeadLetter>([
-      ...targets.flatMap((target) => target.letters ?? deadFollowUpsOf(target.migration, letters)),
+      ...targets.flatMap((target) => target.letters ?? byOrigin.get(target.migration) ?? []),
       ...letters.filter((letter) => isRecorded.has(letterField(letter, "migration") ?? "")),
     ]);
-    for (const letter of dropped) dropDeadLetter(project, letter);
+    const report = runReporter(project);
+    for (const letter of dropped) dropDeadLetter(project, letter, report);
     return {
       recorded,
       accepted,

@@ -1,7 +1,7 @@
 import { didYouMean, shellWord, someOf } from "../os/text.ts";
 import { UserError } from "../os/user-error.ts";
 import { sameTask } from "./ids.ts";
-import { type DeadLetter, letterField, ORIGIN } from "./inbox.ts";
+import { type DeadLetter, letterField } from "./inbox.ts";
 import { listRunners } from "./journal.ts";
 import { type Project, stemOf } from "./layout.ts";
 import { fieldText } from "./message.ts";
@@ -12,10 +12,16 @@ import { readRunMessage } from "./runs.ts";
 export type Target = { migration: string; letters?: undefined } | { migration?: undefined; letters: DeadLetter[] };
 
 /** A dead letter's own name comes first, then a migration, then dead letters by chain, task or the start of an id. */
-export function findTarget(word: string, migrations: readonly string[], letters: DeadLetter[]): Target {
-  const stem = stemOf(word.split("/").at(-1) ?? "");
-  const exact = letters.filter((letter) => stemOf(letter.name) === stem);
-  if (exact.length > 0) return { letters: exact };
+export function findTargets(words: string[], migrations: readonly string[], letters: DeadLetter[]): Target[] {
+  const byStem = Map.groupBy(letters, ({ name }) => stemOf(name));
+  return words.map((word) => {
+    const stem = stemOf(word.split("/").at(-1) ?? "");
+    const exact = byStem.get(stem);
+    return exact ? { letters: exact } : findLoosely(word, stem, migrations, letters);
+  });
+}
+
+function findLoosely(word: string, stem: string, migrations: readonly string[], letters: DeadLetter[]): Target {
   const named = matchMigrations(migrations, word);
   if (named.length > 1) throw ambiguous(word, named);
   if (named[0] !== undefined) return { migration: named[0] };
@@ -39,8 +45,8 @@ export function findTarget(word: string, migrations: readonly string[], letters:
   throw new UserError({ cause: `no migration or dead letter matches '${word}'`, next });
 }
 
-export function deadFollowUpsOf(migration: string, letters: DeadLetter[]): DeadLetter[] {
-  return letters.filter((letter) => letterField(letter, ORIGIN) === migration);
+export function lettersBy(key: string, letters: DeadLetter[]): Map<string | undefined, DeadLetter[]> {
+  return Map.groupBy(letters, (letter) => letterField(letter, key));
 }
 
 /** `retry` and `skip` never disturb a run. */
