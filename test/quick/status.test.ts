@@ -1,9 +1,9 @@
 import { expect, test } from "bun:test";
 import { mkdirSync, rmSync } from "node:fs";
 import fc from "fast-check";
-import { adviceFor } from "../../src/cli/report/status-advice.ts";
-import { readStatus } from "../../src/cli/report/status-facts.ts";
-import { statusText } from "../../src/cli/report/status-text.ts";
+import { adviceFor } from "../../src/cli/status/status-advice.ts";
+import { readStatus } from "../../src/cli/status/status-facts.ts";
+import { statusText } from "../../src/cli/status/status-text.ts";
 import { projectAt } from "../../src/project/layout.ts";
 import { makeBoardProject } from "../support/board.ts";
 import { fakeAi } from "../support/fake-ai.ts";

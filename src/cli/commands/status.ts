@@ -1,8 +1,8 @@
 import { EXIT } from "../../os/user-error.ts";
 import { projectToReport } from "../project-to-report.ts";
-import { adviceFor } from "../report/status-advice.ts";
-import { readStatus } from "../report/status-facts.ts";
-import { MOST_LISTED, statusText } from "../report/status-text.ts";
+import { adviceFor } from "../status/status-advice.ts";
+import { readStatus } from "../status/status-facts.ts";
+import { MOST_LISTED, statusText } from "../status/status-text.ts";
 import type { Invocation } from "../table.ts";
 import { printJson } from "../terminal.ts";
 
