@@ -58,12 +58,12 @@ interface Tail {
 }
 
 export function keepTail(limit: number): Tail {
-  let kept: Buffer = Buffer.alloc(0);
+  let kept: Uint8Array = new Uint8Array();
   return {
     add(chunk) {
-      kept = Buffer.concat(chunk.length >= limit ? [chunk.subarray(-limit)] : [kept, chunk]).subarray(-limit);
+      kept = (chunk.length >= limit ? chunk : Buffer.concat([kept, chunk])).subarray(-limit);
     },
-    text: () => kept.toString(),
+    text: () => Buffer.from(kept).toString(),
   };
 }
 

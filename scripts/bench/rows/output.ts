@@ -1,5 +1,5 @@
 import { shellWord } from "../../../src/os/text.ts";
-import { type Bench, compare, makeFolder, type Row, ratioRow, time } from "../harness.ts";
+import { addFiles, type Bench, compare, makeFolder, type Row, ratioRow, time } from "../harness.ts";
 
 const ROUTINE = ".decree/routines/develop.sh";
 const FLOOD = "yes 'a line of build output, about as long as such lines usually are' | head -c 1073741824\n";
@@ -10,13 +10,16 @@ export async function measure(bench: Bench): Promise<Row[]> {
     makeFolder(bench, { ".decree/config.yml": "", [ROUTINE]: FLOOD, ".decree/migrations/1.md": "" });
   const piped = (command: string) => (): number =>
     time(["bash", "-o", "pipefail", "-c", `${command} | cat >/dev/null`], project());
-  const times = await compare(5, piped(shellWord(bench.decree)), piped(`bash ${ROUTINE}`));
-  const child = Bun.spawn([bench.decree], { cwd: project(), stdout: "pipe" });
-  await Bun.spawn(["cat"], { stdin: child.stdout, stdout: "ignore" }).exited;
-  await child.exited;
-  const mb = Math.round((child.resourceUsage()?.maxRSS ?? Number.NaN) / 1e6);
+  const times = await compare(9, piped(shellWord(bench.decree)), piped(`bash ${ROUTINE}`));
+  const speed = ratioRow("a routine that prints 1 GiB", "the same piped to `cat`", times, 2);
+  if (process.platform !== "linux") return [speed];
+  // The routine asks, because the peak that a parent is told includes its own size at the spawn.
+  const dir = project();
+  addFiles(dir, { [ROUTINE]: `${FLOOD}grep VmHWM /proc/$PPID/status >peak\n` });
+  time(["bash", "-c", `${shellWord(bench.decree)} | cat >/dev/null`], dir);
+  const mb = Math.round((Number(/\d+/.exec(await Bun.file(`${dir}/peak`).text())) * 1024) / 1e6);
   return [
-    ratioRow("a routine that prints 1 GiB", "the same piped to `cat`", times, 2),
+    speed,
     {
       job: "its peak memory",
       baseline: "",

@@ -5,6 +5,11 @@ const ROUTINE = ".decree/routines/noop.sh";
 const NO_OP =
   '#!/usr/bin/env bash\n# No-op\n#\n# Does nothing.\nif [ "${DECREE_PRE_CHECK:-}" = true ]; then exit 0; fi\n';
 const LOOP = "a bash loop that runs the same routine";
+/** How many migrations, and in how many rounds. */
+const SIZES = [
+  [200, 9],
+  [2000, 3],
+] as const;
 
 export async function measure(bench: Bench): Promise<Row[]> {
   const loop = (count: number) => (): number =>
@@ -23,35 +28,36 @@ export async function measure(bench: Bench): Promise<Row[]> {
     ratioRow("`process --dry-run`, 2,000 migrations", "that bash loop", await compare(3, dryRun, loop(2000)), 0.05),
   ];
 
-  // A real history: 20,000 migrations that decree itself has processed, and that are all still there.
-  const old = project(bench, 20_000);
-  processing(old, 20_000);
-  let written = 20_000;
-  for (const [count, rounds] of [
-    [200, 15],
-    [2000, 3],
-  ] as const) {
-    const more = (): number => {
-      addFiles(old, migrations(written, count));
-      written += count;
-      return processing(old, count);
-    };
-    const job = `\`process\`, ${count.toLocaleString("en")} migrations after 20,000 earlier ones`;
-    rows.push(ratioRow(job, "the same with none", await compare(rounds, more, fresh(count)), 1.15));
+  // Real histories, made by decree itself. Processed migrations cost more: each is looked at for edits.
+  for (const folder of ["inbox", "migrations"]) {
+    const old = project(bench, 0);
+    addFiles(old, messages(0, 20_000, folder));
+    processing(old, 20_000);
+    let written = 20_000;
+    for (const [count, rounds] of SIZES) {
+      const more = (): number => {
+        addFiles(old, messages(written, count));
+        written += count;
+        return processing(old, count);
+      };
+      const kind = folder === "inbox" ? "inbox messages" : "migrations";
+      const job = `\`process\`, ${count.toLocaleString("en")} migrations after 20,000 runs of ${kind}`;
+      rows.push(ratioRow(job, "the same with none", await compare(rounds, more, fresh(count)), 1.15));
+    }
   }
   return rows;
 }
 
 function project(bench: Bench, count: number): string {
   const config = "max_retries: 3\nroutines:\n  noop:\n    enabled: true\n";
-  return makeFolder(bench, { ".decree/config.yml": config, [ROUTINE]: NO_OP, ...migrations(0, count) });
+  return makeFolder(bench, { ".decree/config.yml": config, [ROUTINE]: NO_OP, ...messages(0, count) });
 }
 
-function migrations(first: number, count: number): Record<string, string> {
+function messages(first: number, count: number, folder = "migrations"): Record<string, string> {
   const numbers = Array.from({ length: count }, (_, index) => String(first + index).padStart(5, "0"));
   const text = (number: string): string =>
     `---\nroutine: noop\nticket: T-${number}\n---\n# Step ${number}\n\nDo step ${number}.\n`;
-  return Object.fromEntries(numbers.map((number) => [`.decree/migrations/${number}-step.md`, text(number)]));
+  return Object.fromEntries(numbers.map((number) => [`.decree/${folder}/${number}-step.md`, text(number)]));
 }
 
 function runsIn(dir: string): number {
