@@ -11,7 +11,7 @@ export interface Field {
 
 export type Fields = Map<string, Field>;
 
-export interface FrontMatter {
+interface FrontMatter {
   yaml: string;
   /** The line of the file on which `yaml` starts. */
   firstLine: number;

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
-import { listNames } from "../os/files.ts";
+import { namesIfReadable } from "../os/files.ts";
 import { someOf } from "../os/text.ts";
-import { orProblem, type Problem } from "../os/user-error.ts";
+import type { Problem } from "../os/user-error.ts";
 import { isStray, type Project, shown } from "./layout.ts";
 
 /** What editors call a markdown file. Backups, attachments and `x.md.disabled` are passed over on purpose. */
@@ -30,7 +30,7 @@ function misnamedConfig(project: Project): Problem[] {
 }
 
 function misnamedIn(project: Project, folder: string, alsoLikely: RegExp, listed?: string[]): Problem[] {
-  const names = (listed ?? orProblem(() => listNames(folder)).value ?? []).filter(
+  const names = (listed ?? namesIfReadable(folder)).filter(
     (name) => !name.endsWith(".md") && !isStray(name) && (MISNAMED.test(name) || alsoLikely.test(name)),
   );
   if (names.length === 0) return [];

@@ -14,7 +14,7 @@ import { listMigrations } from "./migrations.ts";
 import { runReporter } from "./run-state.ts";
 import { findTargets, lettersBy, refuseIfRunning } from "./targets.ts";
 
-export interface Skipped {
+interface Skipped {
   /** Migrations that are now recorded as processed, as they are. */
   recorded: string[];
   /** Those of them that were processed already, and whose present text now counts. */

@@ -46,14 +46,15 @@ export async function recover(runner: Runner): Promise<void> {
 function keepPending({ project, clock, emit }: Runner, cutOff: CutOffRun, dir: string): void {
   const { attempt, start, migrationSum } = cutOff;
   const saved = readProgress(dir);
-  if (!saved && !attempt && !readPause(dir)) {
+  const waiting = readPause(dir) !== undefined;
+  if (!saved && !attempt && !waiting) {
     // It had not begun. An inbox file keeps its id; a migration simply gets a new one.
     const unused = !existsSync(`${project.inbox}/${cutOff.inboxName}`) && listNames(dir).length <= 1;
     if (unused) rmSync(dir, { recursive: true, force: true });
     return;
   }
   const progress = saved ?? newProgress(start, migrationSum);
-  if (attempt && attempt.number > progress.attempt_log.length && !readPause(dir)) {
+  if (attempt && attempt.number > progress.attempt_log.length && !waiting) {
     const reason = "decree was killed during this attempt";
     const end = isoTime(clock.now());
     progress.attempt_log.push({

@@ -7,7 +7,7 @@ import { readInboxJob } from "../runner/inbox-job.ts";
 import type { Job } from "../runner/job.ts";
 import type { Runner } from "../runner/runner.ts";
 
-export interface InboxReader {
+interface InboxReader {
   /** The next job. The folder is listed again only when the last listing is used up, so a long queue costs no more. */
   next(runner: Runner): Job | undefined;
   /** Whether `next` would give a job now. It needs no lock. */
@@ -16,7 +16,7 @@ export interface InboxReader {
   readyAt(): number | undefined;
 }
 
-export interface InboxOptions {
+interface InboxOptions {
   /** Returns the job to run, or undefined to leave the file where it is. Agents' runs are always left. */
   take(job: Job, runner: Runner): Job | undefined;
   /** Lets files that are known to be whole pass one that is still settling. */
