@@ -39,6 +39,8 @@ export interface Runner extends RunnerOptions {
   doing: JournalEntry;
   turns: Turns;
   ledger: LedgerKeeper;
+  /** The migrations that had a dead letter when that folder was last read. */
+  deadMigrations?: { folder: string; names: Set<string | undefined> };
   budget: Budget;
   newChain: NewChain;
   /** While true, no further run starts. */

@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { listNames, moveInto, removeFile, syncPath } from "../os/files.ts";
+import { fingerprint, moveInto, removeFile, syncPath } from "../os/files.ts";
 import { dropDeadLetter } from "../project/drop-letter.ts";
 import { letterField, listDeadLetters } from "../project/inbox.ts";
 import type { Message } from "../project/message.ts";
@@ -29,7 +29,11 @@ export function settle(
   if (migration && (done || queued)) dropDeadLettersOf(runner, migration);
   if (!done) clearOutbox(runner, { dir });
   if (queued && done) removeFile(inboxFile);
-  if (queued && !done) moveInto(inboxFile, project.dead, `${id}.md`);
+  if (queued && !done) {
+    moveInto(inboxFile, project.dead, `${id}.md`);
+    // File times are too coarse to show a change this soon after the last look.
+    runner.deadMigrations = undefined;
+  }
   if (existsSync(progressFile(dir))) removeFile(progressFile(dir));
   if (sync) {
     for (const path of [project.sums, project.ledger, project.dir, project.dead, project.inbox, project.outbox]) {
@@ -41,8 +45,15 @@ export function settle(
   return followUps;
 }
 
-function dropDeadLettersOf({ project }: Runner, migration: string): void {
-  if (listNames(project.dead).length === 0) return;
+/** The letters are read again only when their folder has changed, or each migration would cost as much as all of them. */
+function dropDeadLettersOf(runner: Runner, migration: string): void {
+  const { project } = runner;
+  const folder = `${runner.turns.count} ${fingerprint(project.dead)}`;
+  if (runner.deadMigrations?.folder !== folder) {
+    const names = listDeadLetters(project).map((letter) => letterField(letter, "migration"));
+    runner.deadMigrations = { folder, names: new Set(names) };
+  }
+  if (!runner.deadMigrations.names.has(migration)) return;
   for (const letter of listDeadLetters(project)) {
     if (letterField(letter, "migration") === migration) dropDeadLetter(project, letter);
   }

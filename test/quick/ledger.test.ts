@@ -131,3 +131,14 @@ test("a migration whose ledger line has gone runs again with a warning, unless r
   );
   expect(project.lines("notes")).toEqual(["02-b.md", "03-c.md"]);
 });
+
+test("a migration's dead letter goes when it succeeds, even one that appeared during an earlier run", async () => {
+  const letter = "printf -- '---\\nmigration: 03-c.md\\n---\\n' > .decree/inbox/dead/late.md";
+  const project = makeProject({
+    routines: { develop: `if [ "$DECREE_MIGRATION" = 02-b.md ]; then sleep 0.02; ${letter}; fi` },
+    migrations,
+    files: { ".decree/inbox/dead/other.md": "x" },
+  });
+  await project.run("process");
+  expect([project.ledger().length, project.dead()]).toEqual([3, ["other.md"]]);
+});
