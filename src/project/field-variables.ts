@@ -35,7 +35,7 @@ export function fieldVariables(message: Message): {
 /** Throws if a field could not be passed in the environment. */
 export function checkExportable(message: Message): void {
   // bash takes minutes to start with ten times as many variables.
-  if (message.fields.size > 5000) {
+  if ([...message.fields.keys()].filter((key) => !isBookkeeping(key)).length > 5000) {
     throw new UserError({
       file: message.file,
       cause: "the front matter is over the limit of 5,000 fields",

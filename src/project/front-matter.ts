@@ -33,9 +33,9 @@ export function splitFrontMatter(text: string): FrontMatter | "none" | "unclosed
   };
 }
 
-export function parseFields({ yaml, firstLine }: FrontMatter, file: string): Fields {
-  if (Buffer.byteLength(yaml) > MIB) {
-    const cause = "the front matter is over the limit of 1 MiB";
+export function parseFields({ yaml, firstLine }: FrontMatter, file: string, limit: number = MIB): Fields {
+  if (Buffer.byteLength(yaml) > limit) {
+    const cause = `the front matter is over the limit of ${limit / MIB} MiB`;
     throw new UserError({ file, line: firstLine, cause, next: "Move long text into the body." });
   }
   return parsePlainFields(yaml, firstLine) ?? loadYamlFields().parseYamlFields(yaml, file, firstLine);

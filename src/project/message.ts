@@ -1,4 +1,4 @@
-import { readUserText } from "../os/files.ts";
+import { MIB, readUserText, TEXT_LIMIT } from "../os/files.ts";
 import { nearestWord, parseSwitch } from "../os/text.ts";
 import { orProblem, type Problem, UserError } from "../os/user-error.ts";
 import { type Fields, parseFields, splitFrontMatter, textField } from "./front-matter.ts";
@@ -19,9 +19,27 @@ export const IDENTITY_FIELDS: readonly string[] = ["id", "chain", "seq", "routin
 /** Fields that steer decree, read in any letter case. */
 const SETTINGS = ["routine", "check", "draft", "cron", "timezone", "catch_up"];
 
+/**
+ * How decree's own copy of a message opens. Its header has more fields than the original's, and more quotes, so it has
+ * room of its own: a message that was accepted at a limit must stay runnable.
+ */
+const OWN_COPY = /^---\n(?:id: .*\n)?chain: .*\n(?:(?:seq|routine|migration): .*\n)*trigger: /;
+const OWN_HEADER_LIMIT = 4 * MIB;
+
 export function readMessage(project: Project, path: string): Message {
   const file = shown(project, path);
-  return parseMessage(readUserText(path, file), file);
+  return parseMessage(readMessageText(path, file), file);
+}
+
+export function readMessageText(path: string, file: string): string {
+  try {
+    return readUserText(path, file);
+  } catch (refusal) {
+    const { value: text = "" } = orProblem(() => readUserText(path, file, TEXT_LIMIT + OWN_HEADER_LIMIT));
+    const header = splitFrontMatter(text);
+    if (OWN_COPY.test(text) && typeof header === "object" && Buffer.byteLength(header.body) <= TEXT_LIMIT) return text;
+    throw refusal;
+  }
 }
 
 export function messageIfReadable(project: Project, path: string): Message | undefined {
@@ -36,7 +54,7 @@ export function parseMessage(text: string, file: string): Message {
     const warning = { file, line: 1, cause, next: "Add a line `---` after the last field." };
     return { file, fields: new Map(), body: text, warnings: [warning] };
   }
-  const fields = respellSettings(parseFields(header, file));
+  const fields = respellSettings(parseFields(header, file, OWN_COPY.test(text) ? OWN_HEADER_LIMIT : MIB));
   const body = fields.has("id") && fields.has("migration") ? dropRepeatedHeader(header.body, file) : header.body;
   return { file, fields, body, warnings: warnOfMisspeltRoutine(fields, file) };
 }

@@ -1,10 +1,9 @@
-import { readUserText } from "../os/files.ts";
 import { orProblem } from "../os/user-error.ts";
 import { chainOfFile, listDeadLetters, PARENT } from "./inbox.ts";
 import { listRunners } from "./journal.ts";
 import { listMarkdown, type Project, stemOf } from "./layout.ts";
 import { readLedger } from "./ledger.ts";
-import { fieldText, parseMessage } from "./message.ts";
+import { fieldText, parseMessage, readMessageText } from "./message.ts";
 import { listMigrations } from "./migrations.ts";
 import { findRefusals } from "./refusals.ts";
 import { chainOf } from "./run-lookup.ts";
@@ -15,7 +14,7 @@ export function chainsInUse(project: Project, runsNewestFirst: string[]): Set<st
   const known = new Set(runsNewestFirst.map(chainOf));
   const inUse = new Set<string | undefined>();
   const noteFile = (path: string): void => {
-    const text = orProblem(() => readUserText(path, path)).value ?? "";
+    const text = orProblem(() => readMessageText(path, path)).value ?? "";
     for (const chain of chainsNamedIn(text, known)) inUse.add(chain);
     const message = orProblem(() => parseMessage(text, path)).value;
     if (!message) return;

@@ -209,3 +209,23 @@ test("no front matter crashes the parser, and what it accepts survives being wri
     { ...seeded, numRuns: 4000 },
   );
 });
+
+const fieldsOf = (count, value) => Object.fromEntries(Array.from({ length: count }, (_, n) => [`f${n}`, value]));
+
+test.each([
+  ["10 MiB", "x".repeat(10 << 20)],
+  ["1 MiB of front matter, which grows when it is quoted", message(fieldsOf(20, `a${'"'.repeat(52_400)}`))],
+  ["5,000 fields", message(fieldsOf(5000, "x"))],
+])("a message of %s is still runnable with decree's own header on it", async (_, text) => {
+  const develop = `echo "$seq" >>tries; [ -e "go-$seq" ]; [ "$seq" = 1 ] || cp text .decree/outbox/next.md`;
+  const spec = { config: "max_retries: 1", routines: { develop }, migrations: { "1.md": text }, files: { text } };
+  const project = makeProject(spec);
+  for (const seq of [0, 1]) {
+    expect((await project.run("process")).code).toBe(1);
+    project.write(`go-${seq}`, "");
+    await project.run("retry");
+  }
+  expect(await project.run("process")).toMatchObject({ code: 0 });
+  expect(project.lines("tries")).toEqual(["0", "0", "1", "1"]);
+  expect(project.runs()).toHaveLength(2);
+});
