@@ -7,6 +7,7 @@ import { configJsonSchema } from "../../src/cli/commands/schema.ts";
 import { printProblem } from "../../src/cli/terminal.ts";
 import { UserError, usageError } from "../../src/os/user-error.ts";
 import { compile, repoRoot } from "../compile.ts";
+import { thirdPartyLicences } from "./licences.ts";
 import { archiveName, PLATFORMS, type Platform } from "./platforms.ts";
 import { runTool } from "./run-tool.ts";
 import { fetchRuntime } from "./runtime.ts";
@@ -72,7 +73,8 @@ async function buildArchive(platform: Platform, archive: string): Promise<void> 
     const runtime = await fetchRuntime(platform, scratch);
     compile(join(scratch, "decree"), undefined, [`--target=bun-${platform}`, `--compile-executable-path=${runtime}`]);
     copyFileSync(join(repoRoot, "LICENSE"), join(scratch, "LICENSE"));
-    await runTool("tar", "-czf", archive, "-C", scratch, "decree", "LICENSE");
+    writeFileSync(join(scratch, "THIRD-PARTY-LICENSES"), thirdPartyLicences());
+    await runTool("tar", "-czf", archive, "-C", scratch, "decree", "LICENSE", "THIRD-PARTY-LICENSES");
   } finally {
     rmSync(scratch, { recursive: true, force: true });
   }

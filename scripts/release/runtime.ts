@@ -1,10 +1,8 @@
 import { join } from "node:path";
-import lockfile from "../../package-lock.json";
 import { UserError } from "../../src/os/user-error.ts";
+import { LOCKED_PACKAGES } from "./lockfile.ts";
 import type { Platform } from "./platforms.ts";
 import { runTool } from "./run-tool.ts";
-
-const lockedPackages: Record<string, { version: string; integrity?: string }> = lockfile.packages;
 
 /**
  * Unpacks a platform's Bun into `dir`, and returns its path. Bun could download it too, but npm knows the
@@ -12,7 +10,7 @@ const lockedPackages: Record<string, { version: string; integrity?: string }> = 
  */
 export async function fetchRuntime(platform: Platform, dir: string): Promise<string> {
   const name = `@oven/bun-${platform.replace("arm64", "aarch64")}`;
-  const locked = lockedPackages[`node_modules/${name}`];
+  const locked = LOCKED_PACKAGES[`node_modules/${name}`];
   const spec = `${name}@${locked?.version}`;
   const packed = await runTool("npm", "pack", spec, "--json", "--prefer-offline", "--pack-destination", dir);
   const [{ filename, integrity }] = JSON.parse(packed) as [{ filename: string; integrity: string }];

@@ -1,4 +1,6 @@
 import { expect, test } from "bun:test";
+import { dependencies } from "../../package.json";
+import { thirdPartyLicences } from "../../scripts/release/licences.ts";
 import { makeProject, repoRoot } from "../support/project.ts";
 
 test.each([
@@ -19,4 +21,11 @@ test.each([
 test("the npm launcher says what to do when Bun is not beside it", async () => {
   const result = await makeProject({ bare: true }).sh(`mkdir bin && cp ${repoRoot}/bin/decree bin && bin/decree`);
   expect(result).toMatchObject({ code: 1, stderr: expect.stringContaining("the bun package is missing") });
+});
+
+test("the third-party licences cover each dependency and what it brings along, but no development tool", () => {
+  const sections = thirdPartyLicences().split(/^={80}\n/m);
+  const sectionOf = (name) => sections.find((section) => section.startsWith(`${name} `));
+  for (const name of [...Object.keys(dependencies), "execa"]) expect(sectionOf(name)).toMatch(/copyright|LGPL/i);
+  expect(sectionOf("typescript")).toBeUndefined();
 });

@@ -27,7 +27,7 @@ afterAll(() => server.stop(true));
 async function binaryOf(platform) {
   const into = scratchDir();
   await $`tar -xzf ${join(dir, archiveName(platform))} -C ${into}`;
-  expect(readdirSync(into).sort()).toEqual(["LICENSE", "decree"]);
+  expect(readdirSync(into).sort()).toEqual(["LICENSE", "THIRD-PARTY-LICENSES", "decree"]);
   return join(into, "decree");
 }
 
