@@ -56,6 +56,8 @@ export type Step =
   | { type: "billing"; billing: Billing }
   /** Adds to what the call has used. */
   | { type: "usage"; usage: Usage }
+  /** The tokens of one message, from a tool that gives the full count and the cost only in the `usage` that follows. */
+  | { type: "unpriced"; message: string; usage: Usage }
   /** A message of the AI's or, if `partial`, the next piece of one. The last is the answer. Empty: a new one is coming. */
   | { type: "text"; text: string; partial?: boolean }
   | { type: "action_started"; id: string; action: Action }

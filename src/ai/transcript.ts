@@ -1,8 +1,9 @@
 import { MIB } from "../os/files.ts";
-import type { AiCall, Usage } from "../project/ai-calls.ts";
+import type { AiCall } from "../project/ai-calls.ts";
 import { type Action, describeAction } from "./action.ts";
 import type { Billing, Step, ToolError } from "./adapter.ts";
 import type { OnCallEvent } from "./events.ts";
+import { openMeter } from "./meter.ts";
 
 /** What one start of the tool has shown so far. */
 export interface Turn {
@@ -27,6 +28,7 @@ export class Transcript {
   /** The first edit that was denied. */
   deniedEdit?: Action;
   private unsaid = "";
+  private readonly meter = openMeter();
   private readonly underWay = new Map<string, Action>();
   private readonly deniedIds = new Set<string>();
 
@@ -40,6 +42,7 @@ export class Transcript {
   startTurn(): void {
     this.sayText();
     this.turn = { progressed: false, answer: "", finished: false };
+    this.meter.startTurn();
     this.underWay.clear();
     this.deniedIds.clear();
   }
@@ -57,7 +60,10 @@ export class Transcript {
         this.setBilling(step.billing);
         break;
       case "usage":
-        this.addUsage(step.usage);
+        Object.assign(call, this.meter.add(step.usage));
+        break;
+      case "unpriced":
+        Object.assign(call, this.meter.addUnpriced(step.message, step.usage));
         break;
       case "text":
         this.addText(step.text, step.partial);
@@ -134,12 +140,6 @@ export class Transcript {
     this.call.denied ??= [];
     addOnce(this.call.denied, text);
     this.emit({ type: "denied", text });
-  }
-
-  private addUsage(usage: Usage): void {
-    for (const key of ["input_tokens", "output_tokens", "cost_usd"] as const) {
-      if (usage[key] !== undefined) this.call[key] = Number(((this.call[key] ?? 0) + usage[key]).toFixed(8));
-    }
   }
 
   private setBilling(billing: Billing): void {

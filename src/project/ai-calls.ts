@@ -26,6 +26,8 @@ export interface Usage {
   input_tokens?: number;
   output_tokens?: number;
   cost_usd?: number;
+  /** How many of the tokens `cost_usd` leaves out, because the tool was ended before it gave their cost. */
+  unpriced_tokens?: number;
 }
 
 export type StopKind = "missing" | "logged-out" | "no-credit" | "denied" | "wait-refused";
@@ -64,15 +66,25 @@ export function readAiCalls(runDir: string, after = 0): AiCall[] {
 
 export function sumAiUsage(calls: AiCall[]): AiUsage | undefined {
   if (calls.length === 0) return undefined;
-  const total = (key: keyof Usage): number | undefined =>
-    calls.some((call) => call[key] !== undefined) ? calls.reduce((sum, call) => sum + (call[key] ?? 0), 0) : undefined;
   return {
     calls: calls.length,
     tools: [...new Set(calls.map((call) => call.tool))],
     sessions: [...new Set(calls.flatMap((call) => call.sessions))],
+    ...sumUsage(calls),
+    cost_is_estimate: calls.some((call) => call.billing === "subscription") || undefined,
+  };
+}
+
+/** What no part reports stays undefined. */
+export function sumUsage(parts: Usage[]): Usage {
+  const total = (key: keyof Usage): number | undefined => {
+    const amounts = parts.flatMap((part) => part[key] ?? []);
+    return amounts.length > 0 ? Math.round(amounts.reduce((a, b) => a + b) * 1e8) / 1e8 : undefined;
+  };
+  return {
     input_tokens: total("input_tokens"),
     output_tokens: total("output_tokens"),
     cost_usd: total("cost_usd"),
-    cost_is_estimate: calls.some((call) => call.billing === "subscription") || undefined,
+    unpriced_tokens: total("unpriced_tokens"),
   };
 }

@@ -3,10 +3,10 @@ import { retryTime, waitOut } from "../ai/wait.ts";
 import { type ChildResult, keepTail, type Sink } from "../os/child.ts";
 import { KIB, readTail, writeAtomic } from "../os/files.ts";
 import { lastLineOf } from "../os/text.ts";
-import { type AiCall, aiCallNumbers, answerFile, readAiCalls, type StopKind, sumAiUsage } from "../project/ai-calls.ts";
+import { type AiCall, aiCallNumbers, answerFile, readAiCalls, type StopKind } from "../project/ai-calls.ts";
 import { fieldText } from "../project/message.ts";
 import { clearPause, type Pause, readPause } from "../project/pause.ts";
-import { costCannotBeHeld, deadlineOf, hasCostLimit, spend } from "./budget.ts";
+import { deadlineOf, spendOnCalls } from "./budget.ts";
 import { runStep, type StepOptions } from "./children.ts";
 import { Stopped } from "./events.ts";
 import type { Run } from "./job.ts";
@@ -90,7 +90,7 @@ async function startOnce(
     run.aiCalls = aiCallNumbers(run.dir).at(-1) ?? earlierCalls;
     if (run.aiCalls === earlierCalls) return;
     calls = readAiCalls(run.dir, earlierCalls);
-    countCost(runner, calls);
+    spendOnCalls(runner, run.id, calls);
     watcher.finish();
   });
   const output = tail.text();
@@ -133,9 +133,3 @@ const DIRECT_FIX = {
   "logged-out": "Log in to the AI CLI, then run decree again.",
   "no-credit": "Add credit to the AI CLI's account, then run decree again.",
 };
-
-function countCost(runner: Runner, calls: AiCall[]): void {
-  spend(runner, { usd: sumAiUsage(calls)?.cost_usd });
-  const silent = calls.find((call) => call.outcome === "done" && call.cost_usd === undefined);
-  if (silent && hasCostLimit(runner)) runner.warnOnce(costCannotBeHeld(silent.tool));
-}

@@ -2,6 +2,7 @@ import { readJson, writeAtomic } from "../os/files.ts";
 import { count } from "../os/text.ts";
 import { formatDuration, localTime, parseDuration } from "../os/time-text.ts";
 import type { Problem } from "../os/user-error.ts";
+import { type AiCall, sumUsage } from "../project/ai-calls.ts";
 import type { Config } from "../project/config-schema.ts";
 import { slotOf } from "../project/journal.ts";
 import { stateFile } from "../project/layout.ts";
@@ -88,6 +89,23 @@ export function spend(runner: Runner, amounts: Limits): void {
   runner.budget.spent = add(runner.budget.spent);
   if (hasDailyBudget(runner)) {
     tryOrWarn(runner, () => writeAtomic(todayFile(runner), JSON.stringify(add(readToday(runner)))));
+  }
+}
+
+/** Counts what the calls cost, and says so if the budget has missed some of it. */
+export function spendOnCalls(runner: Runner, id: string, calls: AiCall[]): void {
+  spend(runner, { usd: sumUsage(calls).cost_usd });
+  if (!hasCostLimit(runner)) return;
+  for (const { tool, outcome, cost_usd, unpriced_tokens } of calls) {
+    if (unpriced_tokens) {
+      const cause = `${tool} ended in ${id} before it gave the cost of at least ${count(unpriced_tokens, "token")}, so the cost budget does not count them`;
+      runner.emit({
+        type: "warning",
+        problem: { cause, next: "Add --max-runs or --max-time to bound such work too." },
+      });
+    } else if (outcome === "done" && cost_usd === undefined) {
+      runner.warnOnce(costCannotBeHeld(tool));
+    }
   }
 }
 

@@ -222,6 +222,18 @@ describe("cost", () => {
     expect(run.stdout).toContain("claude is billed to your subscription");
   });
 
+  test("that a killed turn never gave is not made up: its tokens are recorded, and the budget owns up", async () => {
+    const usage = { input_tokens: 7, cache_read_input_tokens: 1000, output_tokens: 1 };
+    const stdout = ["m1", "m1", "m2"].map((id) => `${JSON.stringify({ type: "assistant", message: { id, usage } })}\n`);
+    const { project } = setUp([{ stdout: stdout.join(""), after: "sleep 60" }, { cost: 0.3 }]);
+    project.write(".decree/config.yml", "ai: {tool: claude, idle_timeout_s: 1}");
+    const { code, stderr } = await project.run("process", "--max-cost", "1");
+    expect(code).toBe(0);
+    expect(stderr).toMatch(/before it gave the cost of at least 2,?016 tokens, so the cost budget does not count them/);
+    const total = { input_tokens: 2114, output_tokens: 22, cost_usd: 0.3, unpriced_tokens: 2016 };
+    expect(project.record("").ai).toMatchObject(total);
+  });
+
   test("a tool that reports none is named before any work starts", async () => {
     const project = makeProject({ config: "ai: {tool: codex}", routines: { develop: "echo working >&2" }, migrations });
     const { stdout } = await project.sh('"$DECREE" process --max-cost 1 2>&1');

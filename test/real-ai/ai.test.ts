@@ -1,5 +1,6 @@
 import { describe, expect, test } from "bun:test";
 import { AI_TOOLS } from "../../src/project/ai-tools.ts";
+import { waitFor } from "../support/project.ts";
 import { makeRealAiProject } from "../support/real-ai.ts";
 
 const write = (path) => ({ write: { path, content: "hello\n" } });
@@ -63,6 +64,17 @@ test("claude is left to wait for its background task, and its last answer counts
     input_tokens: 300,
     cost_usd: 0.0012,
   });
+});
+
+test("a claude that is ended in mid-turn leaves the tokens of its messages, and no cost", async () => {
+  const project = await withAi("claude", [{ ...write("a.txt"), text: "Writing." }, { hang: true }]);
+  const call = project.start(["ai", "Do it."], { env: { DECREE_RUN_DIR: project.path("run") } });
+  await waitFor(() => project.turns().length === 2 && call.seen.stderr.includes("a.txt"));
+  call.kill("SIGTERM");
+  await call.done;
+  const record = JSON.parse(project.read("run/ai/1.json"));
+  expect(record).toMatchObject({ outcome: "running", input_tokens: 100, unpriced_tokens: 101 });
+  expect(record.cost_usd).toBeUndefined();
 });
 
 test.each([

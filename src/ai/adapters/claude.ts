@@ -1,3 +1,4 @@
+import type { Usage } from "../../project/ai-calls.ts";
 import { toAction } from "../action.ts";
 import type { Adapter, Step, ToolError } from "../adapter.ts";
 import type { Permissions } from "../permissions.ts";
@@ -31,7 +32,7 @@ export const claude: Adapter = {
         return readRateLimit(pick(event, "rate_limit_info"));
       case "assistant":
         // An API error is dressed as a message, and comes again in the result.
-        return pick(event, "error") ? [] : itemsAt(event, "message.content").flatMap(readBlock);
+        return pick(event, "error") ? [] : readMessage(pick(event, "message"));
       case "user":
         return itemsAt(event, "message.content").flatMap(readToolResult);
       case "result":
@@ -87,6 +88,22 @@ function readRateLimit(info: unknown): Step[] {
   ];
 }
 
+/** A turn that is killed has no result, and then these tokens are all that is known of what it used. */
+function readMessage(message: unknown): Step[] {
+  const usage = readTokens(pick(message, "usage"));
+  return [
+    { type: "unpriced", message: textAt(message, "id"), usage },
+    ...itemsAt(message, "content").flatMap(readBlock),
+  ];
+}
+
+function readTokens(usage: unknown): Usage {
+  return {
+    input_tokens: sumAt(usage, "input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"),
+    output_tokens: sumAt(usage, "output_tokens"),
+  };
+}
+
 function readBlock(block: unknown): Step[] {
   if (textAt(block, "type") === "text") return [{ type: "text", text: textAt(block, "text") }];
   if (textAt(block, "type") !== "tool_use") return [];
@@ -113,10 +130,8 @@ function readResult(event: unknown): Step[] {
   );
   // A resumed session's total counts its earlier turns again.
   const sinceLast = itemsAt(event, "model_usage_since_last_result").map((model) => sumAt(model, "costUSD"));
-  const tokens = pick(event, "usage");
   const usage = {
-    input_tokens: sumAt(tokens, "input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"),
-    output_tokens: sumAt(tokens, "output_tokens"),
+    ...readTokens(pick(event, "usage")),
     cost_usd: sinceLast.length > 0 ? sinceLast.reduce((a, b) => a + b) : numberAt(event, "total_cost_usd"),
   };
   const passed = pick(event, "is_error") === false && !textAt(event, "subtype").startsWith("error");
