@@ -2,11 +2,12 @@ import { readJson, removeFile, writeAtomic } from "../os/files.ts";
 
 /**
  * A wait in progress: `waiting.json` in the run folder. Whoever waits (`decree ai` or the runner) writes it, and
- * removes it when the wait is over. If the wait is cut short or refused, the file stays and the next start takes it up.
+ * removes it when the wait is over. If the wait is cut short or refused, the file stays and the next start takes it up,
+ * unless it is only the delay between two attempts.
  */
 export interface Pause {
-  kind: "limit" | "outage";
-  /** The tool's own words, on one line. */
+  kind: "limit" | "outage" | "retry";
+  /** The tool's own words, or why the last attempt failed, on one line. */
   reason: string;
   /** When to try again, in ISO 8601. */
   until: string;

@@ -36,7 +36,8 @@ export function runReporter(project: Project, runners: Runners = readRunners(pro
     const known = { message_id: id, ...headerOf(project, id), start: progress?.start, ai: usageSoFar(dir, progress) };
     const runner = runners.find(({ run }) => run?.id === id);
     if (runner || isQueued(id)) {
-      const pause = orProblem(() => readPause(dir)).value;
+      const saved = orProblem(() => readPause(dir)).value;
+      const pause = saved?.kind === "retry" && !runner?.live ? undefined : saved;
       const state = pause ? "waiting" : runner?.live ? "running" : "interrupted";
       const stopped = state === "interrupted" ? aiStop(dir, progress) : undefined;
       return { ...known, state, pending: true, pause, stopped };

@@ -3,7 +3,7 @@ import { isoTime } from "../os/time-text.ts";
 import { describeOnOneLine, orProblem, type Problem, type ValueOrProblem } from "../os/user-error.ts";
 import { taskOf } from "../project/inbox.ts";
 import { fieldText, withFields } from "../project/message.ts";
-import { readPause } from "../project/pause.ts";
+import { clearPause, readPause, savePause } from "../project/pause.ts";
 import { type RunRecord, saveProgress } from "../project/run-record.ts";
 import { waitForReset } from "./ai-step.ts";
 import { runAttempt } from "./attempt.ts";
@@ -16,7 +16,7 @@ import { clearOutbox } from "./outbox.ts";
 import { planOf, routineWork } from "./plan.ts";
 import { keepRestoring } from "./restore.ts";
 import { route } from "./routing.ts";
-import { noteDoing, type Runner, stopIfSignalled } from "./runner.ts";
+import { noteDoing, type Runner, stopIfSignalled, tryOrWarn } from "./runner.ts";
 import { settle } from "./settle.ts";
 
 export interface Finished {
@@ -52,7 +52,8 @@ export async function runJob(runner: Runner, job: Job): Promise<Finished> {
 async function reachOutcome(runner: Runner, run: Run): Promise<Outcome> {
   if (run.job.broken) return refused(run.job.broken);
   const pause = run.resumed ? readPause(run.dir) : undefined;
-  if (pause) await waitForReset(runner, run, pause, runner.clock.now());
+  if (pause?.kind === "retry") clearPause(run.dir);
+  else if (pause) await waitForReset(runner, run, pause, runner.clock.now());
   const { value: plan, problem } = await choosePlan(runner, run);
   return plan ? tryUntilDone(runner, run, plan) : refused(problem);
 }
@@ -69,7 +70,7 @@ async function tryUntilDone(runner: Runner, run: Run, plan: Plan): Promise<Outco
     saveProgress(run.dir, run.progress);
     const counts = { attempt: record.attempt, max_attempts: plan.maxAttempts };
     runner.emit({ type: "attempt_failed", id: run.id, ...counts, reason: failure.reason });
-    if (attempts.length < plan.maxAttempts) await waitToRetry(runner, run, plan);
+    if (attempts.length < plan.maxAttempts) await waitToRetry(runner, run, plan, failure.reason);
   }
   stopIfSignalled(runner);
   return { outcome: "dead", reason: attempts.at(-1)?.reason, max_attempts: plan.maxAttempts };
@@ -86,13 +87,15 @@ async function choosePlan(runner: Runner, run: Run): Promise<ValueOrProblem<Plan
   return { problem: { ...problem, file: run.message.file, line: run.job.message.fields.get("routine")?.line } };
 }
 
-async function waitToRetry(runner: Runner, run: Run, { work }: Plan): Promise<void> {
+async function waitToRetry(runner: Runner, run: Run, { work }: Plan, failure: string): Promise<void> {
   const { clock, emit } = runner;
   clearOutbox(runner, run);
   const delayS = work.retryDelayS?.(run.progress.attempt_log.length) ?? runner.config.retry_delay_s ?? 0;
   if (delayS > 0) {
     noteDoing(runner, {});
     const until = Math.min(clock.now() + delayS * SECOND, deadlineOf(runner) ?? Number.POSITIVE_INFINITY);
+    // Only so that `status` can tell of it.
+    tryOrWarn(runner, () => savePause(run.dir, { kind: "retry", reason: failure, until: isoTime(until) }));
     emit({
       type: "wait_started",
       kind: "retry",
@@ -101,6 +104,7 @@ async function waitToRetry(runner: Runner, run: Run, { work }: Plan): Promise<vo
       until: isoTime(until),
     });
     await sleepUntil(clock, until, runner.signal);
+    clearPause(run.dir);
     emit({ type: "wait_ended", kind: "retry", id: run.id });
   }
   stopIfSignalled(runner);

@@ -263,3 +263,27 @@ test("status and log need no init in a letsdo project, and write nothing there",
   expect((await project.run("log")).stdout).toBe("No runs found.\n");
   expect(project.exists(".decree")).toBe(false);
 });
+
+test.each(["SIGTERM", "SIGKILL"])("the delay between attempts is a wait, which %s ends", async (signal) => {
+  const project = makeProject({
+    config: "retry_delay_s: 600",
+    routines: { develop: "test -e go" },
+    migrations: { "01-a.md": "a\n" },
+  });
+  const running = project.start(["process"]);
+  await waitFor(() => running.seen.stderr.includes("the delay between attempts"));
+  const text = await status(project);
+  expect(text).toMatch(
+    /Waiting: .*01-a-0 until .*\n +The delay after a failed attempt: the routine exited with code 1/,
+  );
+  expect(text).not.toContain("Running:");
+  expect(await project.json("status")).toMatchObject({ waiting: { kind: "retry" }, recent: [{ state: "waiting" }] });
+
+  running.kill(signal);
+  await running.done;
+  expect(await project.json("status")).toMatchObject({ waiting: null, recent: [{ state: "interrupted" }] });
+  project.write("go", "");
+  expect((await project.run("process")).code).toBe(0);
+  expect(project.record("01-a-0").attempts).toBe(2);
+  expect(project.list(project.runDir("01-a-0"))).not.toContain("waiting.json");
+});

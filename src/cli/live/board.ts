@@ -37,6 +37,9 @@ export function applyEvent(board: Board, event: RunEvent, now: number): void {
     case "check_started":
       if (run) run.checking = true;
       break;
+    case "attempt_failed":
+      if (run) run.checking = false;
+      break;
     case "cost_changed":
       if (run) run.cost = event.cost_usd;
       board.costIsEstimate ||= event.cost_is_estimate;

@@ -9,10 +9,16 @@ import { costText } from "../render/cost.ts";
 import { cell, paintState, subjectOf } from "../render/run-text.ts";
 import { color } from "../terminal.ts";
 import type { DeadLetterReport } from "./dead-letters.ts";
-import { RECENT, type RecentUsage, type Status } from "./status-facts.ts";
+import { RECENT, type RecentUsage, type Status, type Waiting } from "./status-facts.ts";
 
 /** No list is longer than this. */
 export const MOST_LISTED = 10;
+
+const WAIT_CAUSES: Record<Waiting["kind"], string> = {
+  limit: "A usage limit",
+  outage: "An outage",
+  retry: "The delay after a failed attempt",
+};
 
 type Line = string | false | null | undefined;
 
@@ -67,7 +73,7 @@ function nowLines(status: Status, now: number): Line[] {
       return `Running: ${what}, since ${timeText(start, now)}, in decree ${cell(command)} (pid ${cell(pid)})`;
     }),
     ...shortList(all_waiting, ({ id, kind, reason, until, pid }) => {
-      const why = `${kind === "outage" ? "An outage" : "A usage limit"}: ${cell(reason)}`;
+      const why = `${WAIT_CAUSES[kind] ?? WAIT_CAUSES.limit}: ${cell(reason)}`;
       return `Waiting: ${cell(id)} until ${dueText(until, now)}${pid ? ` (pid ${cell(pid)})` : ""}\n  ${why}`;
     }),
     interrupted.length > 0 && `Interrupted: ${cell(someOf(interrupted), 600)}`,
