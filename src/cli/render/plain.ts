@@ -1,11 +1,13 @@
+import { keepTail } from "../../os/child.ts";
 import { SECOND } from "../../os/clock.ts";
+import { KIB } from "../../os/files.ts";
 import { printable, shellWord } from "../../os/text.ts";
 import { clockTime } from "../../os/time-text.ts";
 import { describeProblem, type Problem } from "../../os/user-error.ts";
 import type { RunRecord } from "../../project/run-record.ts";
 import type { Emit, RunEvent, Stop } from "../../runner/events.ts";
 import { color, problemLine } from "../terminal.ts";
-import type { Streams } from "./streams.ts";
+import { outputsAreJoined, type Streams } from "./streams.ts";
 
 const LIMIT_TAG = "[Claude token limit]";
 
@@ -14,6 +16,7 @@ export function plainRenderer({ out, err }: Pick<Streams, "out" | "err">, daemon
   let atLineStart = true;
   let banner = "";
   let lastDied = false;
+  let lastOutput: ReturnType<typeof keepTail> | undefined;
   const line = (write: typeof out, text: string): unknown => {
     if (!atLineStart) out("\n");
     atLineStart = true;
@@ -23,6 +26,9 @@ export function plainRenderer({ out, err }: Pick<Streams, "out" | "err">, daemon
     line(out, paint(`${daemon ? "decree daemon: " : ""}${printable(text)}`));
   const tell = (text: string): unknown => line(err, printable(text));
   const report = (level: "error" | "warning", problem: Problem): unknown => line(err, problemLine(level, problem));
+  /** `decree ai` has told why it must stop, for the log's sake, and one reader need not be told again. */
+  const wasJustShown = (problem: Problem): boolean =>
+    lastOutput?.text().includes(`error: ${describeProblem(problem)}\n`) === true && outputsAreJoined();
 
   const finished = (record: RunRecord): void => {
     const id = record.message_id;
@@ -37,13 +43,16 @@ export function plainRenderer({ out, err }: Pick<Streams, "out" | "err">, daemon
   };
   const stopped = ({ kind, problem }: Stop): void => {
     if (kind === "failed" && banner && lastDied) tell(`${banner} FAILED`);
-    if (kind === "failed" || kind === "ai") report("error", problem);
+    if (kind === "ai" && wasJustShown(problem)) tell("Stopped: the work is still pending.");
+    else if (kind === "failed" || kind === "ai") report("error", problem);
     else if (!(daemon && (kind === "signal" || kind === "quit"))) tell(`Stopped: ${describeProblem(problem)}`);
   };
 
   return (event) => {
     switch (event.type) {
       case "output":
+        lastOutput ??= keepTail(2 * KIB);
+        lastOutput.add(event.chunk);
         if (event.id === undefined) return err(event.chunk);
         atLineStart = event.chunk.at(-1) === 10;
         return out(event.chunk);
@@ -51,6 +60,7 @@ export function plainRenderer({ out, err }: Pick<Streams, "out" | "err">, daemon
         banner = `[Migration ${event.index}/${event.total}: ${event.migration}]`;
         return say(banner, color.bold);
       case "run_started":
+        lastOutput = undefined;
         if (!event.migration && event.trigger !== "chain") banner = "";
         return;
       case "attempt_started":
@@ -82,7 +92,7 @@ export function plainRenderer({ out, err }: Pick<Streams, "out" | "err">, daemon
       case "note":
         return say(event.text);
       case "warning":
-        return report("warning", event.problem);
+        return wasJustShown(event.problem) ? undefined : report("warning", event.problem);
       case "stopped":
         return stopped(event.stop);
       default:

@@ -1,3 +1,5 @@
+import { fstatSync } from "node:fs";
+
 /** Where a long command's output goes. A returned promise settles once a slow reader has caught up. */
 export type Write = (data: string | Uint8Array) => Promise<void> | undefined;
 
@@ -12,6 +14,12 @@ export interface Streams {
 export function openStreams(signal: AbortSignal): Streams {
   const [out, err] = [openStream(process.stdout, signal), openStream(process.stderr, signal)];
   return { out: out.write, err: err.write, flush: () => Promise.all([out.drained(), err.drained()]) };
+}
+
+/** Whether stdout and stderr go to one place, such as a terminal. */
+export function outputsAreJoined(): boolean {
+  const [out, err] = [fstatSync(1), fstatSync(2)];
+  return out.dev === err.dev && out.ino === err.ino;
 }
 
 function openStream(
