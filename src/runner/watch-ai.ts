@@ -5,8 +5,15 @@ import { type Pause, readPause } from "../project/pause.ts";
 import type { Run } from "./job.ts";
 import type { Runner } from "./runner.ts";
 
+interface AiWatcher {
+  isPaused(): boolean;
+  /** Call before passing output on: the end of a wait must be told before what the resumed call prints. */
+  beforeOutput(): void;
+  finish(): void;
+}
+
 /** Follows the files that `decree ai` keeps in the run folder, and turns its waits and its cost into events. */
-export function watchAiCalls({ emit }: Runner, run: Run): { isPaused(): boolean; finish(): void } {
+export function watchAiCalls({ emit }: Runner, run: Run): AiWatcher {
   const { id, dir } = run;
   let pause: Pause | undefined;
   let cost: number | undefined;
@@ -36,5 +43,8 @@ export function watchAiCalls({ emit }: Runner, run: Run): { isPaused(): boolean;
     if (!readPause(dir)) isPaused();
     report();
   };
-  return { isPaused, finish };
+  const beforeOutput = (): void => {
+    if (pause) isPaused();
+  };
+  return { isPaused, beforeOutput, finish };
 }
