@@ -55,7 +55,7 @@ export function parseMessage(text: string, file: string): Message {
     return { file, fields: new Map(), body: text, warnings: [warning] };
   }
   const fields = respellSettings(parseFields(header, file, OWN_COPY.test(text) ? OWN_HEADER_LIMIT : MIB));
-  const body = fields.has("id") && fields.has("migration") ? dropRepeatedHeader(header.body, file) : header.body;
+  const body = fields.has("id") && fields.has("migration") ? dropRepeatedHeader(header.body, fields) : header.body;
   return { file, fields, body, warnings: warnOfMisspeltRoutine(fields, file) };
 }
 
@@ -139,8 +139,9 @@ function warnOfMisspeltRoutine(fields: Fields, file: string): Problem[] {
 }
 
 /** The Rust decree repeats a migration's own front matter at the top of the body. */
-function dropRepeatedHeader(body: string, file: string): string {
+function dropRepeatedHeader(body: string, first: Fields): string {
   const second = splitFrontMatter(body);
   if (typeof second === "string" || second.firstLine !== 2) return body;
-  return orProblem(() => parseFields(second, file)).problem ? body : second.body;
+  const repeated = orProblem(() => respellSettings(parseFields(second, ""))).value;
+  return repeated?.keys().every((key) => first.has(key)) ? second.body : body;
 }

@@ -229,3 +229,9 @@ test.each([
   expect(project.lines("tries")).toEqual(["0", "0", "1", "1"]);
   expect(project.runs()).toHaveLength(2);
 });
+
+test("a stored migration loses a second header only if that repeats the first", () => {
+  const stored = (body) => parseMessage(message({ id: "c-0", routine: "a", migration: "1.md" }, body), "m").body;
+  expect(stored("---\nroutine: a\n---\nDo it.\n")).toBe("Do it.\n");
+  expect(stored("---\nkind: Service\n---\nDeploy that.\n")).toBe("---\nkind: Service\n---\nDeploy that.\n");
+});
