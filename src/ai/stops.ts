@@ -1,4 +1,5 @@
 import { basename } from "node:path";
+import type { Env } from "../os/child.ts";
 import type { AiCall, StopKind } from "../project/ai-calls.ts";
 import type { CallRequest } from "./request.ts";
 import { ADAPTERS } from "./tools.ts";
@@ -13,14 +14,21 @@ export function toolName({ tool }: CallRequest): string {
   return tool === "command" ? "ai.command" : tool;
 }
 
-/** The stop for a tool that is not there to be started. A shell command is checked as far as its first word. */
+/** The stop for a tool that is not there to be started. */
 export function stopIfMissing(request: CallRequest): Ending | undefined {
   const { tool, executable, env, cwd } = request;
-  const program = tool === "command" ? /^[\w./-]+(?=\s|$)/.exec(executable)?.[0] : executable;
-  if (!program || Bun.which(program, { PATH: env.PATH ?? "", cwd })) return undefined;
-  if (tool === "command" && Bun.spawnSync(["bash", "-c", `command -v -- ${program}`]).success) return undefined;
+  if (tool !== "command" && Bun.which(executable, { PATH: env.PATH ?? "", cwd })) return undefined;
+  const program = tool === "command" ? missingProgramOf(executable, env, cwd) : executable;
+  if (!program) return undefined;
   const where = program === basename(program) ? "on PATH" : "an executable file";
   return stopped("missing", `${program} is not installed, or not ${where}`, fixFor("missing", request));
+}
+
+/** A shell command's first word, if it is a plain one that bash would not find. */
+export function missingProgramOf(command: string, env: Env, cwd: string): string | undefined {
+  const program = /^[\w./-]+(?=\s|$)/.exec(command)?.[0];
+  if (!program || Bun.which(program, { PATH: env.PATH ?? "", cwd })) return undefined;
+  return Bun.spawnSync(["bash", "-c", `command -v -- ${program}`]).success ? undefined : program;
 }
 
 /** The stop for a tool that has said that it cannot work. */

@@ -226,6 +226,8 @@ describe("the AI CLI", () => {
       { config: "ai:\n  command: A=1 mytool -x" },
       [1, "fail ai .decree/config.yml: mytool is not on PATH"],
     ],
+    ["decree ai hi", { config: `ai:\n  command: "cd . && cat # it's bash"` }, [0]],
+    ["decree ai hi", { config: "ai:\n  command: $HOME/mytool" }, [0]],
     [
       'decree ai --tool "$tool" hi',
       { programs: CLAUDE, migrations: { "01-a.md": message({ routine: "work", tool: "codex" }) } },

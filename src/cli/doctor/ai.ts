@@ -1,4 +1,4 @@
-import { split } from "shlex";
+import { missingProgramOf } from "../../ai/stops.ts";
 import { ADAPTERS, type ChosenTool, chooseTool, installedTools, toolIn } from "../../ai/tools.ts";
 import { AI_TOOLS, type AiTool, toolNamed } from "../../project/ai-tools.ts";
 import { CONFIG_FILE } from "../../project/config.ts";
@@ -57,9 +57,8 @@ async function examineUse({ config, project, signal }: Patient, { tool, executab
 
 /** It is not started: an unknown program might take `--version` for a prompt. */
 function examineCommand(command: string, cwd: string): Finding {
-  const program = split(command).find((word) => !/^\w+=/.test(word)) ?? "";
-  const path = Bun.which(program, { cwd });
-  if (path) return ok(`ai.command (${path})`);
+  const program = missingProgramOf(command.trim().replace(/^(?:(?!PATH=)\w+=[^\s"'$]*\s+)+/, ""), process.env, cwd);
+  if (!program) return ok("ai.command is set, and was not tried");
   return fail({ file: CONFIG_FILE, cause: `${program} is not on PATH`, next: "Install it, or correct ai.command." });
 }
 

@@ -5,7 +5,7 @@ import type { Config } from "../../project/config-schema.ts";
 import type { Project } from "../../project/layout.ts";
 import { fieldText, type Message } from "../../project/message.ts";
 import { defaultRoutine, findRoutine, type Routine, requireRoutine } from "../../project/routines.ts";
-import { routingCandidates } from "../../runner/routing.ts";
+import { routeWithoutAsking, routingCandidates } from "../../runner/routing.ts";
 import { type Finding, fail, warn } from "./finding.ts";
 
 /** A routine that the project uses, and how it calls an AI: through `decree ai`, or a tool by name. */
@@ -25,8 +25,8 @@ export function findNeeds(
   waiting: Message[],
 ): { needs: Need[]; findings: Finding[] } {
   const candidates = routingCandidates(project, config);
-  const hasRouter = config.commands.ai_router.trim() !== "";
-  const unnamed = (hasRouter && candidates.length === 1 && candidates[0]?.name) || defaultRoutine(config);
+  const unasked = routeWithoutAsking(project, config);
+  const unnamed = unasked ?? defaultRoutine(config);
   const needs = new Map(candidates.map((routine) => [routine.name, needOf(routine)]));
   const findings: Finding[] = [];
   for (const [named, messages] of Map.groupBy(waiting, (message) => fieldText(message, "routine"))) {
@@ -37,7 +37,7 @@ export function findNeeds(
       continue;
     }
     // The router may well place these, and only its fallback is missing.
-    const level = named === undefined && hasRouter && candidates.length > 1 ? warn : fail;
+    const level = named === undefined && unasked === undefined ? warn : fail;
     const [{ file, fields }] = messages as [Message];
     const cause = named === undefined ? `it names no routine, and for the default: ${problem.cause}` : problem.cause;
     findings.push(level({ ...problem, file, line: fields.get("routine")?.line, cause }));
