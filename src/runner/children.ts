@@ -24,6 +24,7 @@ export async function runStep(runner: Runner, options: StepOptions): Promise<Chi
   });
   // The journal hears of this with its next entry. What the child left in the background is its own affair.
   runner.doing.child = undefined;
-  if (result.endedBy === "abort") stopIfSignalled(runner);
+  // At a shutdown the child gets the signal too, and may die of it before we have ended it.
+  if (result.endedBy === "abort" || result.exitCode !== 0) stopIfSignalled(runner);
   return result;
 }

@@ -197,3 +197,14 @@ test("a ledger that a run rolled back is whole again after a crash, with what wa
   expect((await project.run("process")).code).toBe(0);
   expect(project.lines("../notes")).toEqual(["1.md", "2.md", "2.md"]);
 });
+
+test("a routine that dies of a shutdown's signal just before decree gets it has spent no attempt", async () => {
+  // The background job keeps the output open, so decree is still reading when its own signal comes.
+  const develop = `[ ! -e go ] || exit 0
+(while kill -0 $$ 2>/dev/null; do sleep 0.01; done; sleep 0.02; kill -TERM "$DECREE_RUNNER_PID"; sleep 1) &
+kill -TERM $$`;
+  const project = makeProject({ config: "max_retries: 1", routines: { develop }, migrations: { "1.md": "" } });
+  expect((await project.run("process")).code).toBe(143);
+  project.write("go", "");
+  expect((await project.run("process")).code).toBe(0);
+});
