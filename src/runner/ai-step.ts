@@ -3,25 +3,38 @@ import { retryTime, waitOut } from "../ai/wait.ts";
 import { type ChildResult, keepTail, type Sink } from "../os/child.ts";
 import { KIB, readTail, writeAtomic } from "../os/files.ts";
 import { lastLineOf } from "../os/text.ts";
-import { type AiCall, aiCallNumbers, answerFile, readAiCalls, type StopKind } from "../project/ai-calls.ts";
+import { type AiCall, answerFile } from "../project/ai-calls.ts";
 import { fieldText } from "../project/message.ts";
 import { clearPause, type Pause, readPause } from "../project/pause.ts";
-import { deadlineOf, spendOnCalls } from "./budget.ts";
-import { runStep, type StepOptions } from "./children.ts";
+import { type AiStop, runWithCalls, stopAmong } from "./ai-calls.ts";
+import { deadlineOf } from "./budget.ts";
+import type { StepOptions } from "./children.ts";
 import { Stopped } from "./events.ts";
 import type { Run } from "./job.ts";
 import { type Runner, stopIfSignalled, tryOrWarn } from "./runner.ts";
 import { sessionScanner } from "./session-id.ts";
-import { watchAiCalls } from "./watch-ai.ts";
 
-export interface AiStepResult extends ChildResult {
-  /** The `decree ai` calls of its last start. */
+/** What one start of a step left. */
+export interface Start extends ChildResult {
+  /** Its `decree ai` calls. */
   calls: AiCall[];
-  /** The end of what its last start printed. */
+  /** The end of what it printed. */
   output: string;
-  /** Set if the AI cannot work until a person acts. */
-  stop?: { kind: StopKind; cause: string; next: string };
+  /** The AI session to resume after a wait. */
+  session?: string;
 }
+
+/** What keeps a start from counting, if anything does. */
+interface Setback {
+  stop?: AiStop;
+  pause?: Pause;
+}
+
+const DIRECT_FIX = {
+  missing: "Install that AI CLI or put it on PATH, then run decree again.",
+  "logged-out": "Log in to the AI CLI, then run decree again.",
+  "no-credit": "Add credit to the AI CLI's account, then run decree again.",
+};
 
 /**
  * Runs a routine or the router, either of which may call an AI. A usage limit says nothing about the work, so the
@@ -31,11 +44,12 @@ export async function runAiStep(
   runner: Runner,
   run: Run,
   makeOptions: () => Promise<StepOptions>,
-): Promise<AiStepResult> {
+): Promise<Start & { stop?: AiStop }> {
   let since: number | undefined;
   for (let probes = 0; ; probes++) {
-    const { result, pause } = await startOnce(runner, run, await makeOptions(), probes);
-    if (!pause) return result;
+    const start = await startOnce(runner, run, await makeOptions());
+    const { stop, pause } = setbackOfCalls(run, start) ?? setbackOfOutput(run, start, probes, runner.clock.now()) ?? {};
+    if (!pause) return { ...start, stop };
     since ??= runner.clock.now();
     await waitForReset(runner, run, pause, since);
   }
@@ -61,65 +75,54 @@ export async function waitForReset(runner: Runner, run: Run, pause: Pause, since
   run.resumeEnv = { DECREE_PREVIOUS_SESSION_ID: pause.session, DECREE_PREVIOUS_PROMPT_SUM: pause.prompt_sum };
 }
 
-async function startOnce(
-  runner: Runner,
-  run: Run,
-  options: StepOptions,
-  probes: number,
-): Promise<{ result: AiStepResult; pause?: Pause }> {
-  const [tail, session] = [keepTail(8 * KIB), sessionScanner()];
+async function startOnce(runner: Runner, run: Run, options: StepOptions): Promise<Start> {
+  const [tail, scanner] = [keepTail(8 * KIB), sessionScanner()];
   const listening =
     (sink: Sink): Sink =>
     (chunk) => {
       tail.add(chunk);
-      session.add(chunk);
+      scanner.add(chunk);
       return sink(chunk);
     };
-  const earlierCalls = run.aiCalls;
-  const watcher = watchAiCalls(runner, run);
   const { resumeEnv } = run;
   run.resumeEnv = undefined;
-  let calls: AiCall[] = [];
-  const ended = await runStep(runner, {
+  const ended = await runWithCalls(runner, run, {
     ...options,
     env: { ...options.env, ...resumeEnv },
     onOutput: listening(options.onOutput),
     onStderr: options.onStderr && listening(options.onStderr),
-    isPaused: watcher.isPaused,
-  }).finally(() => {
-    run.aiCalls = aiCallNumbers(run.dir).at(-1) ?? earlierCalls;
-    if (run.aiCalls === earlierCalls) return;
-    calls = readAiCalls(run.dir, earlierCalls);
-    spendOnCalls(runner, run.id, calls);
-    watcher.finish();
   });
   const output = tail.text();
-  const sessionId = session.found(output) ?? calls.at(-1)?.sessions.at(-1);
-  const result = { ...ended, calls, output };
-  if (sessionId) tryOrWarn(runner, () => writeAtomic(`${run.dir}/session_id.txt`, sessionId));
-  const last = calls.at(-1);
-  const failed = ended.exitCode !== 0;
-  // Even if the routine swallowed the exit code, work that the AI never did is not done, unless another call did it.
-  const stopped = last?.outcome === "done" && !failed ? undefined : calls.findLast((call) => call.stop);
-  if (stopped?.stop) {
-    return { result: { ...result, stop: { ...stopped.stop, cause: stopped.reason ?? stopped.stop.kind } } };
-  }
-  if (last?.outcome === "running") {
-    const abandoned = readPause(run.dir);
-    if (abandoned && !ended.endedBy) return { result, pause: abandoned };
-    clearPause(run.dir);
-  }
+  const session = scanner.found(output) ?? ended.calls.at(-1)?.sessions.at(-1);
+  if (session) tryOrWarn(runner, () => writeAtomic(`${run.dir}/session_id.txt`, session));
+  return { ...ended, output, session: session ?? resumeEnv?.DECREE_PREVIOUS_SESSION_ID };
+}
+
+/** Even if the routine swallowed the exit code, work that the AI never did is not done, unless another call did it. */
+function setbackOfCalls(run: Run, { calls, exitCode, endedBy }: Start): Setback | undefined {
+  const outcome = calls.at(-1)?.outcome;
+  const stop = outcome === "done" && exitCode === 0 ? undefined : stopAmong(calls);
+  if (stop) return { stop };
+  if (outcome !== "running") return undefined;
+  // The routine has ended the call, perhaps in a wait, which is then ours to finish.
+  const pause = endedBy ? undefined : readPause(run.dir);
+  if (!pause) clearPause(run.dir);
+  return { pause };
+}
+
+/** What a tool that the step called directly has printed. */
+function setbackOfOutput(run: Run, start: Start, probes: number, now: number): Setback | undefined {
+  const { calls, output, endedBy, session } = start;
+  const [last, failed] = [calls.at(-1), start.exitCode !== 0];
   // `decree ai` has judged its own calls, so only a later failure can be a direct call's.
-  if (ended.endedBy || (last && (last.outcome !== "done" || !failed))) return { result };
-  const now = runner.clock.now();
-  const notice = output === "" ? undefined : readDirectCall(last ? afterAnswer(run, output) : output, { failed, now });
-  if (notice?.kind === "limit") {
+  if (endedBy || output === "" || (last && (last.outcome !== "done" || !failed))) return undefined;
+  const notice = readDirectCall(last ? afterAnswer(run, output) : output, { failed, now });
+  if (!notice || notice.kind === "outage" || notice.kind === "context") return undefined;
+  if (notice.kind === "limit") {
     const until = retryTime("limit", notice.resetAt, probes, now);
-    const resumed = sessionId ?? resumeEnv?.DECREE_PREVIOUS_SESSION_ID;
-    return { result, pause: { kind: "limit", reason: notice.text, until, session: resumed } };
+    return { pause: { kind: "limit", reason: notice.text, until, session } };
   }
-  if (!notice || notice.kind === "outage" || notice.kind === "context") return { result };
-  return { result: { ...result, stop: { kind: notice.kind, cause: notice.text, next: DIRECT_FIX[notice.kind] } } };
+  return { stop: { kind: notice.kind, problem: { cause: notice.text, next: DIRECT_FIX[notice.kind] } } };
 }
 
 /** An AI's answer may quote anything, a limit notice included, so only what was printed after it counts. */
@@ -127,9 +130,3 @@ function afterAnswer(run: Run, output: string): string {
   const lastLine = lastLineOf(readTail(answerFile(run.dir, run.aiCalls), KIB).trim());
   return (lastLine ? output.split(lastLine).at(-1) : undefined) ?? output;
 }
-
-const DIRECT_FIX = {
-  missing: "Install that AI CLI or put it on PATH, then run decree again.",
-  "logged-out": "Log in to the AI CLI, then run decree again.",
-  "no-credit": "Add credit to the AI CLI's account, then run decree again.",
-};

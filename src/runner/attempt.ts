@@ -5,12 +5,12 @@ import { formatDuration, isoTime, localTime } from "../os/time-text.ts";
 import { problemOf } from "../os/user-error.ts";
 import { type AiCall, readAiCalls } from "../project/ai-calls.ts";
 import { type AttemptRecord, attemptLogName } from "../project/run-record.ts";
-import { type AiStepResult, runAiStep } from "./ai-step.ts";
+import { runWithCalls, stopAmong } from "./ai-calls.ts";
+import { runAiStep, type Start } from "./ai-step.ts";
 import { type AttemptLog, openAttemptLog } from "./attempt-log.ts";
 import { spend } from "./budget.ts";
-import { runStep } from "./children.ts";
 import { Stopped } from "./events.ts";
-import { attemptVariables, runMessageHook } from "./hooks.ts";
+import { attemptVariables, failureVariables, runMessageHook } from "./hooks.ts";
 import type { Failure, Plan, Run } from "./job.ts";
 import { clearOutbox } from "./outbox.ts";
 import { restoreFolders } from "./restore.ts";
@@ -45,8 +45,7 @@ export async function runAttempt(
     ...run.env,
     ...attemptVariables(number, plan.maxAttempts),
     DECREE_CHECK: plan.check || undefined,
-    DECREE_PREVIOUS_LOG: previous && `${dir}/${previous.log}`,
-    DECREE_PREVIOUS_FAILURE: previous?.reason,
+    ...(previous && failureVariables(dir, previous)),
   };
   const log = openAttemptLog(`${dir}/${started.log}`, runner.config.max_log_size);
   const onOutput: Sink = (chunk) => {
@@ -69,7 +68,7 @@ export async function runAttempt(
 async function runSteps(attempt: Attempt, isFinal: boolean): Promise<Failure | undefined> {
   const { runner, run, plan, env, log } = attempt;
   clearOutbox(runner, run);
-  const refusal = await runMessageHook(runner, run.id, "beforeEach", env, log);
+  const refusal = await runMessageHook(runner, run, "beforeEach", env, log);
   if (runner.config.hooks.beforeEach) restoreFolders(runner, run);
   if (refusal) return { stage: "beforeEach", ...refusal };
   const startedAt = runner.clock.now();
@@ -98,7 +97,7 @@ async function runWork({ runner, run, plan, env, log, onOutput }: Attempt): Prom
     return { ...command, env: { ...env, ...command.env }, timeoutMs: plan.timeoutMs, onOutput };
   });
   restoreFolders(runner, run);
-  if (result.stop) throw new Stopped({ kind: "ai", problem: { cause: result.stop.cause, next: result.stop.next } });
+  if (result.stop) throw new Stopped({ kind: "ai", problem: result.stop.problem });
   if (result.endedBy) {
     return { stage: "routine", exitCode: 1, reason: `timed out after ${formatDuration(plan.timeoutMs ?? 0)}` };
   }
@@ -112,22 +111,21 @@ async function runCheck({ runner, run, plan, env, log, onOutput }: Attempt): Pro
   log.line(`check: ${plan.check}`);
   const timeoutMs = plan.timeoutMs ?? HOUR;
   const argv = [runner.bash, "-c", plan.check];
-  const { exitCode, endedBy } = await runStep(runner, { argv, env: { ...env, CI: "true" }, timeoutMs, onOutput });
+  const options = { argv, env: { ...env, CI: "true" }, timeoutMs, onOutput };
+  const { exitCode, endedBy, calls } = await runWithCalls(runner, run, options);
   restoreFolders(runner, run);
+  // A check whose AI could not judge has said nothing about the work.
+  const stop = exitCode === 0 ? undefined : stopAmong(calls);
+  if (stop) throw new Stopped({ kind: "ai", problem: stop.problem });
   if (endedBy) return { stage: "check", exitCode: 1, reason: `the check timed out after ${formatDuration(timeoutMs)}` };
   if (exitCode === 0) return undefined;
   const reason = `the check failed with exit code ${exitCode}: ${cut(plan.check.replaceAll("\n", " "), 200)}`;
-  return { stage: "check", exitCode, reason: reason + denials(readAiCalls(run.dir, run.progress.earlier_calls)) };
+  return { stage: "check", exitCode, reason: reason + denialsIn(run) };
 }
 
 async function askForObjection({ run, plan }: Attempt): Promise<Failure | undefined> {
   const reason = await plan.work.objection?.(run);
-  if (reason === undefined) return undefined;
-  return {
-    stage: "objection",
-    exitCode: 1,
-    reason: reason + denials(readAiCalls(run.dir, run.progress.earlier_calls)),
-  };
+  return reason === undefined ? undefined : { stage: "objection", exitCode: 1, reason: reason + denialsIn(run) };
 }
 
 /** The attempt's outcome is known by now, so a signal or a full disk during this hook does not undo it. */
@@ -143,7 +141,7 @@ async function runAfterEach(
   };
   try {
     log.flush();
-    const failed = await runMessageHook(runner, run.id, "afterEach", { ...env, ...outcome }, log);
+    const failed = await runMessageHook(runner, run, "afterEach", { ...env, ...outcome }, log);
     if (failed) runner.emit({ type: "warning", problem: { cause: failed.reason } });
   } catch (error) {
     const problem = problemOf(error);
@@ -156,13 +154,15 @@ async function runAfterEach(
 const exitReason = (code: number): string => `the routine exited with code ${code}`;
 
 /** Why its last AI call failed, or else the routine's own last line, if that begins `error:`. */
-function statedReason({ calls, output }: AiStepResult): string | undefined {
+function statedReason({ calls, output }: Start): string | undefined {
   const last = calls.at(-1);
   const own = /^error: +(\S.*)/i.exec(lastLineOf(Bun.stripANSI(output)))?.[1];
   const reason = last?.outcome === "failed" ? last.reason : own && cut(own, 300);
   const denied = denials(calls, reason);
   return reason === undefined && denied === "" ? undefined : (reason ?? "the routine failed") + denied;
 }
+
+const denialsIn = ({ dir, progress }: Run): string => denials(readAiCalls(dir, progress.earlier_calls));
 
 /** A denied action is the likeliest cause of a failure, and the one with the simplest fix. */
 function denials(calls: AiCall[], alreadySaid = ""): string {

@@ -1,9 +1,11 @@
 import type { Env, Sink } from "../os/child.ts";
+import { printable } from "../os/text.ts";
 import { localTime } from "../os/time-text.ts";
 import type { Hook } from "../project/config-schema.ts";
 import { ALERT } from "../project/inbox.ts";
 import { findRoutine, scriptCommand } from "../project/routines.ts";
-import type { RunRecord } from "../project/run-record.ts";
+import type { AttemptRecord, RunRecord } from "../project/run-record.ts";
+import { takeNewCalls } from "./ai-calls.ts";
 import { type AttemptLog, openAttemptLog } from "./attempt-log.ts";
 import { runStep } from "./children.ts";
 import { MESSAGE_VARIABLES } from "./environment.ts";
@@ -30,11 +32,12 @@ export async function runSessionHook(runner: Runner, hook: "beforeAll" | "afterA
 /** Runs one of a message's hooks. Its output, if it has any, goes into the attempt's log. */
 export async function runMessageHook(
   runner: Runner,
-  id: string,
+  run: Pick<Run, "id" | "dir" | "aiCalls">,
   hook: Hook,
   env: Env,
   log: AttemptLog,
 ): Promise<HookFailure | undefined> {
+  if (!runner.config.hooks[hook].trim()) return undefined;
   const mark = (edge: string): void => log.line(`hook ${hook} ${edge} ${localTime(runner.clock.now())}`);
   let printed = false;
   try {
@@ -42,9 +45,10 @@ export async function runMessageHook(
       if (!printed) mark("start");
       printed = true;
       log.write(chunk);
-      return runner.emit({ type: "output", id, hook, chunk });
+      return runner.emit({ type: "output", id: run.id, hook, chunk });
     });
   } finally {
+    takeNewCalls(runner, run);
     if (printed) mark("end");
   }
 }
@@ -52,7 +56,7 @@ export async function runMessageHook(
 /** Fires onDeadLetter if the message used up its attempts. */
 export async function runDeadLetterHook(
   runner: Runner,
-  run: Pick<Run, "id" | "dir" | "message" | "env">,
+  run: Pick<Run, "id" | "dir" | "message" | "env" | "aiCalls">,
   record: RunRecord,
 ): Promise<void> {
   const last = record.attempt_log.at(-1);
@@ -61,13 +65,12 @@ export async function runDeadLetterHook(
   const env = {
     ...run.env,
     ...attemptVariables(last.attempt, record.max_attempts),
+    ...failureVariables(run.dir, last),
     DECREE_ROUTINE_EXIT_CODE: String(record.exit_code),
-    DECREE_PREVIOUS_FAILURE: record.reason,
-    DECREE_PREVIOUS_LOG: `${run.dir}/${last.log}`,
   };
   const log = openAttemptLog(`${run.dir}/${last.log}`, max_log_size);
   try {
-    const failure = await runMessageHook(runner, run.id, "onDeadLetter", env, log);
+    const failure = await runMessageHook(runner, run, "onDeadLetter", env, log);
     if (failure) runner.emit({ type: "warning", problem: { cause: failure.reason } });
     noteDoing(runner, {});
   } finally {
@@ -80,9 +83,13 @@ export function attemptVariables(attempt: number, maxAttempts: number): Env {
   return { DECREE_ATTEMPT: String(attempt), DECREE_MAX_RETRIES: most, DECREE_MAX_ATTEMPTS: most };
 }
 
+/** The reason may quote a routine's output, and no program starts with a NUL in its environment. */
+export function failureVariables(runDir: string, { log, reason = "" }: AttemptRecord): Env {
+  return { DECREE_PREVIOUS_LOG: `${runDir}/${log}`, DECREE_PREVIOUS_FAILURE: printable(reason) };
+}
+
 async function runHook(runner: Runner, hook: Hook, env: Env, onOutput: Sink): Promise<HookFailure | undefined> {
   const name = runner.config.hooks[hook].trim();
-  if (!name) return undefined;
   const script = findRoutine(runner.project, runner.config, name);
   if (!script) return { exitCode: 127, reason: `${hook} hook failed: routine not found: ${name}` };
   const argv = scriptCommand(runner.bash, script.path);

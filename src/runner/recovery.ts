@@ -3,6 +3,7 @@ import { ifExists, listNames, readText, writeAtomic } from "../os/files.ts";
 import { currentBranch } from "../os/git.ts";
 import { endProcessTree } from "../os/process-tree.ts";
 import { isoTime } from "../os/time-text.ts";
+import { lastAiCallNumber } from "../project/ai-calls.ts";
 import { type JournalEntry, readJournal } from "../project/journal.ts";
 import { readPause } from "../project/pause.ts";
 import { newProgress, readProgress, readRunRecord, saveProgress, saveRunRecord } from "../project/run-record.ts";
@@ -37,9 +38,9 @@ export async function recover(runner: Runner): Promise<void> {
   const message = readRunMessage(project, cutOff.id);
   settle(runner, record, cutOff.inboxName, message, true);
   emit({ type: "run_finished", record });
-  if (message) {
-    await runDeadLetterHook(runner, { id: cutOff.id, dir, message, env: messageEnvironment(runner, message) }, record);
-  }
+  if (!message) return;
+  const env = messageEnvironment(runner, message);
+  await runDeadLetterHook(runner, { id: cutOff.id, dir, message, env, aiCalls: lastAiCallNumber(dir) }, record);
 }
 
 /** A crash counts as a failed attempt, so that a message which keeps killing the runner ends as a dead letter. */

@@ -3,8 +3,7 @@ import { MINUTE } from "../os/clock.ts";
 import { ifExists, KIB, readUserText } from "../os/files.ts";
 import { cut, fillTemplate, lastLineOf } from "../os/text.ts";
 import { orProblem } from "../os/user-error.ts";
-import type { Config } from "../project/config-schema.ts";
-import { GIT_HOOKS } from "../project/config-schema.ts";
+import { type Config, GIT_HOOKS } from "../project/config-schema.ts";
 import type { Project } from "../project/layout.ts";
 import { readRoutineHeader } from "../project/routine-header.ts";
 import { activeRoutines, defaultRoutine, type Routine } from "../project/routines.ts";
@@ -66,11 +65,9 @@ async function askRouter(
     return { argv, env, timeoutMs: ROUTER_TIMEOUT_MS, onOutput: stdout.add, onStderr: stderr.add };
   });
   // Guessing would send the work to the wrong routine; only a project with no AI at all may do without.
-  if (stop && stop.kind !== "missing") {
-    throw new Stopped({ kind: "ai", problem: { cause: stop.cause, next: stop.next } });
-  }
+  if (stop && stop.kind !== "missing") throw new Stopped({ kind: "ai", problem: stop.problem });
   const answer = stdout.text().trim();
-  if (stop) return { failure: stop.cause };
+  if (stop) return { failure: stop.problem.cause };
   if (endedBy) return { failure: "the router did not answer in time" };
   if (exitCode !== 0) {
     return {

@@ -240,3 +240,35 @@ describe("cost", () => {
     expect(stdout).toMatch(/codex reports no cost.*working/s);
   });
 });
+
+describe("decree ai in a check or a hook", () => {
+  const judged = { work: "echo worked >>work.txt", config: "check: decree ai judge\ntimeout_s: 2" };
+
+  test("waits out a limit while the check's timeout stands still", async () => {
+    const { project } = setUp([{ limit: 3 }, {}], judged);
+    expect((await project.run("process")).code).toBe(0);
+    expect(project.lines("work.txt")).toEqual(["worked"]);
+  });
+
+  test("stops with exit 4 when the check's tool is logged out, and spends no attempt", async () => {
+    const { project } = setUp([{ error: "Not logged in · Please run /login" }], judged);
+    const run = await project.run("process");
+    expect(run).toMatchObject({ code: 4, stderr: expect.stringContaining("claude auth login") });
+    expectStillPending(project);
+  });
+
+  test("counts towards the record and the cost budget", async () => {
+    const routines = { beforeEach: "decree ai before", afterEach: "decree ai after" };
+    const { project } = setUp([{ cost: 0.4 }], { ...judged, routines, migrations: { "1.md": "a", "2.md": "b" } });
+    expect((await project.run("process", "--max-cost", "1")).code).toBe(4);
+    expect(project.ledger()).toEqual(["1.md"]);
+    expect(project.record("").ai).toMatchObject({ calls: 3, cost_usd: 1.2 });
+  });
+
+  test("is not taken for the routine's own call", async () => {
+    const spec = { work: "echo 'error: no disk'; exit 1", routines: { beforeEach: "decree ai before || true" } };
+    const { project } = setUp([{ error: "Something broke" }], spec);
+    await project.run("process");
+    expect(project.record("").reason).toBe("no disk");
+  });
+});

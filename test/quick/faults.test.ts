@@ -232,3 +232,9 @@ test("a second process for an agent is refused while a check that deleted its lo
   await waitFor(() => project.exists("gone") && project.exists(".decree/state/agents/dev.lock"));
   expect((await project.run("agent", "dev", "--once")).stderr).toContain("agent dev is already running");
 });
+
+test("a NUL in a failure's reason does not keep the next attempt from starting", async () => {
+  const project = oneMigration(`echo "[\${DECREE_PREVIOUS_FAILURE:-}]" >>notes; printf 'error: a\\0b\\n'; exit 1`);
+  await project.run("process");
+  expect(project.lines("notes")).toEqual(["[]", "[a\\x00b]", "[a\\x00b]"]);
+});
