@@ -72,3 +72,37 @@ test("however many are added, byte order is the order of writing", () => {
     { seed: 1, numRuns: 60 },
   );
 });
+
+const NOW = new Date(2027, 2, 9, 8, 5, 7).getTime();
+
+test.each([
+  ["2024-01-15-a.md", "2027-03-09-x.md"],
+  ["2024-01-15.md", "2027-03-09-x.md"],
+  ["20240131_a.spec.md", "20270309_x.spec.md"],
+  ["20240115103000_a.md", "20270309080507_x.md"],
+  ["2024-01-15-1030-a.md", "2027-03-09-0805-x.md"],
+  ["2024-01-15-10-things.md", "2027-03-09-x.md"],
+  ["V2024_01_15__a.md", "V2027_03_09__x.md"],
+  ["2027-03-09-a.md", "2027-03-09-x.md"],
+  ["2027-03-09-y.md", "2027-03-09b-x.md"],
+  ["2031-01-01-a.md", "2031-01-01b-x.md"],
+  ["2024-a.md", "2025-x.md"],
+  ["20249999-a.md", "20250000-x.md"],
+])("on 9 March 2027, %s is followed by %s", (last, next) => {
+  expect(nextMigrationName(["README.md", last], "x", NOW).name).toBe(next);
+});
+
+test.each(["2027-03-09-z.md", "V20270309__z.md", "20270309080507_z.md"])(
+  "a busy day after %s stays in order",
+  (first) => {
+    const names = [first];
+    while (names.length < 80) names.push(nextMigrationName(names, "x", NOW).name);
+    expect(sortByBytes([...new Set(names)])).toEqual(names);
+  },
+);
+
+test("dated migrations go on with today's date", async () => {
+  const before = new Date().toISOString().slice(0, 10);
+  const { name } = await makeProject({ migrations: { "2024-01-15-a.md": "a" } }).json("new", "b");
+  expect([before, new Date().toISOString().slice(0, 10)].map((day) => `${day}-b.md`)).toContain(name);
+});
