@@ -9,6 +9,7 @@ import { readLedger, removeFromLedger, withLedgerLock } from "./ledger.ts";
 import { listMigrations } from "./migrations.ts";
 import { readPause, savePause } from "./pause.ts";
 import { runFolder } from "./runs.ts";
+import { listSkippedTasks } from "./skipped-tasks.ts";
 import { findTargets, lettersBy, refuseIfRunning, type Target } from "./targets.ts";
 
 export interface Retried {
@@ -20,7 +21,7 @@ export interface Retried {
   woken: string[];
 }
 
-/** With no words, every dead letter is queued again. Nothing changes unless every word is understood. */
+/** With no words, every dead letter is queued, but no skipped task. Nothing changes unless every word is understood. */
 export function retry(project: Project, words: string[], now: string): Retried {
   return withLedgerLock(project, () => {
     const ledger = readLedger(project);
@@ -28,7 +29,8 @@ export function retry(project: Project, words: string[], now: string): Retried {
     const letters = listDeadLetters(project);
     const woken = words.filter((word) => isWaiting(project, word));
     const others = words.filter((word) => !woken.includes(word));
-    const targets: Target[] = words.length === 0 ? [{ letters }] : findTargets(others, queue.all, letters);
+    const targets: Target[] =
+      words.length === 0 ? [{ letters }] : findTargets(others, queue.all, [...letters, ...listSkippedTasks(project)]);
     const toQueue = new Set<DeadLetter>(targets.flatMap((target) => target.letters ?? []));
     const pending: string[] = [];
     const [byOrigin, byMigration] = [lettersBy(ORIGIN, letters), lettersBy("migration", letters)];

@@ -1,6 +1,6 @@
 import { findRenames, sumOfFile } from "./drift.ts";
 import { dropDeadLetter } from "./drop-letter.ts";
-import { type DeadLetter, letterField, listDeadLetters, ORIGIN } from "./inbox.ts";
+import { type DeadLetter, letterField, listDeadLetters, ORIGIN, taskOf } from "./inbox.ts";
 import { type Project, stemOf } from "./layout.ts";
 import {
   addToLedger,
@@ -12,6 +12,7 @@ import {
 } from "./ledger.ts";
 import { listMigrations } from "./migrations.ts";
 import { runReporter } from "./run-state.ts";
+import { listSkippedTasks, skipTask } from "./skipped-tasks.ts";
 import { findTargets, lettersBy, refuseIfRunning } from "./targets.ts";
 
 interface Skipped {
@@ -21,6 +22,10 @@ interface Skipped {
   accepted: string[];
   /** Those that took the place of a missing one, each with its old name. */
   renamed: Record<string, string>;
+  /** Processed migrations whose files are gone, and that the ledger no longer lists. */
+  forgotten: string[];
+  /** Tasks that their agents now pass over. */
+  tasks: string[];
   /** Dead letters that are gone. Their runs keep a copy of the message. */
   dropped: string[];
 }
@@ -31,8 +36,13 @@ export function skip(project: Project, words: string[], through: boolean): Skipp
     const ledger = readLedger(project);
     const queue = listMigrations(project, ledger);
     const letters = listDeadLetters(project);
-    const targets = findTargets(words, queue.all, letters);
+    const targets = findTargets(words, queue.all, [...letters, ...listSkippedTasks(project)], queue.missing);
     const named = new Set(targets.flatMap((target) => target.migration ?? []));
+    // A renamed file would run again if its old name were merely forgotten.
+    for (const [name, oldName] of findRenames(project, ledger, queue, queue.pending)) {
+      if (named.delete(oldName)) named.add(name);
+    }
+    const forgotten = queue.missing.filter((name) => named.has(name));
     const last = through ? queue.all.findLastIndex((name) => named.has(name)) : -1;
     const recorded = queue.all.filter((name, index) => named.has(name) || (index < last && !ledger.names.has(name)));
     refuseIfRunning(project, recorded);
@@ -45,7 +55,8 @@ export function skip(project: Project, words: string[], through: boolean): Skipp
     for (const name of recorded) ledger.sums.delete(name);
     addToLedger(project, ledger, entries);
     // After a rename, the new name takes the old one's place.
-    if (renames.size > 0) removeFromLedger(project, [...renames.values()]);
+    const gone = [...renames.values(), ...forgotten];
+    if (gone.length > 0) removeFromLedger(project, gone);
 
     const isRecorded = new Set(recorded);
     const byOrigin = lettersBy(ORIGIN, letters);
@@ -54,12 +65,23 @@ export function skip(project: Project, words: string[], through: boolean): Skipp
       ...letters.filter((letter) => isRecorded.has(letterField(letter, "migration") ?? "")),
     ]);
     const report = runReporter(project);
-    for (const letter of dropped) dropDeadLetter(project, letter, report);
+    const tasks = new Set<string>();
+    for (const letter of dropped) {
+      const task = letter.message && !letter.refused ? taskOf(letter.message) : undefined;
+      if (task) {
+        skipTask(project, letter);
+        tasks.add(task);
+      } else {
+        dropDeadLetter(project, letter, report);
+      }
+    }
     return {
       recorded,
       accepted,
       renamed: Object.fromEntries(renames),
-      dropped: [...dropped].map(({ name }) => stemOf(name)),
+      forgotten,
+      tasks: [...tasks],
+      dropped: letters.filter((letter) => dropped.has(letter)).map(({ name }) => stemOf(name)),
     };
   });
 }

@@ -11,22 +11,45 @@ import { readRunMessage } from "./runs.ts";
 /** What a word given to `retry` or `skip` stands for. */
 export type Target = { migration: string; letters?: undefined } | { migration?: undefined; letters: DeadLetter[] };
 
-/** A dead letter's own name comes first, then a migration, then dead letters by chain, task or the start of an id. */
-export function findTargets(words: string[], migrations: readonly string[], letters: DeadLetter[]): Target[] {
+/**
+ * A dead letter's own name comes first, then a migration, then dead letters by chain, task, cron job or the start of
+ * an id, and last one of the `missing` migrations.
+ */
+export function findTargets(
+  words: string[],
+  migrations: readonly string[],
+  letters: DeadLetter[],
+  missing: readonly string[] = [],
+): Target[] {
   const byStem = Map.groupBy(letters, ({ name }) => stemOf(name));
   return words.map((word) => {
     const stem = stemOf(word.split("/").at(-1) ?? "");
     const exact = byStem.get(stem);
-    return exact ? { letters: exact } : findLoosely(word, stem, migrations, letters);
+    const target = exact
+      ? { letters: exact }
+      : (findMigration(word, migrations) ?? findLetters(word, stem, letters) ?? findMigration(word, missing));
+    if (target) return target;
+    const known = [...migrations, ...missing, ...byStem.keys()].map(stemOf);
+    // Short names are all near each other, and a wrong guess here would skip real work.
+    const guess = didYouMean(stem, known, Math.min(3, Math.floor(stem.length / 3)));
+    const next = guess ?? "Run `decree status` to see the migrations and dead letters.";
+    throw new UserError({ cause: `no migration or dead letter matches '${word}'`, next });
   });
 }
 
-function findLoosely(word: string, stem: string, migrations: readonly string[], letters: DeadLetter[]): Target {
+function findMigration(word: string, migrations: readonly string[]): Target | undefined {
   const named = matchMigrations(migrations, word);
   if (named.length > 1) throw ambiguous(word, named);
-  if (named[0] !== undefined) return { migration: named[0] };
+  return named[0] === undefined ? undefined : { migration: named[0] };
+}
+
+function findLetters(word: string, stem: string, letters: DeadLetter[]): Target | undefined {
+  const cronTrigger = `cron:${stem.replace(/^cron:/, "")}`;
   const related = letters.filter(
-    (letter) => letterField(letter, "chain") === stem || sameTask(letterField(letter, "task"), word),
+    (letter) =>
+      letterField(letter, "chain") === stem ||
+      letterField(letter, "trigger") === cronTrigger ||
+      sameTask(letterField(letter, "task"), word),
   );
   if (related.length > 0) return { letters: related };
   // A file that was dropped into the inbox is still known by the name that it came with.
@@ -39,10 +62,7 @@ function findLoosely(word: string, stem: string, migrations: readonly string[], 
       partial.map(({ name }) => stemOf(name)),
     );
   }
-  if (partial.length > 0) return { letters: partial };
-  const known = [...migrations, ...letters.map(({ name }) => name)].map(stemOf);
-  const next = didYouMean(stem, known) ?? "Run `decree status` to see the migrations and dead letters.";
-  throw new UserError({ cause: `no migration or dead letter matches '${word}'`, next });
+  return partial.length > 0 ? { letters: partial } : undefined;
 }
 
 export function lettersBy(key: string, letters: DeadLetter[]): Map<string | undefined, DeadLetter[]> {

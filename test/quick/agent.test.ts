@@ -59,6 +59,21 @@ describe("one run", () => {
     expect(project.task(1)).toMatchObject({ assignees: ["@dev"], status: "To Do" });
   });
 
+  test.each(["Done", "To Do"])("a failed check brings back a task that was put in completed/ as %s", async (status) => {
+    const agent = message({ check: "false", max_retries: 2 });
+    const project = makeBoardProject({ 1: {}, 2: { dependencies: "[1]" } }, { agent });
+    const run = `${setField("status", status)}\nmkdir -p backlog/completed; mv backlog/tasks/task-1* backlog/completed/`;
+    const ai = fakeAi(project, [{ run }], "pi");
+    expect((await once(project)).code).toBe(1);
+    expect(tasksGiven(ai)).toEqual(["TASK-1", "TASK-1"]);
+    expect(project.list("backlog/completed")).toEqual([]);
+    expect(project.task(1)).toMatchObject({
+      status: status === "Done" ? "In Progress" : status,
+      comments: [{ author: "@decree" }],
+    });
+    expect((await plan(project)).ready).toEqual([]);
+  });
+
   test("reaching done_status, completing the task and handing it on are each a success", async () => {
     const board = 'statuses: ["To Do", "Doing", "Review", "Shipped"]\n';
     const project = makeBoardProject({ 1: {}, 2: {}, 3: {} }, { board, agent: message({ done_status: "review" }) });
@@ -142,6 +157,26 @@ describe("giving up", () => {
     expect((await once(project)).code).toBe(0);
     expect(tasksGiven(second)).toEqual(["TASK-1"]);
     expect(project.dead()).toEqual([]);
+  });
+
+  test("`skip` clears the dead letter, and the task stays passed over until `retry` or an edit", async () => {
+    const project = makeBoardProject({ 1: {} }, { agent: message({ max_retries: 1 }) });
+    const ai = fakeAi(project, [{}, {}, FINISH], "pi");
+    await once(project);
+    const passedOver = "Its agent passes over TASK-1 until you edit the task or run `decree retry TASK-1`.\n";
+    expect((await project.run("skip", "task-1")).stdout).toEndWith(`-task-1-0.\n${passedOver}`);
+    expect((await project.run("skip", "TASK-1")).stdout).toBe(passedOver);
+    expect(await project.json("status")).toMatchObject({ dead: [], inbox: [], advice: [] });
+    expect((await project.run("retry")).stdout).toBe("No dead letters.\n");
+    expect((await once(project)).stdout).toContain("Passing over TASK-1: skipped; edit the task");
+    expect(ai.calls()).toHaveLength(1);
+
+    await project.run("retry", "TASK-1");
+    expect((await once(project)).code).toBe(1);
+    await project.run("skip", "TASK-1");
+    project.write(taskPath(1), `${project.read(taskPath(1))}\nA hint.\n`);
+    expect((await once(project)).stdout).toContain("TASK-1 is Done.");
+    expect(project.list(".decree/inbox/skipped")).toEqual([]);
   });
 
   test("a task that agents have passed around ten times is given up", async () => {

@@ -18,6 +18,7 @@ export interface Claim {
   key: string;
   /** The file's name in its folder. */
   name: string;
+  path: string;
   message: Message;
 }
 
@@ -25,9 +26,10 @@ export interface Claim {
 export function listClaims(project: Project, folder: string): Claim[] {
   const names = listNames(folder).filter((name) => /^D\d{4,}-\d{4}-.*\.md$/s.test(name));
   return names.sort().flatMap((name) => {
-    const message = messageIfReadable(project, `${folder}/${name}`);
+    const path = `${folder}/${name}`;
+    const message = messageIfReadable(project, path);
     const [agent, task] = message ? [agentOf(message), taskOf(message)] : [];
-    return message && agent && task ? { agent, task, key: keyOf(task), name, message } : [];
+    return message && agent && task ? { agent, task, key: keyOf(task), name, path, message } : [];
   });
 }
 

@@ -6,16 +6,30 @@ import { type Project, stateFile, stemOf } from "../../project/layout.ts";
 import { fieldText, formatMessage, withFields } from "../../project/message.ts";
 import { readRunRecord } from "../../project/run-record.ts";
 import { runFolder } from "../../project/runs.ts";
+import { skippedFolder } from "../../project/skipped-tasks.ts";
 import { type Claim, listClaims } from "./claims.ts";
 import { type Desk, lookUp } from "./desk.ts";
 import { editTask } from "./edit.ts";
-import { reopenedStatus } from "./reopen.ts";
+import { bringBack, reopenedStatus } from "./reopen.ts";
 import { readTaskText, type Tasks } from "./tasks.ts";
 
 /** In a dead letter: a hash of the task as it was once the note had been written. */
 export const TASK_SUM = "decree_task_sum";
 
 export const MOST_PASSES = 10;
+
+export interface GivenUp extends Claim {
+  /** A person has seen it, and run `decree skip`. */
+  skipped: boolean;
+}
+
+export function listGivenUp(project: Project, agent: string): GivenUp[] {
+  return [project.dead, skippedFolder(project)].flatMap((folder) =>
+    listClaims(project, folder)
+      .filter((letter) => letter.agent === agent)
+      .map((letter) => ({ ...letter, skipped: folder !== project.dead })),
+  );
+}
 
 export function wasEditedSince(letter: Claim, tasks: Tasks): boolean {
   const [then, now] = [fieldText(letter.message, TASK_SUM), sumOf(tasks, letter.key)];
@@ -26,12 +40,12 @@ export function wasEditedSince(letter: Claim, tasks: Tasks): boolean {
 export async function noteGivenUp(desk: Desk): Promise<void> {
   const { runner, worker } = desk;
   const { project } = runner;
-  for (const letter of listClaims(project, project.dead)) {
-    if (letter.agent !== worker.agent.name || fieldText(letter.message, TASK_SUM)) continue;
+  for (const letter of listGivenUp(project, worker.agent.name)) {
+    if (fieldText(letter.message, TASK_SUM)) continue;
     const id = fieldText(letter.message, "id") ?? stemOf(letter.name);
     const reason = cut(readRunRecord(runFolder(project, id))?.reason ?? "its run failed", 1000);
     const { tasks, task } = await lookUp(desk, letter.key);
-    if (task && !task.completed) {
+    if (task && (!task.completed || bringBack(desk, tasks.board, task))) {
       const text = `${letter.agent} gave up on this task: ${reason}. See \`decree log ${shellWord(id)}\`. To have it tried again, edit the task or run \`decree retry ${task.id}\`.`;
       const status = reopenedStatus(worker, tasks.board, task);
       const problem = await editTask(desk, task.id, { status, comment: { author: "@decree", text } });
@@ -39,7 +53,7 @@ export async function noteGivenUp(desk: Desk): Promise<void> {
     }
     setPasses(project, letter.key, 0);
     const sum = sumOf((await lookUp(desk, letter.key)).tasks, letter.key) ?? "none";
-    const path = `${project.dead}/${letter.name}`;
+    const { path } = letter;
     // `retry` or `skip` may have taken the letter meanwhile.
     if (existsSync(path)) writeAtomic(path, formatMessage(withFields(letter.message, { [TASK_SUM]: sum })));
   }

@@ -1,3 +1,6 @@
+import { basename } from "node:path";
+import { moveInto } from "../../os/files.ts";
+import { describeCause, orProblem } from "../../os/user-error.ts";
 import type { Failure } from "../../runner/job.ts";
 import { type Board, indexOfName } from "./board.ts";
 import { type Desk, lookUp } from "./desk.ts";
@@ -9,11 +12,7 @@ import type { Worker } from "./worker.ts";
 export async function reopen(desk: Desk, before: Task, failure: Failure): Promise<void> {
   const { runner, worker } = desk;
   const { tasks, task } = await lookUp(desk, before.key);
-  if (!task) return;
-  if (task.completed) {
-    const next = "Move its file back to the board's tasks folder.";
-    return runner.warnOnce({ cause: `${task.id} is in completed/, where it cannot be reopened`, next });
-  }
+  if (!task || (task.completed && !bringBack(desk, tasks.board, task))) return;
   // After any other failure, a new assignee may be a person who has stepped in.
   const takeBack = !worker.owns(task) && (failure.stage === "check" || task.assignees.length === 0);
   const status = reopenedStatus(worker, tasks.board, task);
@@ -23,8 +22,20 @@ export async function reopen(desk: Desk, before: Task, failure: Failure): Promis
   runner.emit(problem ? { type: "warning", problem } : { type: "note", text: `Reopened ${task.id}.` });
 }
 
-/** Undefined if the task is open already. */
+/** Moves a task out of `completed/`. The CLI has no command for that, and edits nothing there. False if it failed. */
+export function bringBack({ runner }: Desk, board: Board, { id, path }: Task): boolean {
+  const { problem } = orProblem(() => moveInto(path, `${board.dir}/tasks`, basename(path)));
+  if (problem) {
+    const cause = `${id} is not done, but could not be taken out of completed/: ${describeCause(problem)}`;
+    runner.warnOnce({ cause, next: "Move its file back to the board's tasks folder." });
+  } else {
+    runner.emit({ type: "note", text: `Moved ${id} back from completed/.` });
+  }
+  return !problem;
+}
+
+/** Undefined if the task's status is an open one already. */
 export function reopenedStatus(worker: Worker, { statuses, activeStatus }: Board, task: Task): string | undefined {
-  if (!worker.hasFinished(task)) return undefined;
+  if (!worker.hasFinished({ ...task, completed: false })) return undefined;
   return statuses[Math.max(0, Math.min(indexOfName(statuses, activeStatus), statuses.indexOf(worker.doneStatus) - 1))];
 }

@@ -4,7 +4,7 @@ import { describeOnOneLine } from "../../os/user-error.ts";
 import type { Project } from "../../project/layout.ts";
 import { dependenciesOf } from "./blockers.ts";
 import { type Claim, isAgentRunning, listClaims } from "./claims.ts";
-import { wasEditedSince } from "./give-up.ts";
+import { type GivenUp, listGivenUp, wasEditedSince } from "./give-up.ts";
 import { inRunOrder } from "./order.ts";
 import type { Task, Tasks } from "./tasks.ts";
 import type { Worker } from "./worker.ts";
@@ -21,17 +21,17 @@ export interface Selection {
   skipped: { id: string; reason: string }[];
   /** How many of its tasks are open, ready or not. */
   left: number;
-  /** Its dead letters. */
-  givenUp: Claim[];
+  givenUp: GivenUp[];
 }
 
 /** What an agent would work on now, and why not the rest of its tasks. Changes nothing. */
 export function select(project: Project, worker: Worker, tasks: Tasks): Selection {
   const { name } = worker.agent;
+  // Before the inbox, so that a letter which `retry` is moving there is seen in one of the two.
+  const givenUp = listGivenUp(project, name);
   const claims = listClaims(project, project.inbox);
   const claimOf = new Map(claims.map((claim) => [claim.key, claim]));
-  const givenUp = listClaims(project, project.dead).filter((letter) => letter.agent === name);
-  const abandoned = new Set(givenUp.filter((letter) => !wasEditedSince(letter, tasks)).map(({ key }) => key));
+  const abandoned = new Map(givenUp.filter((each) => !wasEditedSince(each, tasks)).map((each) => [each.key, each]));
   const { isDone, waitsFor, whyBlocked } = dependenciesOf(tasks, claimOf);
 
   const whyNot = (task: Task): string | undefined => {
@@ -42,7 +42,8 @@ export function select(project: Project, worker: Worker, tasks: Tasks): Selectio
     if (worker.hasFinished(task)) return `its status, ${task.status}, has reached done_status`;
     const claim = claimOf.get(task.key);
     if (claim) return claimedBy(project, claim);
-    if (abandoned.has(task.key)) return `given up; edit the task, or run \`decree retry ${task.id}\``;
+    const letter = abandoned.get(task.key);
+    if (letter) return `${letter.skipped ? "skipped" : "given up"}; edit the task, or run \`decree retry ${task.id}\``;
     return whyBlocked(task);
   };
 

@@ -115,7 +115,7 @@ function claim(runner: Runner, agent: string, board: Board, task: Task): Pick<Cl
 /** Drops the letters of tasks that have been edited since, and writes notes that a crash left out. True if it did. */
 async function tidyDeadLetters({ desk, tasks, givenUp }: Look): Promise<boolean> {
   const outdated = givenUp.filter((letter) => wasEditedSince(letter, tasks));
-  for (const { name } of outdated) removeFile(`${desk.runner.project.dead}/${name}`);
+  for (const { path } of outdated) removeFile(path);
   const unnoted = givenUp.some(({ message }) => !fieldText(message, TASK_SUM));
   if (unnoted) await noteGivenUp(desk);
   return unnoted || outdated.length > 0;

@@ -1,0 +1,19 @@
+import { moveInto } from "../os/files.ts";
+import type { DeadLetter } from "./inbox.ts";
+import { listMarkdown, type Project } from "./layout.ts";
+import { messageIfReadable } from "./message.ts";
+
+/** A task's dead letter is all that keeps its agent from picking it again, so `skip` puts it here, out of sight. */
+export const skippedFolder = (project: Project): string => `${project.inbox}/skipped`;
+
+export function listSkippedTasks(project: Project): DeadLetter[] {
+  return listMarkdown(skippedFolder(project)).map((name) => {
+    const path = `${skippedFolder(project)}/${name}`;
+    return { name, path, refused: false, message: messageIfReadable(project, path) };
+  });
+}
+
+export function skipTask(project: Project, { name, path }: DeadLetter): void {
+  const folder = skippedFolder(project);
+  if (path !== `${folder}/${name}`) moveInto(path, folder, name);
+}
