@@ -1,12 +1,16 @@
 import { shellWord, someOf } from "../os/text.ts";
-import type { Problem } from "../os/user-error.ts";
+import { orProblem, type Problem } from "../os/user-error.ts";
 import { findEdited, findLate, findMisordered, findRenames } from "../project/drift.ts";
+import { splitFrontMatter } from "../project/front-matter.ts";
 import { letterField, listDeadLetters, ORIGIN } from "../project/inbox.ts";
 import { type Project, stemOf } from "../project/layout.ts";
 import type { Ledger } from "../project/ledger.ts";
-import type { Migration, MigrationQueue } from "../project/migrations.ts";
+import { type Migration, type MigrationQueue, readMigration, readMigrationText } from "../project/migrations.ts";
 import { blockedByFollowUp } from "../runner/blocked.ts";
 import type { Stop, Stopped } from "../runner/events.ts";
+
+/** Empty migrations are looked for among this many pending ones, so that a long queue costs no more. */
+const MOST_READ = 200;
 
 /** What a person should know about the migrations before they run. None of it stops them. */
 export function reviewMigrations(
@@ -28,12 +32,20 @@ export function reviewMigrations(
     });
   }
   if (missing.length > 0) {
-    const next = "Restore the file, or remove its line from .decree/processed.md.";
+    const restore = `Restore the file, or accept that it is gone with \`decree skip ${shellWord(missing[0] ?? "")}\`.`;
+    // One that was both renamed and edited cannot be told from a new one.
+    const renamed = " If a pending one is its new name, skip that too, or it runs again.";
+    const next = restore + (queue.pending.length > renames.size ? renamed : "");
     problems.push({ cause: `processed, but missing from .decree/migrations/: ${someOf(missing)}`, next });
   }
   const late = findLate(queue).filter((name) => !renames.has(name));
   if (late.length > 0) {
     problems.push({ cause: `late, so it runs after migrations that sort behind it: ${someOf(late)}` });
+  }
+  const empty = queue.pending.slice(0, MOST_READ).filter((name) => isEmpty(project, name));
+  if (empty.length > 0) {
+    const next = "Write what to do below the front matter, or hold it back with `draft: true`.";
+    problems.push({ cause: `empty, so its routine gets no instructions: ${someOf(empty)}`, next });
   }
   const [first, second] = findMisordered(queue.pending) ?? [];
   if (first) {
@@ -41,6 +53,14 @@ export function reviewMigrations(
     problems.push({ cause, next: "If that is wrong, pad the numbers with zeros." });
   }
   return problems;
+}
+
+function isEmpty(project: Project, name: string): boolean {
+  const text = orProblem(() => readMigrationText(project, name)).value;
+  if (text === undefined) return false;
+  const parts = splitFrontMatter(text);
+  if (typeof parts === "string") return text.trim() === "";
+  return parts.body.trim() === "" && orProblem(() => readMigration(project, name)).value?.draft === false;
 }
 
 /** A ledger that was emptied or lost would run everything again. This reads every hash, so `status` leaves it out. */

@@ -1,10 +1,12 @@
 import { printable, shellWord } from "../../os/text.ts";
 import { isoTime } from "../../os/time-text.ts";
-import { EXIT, orProblem } from "../../os/user-error.ts";
-import { agentOf } from "../../project/inbox.ts";
+import { EXIT } from "../../os/user-error.ts";
+import { readDaemonState } from "../../project/daemon-state.ts";
+import { agentOf, ORIGIN } from "../../project/inbox.ts";
 import { type Project, requireProject } from "../../project/layout.ts";
-import { readMessage } from "../../project/message.ts";
+import { messageIfReadable } from "../../project/message.ts";
 import { type Retried, retry } from "../../project/retry.ts";
+import { isAgentRunning } from "../../sources/backlog/claims.ts";
 import type { Invocation } from "../table.ts";
 import { printJson } from "../terminal.ts";
 
@@ -20,18 +22,24 @@ export function run({ args, json }: Invocation): number {
     ...result.pending.map((name) => `${name} is pending.`),
     ...result.woken.map((id) => `${id} no longer waits.`),
   ];
-  const next = `Run ${commandsFor(project, result)} to go on, unless a daemon or an agent will.`;
-  console.log(lines.length === 0 ? "No dead letters." : printable([...lines, next].join("\n")));
+  console.log(
+    lines.length === 0 ? "No dead letters." : printable([...lines, ...nextSteps(project, result)].join("\n")),
+  );
   return EXIT.ok;
 }
 
-/** Only its own agent takes up an agent's run. */
-function commandsFor(project: Project, { queued, pending, woken }: Retried): string {
-  const agents = [...queued, ...woken].map(
-    (id) => orProblem(() => agentOf(readMessage(project, `${project.inbox}/${id}.md`))).value,
-  );
-  const commands = [...pending.map(() => undefined), ...agents].map((agent) =>
-    agent ? `\`decree agent ${shellWord(agent)}\`` : "`decree process`",
-  );
-  return [...new Set(commands)].join(" and ");
+/** Who takes the work up: a runner that is there already, or the command to run. */
+function nextSteps(project: Project, { queued, pending, woken }: Retried): string[] {
+  const toProcess = "Run `decree process` to go on.";
+  const hasDaemon = readDaemonState(project) !== undefined;
+  const stepFor = (id: string): string => {
+    const message = messageIfReadable(project, `${project.inbox}/${id}.md`);
+    const agent = message && agentOf(message);
+    if (agent && isAgentRunning(project, agent)) return `The agent ${agent} is running, and will take it up.`;
+    if (agent) return `Run \`decree agent ${shellWord(agent)}\` to go on.`;
+    // The daemon leaves migrations and their chains alone.
+    const isMigration = message?.fields.has("migration") || message?.fields.has(ORIGIN);
+    return hasDaemon && !isMigration ? "The daemon is running, and will take it up." : toProcess;
+  };
+  return [...new Set([...pending.map(() => toProcess), ...[...queued, ...woken].map(stepFor)])];
 }

@@ -20,6 +20,8 @@ export interface DeadLetterReport {
   migration?: string;
   /** The Backlog.md task that an agent gave up. */
   task?: string;
+  /** The cron job that queued it. */
+  cron?: string;
   /** Whether later migrations wait until it is retried or skipped. */
   holds_queue: boolean;
 }
@@ -48,6 +50,7 @@ export function reportDeadLetters(project: Project, letters: DeadLetter[], expla
       since: isoTime(at),
       migration: letterField(letter, "migration") ?? origin,
       task: letter.message && !letter.refused ? taskOf(letter.message) : undefined,
+      cron: /^cron:(.+)/s.exec(letterField(letter, "trigger") ?? "")?.[1],
       holds_queue: origin !== undefined,
     };
   });

@@ -17,7 +17,9 @@ export function adviceFor(status: Status, now: number): Problem[] {
   const pending = new Set(migrations.pending);
   const isRecorded = ({ migration }: DeadLetterReport): boolean => !!migration && !pending.has(migration);
   const tasks = idle.filter(({ task }) => task);
-  const others = idle.filter((letter) => !isRecorded(letter) && !letter.task);
+  const rest = idle.filter((letter) => !isRecorded(letter) && !letter.task);
+  const repeats = [...Map.groupBy(rest, ({ cron }) => cron)].filter(([cron, { length }]) => cron && length > 1);
+  const others = rest.filter(({ cron }) => !repeats.some(([repeated]) => repeated === cron));
   const busy = status.running !== null;
   return [
     ...status.problems,
@@ -26,6 +28,7 @@ export function adviceFor(status: Status, now: number): Problem[] {
     migrations.stop?.problem,
     ...idle.filter(isRecorded).map(aboutRecordedFailure),
     ...tasks.map(aboutTaskGivenUp),
+    ...repeats.map(([, ofOneJob]) => aboutFailingCronJob(ofOneJob)),
     others.length > 0 && aboutOtherLetters(others),
     ...migrations.warnings,
     aboutWork(status, holder !== undefined || failed !== undefined, now),
@@ -53,7 +56,16 @@ function aboutTaskGivenUp({ task = "" }: DeadLetterReport): Problem {
   const word = shellWord(task);
   return {
     cause: `${task} was given up, and its agent passes over it`,
-    next: `Read \`decree log ${word}\`, then edit the task or run \`decree retry ${word}\`.`,
+    next: `Read \`decree log ${word}\`, then edit the task or run \`decree retry ${word}\`; or set it aside with \`decree skip ${word}\`.`,
+  };
+}
+
+/** The newest letter comes first. */
+function aboutFailingCronJob(letters: DeadLetterReport[]): Problem {
+  const { cron = "", run = "" } = letters[0] ?? {};
+  return {
+    cause: `the cron job ${cron} has left ${letters.length} dead letters, which hold nothing up`,
+    next: `Read \`decree log ${shellWord(run)}\`, the latest. Drop them all with \`decree skip ${shellWord(`cron:${cron}`)}\`.`,
   };
 }
 
