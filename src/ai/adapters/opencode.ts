@@ -16,10 +16,10 @@ export const opencode: Adapter = {
   deniedUnless: "all",
   launch: ({ permissions, args, session }) => ({
     args: [
-      // Only its log tells of a usage limit: it sleeps through one without a word on stdout.
       "run",
       "--format",
       "json",
+      // Only its log tells of a usage limit: it sleeps through one without a word on stdout.
       "--print-logs",
       "--log-level",
       "ERROR",

@@ -1,6 +1,6 @@
 import { cut } from "../../os/text.ts";
 import { flatten, lastLines, STACK_FRAME } from "./lines.ts";
-import { readResetTime } from "./reset-time.ts";
+import { readResetTime } from "./reset/reset-time.ts";
 import * as says from "./wording.ts";
 
 export type Notice =

@@ -1,25 +1,37 @@
 import { type Notice, readNotice } from "./classify.ts";
-import { anyOf, flatten, lastLines, STACK_FRAME } from "./lines.ts";
+import { flatten, lastLines, STACK_FRAME } from "./lines.ts";
+import { anyCased, anyOf } from "./patterns.ts";
+import { isOnlyNotice, joinSequel } from "./sequel.ts";
 import { readStreamEvent } from "./stream-events.ts";
-import { continuesNotice, isOnlyNotice, isToolSpeaking } from "./tool-voice.ts";
+import { isToolSpeaking } from "./tool-voice.ts";
 
 type Options = { failed: boolean; now: number; timeZone?: string };
 
 /** How many lines of its own a failing script may print after the notice. */
 const MOST_TRAILING_LINES = 6;
 const MOST_LINES = 80;
-/** Lines that come with a notice and don't count: a session id, a trace, or the rest of an error object. */
-const DEBRIS = anyOf(STACK_FRAME, /^session id:|^\s+\w+: |^\s*[\]})]+,?$|^Traceback |^ {2}File "|^ {4}\S|^\++ /);
+/** Lines that come with a notice and don't count. */
+const DEBRIS = anyOf(
+  STACK_FRAME,
+  /^session id:/,
+  /^\s+\w+: |^\s*[\]})]+,?$/, // the rest of an error object
+  /^Traceback |^ {2}File "|^ {4}\S/, // Python
+  /^\++ /, // bash -x
+);
 /** A line that says the next one is a quotation. */
-const INTRODUCTION =
-  /\b(?:expected|example|sample|this|following|like|prints|says|reads|shows)\b[\w ]{0,20}:$|<<-? ?['"]?\w+['"]?$|^\s*```\w+$/i;
+const INTRODUCTION = anyOf(
+  /\b(?:expected|example|sample|this|following|like|prints|says|reads|shows)\b[\w ]{0,20}:$/,
+  /<<-? ?['"]?\w+['"]?$|^\s*```\w+$/,
+);
 /** A script that says this and then prints more got past the limit. */
 const WENT_ON = /^(?:retrying|falling back|switching to)\b/i;
-/** A response header or a field, after which the reset may still come. */
-const HEADER = /^(?!session)[\w-]+(?: \w+)?: \S+$/i;
 /** Shows that what came before was a test's output or a quotation. */
-const OTHER_WORK =
-  /^\s*(?:```|\((?:fail|pass)\) |(?:not )?ok \d|--- FAIL|FAIL\s+\S+[./]\w|FAILED \S+::|FAILED \(|Tests?(?: Suites| Files)?:? +\d|test result:|Ran \d+ tests?|\d+ (?:pass|fail)(?:ed|ing)?\b|\d+ (?:examples|runs),|=+ .*(?:failed|passed)|[#ℹ] fail \d|Assertion(?:Error| failed)|(?:Expected|Received|Actual)(?: \w+)?:|expect\()/;
+const OTHER_WORK = anyCased(
+  /^\s*(?:\((?:fail|pass)\) |(?:not )?ok \d|--- FAIL|FAIL\s+\S+[./]\w|FAILED \S+::)/, // one test's result
+  /^\s*(?:FAILED \(|Tests?(?: Suites| Files)?:? +\d|test result:|Ran \d+ tests?|[#ℹ] fail \d)/, // a summary
+  /^\s*(?:\d+ (?:pass|fail)(?:ed|ing)?\b|\d+ (?:examples|runs),|=+ .*(?:failed|passed))/, // a count
+  /^\s*(?:Assertion(?:Error| failed)|(?:Expected|Received|Actual)(?: \w+)?:|expect\(|```)/,
+);
 
 /**
  * Reads the end of a routine's own output, which may be anything, for the notice of an AI tool that it called itself.
@@ -54,15 +66,7 @@ function readStreamError(error: string, { now, timeZone }: Options): Notice | un
 /** The notice that starts on the first of `lines`, and may run on over the next few. */
 function readFrom(lines: string[], { failed, now, timeZone }: Options): Notice | undefined {
   const [first = "", ...next] = lines.slice(0, 5).map(flatten);
-  let text = first;
-  let taken = 1;
-  for (const line of next) {
-    const cutShort = /(?:\b(?:your|usage|resets?|again|try|at|in|on|after)|[·∙,])$/.test(text);
-    const restOfTime = /^(?:\(\w+(?:\/[\w+-]+)*\)|[AP]M\b|\d+ (?:hour|minute|second))/.test(line);
-    if (line === first || !(cutShort || restOfTime || continuesNotice(line) || (failed && HEADER.test(line)))) break;
-    text += cutShort || restOfTime || /\W$/.test(text) ? ` ${line}` : `. ${line}`;
-    taken++;
-  }
+  const { text, taken } = joinSequel(first, next, failed);
   if (!failed && taken < lines.length) return undefined;
 
   // Only a limit needs its sequel, which may say when it ends or that it is a mere throttle.
@@ -76,13 +80,9 @@ function readFrom(lines: string[], { failed, now, timeZone }: Options): Notice |
 
 function isQuoted(lines: string[], index: number): boolean {
   if (INTRODUCTION.test(lines[index - 1]?.slice(-200) ?? "")) return true;
-  // A diff's unchanged lines start with a space.
-  return (
-    lines
-      .slice(0, index + 1)
-      .findLast((line) => !/^[ +-]/.test(line))
-      ?.startsWith("@@ ") ?? false
-  );
+  // Inside a diff's hunk, whose unchanged lines start with a space.
+  const heading = lines.slice(0, index + 1).findLast((line) => !/^[ +-]/.test(line));
+  return heading?.startsWith("@@ ") ?? false;
 }
 
 /** Puts the last indented JSON object, as `jq .` or gemini prints one, back on one line. */

@@ -23,8 +23,3 @@ export function flatten(text: string): string {
     .replace(/[\s\p{Cc}]+/gu, " ")
     .trim();
 }
-
-/** A case-blind pattern that matches any of the parts. */
-export function anyOf(...parts: (RegExp | string)[]): RegExp {
-  return new RegExp(parts.map((part) => (typeof part === "string" ? part : part.source)).join("|"), "i");
-}

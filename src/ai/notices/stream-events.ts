@@ -1,4 +1,5 @@
 import { parseJson } from "../../os/files.ts";
+import { pick } from "../pick.ts";
 
 /** What a line of a tool's JSON stream says of the call. Most events say nothing. */
 type StreamEvent = { error?: string; answered?: boolean };
@@ -7,14 +8,14 @@ type StreamEvent = { error?: string; answered?: boolean };
 export function readStreamEvent(line: string): StreamEvent | undefined {
   const parsed = parseJson(line);
   const event: unknown = Array.isArray(parsed) ? parsed.at(-1) : parsed;
-  const at = (...path: string[]): unknown => path.reduce((value, key) => Object(value)[key], event);
+  const at = (path: string): unknown => pick(event, path);
   const failure = (error: unknown): StreamEvent => ({
     error: typeof error === "string" ? error : JSON.stringify(error ?? ""),
   });
   const type = at("type");
   switch (type) {
     case "rate_limit_event":
-      return at("rate_limit_info", "status") === "rejected" ? failure(at("rate_limit_info")) : {};
+      return at("rate_limit_info.status") === "rejected" ? failure(at("rate_limit_info")) : {};
     case "result":
       if (at("is_error") || at("status") === "error") return failure(at("result") ?? at("error"));
       return { answered: !at("exitCode") };
@@ -26,7 +27,7 @@ export function readStreamEvent(line: string): StreamEvent | undefined {
       return at("success") ? { answered: true } : failure(at("finalError"));
     case "message_end":
     case "turn_end":
-      return at("message", "errorMessage") ? failure(at("message", "errorMessage")) : { answered: true };
+      return at("message.errorMessage") ? failure(at("message.errorMessage")) : { answered: true };
     case "turn.completed":
     case "step_finish":
       return { answered: true };

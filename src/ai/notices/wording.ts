@@ -1,18 +1,18 @@
 import { AI_TOOLS } from "../../project/ai-tools.ts";
-import { anyOf } from "./lines.ts";
+import { anyCased, anyOf } from "./patterns.ts";
 
-export const TOOL = `(?:${AI_TOOLS.join("|")})`;
+const TOOL = `(?:${AI_TOOLS.join("|")})`;
 export const AI_NAME = `(?:${AI_TOOLS.join("|")}|anthropic|openai|chatgpt|opus|sonnet|haiku|gpt)`;
 export const PERIOD = "(?:(?:\\d+|five|seven)[- ]?(?:h|hours?|days?)|hourly|daily|weekly|monthly|session)";
 
-const WORDS = "(?:[\\w'.-]*\\w ){0,5}?";
+export const FEW_WORDS = "(?:[\\w'.-]*\\w ){0,5}?";
 const ALLOWANCE =
   "(?:limits?|quotas?|cap|capacity|allowance|allocation|usage(?: window)?|credits|messages|requests|tokens)\\b";
 const USED = "(?:hit|reached|exceeded|exhausted|used up|used all(?: of)?|depleted|(?:run |ran )?out of)";
 
 /** "You've hit your weekly limit" */
 export const YOU_HIT = new RegExp(
-  `you(?:'ve| have|'re| are|r \\w+ (?:has|is))?(?: now| already)? (?:${USED}|at|over) ${WORDS}${ALLOWANCE}(?: ${ALLOWANCE})*|` +
+  `you(?:'ve| have|'re| are|r \\w+ (?:has|is))?(?: now| already)? (?:${USED}|at|over) ${FEW_WORDS}${ALLOWANCE}(?: ${ALLOWANCE})*|` +
     "you(?:'re| are|'ve been| have been) rate[ -]limited|you have no usage left",
   "i",
 );
@@ -69,6 +69,13 @@ export const CONTEXT = anyOf(
 export const MISSING = new RegExp(
   `^(?:\\S.*: )?(?:['"]?(?:\\S*/)?${TOOL}['"]?: (?:command not found|not found)|command not found: ${TOOL})$|` +
     `^(?:\\S*env|\\S*timeout|.*: line \\d+): (?:failed to run command )?['"]?(?:\\S*/)?${TOOL}['"]?: No such file or directory$`,
+);
+
+/** A person's or an AI's remark on a notice, which a tool would not make. */
+export const COMMENTARY = anyCased(
+  /\bI(?:'ve|'ll)? |`/,
+  /\b(?:tests?|added|fixed|implemented|handled|parsed|banner|the (?:worker|app|code|parser|user))\b/,
+  /\b(?:(?:is|was) (?:now|what|the (?:message|text|error))|now (?:shows|appears))\b/,
 );
 
 /** An HTTP status, as opposed to the same digits in a port, a count or a line number. */

@@ -1,4 +1,4 @@
-import { DAY, HOUR, MINUTE, SECOND } from "../../os/clock.ts";
+import { DAY, HOUR, MINUTE, SECOND } from "../../../os/clock.ts";
 
 const UNITS: [name: RegExp, ms: number][] = [
   [/^(?:ms|msecs?|milliseconds?)$/, 1],

@@ -1,4 +1,4 @@
-import { MINUTE } from "../../os/clock.ts";
+import { MINUTE } from "../../../os/clock.ts";
 import { readCalendarWords, type Stated } from "./calendar-words.ts";
 
 /** Tools go on showing a reset for a while after it. Reading that as tomorrow would waste a day. */

@@ -1,11 +1,21 @@
+import { anyOf, atStart } from "../patterns.ts";
 import { readMoment } from "./calendar.ts";
 import { readDuration } from "./duration.ts";
 
-/** Words and field names that a reset time follows. */
-const CUE =
-  /\b(?:resets?|resetting|renews?|refresh(?:es)?|replenish(?:es)?|refills?|try again|retry|available|access|until|till|wait|back|resumes?|lifts?|lifted|restored|renewed|refreshed|unlocks?|continue|ends|expires|starts|begins|opens|reopens)(?:[_-]?(?:at|time|date|timestamp|after))?\b|(?:reached|limit) ?\|/gi;
-const FILLER =
-  /^(?:[ :="'~≈<(]|(?:at|on|in|after|for|by|is|again|about|around|approximately|approx|roughly|another|least|less than|under|time|automatically|daily|until)\b\.?)*/i;
+const COMES_BACK = anyOf(
+  /resets?|resetting|renews?|renewed|refresh(?:es|ed)?|replenish(?:es)?|refills?|restored|lifts?|lifted|unlocks?/,
+  /try again|retry|available|access|until|till|wait|back|resumes?|continue|ends|expires|starts|begins|opens|reopens/,
+);
+/** What a reset time follows: a word, a field's name such as `resets_at`, or the bar in "limit reached|1798884000". */
+const CUE = new RegExp(
+  `\\b(?:${COMES_BACK.source})(?:[_-]?(?:at|time|date|timestamp|after))?\\b|(?:reached|limit) ?\\|`,
+  "gi",
+);
+const FILLER_WORD = anyOf(
+  /at|on|in|after|for|by|is|again|until|time|automatically|daily/,
+  /about|around|approximately|approx|roughly|another|least|less than|under/,
+);
+const FILLER = atStart(`(?:[ :="'~≈<(]|(?:${FILLER_WORD.source})\\b\\.?)*`);
 const EPOCH = /^(?:(\d{13})|(\d{10}(?:\.\d+)?))\b/;
 /** A duration that comes before its cue, as in "2h remaining". */
 const TIME_LEFT = /\b(\d[\w ,.]{1,40}?) (?:remaining|left|(?:until|till|before|to) (?:\w+ ){0,2}reset)/i;
