@@ -1,7 +1,7 @@
 import { sumUsage, type Usage } from "../project/ai-calls.ts";
 
 /** Adds up what a call uses. Each method returns the total so far. */
-export interface Meter {
+interface Meter {
   /** The tool's own account, which takes the place of the unpriced messages before it. */
   add(usage: Usage): Usage;
   /** A message comes once for each of its blocks, and counts once. */
