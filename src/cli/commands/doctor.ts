@@ -3,6 +3,7 @@ import { count, printable } from "../../os/text.ts";
 import { describeProblem, EXIT } from "../../os/user-error.ts";
 import { examine } from "../doctor/examine.ts";
 import type { Finding, Level } from "../doctor/finding.ts";
+import { screenWidth, wrapLine } from "../render/wrap.ts";
 import type { Invocation } from "../table.ts";
 import { color, printJson } from "../terminal.ts";
 
@@ -28,6 +29,9 @@ export async function run({ json }: Invocation): Promise<number> {
 
 function findingText(subject: string, finding: Finding): string {
   const tag = finding.level.toUpperCase().padEnd(6);
-  const text = printable(describeProblem(finding)).replace(/\n */g, `\n${" ".repeat(tag.length + SUBJECT_WIDTH)}`);
-  return PAINT[finding.level](tag) + subject.padEnd(SUBJECT_WIDTH) + text;
+  const [indent, width] = [" ".repeat(tag.length + SUBJECT_WIDTH), screenWidth()];
+  const lines = printable(describeProblem(finding))
+    .split(/\n */)
+    .flatMap((line) => wrapLine(line, width - indent.length, "").split("\n"));
+  return PAINT[finding.level](tag) + subject.padEnd(SUBJECT_WIDTH) + lines.join(`\n${indent}`);
 }

@@ -1,10 +1,10 @@
 import { ADAPTERS } from "../../ai/tools.ts";
 import { count, printable, someOf } from "../../os/text.ts";
 import { columns } from "../render/columns.ts";
+import { wrap } from "../render/wrap.ts";
 import { color } from "../terminal.ts";
 import { type Choices, describeAllow, EMPTY_FOLDER_ADVICE } from "./choices.ts";
 import type { Survey } from "./survey.ts";
-import { wrap } from "./wrap.ts";
 
 interface InitResult {
   root: string;

@@ -4,9 +4,10 @@ import { clockTime, formatDuration } from "../../os/time-text.ts";
 import { describeProblem, type Problem } from "../../os/user-error.ts";
 import { stemOf } from "../../project/layout.ts";
 import type { RunReport } from "../../project/run-state.ts";
-import { columns } from "../render/columns.ts";
+import { tableRows } from "../render/columns.ts";
 import { costText } from "../render/cost.ts";
 import { cell, paintState, subjectOf } from "../render/run-text.ts";
+import { screenWidth, wrapReport } from "../render/wrap.ts";
 import { color } from "../terminal.ts";
 import type { DeadLetterReport } from "./dead-letters.ts";
 import { RECENT, type RecentUsage, type Status, type Waiting } from "./status-facts.ts";
@@ -14,6 +15,7 @@ import { RECENT, type RecentUsage, type Status, type Waiting } from "./status-fa
 /** No list is longer than this. */
 export const MOST_LISTED = 10;
 
+const INDENT = "  ";
 const WAIT_CAUSES: Record<Waiting["kind"], string> = {
   limit: "A usage limit",
   outage: "An outage",
@@ -30,7 +32,7 @@ export function statusText(status: Status, advice: Problem[], now: number): stri
     [`Recent Activity (last ${RECENT}):`, recentLines(status, now)],
     ["What next:", advice.length > 0 ? shortList(advice, adviceLines) : ["Nothing needs you."]],
   ];
-  const indented = (lines: Line[]): string => lines.filter(Boolean).join("\n").replace(/^/gm, "  ");
+  const indented = (lines: Line[]): string => wrapReport(lines.filter(Boolean).join("\n").replace(/^/gm, INDENT));
   return sections.map(([heading, lines]) => `${color.bold(heading)}\n${indented(lines)}`).join("\n\n");
 }
 
@@ -93,10 +95,8 @@ function daemonText({ daemon, all_running }: Status, now: number): string {
 
 function recentLines({ recent, ai }: Status, now: number): Line[] {
   if (recent.length === 0) return ["No activity yet."];
-  const rows = columns(
-    recent.map((run) => runCells(run, now)),
-    "",
-  ).split("\n");
+  const cells = recent.map((run) => runCells(run, now));
+  const rows = tableRows(cells, "", screenWidth() - INDENT.length);
   const sessionsOf = ({ ai }: RunReport): Line =>
     Array.isArray(ai?.sessions) && ai.sessions.length > 0 && color.dim(`  session ${cell(someOf(ai.sessions, 2))}`);
   return [...recent.flatMap((run, index) => [rows[index], sessionsOf(run)]), ai && totalLine(ai, now)];
