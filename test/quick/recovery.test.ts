@@ -168,7 +168,7 @@ test.each(["git clean -fdxq", "git reset --hard -q", "git stash -uq"])(
 );
 
 test("a closed stdout ends the echo, not the work", async () => {
-  const project = makeProject({ routines: { develop: "seq 100000" }, migrations: { "1.md": "", "2.md": "" } });
+  const project = makeProject({ routines: { develop: "seq 100000" }, migrations: { "1.md": "a", "2.md": "b" } });
   expect(await project.sh('"$DECREE" | head -1; echo "${PIPESTATUS[0]}"')).toMatchObject({
     stdout: "[Migration 1/2: 1.md]\n0\n",
     stderr: "",
