@@ -1,4 +1,4 @@
-import type { ChildResult } from "../os/child.ts";
+import type { ChildResult, Sink } from "../os/child.ts";
 import type { Problem } from "../os/user-error.ts";
 import { type AiCall, lastAiCallNumber, readAiCalls, type StopKind } from "../project/ai-calls.ts";
 import { spendOnCalls } from "./budget.ts";
@@ -20,8 +20,12 @@ export async function runWithCalls(
   options: StepOptions,
 ): Promise<ChildResult & { calls: AiCall[] }> {
   const watcher = watchAiCalls(runner, run);
+  const onOutput: Sink = (chunk) => {
+    watcher.beforeOutput();
+    return options.onOutput(chunk);
+  };
   let calls: AiCall[] = [];
-  const ended = await runStep(runner, { ...options, isPaused: watcher.isPaused }).finally(() => {
+  const ended = await runStep(runner, { ...options, onOutput, isPaused: watcher.isPaused }).finally(() => {
     calls = takeNewCalls(runner, run);
     if (calls.length > 0) watcher.finish();
   });

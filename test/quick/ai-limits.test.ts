@@ -118,7 +118,8 @@ describe("a usage limit that is waited out, in decree ai or a direct call", () =
   test("under decree ai, the routine never notices, and its timeout stands still", async () => {
     const work = `echo started >>starts.txt; ${VIA_STREAM} >answer.txt`;
     const { project } = setUp([{ limit: 2 }, { text: "Finished." }], { work, config: "timeout_s: 2" });
-    expect((await project.run("process")).code).toBe(0);
+    const run = await project.sh('"$DECREE" process 2>&1');
+    expect(run).toMatchObject({ code: 0, stdout: expect.stringMatching(/Retrying migration.*resuming session/s) });
     expect([project.read("starts.txt"), project.read("answer.txt")]).toEqual(["started\n", "Finished.\n"]);
   });
 
