@@ -3,7 +3,6 @@
 set -eu
 cd "$(dirname "$0")/.."
 if ! cmp -s package-lock.json node_modules/.installed-lock.json; then
-  # Not `npm ci`: the lockfile has the backlog CLI for Linux x64 only, and this lets npm add it for other platforms.
   npm install --no-save --include=dev --no-audit --no-fund >&2
   cp package-lock.json node_modules/.installed-lock.json
 fi
