@@ -132,6 +132,28 @@ describe("one run", () => {
     expect((await once(project)).code).toBe(0);
     expect(ai.calls()[1].args.join(" ")).toContain("--session session-1");
   });
+
+  test("after a restart in the check's own wait, the agent is not given the check's prompt", async () => {
+    const project = makeBoardProject({ 1: {} }, { agent: message({ check: "decree ai --tool pi Review" }) });
+    const ai = fakeAi(project, [FINISH, { limit: 7200 }, {}], "pi");
+    const agent = project.start(["agent", "dev", "--once"]);
+    await waitFor(() => project.exists(`${project.runDir("")}/waiting.json`));
+    agent.kill("SIGTERM");
+    await agent.done;
+    await project.run("retry", project.runs()[0]);
+    expect((await once(project)).code).toBe(0);
+    expect(ai.calls()[2].prompt).toContain("# Your task: TASK-1");
+  });
+
+  test("after a restart in a usage limit, the session is resumed although a hook has called the AI", async () => {
+    const spec = { config: "hooks: {beforeEach: ask}", routines: { ask: "decree ai --tool pi Hello" } };
+    const project = makeBoardProject({ 1: {} }, spec);
+    const ai = fakeAi(project, [{}, { run: setField("status", "In Progress"), limit: 7200 }, {}, FINISH], "pi");
+    expect((await once(project, "--max-time", "1m")).code).toBe(4);
+    await project.run("retry", project.runs()[0]);
+    expect((await once(project)).code).toBe(0);
+    expect(ai.calls()[3].args.join(" ")).toContain("--session session-2");
+  });
 });
 
 describe("giving up", () => {

@@ -1,8 +1,9 @@
 import { relative } from "node:path";
 import builtInPrompt from "../../../templates/agent.md" with { type: "text" };
 import briefing from "../../../templates/agent-briefing.md" with { type: "text" };
-import { KIB, readTail } from "../../os/files.ts";
+import { KIB, readTail, readText } from "../../os/files.ts";
 import { fillTemplate, shellWord } from "../../os/text.ts";
+import { aiCallNumbers, aiFolder, readAiCalls } from "../../project/ai-calls.ts";
 import type { Run } from "../../runner/job.ts";
 import type { Board } from "./board.ts";
 import type { Desk } from "./desk.ts";
@@ -27,6 +28,21 @@ export function promptFor(desk: Desk, run: Run, board: Board, task: Task): strin
     history: () => historyOf(run),
     prompt: () => (agent.file?.body.trim() || builtInPrompt).trim(),
   });
+}
+
+/**
+ * The prompt of the agent's call that a wait cut off, since its session is resumed only for the very same one.
+ * Hooks and the check may have made calls too, and the wait may have been theirs.
+ */
+export function pausedPrompt({ dir }: Run): string | undefined {
+  const opening = briefing.slice(0, briefing.indexOf("{"));
+  for (const number of aiCallNumbers(dir).reverse()) {
+    const prompt = readText(`${aiFolder(dir)}/${number}.prompt.md`);
+    if (!prompt?.startsWith(opening)) continue;
+    const outcome = readAiCalls(dir, number - 1)[0]?.outcome;
+    return outcome === "done" || outcome === "failed" ? undefined : prompt;
+  }
+  return undefined;
 }
 
 function historyOf({ dir, progress, aiCalls }: Run): string {

@@ -1,16 +1,14 @@
 import { type AiOptions, chooseTool } from "../../ai/tools.ts";
-import { readText } from "../../os/files.ts";
 import { selfCommand } from "../../os/self.ts";
 import { shellWord } from "../../os/text.ts";
 import { describeCause } from "../../os/user-error.ts";
-import { aiFolder } from "../../project/ai-calls.ts";
 import type { RunRecord } from "../../project/run-record.ts";
 import { Stopped } from "../../runner/events.ts";
 import type { Command, Run, Work } from "../../runner/job.ts";
 import { type Desk, lookUp } from "./desk.ts";
 import { editTask } from "./edit.ts";
 import { MOST_PASSES, noteGivenUp, passesOf, setPasses } from "./give-up.ts";
-import { promptFor } from "./prompt.ts";
+import { pausedPrompt, promptFor } from "./prompt.ts";
 import { reopen } from "./reopen.ts";
 import { keyOf, type Task, type Tasks } from "./tasks.ts";
 
@@ -48,8 +46,7 @@ export function taskWork(desk: Desk, id: string): Work {
       given = task && (worker.owns(task) || worker.wants(task)) ? task : undefined;
       if (!given) return say(`${id} is no longer a task of ${worker.handle}, so the AI is not started.`);
       if (!worker.owns(given)) await assign(desk, given);
-      // A session that a usage limit cut off is resumed only for the very same prompt.
-      const paused = run.resumeEnv && readText(`${aiFolder(run.dir)}/${run.aiCalls}.prompt.md`);
+      const paused = run.resumeEnv && pausedPrompt(run);
       return { ...aiCommand(desk), input: paused || promptFor(desk, run, tasks.board, given) };
     },
     async objection() {
