@@ -77,7 +77,8 @@ test.each([
     routines: { develop: "exit 1", other: "" },
     migrations: { "1.md": text, "._1.md": "\0", ".#1.md": "", "1.md~": "" },
   });
-  expect(await project.run("process")).toMatchObject({ code: 0, stderr: "" });
+  const stderr = text.endsWith("---") ? expect.stringMatching(/^warning: empty, .*\n.*\n$/) : "";
+  expect(await project.run("process")).toMatchObject({ code: 0, stderr });
   expect([project.record("-0").routine, project.ledger()]).toEqual(["other", ["1.md"]]);
 });
 
