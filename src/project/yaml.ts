@@ -15,7 +15,7 @@ export interface YamlFile {
  */
 export function parseYaml(text: string, file: string, firstLine = 1, stringKeys = false): YamlFile {
   const lineCounter = new LineCounter();
-  const document = parseDocument(text, {
+  const document = parseQuietly(text, {
     lineCounter,
     stringKeys,
     merge: true,
@@ -40,6 +40,19 @@ export function parseYaml(text: string, file: string, firstLine = 1, stringKeys 
     }
   };
   return { document, lineAt, toValue };
+}
+
+/** The library prints what it reads to stdout while either of these is set, as they may be for the user's own programs. */
+const DEBUG_SWITCHES = ["LOG_STREAM", "LOG_TOKENS"];
+
+export function parseQuietly(text: string, options: Parameters<typeof parseDocument>[1]): Document.Parsed {
+  const hidden = DEBUG_SWITCHES.filter((name) => process.env[name]).map((name) => [name, process.env[name]] as const);
+  for (const [name] of hidden) delete process.env[name];
+  try {
+    return parseDocument(text, options);
+  } finally {
+    Object.assign(process.env, Object.fromEntries(hidden));
+  }
 }
 
 const MOST_ALIASES = 1000;

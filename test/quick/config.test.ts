@@ -40,3 +40,14 @@ test("config as people type it means what a clean one does", () => {
     "max_retries: 2\nhooks: {beforeEach: a}\nai: {tool: claude, allow: [npm]}\nroutines: {a: {enabled: true}, b: {enabled: false}}\n";
   expect(parseConfig(typed)).toEqual(parseConfig(clean));
 });
+
+test("variables that switch on the YAML library's tracing print nothing, and still reach routines", async () => {
+  const project = makeProject({
+    config: "max_retries: 1\n",
+    routines: { develop: 'echo "$LOG_STREAM $LOG_TOKENS" >seen' },
+    migrations: { "1.md": "---\nlist: [a]\n---\nDo it.\n" },
+  });
+  const { stdout } = await project.start(["--json"], { env: { LOG_STREAM: "app", LOG_TOKENS: "1" } }).done;
+  expect(Bun.JSONL.parse(stdout)).toHaveLength(stdout.trimEnd().split("\n").length);
+  expect(project.read("seen")).toBe("app 1\n");
+});
