@@ -172,6 +172,11 @@ export function writeAtomic(path: string, data: string | Uint8Array, { sync, mod
   if (sync) syncPath(dirname(path));
 }
 
+/** Replacing a file can stall on the disk for milliseconds, and reading one does not. */
+export function writeIfChanged(path: string, text: string): void {
+  if (readText(path) !== text) writeAtomic(path, text);
+}
+
 /** Replaces a user's file atomically, keeping its mode and any link that leads to it. */
 export function rewriteUserFile(path: string, text: string): void {
   const target = ifExists(() => realpathSync(path)) ?? path;

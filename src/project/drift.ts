@@ -1,3 +1,4 @@
+import { mayBeAfter } from "../os/changes.ts";
 import { readJson, statOf, writeAtomic } from "../os/files.ts";
 import { orProblem } from "../os/user-error.ts";
 import { type Project, stateFile, stemOf } from "./layout.ts";
@@ -17,13 +18,12 @@ const WORTH_REMEMBERING = 100;
 
 /** Processed migrations whose text is no longer what ran. */
 export function findEdited(project: Project, ledger: Ledger, queue: MigrationQueue): string[] {
-  // File times are coarse, so the look is dated a little early.
-  const look = { at: Date.now() - 50, folder: statOf(project.migrations)?.ino ?? 0 };
+  const look = { at: Date.now(), folder: statOf(project.migrations)?.ino ?? 0 };
   const last = readJson<LastLook>(`${project.state}/last-look.json`);
   const since = last && last.folder === look.folder && last.at <= look.at ? last.at : 0;
   const unsettled = new Set(last?.unsettled);
   const touched = (name: string): boolean =>
-    since === 0 || unsettled.has(name) || (statOf(`${project.migrations}/${name}`)?.ctimeMs ?? since) >= since;
+    since === 0 || unsettled.has(name) || mayBeAfter(statOf(`${project.migrations}/${name}`)?.ctimeMs, since);
   const suspects = queue.all.filter((name) => ledger.names.has(name) && touched(name) && ledger.sums.has(name));
   const edited = suspects.filter((name) => !ledger.sums.get(name)?.includes(sumOfFile(project, name) ?? ""));
   if (suspects.length >= WORTH_REMEMBERING) {

@@ -1,10 +1,10 @@
 import { existsSync, mkdirSync } from "node:fs";
 import { MINUTE } from "../os/clock.ts";
-import { inFolderOf, listNames, readJson, readTail, statOf, writeAtomic } from "../os/files.ts";
+import { inFolderOf } from "../os/files.ts";
 import { cut } from "../os/text.ts";
-import { localTime } from "../os/time-text.ts";
 import { errorCode } from "../os/user-error.ts";
-import { type Project, stateFile } from "./layout.ts";
+import { type Stamp, stampAt } from "./day-stamp.ts";
+import type { Project } from "./layout.ts";
 
 /** A run's id is `<chain>-<seq>`, unless its message states another. */
 export interface Identity {
@@ -50,7 +50,7 @@ export function chainNamer(project: Project): NewChain {
   const uses = new Map<string, number>();
   return (name, now) => {
     if (!stamp || minute !== Math.floor(now / MINUTE)) {
-      stamp = stampAt(project, now, stamp ?? newestRunStamp(project));
+      stamp = stampAt(project, now, stamp);
       minute = Math.floor(now / MINUTE);
       uses.clear();
     }
@@ -68,35 +68,4 @@ export function chainNamer(project: Project): NewChain {
 function fitName(name: string): string {
   const plain = name.replace(/[/\p{Cc}]/gu, "-");
   return cut(plain, Buffer.byteLength(plain) === plain.length ? 150 : 40) || "message";
-}
-
-interface Stamp {
-  day: number;
-  /** `HHmm` and `YYYY-MM-DD`, local. */
-  time: string;
-  date: string;
-}
-
-/** The stamp is saved too, so that other processes follow it and pruning never turns the counter back. */
-function stampAt(project: Project, now: number, known: Stamp | undefined): Stamp {
-  const [date = "", clock = ""] = localTime(now).split("T");
-  const time = clock.slice(0, 5).replace(":", "");
-  const dayAfter = (last?: Stamp): number => (last ? last.day + Number(time < last.time || date !== last.date) : 1);
-  const path = stateFile(project, "day.json");
-  const saved = readJson<Stamp>(path);
-  const newest = saved && (!known || saved.day * 1e4 + +saved.time >= known.day * 1e4 + +known.time) ? saved : known;
-  const stamp = { day: dayAfter(newest), time, date };
-  writeAtomic(path, JSON.stringify(stamp));
-  return stamp;
-}
-
-function newestRunStamp(project: Project): Stamp | undefined {
-  let newest = "";
-  for (const name of listNames(project.runs)) if (name > newest && /^D\d{4}-\d{4}-/.test(name)) newest = name;
-  if (newest === "") return undefined;
-  const dir = `${project.runs}/${newest}`;
-  // A copy of a project has new file times, so the log's own date comes first.
-  const logged = /\[decree\] start (\d{4}-\d\d-\d\d)/.exec(readTail(`${dir}/routine.log`, 4096))?.[1];
-  const date = logged ?? localTime(statOf(dir)?.mtimeMs ?? 0).slice(0, 10);
-  return { day: Number(newest.slice(1, 5)), time: newest.slice(6, 10), date };
 }

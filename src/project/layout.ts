@@ -93,11 +93,7 @@ export function isMarkdown(name: string): boolean {
 
 /** The `*.md` names directly in a folder, in byte order. */
 export function listMarkdown(dir: string): string[] {
-  return markdownAmong(listNames(dir));
-}
-
-export function markdownAmong(names: string[]): string[] {
-  return sortByBytes(names.filter(isMarkdown));
+  return sortByBytes(listNames(dir).filter(isMarkdown));
 }
 
 /** For a name that a folder lists, but that leads to no file. Undefined too if the file has simply gone. */

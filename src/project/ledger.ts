@@ -1,5 +1,5 @@
 import { existsSync, fstatSync, ftruncateSync, writeSync } from "node:fs";
-import { ifExists, MIB, readBytes, readUserText, rewriteUserFile, withFile, writeAtomic } from "../os/files.ts";
+import { ifExists, MIB, readBytes, readUserText, rewriteUserFile, withFile, writeIfChanged } from "../os/files.ts";
 import { withFolderLock } from "../os/lock.ts";
 import type { Problem } from "../os/user-error.ts";
 import { type Project, shown, stateFile } from "./layout.ts";
@@ -91,7 +91,7 @@ export function ledgerCopy(project: Project): string {
 }
 
 export function saveLedgerCopy(project: Project, { names }: Ledger): void {
-  writeAtomic(ledgerCopy(project), [...names].join("\n"));
+  writeIfChanged(ledgerCopy(project), [...names, ""].join("\n"));
 }
 
 export function readLedgerCopy(project: Project): string[] | undefined {

@@ -1,7 +1,8 @@
-import { listNames, readUserText } from "../os/files.ts";
+import { untilChanged } from "../os/changes.ts";
+import { listNames, readUserText, sortByBytes } from "../os/files.ts";
 import { UserError } from "../os/user-error.ts";
 import { checkExportable } from "./field-variables.ts";
-import { markdownAmong, type Project, shown } from "./layout.ts";
+import { isMarkdown, type Project, shown } from "./layout.ts";
 import { contentSum, type Ledger } from "./ledger.ts";
 import { fieldSwitch, type Message, parseMessage } from "./message.ts";
 
@@ -14,14 +15,28 @@ export interface Migration {
 
 /** How the migration files stand against the ledger, each list in run order. */
 export interface MigrationQueue {
-  all: string[];
+  all: readonly string[];
   pending: string[];
   /** In the ledger, with no file. */
   missing: string[];
 }
 
-export function listMigrations(project: Project, ledger: Ledger, listed?: string[]): MigrationQueue {
-  const all = markdownAmong(listed ?? listNames(project.migrations));
+/** What `migrations/` holds: the `*.md` names in run order, and the rest. */
+interface Listing {
+  markdown: readonly string[];
+  others: readonly string[];
+}
+
+/** The folder only ever grows and a command asks more than once, so it is listed again only when it has changed. */
+export const listMigrationFolder: (dir: string) => Listing = untilChanged((dir) => {
+  const { markdown = [], others = [] } = Object.groupBy(listNames(dir), (name) =>
+    isMarkdown(name) ? "markdown" : "others",
+  );
+  return { markdown: sortByBytes(markdown), others };
+});
+
+export function listMigrations(project: Project, ledger: Ledger): MigrationQueue {
+  const all = listMigrationFolder(project.migrations).markdown;
   const pending = all.filter((name) => !ledger.names.has(name));
   if (all.length - pending.length === ledger.names.size) return { all, pending, missing: [] };
   const files = new Set(all);

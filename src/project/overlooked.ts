@@ -1,18 +1,20 @@
 import { existsSync } from "node:fs";
 import { namesIfReadable } from "../os/files.ts";
 import { someOf } from "../os/text.ts";
-import type { Problem } from "../os/user-error.ts";
+import { orProblem, type Problem } from "../os/user-error.ts";
 import { isStray, type Project, shown } from "./layout.ts";
+import { listMigrationFolder } from "./migrations.ts";
 
 /** What editors call a markdown file. Backups, attachments and `x.md.disabled` are passed over on purpose. */
 const MISNAMED = /\.(markdown|mdown|mkd|mdx|md\.(txt|rtf)|md\s+)$/i;
 
 /** Files that look like work or settings, but that decree does not read under their names. */
-export function findOverlooked(project: Project, migrationFiles?: string[]): Problem[] {
+export function findOverlooked(project: Project): Problem[] {
+  const migrations = orProblem(() => listMigrationFolder(project.migrations)).value;
   return [
     ...misnamedConfig(project),
     // A number marks a file, or a folder of them, as a migration.
-    ...misnamedIn(project, project.migrations, /^v?\d+[-_ ][^.]*$/i, migrationFiles),
+    ...misnamedIn(project, project.migrations, /^v?\d+[-_ ][^.]*$/i, migrations?.others),
     ...misnamedIn(project, project.inbox, /\.txt$/i),
     ...overlookedCronFiles(project),
   ];
@@ -29,7 +31,7 @@ function misnamedConfig(project: Project): Problem[] {
   return [{ file: shown(project, path), cause: "this file is not read", next }];
 }
 
-function misnamedIn(project: Project, folder: string, alsoLikely: RegExp, listed?: string[]): Problem[] {
+function misnamedIn(project: Project, folder: string, alsoLikely: RegExp, listed?: readonly string[]): Problem[] {
   const names = (listed ?? namesIfReadable(folder)).filter(
     (name) => !name.endsWith(".md") && !isStray(name) && (MISNAMED.test(name) || alsoLikely.test(name)),
   );

@@ -256,3 +256,13 @@ test("a dry run checks each routine once, shows the inbox too, and changes nothi
   ]);
   expect((await makeProject().run("process", "--dry-run")).stdout).toContain("No unprocessed migrations.");
 });
+
+test("the day counter follows runs that were copied in since decree's own last run", async () => {
+  const project = makeProject({ routines: { develop: 'echo "$message_id" >>ids' }, migrations: { "1.md": "Do it." } });
+  await project.run("process");
+  await Bun.sleep(20);
+  project.write(".decree/runs/D0041-0900-old-0/routine.log", "[decree] start 2020-01-01T09:00:00\n");
+  project.write(".decree/migrations/2.md", "Do more.");
+  await project.run("process");
+  expect(project.lines("ids").map((id) => id.slice(0, 5))).toEqual(["D0001", "D0042"]);
+});

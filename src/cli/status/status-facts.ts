@@ -1,6 +1,5 @@
 import { existsSync } from "node:fs";
 import { DAY } from "../../os/clock.ts";
-import { listNames } from "../../os/files.ts";
 import { isoTime } from "../../os/time-text.ts";
 import { orProblem, type Problem } from "../../os/user-error.ts";
 import type { AiUsage } from "../../project/ai-calls.ts";
@@ -64,9 +63,7 @@ const MOST_ADDED_UP = 50;
 
 /** A part that cannot be read becomes a problem, and the rest is still reported. */
 export async function readStatus(project: Project, now: number, lettersExplained: number): Promise<Status> {
-  // Listed once, as this folder only ever grows.
-  const migrationFiles = orProblem(() => listNames(project.migrations)).value;
-  const problems = findOverlooked(project, migrationFiles);
+  const problems = findOverlooked(project);
   const tolerate = <T>(read: () => T): T | undefined => {
     const { value, problem } = orProblem(read);
     if (problem) problems.push(problem);
@@ -89,7 +86,7 @@ export async function readStatus(project: Project, now: number, lettersExplained
   const deadLetters = letters.length > 0 ? await import("./dead-letters.ts") : undefined;
   const cron = tolerate(() => listMarkdown(project.cron))?.length ? await readCron(project, now, problems) : null;
   return {
-    migrations: tolerate(() => readMigrationFacts(project, migrationFiles)) ?? NO_MIGRATIONS,
+    migrations: tolerate(() => readMigrationFacts(project)) ?? NO_MIGRATIONS,
     inbox,
     dead: letters.map(({ name }) => name),
     dead_letters: tolerate(() => deadLetters?.reportDeadLetters(project, letters, lettersExplained)) ?? [],

@@ -29,9 +29,9 @@ export const NO_MIGRATIONS: MigrationFacts = {
 /** Drafts, renames and broken files are looked for among this many pending migrations, so a long queue costs no more. */
 const LOOK_AHEAD = 200;
 
-export function readMigrationFacts(project: Project, files?: string[]): MigrationFacts {
+export function readMigrationFacts(project: Project): MigrationFacts {
   const ledger = readLedger(project);
-  const queue = listMigrations(project, ledger, files);
+  const queue = listMigrations(project, ledger);
   const { all, pending, missing } = queue;
   const edited = findEdited(project, ledger, queue);
   const counts = { total: all.length, processed: all.length - pending.length };
