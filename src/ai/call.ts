@@ -84,6 +84,7 @@ async function converse(context: Context, prompt: string, firstSession?: string)
       streak = { kind: judged.kind, since: clock.now(), probes: 0 };
     }
     transcript.sayText();
+    context.files.saveNow(call);
     const refusal = await pause(context, judged, streak, session);
     if (refusal) return refusal;
     streak.probes++;

@@ -1,7 +1,7 @@
 import { appendFileSync, closeSync, openSync } from "node:fs";
-import { keepTail } from "../os/child.ts";
-import { inFolderOf, writeAtomic } from "../os/files.ts";
-import { errorCode } from "../os/user-error.ts";
+import { inFolderOf, writeAtomic, writeIfChanged } from "../os/files.ts";
+import { keepTail } from "../os/tail.ts";
+import { errorCode, orProblem } from "../os/user-error.ts";
 import { type AiCall, aiFolder, lastAiCallNumber } from "../project/ai-calls.ts";
 
 /** `read_only` tells a router's call, whose progress nobody sees, from those that do the work. */
@@ -9,34 +9,51 @@ export type CallRecord = AiCall & { read_only?: true };
 
 /** One call's files in the run folder. Outside a run, nothing is kept. */
 export interface CallFiles {
-  /** Writes the record if it has changed, so that a call that is killed has still left what it knew. */
-  save(call: AiCall): void;
+  /** Both keep the record up to date, so that a call that is killed has still left what it knew. */
+  saveSoon(call: AiCall): void;
+  saveNow(call: AiCall): void;
   addToStream(chunk: Uint8Array): void;
   finish(call: AiCall, answer: string): void;
 }
 
+const SAVE_MS = 500;
+
 /** Of a stream of over `streamLimit` bytes (0 for no limit), the start and the end are kept. */
 export function openCallFiles(runDir: string | undefined, prompt: string, streamLimit: number): CallFiles {
-  if (!runDir) return { save() {}, addToStream() {}, finish() {} };
+  if (!runDir) return { saveSoon() {}, saveNow() {}, addToStream() {}, finish() {} };
   const stem = claimNumber(runDir);
   writeAtomic(`${stem}.prompt.md`, prompt);
   const stream = boundedStream(`${stem}.stream.jsonl`, streamLimit || Number.POSITIVE_INFINITY);
-  let saved = "";
-  const save = (call: AiCall): void => {
-    const json = `${JSON.stringify(call, null, 2)}\n`;
-    if (json !== saved) writeAtomic(`${stem}.json`, json);
-    saved = json;
-  };
+  const record = recordSaver(`${stem}.json`);
   return {
-    save,
+    ...record,
     addToStream: stream.add,
     finish(call, answer) {
       stream.end();
       writeAtomic(`${stem}.answer.md`, answer && `${answer}\n`);
-      saved = ""; // The AI may have deleted the run folder.
-      save(call);
+      record.saveNow(call);
     },
   };
+}
+
+/** The counts change with nearly every event. Only a new session, which a restart needs, is saved at once. */
+function recordSaver(path: string): Pick<CallFiles, "saveSoon" | "saveNow"> {
+  let sessions: number | undefined;
+  let timer: Timer | undefined;
+  const saveNow = (call: AiCall): void => {
+    clearTimeout(timer);
+    timer = undefined;
+    const json = `${JSON.stringify(call, null, 2)}\n`;
+    if (sessions === undefined) appendFileSync(path, json);
+    else writeIfChanged(path, json);
+    sessions = call.sessions.length;
+  };
+  const saveSoon = (call: AiCall): void => {
+    if (call.sessions.length !== sessions) saveNow(call);
+    // If this fails, the last save fails too, where the error can be reported.
+    else timer ??= setTimeout(() => orProblem(() => saveNow(call)), SAVE_MS).unref();
+  };
+  return { saveSoon, saveNow };
 }
 
 /** A routine may start several calls at once; creating the record is what claims a number. */

@@ -1,7 +1,8 @@
-import { type ChildOptions, keepTail, runChild } from "../os/child.ts";
+import { type ChildOptions, runChild } from "../os/child.ts";
 import { SECOND } from "../os/clock.ts";
 import { KIB, MIB, parseJson } from "../os/files.ts";
 import { endProcessTree, type ProcessTree } from "../os/process-tree.ts";
+import { keepTail } from "../os/tail.ts";
 import type { Adapter, Step } from "./adapter.ts";
 import type { OnCallEvent } from "./events.ts";
 import { readLines } from "./lines.ts";
@@ -47,10 +48,10 @@ export async function runTurn(context: TurnContext, prompt: string, session?: st
   const silence = watchSilence(transcript.turn, request.config.ai.idle_timeout_s * SECOND);
   const heard = (): void => {
     silence.reset();
-    files.save(transcript.call);
+    files.saveSoon(transcript.call);
   };
   let tree: ProcessTree | undefined;
-  files.save(transcript.call);
+  files.saveSoon(transcript.call);
   const { exitCode, endedBy } = await runChild({
     argv: start.argv,
     env: start.env,
@@ -76,7 +77,7 @@ export async function runTurn(context: TurnContext, prompt: string, session?: st
   start.end(exitCode);
   // A tool that dies leaves its shell commands running.
   if (tree && !endedBy && (exitCode !== 0 || transcript.turn.outcome !== "succeeded")) await endProcessTree(tree);
-  files.save(transcript.call);
+  files.saveSoon(transcript.call);
   return { code: exitCode, silenced: endedBy !== undefined && silence.signal.aborted, log: log.text() };
 }
 

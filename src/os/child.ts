@@ -2,6 +2,7 @@ import { closeSync } from "node:fs";
 import { MIB } from "./files.ts";
 import { endProcessTree, type ProcessTree } from "./process-tree.ts";
 import { newMark, type Spawned, type SpawnOptions, spawnMarked } from "./spawn.ts";
+import { keepTail } from "./tail.ts";
 import { errorCode } from "./user-error.ts";
 
 export type { Env } from "./spawn.ts";
@@ -50,21 +51,6 @@ export async function captureChild(
   const [out, err] = [keepTail(limit), keepTail(limit)];
   const result = await runChild({ ...options, onOutput: out.add, onStderr: err.add });
   return { ...result, stdout: out.text(), stderr: err.text() };
-}
-
-interface Tail {
-  add(chunk: Uint8Array): void;
-  text(): string;
-}
-
-export function keepTail(limit: number): Tail {
-  let kept: Uint8Array = new Uint8Array();
-  return {
-    add(chunk) {
-      kept = (chunk.length >= limit ? chunk : Buffer.concat([kept, chunk])).subarray(-limit);
-    },
-    text: () => Buffer.from(kept).toString(),
-  };
 }
 
 /** Sees a started program to its end: its output, its timeout, an abort. */

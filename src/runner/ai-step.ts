@@ -1,7 +1,8 @@
 import { readDirectCall } from "../ai/notices.ts";
 import { retryTime, waitOut } from "../ai/wait.ts";
-import { type ChildResult, keepTail, type Sink } from "../os/child.ts";
+import type { ChildResult, Sink } from "../os/child.ts";
 import { KIB, readTail, writeAtomic } from "../os/files.ts";
+import { keepTail } from "../os/tail.ts";
 import { lastLineOf } from "../os/text.ts";
 import { type AiCall, answerFile } from "../project/ai-calls.ts";
 import { fieldText } from "../project/message.ts";

@@ -1,6 +1,6 @@
-import { keepTail } from "../os/child.ts";
 import { MINUTE } from "../os/clock.ts";
 import { ifExists, KIB, readUserText } from "../os/files.ts";
+import { keepTail } from "../os/tail.ts";
 import { cut, fillTemplate, lastLineOf } from "../os/text.ts";
 import { orProblem } from "../os/user-error.ts";
 import { type Config, GIT_HOOKS } from "../project/config-schema.ts";

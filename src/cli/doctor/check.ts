@@ -1,8 +1,9 @@
 import { existsSync } from "node:fs";
-import { keepTail, runChild } from "../../os/child.ts";
+import { runChild } from "../../os/child.ts";
 import { MINUTE, SECOND } from "../../os/clock.ts";
 import { KIB } from "../../os/files.ts";
 import { isLocked } from "../../os/lock.ts";
+import { keepTail } from "../../os/tail.ts";
 import { cut } from "../../os/text.ts";
 import { formatDuration } from "../../os/time-text.ts";
 import type { Config } from "../../project/config-schema.ts";

@@ -1,6 +1,6 @@
-import { keepTail } from "../../os/child.ts";
 import { SECOND } from "../../os/clock.ts";
 import { KIB } from "../../os/files.ts";
+import { keepTail, type Tail } from "../../os/tail.ts";
 import { printable, shellWord } from "../../os/text.ts";
 import { clockTime } from "../../os/time-text.ts";
 import { describeProblem, type Problem } from "../../os/user-error.ts";
@@ -16,7 +16,7 @@ export function plainRenderer({ out, err }: Pick<Streams, "out" | "err">, daemon
   let atLineStart = true;
   let banner = "";
   let lastDied = false;
-  let lastOutput: ReturnType<typeof keepTail> | undefined;
+  let lastOutput: Tail | undefined;
   const line = (write: typeof out, text: string): unknown => {
     if (!atLineStart) out("\n");
     atLineStart = true;
