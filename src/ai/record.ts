@@ -1,7 +1,7 @@
 import { appendFileSync, closeSync, openSync } from "node:fs";
-import { inFolderOf, writeAtomic, writeIfChanged } from "../os/files.ts";
 import { keepTail } from "../os/tail.ts";
 import { errorCode, orProblem } from "../os/user-error.ts";
+import { inFolderOf, writeAtomic, writeIfChanged } from "../os/writes.ts";
 import { type AiCall, aiFolder, lastAiCallNumber } from "../project/ai-calls.ts";
 
 /** `read_only` tells a router's call, whose progress nobody sees, from those that do the work. */

@@ -1,25 +1,15 @@
-import { isUtf8 } from "node:buffer";
 import {
   closeSync,
   existsSync,
-  fchmodSync,
   fstatSync,
-  fsyncSync,
-  mkdirSync,
   openSync,
   readdirSync,
   readFileSync,
   readSync,
-  realpathSync,
-  renameSync,
-  rmSync,
   type Stats,
   statSync,
-  unlinkSync,
-  writeFileSync,
 } from "node:fs";
-import { dirname } from "node:path";
-import { errorCode, orProblem, UserError } from "./user-error.ts";
+import { errorCode, orProblem } from "./user-error.ts";
 
 export const KIB = 1024;
 export const MIB: number = 1024 * KIB;
@@ -31,17 +21,6 @@ export function ifExists<T>(read: () => T): T | undefined {
   } catch (error) {
     if (errorCode(error) === "ENOENT" || errorCode(error) === "ENOTDIR") return undefined;
     throw error;
-  }
-}
-
-/** Runs `write`, making the folder of `path` if it is missing. A routine may delete folders at any time. */
-export function inFolderOf<T>(path: string, write: () => T): T {
-  try {
-    return write();
-  } catch (error) {
-    if (errorCode(error) !== "ENOENT") throw error;
-    mkdirSync(dirname(path), { recursive: true });
-    return write();
   }
 }
 
@@ -77,33 +56,6 @@ export function parseJson<T extends object>(text: string): T | undefined {
   } catch {
     return undefined;
   }
-}
-
-/** The most that a message, or any other file that a person writes, may hold. */
-export const TEXT_LIMIT: number = 10 * MIB;
-
-const utf8 = new TextDecoder();
-
-/** Reads a file that a person wrote, without its BOM. `shownAs` names it in errors. */
-export function readUserText(path: string, shownAs: string, limit: number = TEXT_LIMIT): string {
-  const stat = statSync(path);
-  const refuse = (cause: string, next: string): UserError => new UserError({ file: shownAs, cause, next });
-  if (!stat.isFile()) throw refuse("this is not a plain file", "Move it out of the way.");
-  if (stat.size > limit) throw refuse(`the file is over the limit of ${limit / MIB} MiB`, "Split or shorten it.");
-  return decodeUserText(readFileSync(path), shownAs);
-}
-
-export function decodeUserText(bytes: Buffer, shownAs: string): string {
-  if (!isUtf8(bytes) || bytes.includes(0)) {
-    throw new UserError({ file: shownAs, cause: "this is not UTF-8 text", next: "Save it as UTF-8." });
-  }
-  const text = utf8.decode(bytes);
-  return endsLinesWithCr(text) ? text.replace(/\r\n?/g, "\n") : text;
-}
-
-/** Whether lines end in a lone CR. Read as it is, such a file would be one long comment. */
-export function endsLinesWithCr(text: string): boolean {
-  return /^[^\n\r]*\r(?!\n|$)/.test(text) && !text.trimEnd().includes("\n");
 }
 
 /** Up to `length` bytes from `position` on; a negative position counts from the end. */
@@ -145,69 +97,4 @@ export function sortByBytes(names: string[]): string[] {
   // Only surrogate pairs sort differently as UTF-16, and the default sort is many times faster.
   const astral = /[\ud800-\udfff]/.test(names.join(""));
   return astral ? names.sort((a, b) => Buffer.compare(Buffer.from(a), Buffer.from(b))) : names.sort();
-}
-
-interface WriteOptions {
-  /** Also survive a power cut. */
-  sync?: boolean;
-  mode?: number;
-}
-
-/** Readers see the old content or the new, never part of either. */
-export function writeAtomic(path: string, data: string | Uint8Array, { sync, mode }: WriteOptions = {}): void {
-  const temporary = `${dirname(path)}/.decree-${process.pid}.tmp`;
-  try {
-    inFolderOf(path, () =>
-      withFile(temporary, "w", (fd) => {
-        writeFileSync(fd, data);
-        if (mode !== undefined) fchmodSync(fd, mode);
-        if (sync) fsyncSync(fd);
-      }),
-    );
-    renameSync(temporary, path);
-  } catch (error) {
-    if (statOf(temporary)) rmSync(temporary);
-    throw Object.assign(error as Error, { path });
-  }
-  if (sync) syncPath(dirname(path));
-}
-
-/** Replacing a file can stall on the disk for milliseconds, and reading one does not. */
-export function writeIfChanged(path: string, text: string): void {
-  if (readText(path) !== text) writeAtomic(path, text);
-}
-
-/** Replaces a user's file atomically, keeping its mode and any link that leads to it. */
-export function rewriteUserFile(path: string, text: string): void {
-  const target = ifExists(() => realpathSync(path)) ?? path;
-  const mode = statOf(target)?.mode;
-  writeAtomic(target, text, { sync: true, mode: mode === undefined ? undefined : mode & 0o777 });
-}
-
-export function syncPath(path: string): void {
-  ifExists(() => withFile(path, "r", fsyncSync));
-}
-
-export function moveFile(from: string, to: string): void {
-  try {
-    inFolderOf(to, () => renameSync(from, to));
-  } catch (error) {
-    // One of the folders is a volume of its own, or a link to another disk.
-    if (errorCode(error) !== "EXDEV") throw error;
-    writeAtomic(to, readFileSync(from), { sync: true });
-    unlinkSync(from);
-  }
-}
-
-export function removeFile(path: string): void {
-  ifExists(() => unlinkSync(path));
-}
-
-/** Moves a file into a folder without overwriting another, and returns the name that it got. */
-export function moveInto(from: string, folder: string, name: string): string {
-  const [stem, ending] = [name.replace(/\.[^.]*$/, ""), /\.[^.]*$/.exec(name)?.[0] ?? ""];
-  let free = name;
-  for (let copy = 2; existsSync(`${folder}/${free}`); copy++) free = `${stem.slice(0, 200)}.${copy}${ending}`;
-  moveFile(from, `${folder}/${free}`);
-  return free;
 }

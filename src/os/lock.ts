@@ -1,6 +1,7 @@
 import { closeSync, fstatSync, openSync } from "node:fs";
-import { ifExists, inFolderOf, statOf, withFile } from "./files.ts";
+import { ifExists, statOf, withFile } from "./files.ts";
 import { libc } from "./libc.ts";
+import { inFolderOf } from "./writes.ts";
 
 const SHARED = 1;
 const EXCLUSIVE = 2;

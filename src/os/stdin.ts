@@ -1,5 +1,6 @@
-import { MIB, TEXT_LIMIT } from "./files.ts";
+import { MIB } from "./files.ts";
 import { UserError } from "./user-error.ts";
+import { TEXT_LIMIT } from "./user-text.ts";
 
 /** All of stdin. It is refused as soon as it passes the limit; `what` names it then. */
 export async function readStdin(what: string): Promise<Buffer> {

@@ -1,6 +1,7 @@
-import { parseJson, readUserText } from "../os/files.ts";
+import { parseJson } from "../os/files.ts";
 import { cut, nearestWord, shellWord } from "../os/text.ts";
 import { orProblem, type Problem, UserError, usageError } from "../os/user-error.ts";
+import { readUserText } from "../os/user-text.ts";
 import { AI_TOOLS, type AiTool, toolNamed } from "./ai-tools.ts";
 import { splitFrontMatter } from "./front-matter.ts";
 import { listMarkdown, type Project, stemOf } from "./layout.ts";

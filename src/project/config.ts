@@ -1,8 +1,9 @@
 import * as v from "valibot";
 import { isMap, isScalar, type Node } from "yaml";
-import { ifExists, MIB, readUserText } from "../os/files.ts";
+import { ifExists, MIB } from "../os/files.ts";
 import { cut, nearestWord } from "../os/text.ts";
 import { type Problem, UserError } from "../os/user-error.ts";
+import { readUserText } from "../os/user-text.ts";
 import { type Config, coerceScalar, configSchema, type SchemaShape } from "./config-schema.ts";
 import type { Project } from "./layout.ts";
 import { parseYaml, type YamlFile } from "./yaml.ts";

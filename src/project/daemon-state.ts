@@ -1,7 +1,8 @@
-import { readJson, writeAtomic } from "../os/files.ts";
+import { readJson } from "../os/files.ts";
 import { claimLock, isLocked, keepLock, type Lock } from "../os/lock.ts";
 import { isoTime } from "../os/time-text.ts";
 import { UserError } from "../os/user-error.ts";
+import { writeAtomic } from "../os/writes.ts";
 import { type Project, stateFile } from "./layout.ts";
 
 export interface DaemonState {

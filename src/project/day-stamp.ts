@@ -1,5 +1,6 @@
-import { listNames, readJson, readTail, statOf, writeIfChanged } from "../os/files.ts";
+import { listNames, readJson, readTail, statOf } from "../os/files.ts";
 import { localTime } from "../os/time-text.ts";
+import { writeIfChanged } from "../os/writes.ts";
 import { type Project, stateFile } from "./layout.ts";
 import { HISTORY } from "./runs.ts";
 

@@ -1,6 +1,7 @@
 import { mayBeAfter } from "../os/changes.ts";
-import { readJson, statOf, writeAtomic } from "../os/files.ts";
+import { readJson, statOf } from "../os/files.ts";
 import { orProblem } from "../os/user-error.ts";
+import { writeAtomic } from "../os/writes.ts";
 import { type Project, stateFile, stemOf } from "./layout.ts";
 import { contentSum, type Ledger } from "./ledger.ts";
 import { type MigrationQueue, readMigrationText } from "./migrations.ts";

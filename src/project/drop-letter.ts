@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
-import { removeFile } from "../os/files.ts";
 import { isoTime } from "../os/time-text.ts";
+import { removeFile } from "../os/writes.ts";
 import { type DeadLetter, letterField } from "./inbox.ts";
 import type { Project } from "./layout.ts";
 import { isRun } from "./run-lookup.ts";

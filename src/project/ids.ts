@@ -1,8 +1,8 @@
 import { existsSync, mkdirSync } from "node:fs";
 import { MINUTE } from "../os/clock.ts";
-import { inFolderOf } from "../os/files.ts";
 import { cut } from "../os/text.ts";
 import { errorCode } from "../os/user-error.ts";
+import { inFolderOf } from "../os/writes.ts";
 import { type Stamp, stampAt } from "./day-stamp.ts";
 import type { Project } from "./layout.ts";
 

@@ -1,7 +1,8 @@
 import { existsSync } from "node:fs";
-import { MIB, readHead, statOf, writeAtomic } from "../os/files.ts";
+import { MIB, readHead, statOf } from "../os/files.ts";
 import { slugOf } from "../os/text.ts";
 import { orProblem } from "../os/user-error.ts";
+import { writeAtomic } from "../os/writes.ts";
 import { parseId } from "./ids.ts";
 import { listMarkdown, type Project, stemOf } from "./layout.ts";
 import {

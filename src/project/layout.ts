@@ -1,8 +1,9 @@
 import { existsSync, lstatSync, realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, join } from "node:path";
-import { ifExists, listNames, sortByBytes, statOf, writeAtomic } from "../os/files.ts";
+import { ifExists, listNames, sortByBytes, statOf } from "../os/files.ts";
 import { type Problem, UserError } from "../os/user-error.ts";
+import { writeAtomic } from "../os/writes.ts";
 
 /** The absolute paths of one project. Any of them but `root` may be missing. */
 export interface Project {

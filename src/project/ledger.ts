@@ -1,7 +1,9 @@
 import { existsSync, fstatSync, ftruncateSync, writeSync } from "node:fs";
-import { ifExists, MIB, readBytes, readUserText, rewriteUserFile, withFile, writeIfChanged } from "../os/files.ts";
+import { ifExists, MIB, readBytes, withFile } from "../os/files.ts";
 import { withFolderLock } from "../os/lock.ts";
 import type { Problem } from "../os/user-error.ts";
+import { readUserText } from "../os/user-text.ts";
+import { rewriteUserFile, writeIfChanged } from "../os/writes.ts";
 import { type Project, shown, stateFile } from "./layout.ts";
 
 /** `processed.md` and `processed.sum`. */

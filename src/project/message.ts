@@ -1,6 +1,7 @@
-import { MIB, readUserText, TEXT_LIMIT } from "../os/files.ts";
+import { MIB } from "../os/files.ts";
 import { nearestWord, parseSwitch } from "../os/text.ts";
 import { orProblem, type Problem, UserError } from "../os/user-error.ts";
+import { readUserText, TEXT_LIMIT } from "../os/user-text.ts";
 import { type Fields, parseFields, splitFrontMatter, textField } from "./front-matter.ts";
 import { type Project, shown } from "./layout.ts";
 

@@ -1,6 +1,7 @@
 import { untilChanged } from "../os/changes.ts";
-import { listNames, readUserText, sortByBytes } from "../os/files.ts";
+import { listNames, sortByBytes } from "../os/files.ts";
 import { UserError } from "../os/user-error.ts";
+import { readUserText } from "../os/user-text.ts";
 import { checkExportable } from "./field-variables.ts";
 import { isMarkdown, type Project, shown } from "./layout.ts";
 import { contentSum, type Ledger } from "./ledger.ts";

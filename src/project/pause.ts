@@ -1,4 +1,5 @@
-import { readJson, removeFile, writeAtomic } from "../os/files.ts";
+import { readJson } from "../os/files.ts";
+import { removeFile, writeAtomic } from "../os/writes.ts";
 
 /**
  * A wait in progress: `waiting.json` in the run folder. Whoever waits (`decree ai` or the runner) writes it, and

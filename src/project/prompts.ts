@@ -1,7 +1,8 @@
 import { dirname } from "node:path";
-import { readUserText, sortByBytes, statOf } from "../os/files.ts";
+import { sortByBytes, statOf } from "../os/files.ts";
 import { cut, didYouMean, fillTemplate } from "../os/text.ts";
 import { UserError } from "../os/user-error.ts";
+import { readUserText } from "../os/user-text.ts";
 import { readConfigText } from "./config.ts";
 import type { Config } from "./config-schema.ts";
 import { listMarkdown, type Project, shown, stemOf } from "./layout.ts";

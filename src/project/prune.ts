@@ -1,6 +1,7 @@
 import { appendFileSync, fstatSync, readFileSync, renameSync, rmSync } from "node:fs";
-import { ifExists, listNames, namesIfReadable, readBytes, statIfReadable, withFile, writeAtomic } from "../os/files.ts";
+import { ifExists, listNames, namesIfReadable, readBytes, statIfReadable, withFile } from "../os/files.ts";
 import { orProblem, type Problem } from "../os/user-error.ts";
+import { writeAtomic } from "../os/writes.ts";
 import type { Project } from "./layout.ts";
 import { chainOf, isRun } from "./run-lookup.ts";
 import { chainsInUse } from "./run-references.ts";

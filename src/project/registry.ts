@@ -1,5 +1,6 @@
-import { MIB, readText, rewriteUserFile, statOf } from "../os/files.ts";
+import { MIB, readText, statOf } from "../os/files.ts";
 import { orProblem, type Problem } from "../os/user-error.ts";
+import { rewriteUserFile } from "../os/writes.ts";
 import { CONFIG_FILE, type LoadedConfig, parseConfig, readConfigText } from "./config.ts";
 import { type Changes, editYaml } from "./config-edit.ts";
 import type { Config } from "./config-schema.ts";

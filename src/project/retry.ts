@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
-import { moveInto } from "../os/files.ts";
 import { UserError } from "../os/user-error.ts";
+import { moveInto } from "../os/writes.ts";
 import { findRenames } from "./drift.ts";
 import { type DeadLetter, listDeadLetters, ORIGIN } from "./inbox.ts";
 import { listRunners } from "./journal.ts";

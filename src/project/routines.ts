@@ -1,9 +1,10 @@
 import { realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { resolve } from "node:path";
-import { endsLinesWithCr, ifExists, listNames, readHead, sortByBytes, statIfReadable, statOf } from "../os/files.ts";
+import { ifExists, listNames, readHead, sortByBytes, statIfReadable, statOf } from "../os/files.ts";
 import { didYouMean } from "../os/text.ts";
 import { orProblem, UserError } from "../os/user-error.ts";
+import { endsLinesWithCr } from "../os/user-text.ts";
 import type { Config, RegistryEntry } from "./config-schema.ts";
 import { isStray, type Project, shown } from "./layout.ts";
 

@@ -1,4 +1,5 @@
-import { readJson, writeAtomic } from "../os/files.ts";
+import { readJson } from "../os/files.ts";
+import { writeAtomic } from "../os/writes.ts";
 import type { AiUsage } from "./ai-calls.ts";
 
 export interface AttemptRecord {

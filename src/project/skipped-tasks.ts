@@ -1,4 +1,4 @@
-import { moveInto } from "../os/files.ts";
+import { moveInto } from "../os/writes.ts";
 import type { DeadLetter } from "./inbox.ts";
 import { listMarkdown, type Project } from "./layout.ts";
 import { messageIfReadable } from "./message.ts";

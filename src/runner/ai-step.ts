@@ -1,9 +1,10 @@
 import { readDirectCall } from "../ai/notices.ts";
 import { retryTime, waitOut } from "../ai/wait.ts";
 import type { ChildResult, Sink } from "../os/child.ts";
-import { KIB, readTail, writeAtomic } from "../os/files.ts";
+import { KIB, readTail } from "../os/files.ts";
 import { keepTail } from "../os/tail.ts";
 import { lastLineOf } from "../os/text.ts";
+import { writeAtomic } from "../os/writes.ts";
 import { type AiCall, answerFile } from "../project/ai-calls.ts";
 import { fieldText } from "../project/message.ts";
 import { clearPause, type Pause, readPause } from "../project/pause.ts";

@@ -1,7 +1,8 @@
 import { appendFileSync, closeSync, fstatSync, fsyncSync, openSync, renameSync } from "node:fs";
 import { dirname } from "node:path";
-import { inFolderOf, KIB, MIB, readBytes } from "../os/files.ts";
+import { KIB, MIB, readBytes } from "../os/files.ts";
 import { orProblem } from "../os/user-error.ts";
+import { inFolderOf } from "../os/writes.ts";
 
 /** One attempt's log. However much is written, memory is constant and the file stays within twice the cap. */
 export interface AttemptLog {

@@ -1,7 +1,8 @@
-import { readJson, writeAtomic } from "../os/files.ts";
+import { readJson } from "../os/files.ts";
 import { count } from "../os/text.ts";
 import { formatDuration, localTime, parseDuration } from "../os/time-text.ts";
 import type { Problem } from "../os/user-error.ts";
+import { writeAtomic } from "../os/writes.ts";
 import { type AiCall, sumUsage } from "../project/ai-calls.ts";
 import type { Config } from "../project/config-schema.ts";
 import { slotOf } from "../project/journal.ts";

@@ -1,8 +1,10 @@
 import { copyFileSync, existsSync } from "node:fs";
 import { SECOND } from "../os/clock.ts";
-import { listNames, statOf, syncPath, TEXT_LIMIT } from "../os/files.ts";
+import { listNames, statOf } from "../os/files.ts";
 import { isoTime } from "../os/time-text.ts";
 import { orProblem } from "../os/user-error.ts";
+import { TEXT_LIMIT } from "../os/user-text.ts";
+import { syncPath } from "../os/writes.ts";
 import { readAiCalls, sumAiUsage } from "../project/ai-calls.ts";
 import { taskOf } from "../project/inbox.ts";
 import { fieldText } from "../project/message.ts";

@@ -1,11 +1,11 @@
 import { existsSync, realpathSync } from "node:fs";
 import { basename, dirname } from "node:path";
 import type { Env } from "../os/child.ts";
-import { writeAtomic } from "../os/files.ts";
 import { isAlive, LINEAGE } from "../os/process-tree.ts";
 import { selfCommand } from "../os/self.ts";
 import { shellWord } from "../os/text.ts";
 import { orProblem, UserError } from "../os/user-error.ts";
+import { writeAtomic } from "../os/writes.ts";
 import { type Project, stateFile } from "../project/layout.ts";
 
 export const MESSAGE_VARIABLES = ["message_file", "message_dir", "message_id", "chain", "seq"] as const;

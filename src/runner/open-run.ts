@@ -1,8 +1,9 @@
 import { existsSync, renameSync, writeFileSync } from "node:fs";
 import type { Env } from "../os/child.ts";
-import { inFolderOf, listNames, removeFile, writeAtomic } from "../os/files.ts";
+import { listNames } from "../os/files.ts";
 import { currentBranch } from "../os/git.ts";
 import { isoTime } from "../os/time-text.ts";
+import { inFolderOf, removeFile, writeAtomic } from "../os/writes.ts";
 import { lastAiCallNumber } from "../project/ai-calls.ts";
 import { fieldVariables } from "../project/field-variables.ts";
 import { type Identity, reserveId } from "../project/ids.ts";

@@ -1,7 +1,8 @@
 import { existsSync, mkdirSync, readdirSync } from "node:fs";
-import { ifExists, moveInto, removeFile, sortByBytes, writeAtomic } from "../os/files.ts";
+import { ifExists, sortByBytes } from "../os/files.ts";
 import { someOf } from "../os/text.ts";
 import { describeCause, orProblem } from "../os/user-error.ts";
+import { moveInto, removeFile, writeAtomic } from "../os/writes.ts";
 import { checkExportable } from "../project/field-variables.ts";
 import { ALERT, DEPTH, followUpName, ORIGIN, PARENT } from "../project/inbox.ts";
 import { isMarkdown, isStray, shown, whyUnopenable } from "../project/layout.ts";

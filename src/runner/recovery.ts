@@ -1,8 +1,9 @@
 import { appendFileSync, existsSync, rmSync } from "node:fs";
-import { ifExists, listNames, readText, writeAtomic } from "../os/files.ts";
+import { ifExists, listNames, readText } from "../os/files.ts";
 import { currentBranch } from "../os/git.ts";
 import { endProcessTree } from "../os/process-tree.ts";
 import { isoTime } from "../os/time-text.ts";
+import { writeAtomic } from "../os/writes.ts";
 import { lastAiCallNumber } from "../project/ai-calls.ts";
 import { type JournalEntry, readJournal } from "../project/journal.ts";
 import { readPause } from "../project/pause.ts";

@@ -1,8 +1,9 @@
 import { MINUTE } from "../os/clock.ts";
-import { ifExists, KIB, readUserText } from "../os/files.ts";
+import { ifExists, KIB } from "../os/files.ts";
 import { keepTail } from "../os/tail.ts";
 import { cut, fillTemplate, lastLineOf } from "../os/text.ts";
 import { orProblem } from "../os/user-error.ts";
+import { readUserText } from "../os/user-text.ts";
 import { type Config, GIT_HOOKS } from "../project/config-schema.ts";
 import type { Project } from "../project/layout.ts";
 import { readRoutineHeader } from "../project/routine-header.ts";

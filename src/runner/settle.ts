@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
-import { fingerprint, moveInto, removeFile, syncPath } from "../os/files.ts";
+import { fingerprint } from "../os/files.ts";
+import { moveInto, removeFile, syncPath } from "../os/writes.ts";
 import { dropDeadLetter } from "../project/drop-letter.ts";
 import { letterField, listDeadLetters } from "../project/inbox.ts";
 import type { Message } from "../project/message.ts";

@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { removeFile } from "../os/files.ts";
+import { removeFile } from "../os/writes.ts";
 import type { Message } from "../project/message.ts";
 import { type Migration, readMigration } from "../project/migrations.ts";
 import { readProgress, readRunRecord } from "../project/run-record.ts";

@@ -1,7 +1,7 @@
-import { decodeUserText, TEXT_LIMIT } from "../../os/files.ts";
 import { readStdin, tooLarge } from "../../os/stdin.ts";
 import { cut, printable } from "../../os/text.ts";
 import { EXIT, orProblem, UserError, usageError } from "../../os/user-error.ts";
+import { decodeUserText, TEXT_LIMIT } from "../../os/user-text.ts";
 import { checkExportable, fieldVariables } from "../../project/field-variables.ts";
 import { ALERT, postMessage } from "../../project/inbox.ts";
 import { findProject, type Project, projectAt, requireProject, shown } from "../../project/layout.ts";

@@ -1,6 +1,7 @@
 import { ADAPTERS, toolIn } from "../../ai/tools.ts";
-import { KIB, writeAtomic } from "../../os/files.ts";
+import { KIB } from "../../os/files.ts";
 import { EXIT, UserError } from "../../os/user-error.ts";
+import { writeAtomic } from "../../os/writes.ts";
 import { CONFIG_FILE } from "../../project/config.ts";
 import type { Config } from "../../project/config-schema.ts";
 import { type Project, stateFile } from "../../project/layout.ts";

@@ -1,6 +1,7 @@
 import { lstatSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
-import { readText, rewriteUserFile, writeAtomic } from "../../os/files.ts";
+import { readText } from "../../os/files.ts";
+import { rewriteUserFile, writeAtomic } from "../../os/writes.ts";
 import type { Project } from "../../project/layout.ts";
 
 /** Makes the project's folders and those of `files` that are missing. Returns the paths that it wrote. */

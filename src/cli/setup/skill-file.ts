@@ -1,8 +1,9 @@
 import { homedir } from "node:os";
 import { join } from "node:path";
 import skill from "../../../templates/skill/SKILL.md" with { type: "text" };
-import { readText, rewriteUserFile } from "../../os/files.ts";
+import { readText } from "../../os/files.ts";
 import { UserError } from "../../os/user-error.ts";
+import { rewriteUserFile } from "../../os/writes.ts";
 import { splitFrontMatter } from "../../project/front-matter.ts";
 import { findProject } from "../../project/layout.ts";
 

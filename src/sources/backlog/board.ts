@@ -1,8 +1,9 @@
 import { existsSync } from "node:fs";
 import { dirname, isAbsolute, join, relative, resolve } from "node:path";
-import { ifExists, MIB, readUserText, statOf } from "../../os/files.ts";
+import { ifExists, MIB, statOf } from "../../os/files.ts";
 import { singleSpaced } from "../../os/text.ts";
 import { UserError } from "../../os/user-error.ts";
+import { readUserText } from "../../os/user-text.ts";
 
 /** Where a Backlog.md board is. */
 interface BoardPlace {

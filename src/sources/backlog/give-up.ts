@@ -1,7 +1,8 @@
 import { existsSync } from "node:fs";
-import { readText, removeFile, writeAtomic } from "../../os/files.ts";
+import { readText } from "../../os/files.ts";
 import { cut, shellWord } from "../../os/text.ts";
 import { orProblem } from "../../os/user-error.ts";
+import { removeFile, writeAtomic } from "../../os/writes.ts";
 import { type Project, stateFile, stemOf } from "../../project/layout.ts";
 import { fieldText, formatMessage, withFields } from "../../project/message.ts";
 import { readRunRecord } from "../../project/run-record.ts";

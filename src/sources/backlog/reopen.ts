@@ -1,6 +1,6 @@
 import { basename } from "node:path";
-import { moveInto } from "../../os/files.ts";
 import { describeCause, orProblem } from "../../os/user-error.ts";
+import { moveInto } from "../../os/writes.ts";
 import type { Failure } from "../../runner/job.ts";
 import { type Board, indexOfName } from "./board.ts";
 import { type Desk, lookUp } from "./desk.ts";

@@ -1,7 +1,8 @@
 import { mkdirSync, realpathSync } from "node:fs";
 import { resolve } from "node:path";
-import { statOf, writeAtomic } from "../../os/files.ts";
+import { statOf } from "../../os/files.ts";
 import { UserError } from "../../os/user-error.ts";
+import { writeAtomic } from "../../os/writes.ts";
 import { listAgents } from "../../project/agents.ts";
 import { findProject, type Project, projectAt, requireProject } from "../../project/layout.ts";
 import { findBoard } from "./board.ts";

@@ -1,8 +1,9 @@
 import { SECOND } from "../../os/clock.ts";
-import { MIB, removeFile, writeAtomic } from "../../os/files.ts";
+import { MIB } from "../../os/files.ts";
 import { cut, singleSpaced } from "../../os/text.ts";
 import { orProblem, UserError } from "../../os/user-error.ts";
 import { watchFolders } from "../../os/watch.ts";
+import { removeFile, writeAtomic } from "../../os/writes.ts";
 import { agentsFolder } from "../../project/agents.ts";
 import type { Config } from "../../project/config-schema.ts";
 import { composeMessage, fieldError, fieldText, formatMessage, withFields } from "../../project/message.ts";

@@ -1,7 +1,8 @@
 import { closeSync, constants, openSync, readSync } from "node:fs";
 import { relative } from "node:path";
-import { decodeUserText, fingerprint, KIB, listNames, readUserText } from "../../os/files.ts";
+import { fingerprint, KIB, listNames } from "../../os/files.ts";
 import { orProblem, type Problem, UserError } from "../../os/user-error.ts";
+import { decodeUserText, readUserText } from "../../os/user-text.ts";
 import { plainTaskId } from "../../project/ids.ts";
 import type { Board } from "./board.ts";
 import { parseTask, type TaskFields } from "./task-file.ts";

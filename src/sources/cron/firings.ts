@@ -1,5 +1,6 @@
 import { existsSync, rmSync } from "node:fs";
-import { moveFile, readJson, removeFile, syncPath, writeAtomic } from "../../os/files.ts";
+import { readJson } from "../../os/files.ts";
+import { moveFile, removeFile, syncPath, writeAtomic } from "../../os/writes.ts";
 import { listMarkdown, type Project, stateFile, stemOf } from "../../project/layout.ts";
 import { runFolder } from "../../project/runs.ts";
 
