@@ -19,6 +19,10 @@ export function parseId(id: string): Identity | undefined {
   return chain === undefined ? undefined : { id, chain, seq: Number(seq) };
 }
 
+export function chainOf(id: string): string {
+  return id.replace(/-\d+$/, "");
+}
+
 /** Task ids are the same whatever their letter case and leading zeros. */
 export function plainTaskId(id: string): string {
   return id.toLowerCase().replace(/(?<!\d)0+(?=\d)/g, "");

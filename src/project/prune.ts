@@ -2,8 +2,9 @@ import { appendFileSync, fstatSync, readFileSync, renameSync, rmSync } from "nod
 import { ifExists, listNames, namesIfReadable, readBytes, statIfReadable, withFile } from "../os/files.ts";
 import { orProblem, type Problem } from "../os/user-error.ts";
 import { writeAtomic } from "../os/writes.ts";
+import { chainOf } from "./ids.ts";
 import type { Project } from "./layout.ts";
-import { chainOf, isRun } from "./run-lookup.ts";
+import { isRun } from "./run-lookup.ts";
 import { chainsInUse } from "./run-references.ts";
 import { type RunReport, runReporter } from "./run-state.ts";
 import { HISTORY, listRunIds, runFolder, sortRunIds } from "./runs.ts";

@@ -1,6 +1,6 @@
 import { statIfReadable } from "../os/files.ts";
 import { cut } from "../os/text.ts";
-import { parseId, sameTask } from "./ids.ts";
+import { chainOf, parseId, sameTask } from "./ids.ts";
 import { ORIGIN } from "./inbox.ts";
 import { isStray, listMarkdown, type Project, stemOf } from "./layout.ts";
 import { fieldText } from "./message.ts";
@@ -28,10 +28,6 @@ export function findRuns(project: Project, word: string): string[] {
     if (found.length > 0) return sortRunIds(found);
   }
   return [];
-}
-
-export function chainOf(id: string): string {
-  return id.replace(/-\d+$/, "");
 }
 
 export function isRun(project: Project, id: string): boolean {

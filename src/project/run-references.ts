@@ -1,4 +1,5 @@
 import { orProblem } from "../os/user-error.ts";
+import { chainOf } from "./ids.ts";
 import { chainOfFile, listDeadLetters, PARENT } from "./inbox.ts";
 import { listRunners } from "./journal.ts";
 import { listMarkdown, type Project, stemOf } from "./layout.ts";
@@ -6,7 +7,6 @@ import { readLedger } from "./ledger.ts";
 import { fieldText, parseMessage, readMessageText } from "./message.ts";
 import { listMigrations } from "./migrations.ts";
 import { findRefusals } from "./refusals.ts";
-import { chainOf } from "./run-lookup.ts";
 import { messageFile, runFolder } from "./runs.ts";
 
 /** The chains that running, pending or dead work belongs to, descends from, or names anywhere in its text. */

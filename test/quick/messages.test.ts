@@ -236,3 +236,12 @@ test("a stored migration loses a second header only if that repeats the first", 
   expect(stored("---\nroutine: a\n---\nDo it.\n")).toBe("Do it.\n");
   expect(stored("---\nkind: Service\n---\nDeploy that.\n")).toBe("---\nkind: Service\n---\nDeploy that.\n");
 });
+
+test("send refuses a header that passes its limit only once it is quoted", async () => {
+  const project = makeProject();
+  const fields = Object.fromEntries([1, 2, 3, 4, 5, 6].map((n) => [`f${n}`, `'${'"'.repeat(99_000)}'`]));
+  const { code, stderr } = await project.start(["send"], { input: message(fields) }).done;
+  expect(stderr).toContain("the front matter is over the limit of 1 MiB");
+  expect(code).toBe(1);
+  expect(project.inbox()).toEqual([]);
+});

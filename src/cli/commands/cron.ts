@@ -4,7 +4,7 @@ import { isoTime } from "../../os/time-text.ts";
 import { EXIT, orProblem, type Problem } from "../../os/user-error.ts";
 import type { Config } from "../../project/config-schema.ts";
 import { readDaemonState } from "../../project/daemon-state.ts";
-import { type Project, requireProject } from "../../project/layout.ts";
+import type { Project } from "../../project/layout.ts";
 import { fieldText, type Message } from "../../project/message.ts";
 import { overlookedCronFiles } from "../../project/overlooked.ts";
 import { loadSyncedConfig } from "../../project/registry.ts";
@@ -12,6 +12,7 @@ import { defaultRoutine, requireRoutine } from "../../project/routines.ts";
 import { listRunIds } from "../../project/runs.ts";
 import { listCronFiles } from "../../sources/cron/files.ts";
 import { lastRunOf } from "../../sources/cron/last-run.ts";
+import { projectToWorkIn } from "../find-project.ts";
 import { columns } from "../render/columns.ts";
 import type { Invocation } from "../table.ts";
 import { color, printJson, printProblem, problemLine } from "../terminal.ts";
@@ -29,7 +30,7 @@ interface Row {
 }
 
 export function run({ json }: Invocation): number {
-  const project = requireProject();
+  const project = projectToWorkIn();
   const now = Date.now();
   const rows = listRows(project, now);
   for (const problem of overlookedCronFiles(project)) printProblem("warning", problem);

@@ -1,18 +1,18 @@
 import { SECOND } from "../../os/clock.ts";
 import { orProblem, usageError } from "../../os/user-error.ts";
 import { claimDaemon, type DaemonClaim } from "../../project/daemon-state.ts";
-import { requireProject } from "../../project/layout.ts";
 import { loadSyncedConfig } from "../../project/registry.ts";
 import type { RunEvent } from "../../runner/events.ts";
 import { runSessionHook } from "../../runner/hooks.ts";
 import { work } from "../../runner/work.ts";
 import { daemonSource } from "../../sources/daemon.ts";
+import { projectToWorkIn } from "../find-project.ts";
 import { runSession } from "../session.ts";
 import type { Invocation } from "../table.ts";
 
 export function run(invocation: Invocation): Promise<number> {
   const seconds = readInterval(invocation.value("interval") ?? "2");
-  const project = requireProject();
+  const project = projectToWorkIn();
   let claim: DaemonClaim | undefined;
   return runSession({
     project,

@@ -1,21 +1,22 @@
 import { statOf } from "../../os/files.ts";
 import { someOf } from "../../os/text.ts";
 import { EXIT, UserError, usageError } from "../../os/user-error.ts";
+import { chainOf } from "../../project/ids.ts";
 import { listMarkdown, type Project } from "../../project/layout.ts";
 import { matchMigrations } from "../../project/migrations.ts";
-import { chainOf, findRuns } from "../../project/run-lookup.ts";
+import { findRuns } from "../../project/run-lookup.ts";
 import { listLogs, readRunners, runReporter } from "../../project/run-state.ts";
 import { DIFF, recentRunIds, runFolder } from "../../project/runs.ts";
+import { projectToReport } from "../find-project.ts";
 import { eventPrinter, jsonPrinter, type LogPrinter, plainPrinter, ReaderGone } from "../log/printer.ts";
 import { openLogReader } from "../log/reader.ts";
-import { projectToReport } from "../project-to-report.ts";
 import type { Invocation } from "../table.ts";
 import { canAsk } from "../terminal.ts";
 
 const MOST_OFFERED = 50;
 
 export async function run({ args: [word], json, has }: Invocation): Promise<number> {
-  const project = await projectToReport();
+  const project = projectToReport();
   if (has("follow") && has("diff")) throw usageError("--follow and --diff cannot be used together", "Choose one.");
   const ask = !json && !has("follow") && canAsk();
   let ids = word === undefined ? latestRuns(project, ask, has("follow")) : requireRuns(project, word);

@@ -5,17 +5,17 @@ import { fillTemplate, slugOf } from "../../os/text.ts";
 import { EXIT, usageError } from "../../os/user-error.ts";
 import { inFolderOf } from "../../os/writes.ts";
 import { loadConfig } from "../../project/config.ts";
-import { requireProject } from "../../project/layout.ts";
 import { readLedger } from "../../project/ledger.ts";
 import { composeMessage, formatMessage } from "../../project/message.ts";
 import { listMigrations } from "../../project/migrations.ts";
 import { nextMigrationName } from "../../project/numbering.ts";
 import { requireRoutine } from "../../project/routines.ts";
+import { projectToWorkIn } from "../find-project.ts";
 import type { Invocation } from "../table.ts";
 import { printJson, printProblem } from "../terminal.ts";
 
 export function run(invocation: Invocation): number {
-  const project = requireProject();
+  const project = projectToWorkIn();
   const title = invocation.args
     .join(" ")
     .replace(/[\s\p{Cc}]+/gu, " ")

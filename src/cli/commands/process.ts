@@ -1,16 +1,16 @@
-import { requireProject } from "../../project/layout.ts";
 import { loadSyncedConfig } from "../../project/registry.ts";
 import { Stopped } from "../../runner/events.ts";
 import { runSessionHook } from "../../runner/hooks.ts";
 import { takeTurn } from "../../runner/turns.ts";
 import { work } from "../../runner/work.ts";
 import { checkMigrations, migrationSource } from "../../sources/migrations.ts";
+import { projectToWorkIn } from "../find-project.ts";
 import { noteInSummary, type Summary, summaryEvent, summaryText } from "../render/summary.ts";
 import { runSession } from "../session.ts";
 import type { Invocation } from "../table.ts";
 
 export async function run(invocation: Invocation): Promise<number> {
-  const project = requireProject();
+  const project = projectToWorkIn();
   if (invocation.has("dry-run")) return (await import("../dry-run.ts")).dryRun(project, invocation);
   const summary: Summary = { startedAt: Date.now(), processed: 0, rows: [] };
   return runSession({

@@ -1,8 +1,9 @@
 import { cut, printable } from "../../os/text.ts";
 import { EXIT, orProblem } from "../../os/user-error.ts";
 import { loadConfig } from "../../project/config.ts";
-import { type Project, requireProject } from "../../project/layout.ts";
+import type { Project } from "../../project/layout.ts";
 import { fillPrompt, listPrompts, type Prompt, readPrompt, requirePrompt } from "../../project/prompts.ts";
+import { projectToWorkIn } from "../find-project.ts";
 import { columns } from "../render/columns.ts";
 import type { Invocation } from "../table.ts";
 import { canAsk, printJson } from "../terminal.ts";
@@ -10,7 +11,7 @@ import { canAsk, printJson } from "../terminal.ts";
 const NO_PROMPTS = "No prompts found in .decree/prompts/. `decree init` adds the standard ones.";
 
 export async function run(invocation: Invocation): Promise<number> {
-  const project = requireProject();
+  const project = projectToWorkIn();
   const { config } = loadConfig(project);
   const prompts = listPrompts(project, config);
   const asks = !invocation.json && canAsk();

@@ -1,13 +1,13 @@
 import { count, printable, someOf } from "../../os/text.ts";
 import { parseDuration } from "../../os/time-text.ts";
 import { EXIT, usageError } from "../../os/user-error.ts";
-import { requireProject } from "../../project/layout.ts";
 import { deleteRuns, planPrune } from "../../project/prune.ts";
+import { projectToWorkIn } from "../find-project.ts";
 import type { Invocation } from "../table.ts";
 import { printJson, printProblem } from "../terminal.ts";
 
 export function run({ json, has, value }: Invocation): number {
-  const project = requireProject();
+  const project = projectToWorkIn();
   const age = value("older-than");
   const ms = parseDuration(age ?? "");
   if (ms === undefined) {

@@ -3,15 +3,16 @@ import { isoTime } from "../../os/time-text.ts";
 import { EXIT } from "../../os/user-error.ts";
 import { readDaemonState } from "../../project/daemon-state.ts";
 import { agentOf, ORIGIN } from "../../project/inbox.ts";
-import { type Project, requireProject } from "../../project/layout.ts";
+import type { Project } from "../../project/layout.ts";
 import { messageIfReadable } from "../../project/message.ts";
 import { type Retried, retry } from "../../project/retry.ts";
 import { isAgentRunning } from "../../sources/backlog/claims.ts";
+import { projectToWorkIn } from "../find-project.ts";
 import type { Invocation } from "../table.ts";
 import { printJson } from "../terminal.ts";
 
 export function run({ args, json }: Invocation): number {
-  const project = requireProject();
+  const project = projectToWorkIn();
   const result = retry(project, args, isoTime(Date.now()));
   if (json) {
     printJson(result);

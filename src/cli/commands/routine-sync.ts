@@ -4,9 +4,10 @@ import { sortByBytes, statOf } from "../../os/files.ts";
 import { EXIT, UserError } from "../../os/user-error.ts";
 import { CONFIG_FILE } from "../../project/config.ts";
 import type { Config } from "../../project/config-schema.ts";
-import { requireProject, shown } from "../../project/layout.ts";
+import { shown } from "../../project/layout.ts";
 import { loadSyncedConfig } from "../../project/registry.ts";
 import { sharedFolder } from "../../project/routines.ts";
+import { projectToWorkIn } from "../find-project.ts";
 import { columns } from "../render/columns.ts";
 import { cell } from "../render/run-text.ts";
 import type { Invocation } from "../table.ts";
@@ -18,7 +19,7 @@ interface Entry {
 }
 
 export function run({ json, value }: Invocation): number {
-  const project = requireProject();
+  const project = projectToWorkIn();
   const typed = value("source");
   // A path on the command line starts from the current folder, unlike one in the config.
   const source = typed === undefined || typed.startsWith("~") ? typed : resolve(typed);

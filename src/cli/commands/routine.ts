@@ -1,7 +1,7 @@
 import { EXIT } from "../../os/user-error.ts";
-import { requireProject } from "../../project/layout.ts";
 import { loadSyncedConfig } from "../../project/registry.ts";
 import { activeRoutines } from "../../project/routines.ts";
+import { projectToWorkIn } from "../find-project.ts";
 import { cell } from "../render/run-text.ts";
 import { reportRoutine, routineDetail, routineList, routineNamed } from "../routine/text.ts";
 import type { Invocation } from "../table.ts";
@@ -9,7 +9,7 @@ import { canAsk, printJson, printProblem } from "../terminal.ts";
 
 export async function run(invocation: Invocation): Promise<number> {
   const { json } = invocation;
-  const project = requireProject();
+  const project = projectToWorkIn();
   const { config, warnings } = loadSyncedConfig(project);
   for (const warning of warnings) printProblem("warning", warning);
   const asks = !json && canAsk();

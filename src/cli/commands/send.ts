@@ -4,7 +4,7 @@ import { EXIT, orProblem, UserError, usageError } from "../../os/user-error.ts";
 import { decodeUserText, TEXT_LIMIT } from "../../os/user-text.ts";
 import { checkExportable, fieldVariables } from "../../project/field-variables.ts";
 import { ALERT, postMessage } from "../../project/inbox.ts";
-import { findProject, type Project, projectAt, requireProject, shown } from "../../project/layout.ts";
+import { findProject, type Project, projectAt, shown } from "../../project/layout.ts";
 import {
   composeMessage,
   fieldText,
@@ -16,11 +16,12 @@ import {
   withFields,
 } from "../../project/message.ts";
 import { isInsideRun } from "../../runner/environment.ts";
+import { projectToWorkIn } from "../find-project.ts";
 import type { Invocation } from "../table.ts";
 import { isTerminal, printJson, printProblem } from "../terminal.ts";
 
 export async function run(invocation: Invocation): Promise<number> {
-  const project = projectOfRun() ?? requireProject();
+  const project = projectOfRun() ?? projectToWorkIn();
   const fields = {
     ...readSettings(invocation.values("set")),
     ...(invocation.has("routine") && { routine: invocation.value("routine") }),
@@ -32,7 +33,7 @@ export async function run(invocation: Invocation): Promise<number> {
   if (message.body.trim() === "" && message.fields.size === 0) {
     throw usageError("there is nothing to send", "Give the text as an argument or on stdin, or name a --routine.");
   }
-  if (Buffer.byteLength(formatMessage(message)) > TEXT_LIMIT) throw tooLarge(message.file);
+  refuseOversized(message);
   const followUp = Boolean(message_id) && DECREE_HOOK !== "onDeadLetter";
   if (followUp && DECREE_PARALLEL) {
     throw new UserError({
@@ -49,6 +50,13 @@ export async function run(invocation: Invocation): Promise<number> {
   const routine = fieldText(message, "routine");
   if (routine) await warnIfUnknown(project, routine);
   return EXIT.ok;
+}
+
+/** The limits hold for the file as it is written, where quotes and escapes can make a header much longer. */
+function refuseOversized(message: Message): void {
+  const text = formatMessage(message);
+  if (Buffer.byteLength(text) > TEXT_LIMIT) throw tooLarge(message.file);
+  parseMessage(text, message.file);
 }
 
 /** Only a warning, since the routine may be written before the message's turn comes. */

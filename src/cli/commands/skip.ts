@@ -1,12 +1,12 @@
 import { printable, shellWord, someOf } from "../../os/text.ts";
 import { EXIT } from "../../os/user-error.ts";
-import { requireProject } from "../../project/layout.ts";
 import { skip } from "../../project/skip.ts";
+import { projectToWorkIn } from "../find-project.ts";
 import type { Invocation } from "../table.ts";
 import { printJson } from "../terminal.ts";
 
 export function run({ args, json, has }: Invocation): number {
-  const result = skip(requireProject(), args, has("through"));
+  const result = skip(projectToWorkIn(), args, has("through"));
   const accepted = new Set(result.accepted);
   const lines = [
     ...result.recorded.map((name) => recordedLine(name, accepted.has(name), result.renamed[name])),

@@ -1,10 +1,10 @@
 import { abortOnSignals, exitCodeOfSignal } from "../../os/signals.ts";
 import { EXIT, problemOf } from "../../os/user-error.ts";
 import { HOOKS, type Hook } from "../../project/config-schema.ts";
-import { requireProject } from "../../project/layout.ts";
 import { loadSyncedConfig } from "../../project/registry.ts";
 import { activeRoutines, findRoutine } from "../../project/routines.ts";
 import { type PreCheck, preChecker } from "../../runner/pre-check.ts";
+import { projectToWorkIn } from "../find-project.ts";
 import { cell, verdictText } from "../render/run-text.ts";
 import { NO_ROUTINES } from "../routine/text.ts";
 import type { Invocation } from "../table.ts";
@@ -23,7 +23,7 @@ interface Verdict extends Omit<Script, "path"> {
 }
 
 export async function run({ json }: Invocation): Promise<number> {
-  const project = requireProject();
+  const project = projectToWorkIn();
   const { config, warnings } = loadSyncedConfig(project);
   for (const warning of warnings) printProblem("warning", warning);
   const say = (line: string): void => void (json || console.log("%s", line));

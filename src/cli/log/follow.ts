@@ -1,7 +1,7 @@
 import { SECOND } from "../../os/clock.ts";
+import { chainOf } from "../../project/ids.ts";
 import { chainOfFile } from "../../project/inbox.ts";
 import { listMarkdown, type Project } from "../../project/layout.ts";
-import { chainOf } from "../../project/run-lookup.ts";
 import { attemptLogNumber } from "../../project/run-record.ts";
 import { listLogs, readRunners, runReporter } from "../../project/run-state.ts";
 import { runFolder } from "../../project/runs.ts";

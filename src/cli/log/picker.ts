@@ -1,5 +1,5 @@
+import { chainOf } from "../../project/ids.ts";
 import type { Project } from "../../project/layout.ts";
-import { chainOf } from "../../project/run-lookup.ts";
 import { runReporter } from "../../project/run-state.ts";
 import { pick } from "../ask.ts";
 import { cell, subjectOf } from "../render/run-text.ts";
