@@ -126,6 +126,11 @@ describe("the footer", () => {
     ]);
   });
 
+  test("says when the cost is only a lower bound", () => {
+    const cutShort = { type: "run_finished", record: { outcome: "done", ai: { unpriced_tokens: 7 } } };
+    expect(rowsAfter([cutShort, ...EVENTS], 39)[3]).toEndWith("2m05s  at least ~$1.25");
+  });
+
   test("counts an agent's tasks", () => {
     expect(rowsAfter([{ type: "tasks_counted", done: 2, left: 2 }], 39)[1]).toBe("████░░░░░ 2 of 4  2m05s");
   });

@@ -287,3 +287,35 @@ test.each(["SIGTERM", "SIGKILL"])("the delay between attempts is a wait, which %
   expect(project.record("01-a-0").attempts).toBe(2);
   expect(project.list(project.runDir("01-a-0"))).not.toContain("waiting.json");
 });
+
+test("an agent is shown for as long as it runs, even with nothing to do", async () => {
+  const project = makeBoardProject({}, { files: { "agents/QA.md": "Test.\n" } });
+  const agent = project.start(["agent", "QA"]);
+  await waitFor(() => agent.seen.stdout.includes("Watching the board"));
+  expect(await status(project)).toContain("Agent QA: running, idle\n");
+  expect((await project.json("status")).agents).toEqual([{ name: "QA", running: true, queued: [] }]);
+  agent.kill("SIGKILL");
+  await agent.done;
+  expect(await status(project)).not.toContain("Agent QA");
+});
+
+test("a task that is queued again is left to its agent, not to process", async () => {
+  const project = makeBoardProject({ 1: {} }, { env: { LETSDO_MAX_RETRIES: "1" } });
+  fakeAi(project, [{ text: "Which one?" }, { run: UNTIL_GO }], "pi");
+  await project.run("agent", "dev", "--once");
+  await project.run("retry");
+  const text = await status(project);
+  expect(text).toContain("Run `decree agent dev`.");
+  expect(text).not.toContain("decree process");
+  project.start(["agent", "dev"]);
+  await waitFor(() => project.exists("started"));
+  expect(await status(project)).toMatch(/Agent dev: running, working on \S+-dev-task-1-0\n/);
+});
+
+test.each([[[]], [["process"]], [["daemon"]], [["retry"]]])("in a letsdo project, %j points to agent", async (args) => {
+  const project = makeBoardProject({ 1: {} }, { bare: true });
+  const { code, stderr } = await project.start(args, { cwd: "backlog" }).done;
+  expect(code).toBe(1);
+  expect(stderr).toContain("Run `decree agent` to list them");
+  expect(project.exists(".decree")).toBe(false);
+});

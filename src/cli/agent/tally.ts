@@ -3,16 +3,14 @@ import { printable } from "../../os/text.ts";
 import { formatDuration } from "../../os/time-text.ts";
 import type { RunEvent } from "../../runner/events.ts";
 import { columns } from "../render/columns.ts";
-import { costText, totalCost } from "../render/cost.ts";
+import { type Cost, costText, totalCost } from "../render/cost.ts";
 
-export interface TaskRun {
+export interface TaskRun extends Cost {
   task: string;
   outcome: "done" | "failed" | "interrupted";
   /** Null for a run that was interrupted. */
   exit: number | null;
   elapsed_s: number;
-  cost_usd?: number;
-  cost_is_estimate?: boolean;
 }
 
 /** What an agent ends with, gathered from its events. */
@@ -22,7 +20,7 @@ export interface Tally {
   startedAt: number;
   left: number;
   runs: TaskRun[];
-  current?: { startedAt: number } & Pick<TaskRun, "task" | "cost_usd" | "cost_is_estimate">;
+  current?: { task: string; startedAt: number } & Cost;
 }
 
 interface Totals extends Record<TaskRun["outcome"] | "left" | "session_s" | "runs_s", number> {
@@ -47,10 +45,9 @@ export function noteInTally(tally: Tally, event: RunEvent): TaskRun | undefined 
   if (event.type === "run_started" && event.task && event.task !== current?.task) {
     tally.current = { task: event.task, startedAt: Date.now() };
   }
-  if (event.type === "cost_changed" && current) {
-    Object.assign(current, { cost_usd: event.cost_usd, cost_is_estimate: event.cost_is_estimate });
-  }
-  if (event.type === "run_finished" && event.record.task === current?.task) {
+  if (event.type === "cost_changed" && current) Object.assign(current, totalCost([event]));
+  if (event.type === "run_finished" && current && event.record.task === current.task) {
+    Object.assign(current, totalCost([event.record.ai ?? current]));
     return end(event.record.outcome === "done" ? "done" : "failed", event.record.exit_code);
   }
   return event.type === "stopped" ? end("interrupted", null) : undefined;

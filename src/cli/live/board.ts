@@ -1,4 +1,5 @@
 import type { RunEvent } from "../../runner/events.ts";
+import { type Cost, totalCost } from "../render/cost.ts";
 
 type EventOf<T extends RunEvent["type"]> = Extract<RunEvent, { type: T }>;
 
@@ -7,13 +8,12 @@ export interface Board {
   startedAt: number;
   /** `current` is the one under way, counted from 1. */
   progress?: { done: number; current?: number; total: number };
-  run?: { name: string; startedAt: number; attempt?: EventOf<"attempt_started">; checking?: boolean; cost?: number };
+  run?: { name: string; startedAt: number; attempt?: EventOf<"attempt_started">; checking?: boolean; cost?: Cost };
   wait?: EventOf<"wait_started">;
   done: number;
   dead: number;
   /** Of the runs that have finished. */
-  cost?: number;
-  costIsEstimate?: boolean;
+  cost?: Cost;
   held?: boolean;
   quitting?: boolean;
 }
@@ -41,8 +41,7 @@ export function applyEvent(board: Board, event: RunEvent, now: number): void {
       if (run) run.checking = false;
       break;
     case "cost_changed":
-      if (run) run.cost = event.cost_usd;
-      board.costIsEstimate ||= event.cost_is_estimate;
+      if (run) run.cost = event;
       break;
     case "wait_started":
       board.wait = event;
@@ -52,9 +51,7 @@ export function applyEvent(board: Board, event: RunEvent, now: number): void {
       break;
     case "run_finished": {
       const { ai, outcome, migration } = event.record;
-      const cost = ai?.cost_usd ?? run?.cost;
-      if (cost !== undefined) board.cost = (board.cost ?? 0) + cost;
-      board.costIsEstimate ||= ai?.cost_is_estimate;
+      board.cost = totalCost([board.cost ?? {}, ai ?? run?.cost ?? {}]);
       if (migration && outcome === "done" && progress?.current) progress.done = progress.current;
       board[outcome]++;
       board.run = undefined;

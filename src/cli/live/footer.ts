@@ -2,6 +2,7 @@ import { DAY } from "../../os/clock.ts";
 import { printableLine } from "../../os/text.ts";
 import { clockTime, formatDuration } from "../../os/time-text.ts";
 import type { WaitKind } from "../../runner/events.ts";
+import { costText, totalCost } from "../render/cost.ts";
 import { color } from "../terminal.ts";
 import type { Board } from "./board.ts";
 
@@ -65,12 +66,11 @@ function waitRow({ wait }: Board, width: number, now: number): string {
 
 function totalsRow(board: Board, width: number, now: number): string {
   const { progress, run } = board;
-  const hasCost = board.cost !== undefined || run?.cost !== undefined;
   const figures = joined(
     progress ? `${progress.current ?? progress.done} of ${progress.total}` : `${board.done} done`,
     board.dead > 0 && color.red(`${board.dead} dead`),
     formatDuration(now - board.startedAt, true),
-    hasCost && `${board.costIsEstimate ? "~" : ""}$${((board.cost ?? 0) + (run?.cost ?? 0)).toFixed(2)}`,
+    costText(totalCost([board.cost ?? {}, run?.cost ?? {}]), true),
   );
   const cells = Math.min(20, Math.floor(width / 4), width - Bun.stringWidth(figures) - 1);
   if (!progress || cells < 4) return figures;

@@ -1,6 +1,7 @@
 import { SECOND } from "../../os/clock.ts";
 import { count, printable } from "../../os/text.ts";
 import { formatDuration } from "../../os/time-text.ts";
+import { chainOf } from "../../project/ids.ts";
 import type { RunEvent } from "../../runner/events.ts";
 import { color } from "../terminal.ts";
 import { columns } from "./columns.ts";
@@ -22,8 +23,8 @@ export interface Summary {
   startedAt: number;
   processed: number;
   rows: Row[];
-  /** The cost of the run under way, which no record has yet. */
-  unrecorded?: number;
+  /** The last row's chain, and the cost of its finished runs. */
+  last?: { chain: string; recorded: Cost };
 }
 
 /** Past this many rows, only those that need a look are shown. */
@@ -31,12 +32,14 @@ const MOST_ROWS = 100;
 
 export function noteInSummary(summary: Summary, event: RunEvent): void {
   const row = summary.rows.at(-1);
+  const { last } = summary;
   if (event.type === "run_started") {
-    if (row && event.trigger === "chain") {
+    if (row && event.trigger === "chain" && chainOf(event.id) === last?.chain) {
       row.follow_ups++;
       if (row.outcome === "done") row.outcome = "pending";
       return;
     }
+    summary.last = { chain: chainOf(event.id), recorded: {} };
     const name = event.migration ?? event.id;
     summary.rows.push({
       name,
@@ -46,17 +49,18 @@ export function noteInSummary(summary: Summary, event: RunEvent): void {
       follow_ups: 0,
       duration_s: 0,
     });
-  } else if (row && event.type === "cost_changed") {
-    row.cost_usd = (row.cost_usd ?? 0) + event.cost_usd - (summary.unrecorded ?? 0);
-    row.cost_is_estimate ||= event.cost_is_estimate;
-    summary.unrecorded = event.cost_usd;
+  } else if (row && last && event.type === "cost_changed") {
+    Object.assign(row, totalCost([last.recorded, event]));
   } else if (row && event.type === "attempt_started") {
     if (row.follow_ups === 0) row.attempts = event.attempt;
   } else if (event.type === "run_finished") {
     const { outcome, migration, duration_s, ai } = event.record;
     if (outcome === "done" && migration) summary.processed++;
-    summary.unrecorded = undefined;
-    if (!row) return;
+    if (!row || !last) return;
+    if (ai) {
+      last.recorded = totalCost([last.recorded, ai]);
+      Object.assign(row, last.recorded);
+    }
     if (row.outcome !== "dead") row.outcome = outcome;
     row.duration_s += duration_s;
     if (ai?.input_tokens !== undefined) row.tokens = (row.tokens ?? 0) + ai.input_tokens + (ai.output_tokens ?? 0);

@@ -4,6 +4,7 @@ import type { Problem } from "../../os/user-error.ts";
 import { stemOf } from "../../project/layout.ts";
 import { blockedByFollowUp } from "../../runner/blocked.ts";
 import type { DeadLetterReport } from "./dead-letters.ts";
+import type { AgentReport } from "./status-agents.ts";
 import type { Status } from "./status-facts.ts";
 
 /** What a person should do next, the most pressing first. */
@@ -32,6 +33,7 @@ export function adviceFor(status: Status, now: number): Problem[] {
     others.length > 0 && aboutOtherLetters(others),
     ...migrations.warnings,
     aboutWork(status, holder !== undefined || failed !== undefined, now),
+    ...status.agents.map((agent) => aboutStoppedAgent(agent, status)),
     status.next_cron && !status.daemon && { cause: "no cron job fires without a daemon", next: "Run `decree daemon`." },
   ].filter((advice) => typeof advice === "object" && advice !== null);
 }
@@ -77,12 +79,24 @@ function aboutOtherLetters(letters: DeadLetterReport[]): Problem {
   };
 }
 
+/** A run that was cut off, or that waits, has advice of its own. */
+function aboutStoppedAgent({ name, running, queued }: AgentReport, status: Status): Problem | undefined {
+  const begun = new Set([...status.interrupted, ...status.all_waiting.map(({ id }) => id)]);
+  if (running || queued.some((id) => begun.has(id))) return undefined;
+  return {
+    cause: `the agent ${name} has ${count(queued.length, "run")} queued, and is not running`,
+    next: `Run \`decree agent ${shellWord(name)}\`.`,
+  };
+}
+
 function aboutWork(status: Status, held: boolean, now: number): Problem | undefined {
-  const { running, waiting, interrupted, migrations, inbox, daemon, all_waiting } = status;
+  const { running, waiting, interrupted, migrations, inbox, daemon, all_waiting, agents } = status;
   if (running) return { cause: "a run is under way", next: "Watch it with `decree log --follow`." };
-  const cutOff = status.recent.find(({ message_id: id }) => id === (waiting?.id ?? interrupted[0]));
+  const unfinished = waiting?.id ?? interrupted[0];
+  const cutOff = status.recent.find(({ message_id: id }) => id === unfinished);
   // Only its own agent takes up an agent's run.
-  const agent = /^agent:(.+)/s.exec(String(cutOff?.trigger))?.[1];
+  const owner = agents.find(({ queued }) => queued.includes(unfinished ?? ""));
+  const agent = owner?.name ?? /^agent:(.+)/s.exec(String(cutOff?.trigger))?.[1];
   const start = `Run \`decree ${agent ? `agent ${shellWord(agent)}` : "process"}\``;
   if (waiting) {
     const until = Date.parse(waiting.until);
@@ -97,10 +111,13 @@ function aboutWork(status: Status, held: boolean, now: number): Problem | undefi
     };
   }
   if (cutOff?.stopped) return { ...cutOff.stopped, cause: `${cutOff.message_id} stopped: ${cutOff.stopped.cause}` };
-  if (interrupted.length > 0) return { cause: `${someOf(interrupted, 2)} was cut off`, next: `${start} to go on.` };
+  if (interrupted.length > 0) {
+    const next = owner?.running ? `The agent ${agent} is running, and will take it up.` : `${start} to go on.`;
+    return { cause: `${someOf(interrupted, 2)} was cut off`, next };
+  }
   if (held) return undefined;
   const ready = migrations.stop?.after ?? migrations.pending.length;
-  const queued = daemon ? 0 : inbox.length;
+  const queued = daemon ? 0 : inbox.length - agents.flatMap((each) => each.queued).length;
   const work = [ready > 0 && count(ready, "migration"), queued > 0 && count(queued, "message")].filter(Boolean);
   return work.length > 0 ? { cause: `${work.join(" and ")} can run`, next: `${start}.` } : undefined;
 }

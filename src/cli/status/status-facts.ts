@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { DAY } from "../../os/clock.ts";
 import { isoTime } from "../../os/time-text.ts";
 import { orProblem, type Problem } from "../../os/user-error.ts";
-import type { AiUsage } from "../../project/ai-calls.ts";
+import { sumUsage, type Usage } from "../../project/ai-calls.ts";
 import { type DaemonState, readDaemonState } from "../../project/daemon-state.ts";
 import { listDeadLetters, listInbox } from "../../project/inbox.ts";
 import { listMarkdown, type Project, stemOf } from "../../project/layout.ts";
@@ -12,6 +12,7 @@ import { progressFile } from "../../project/run-record.ts";
 import { type Runners, type RunReport, readRunners, runReporter } from "../../project/run-state.ts";
 import { recentRunIds, runFolder } from "../../project/runs.ts";
 import type { DeadLetterReport } from "./dead-letters.ts";
+import type { AgentReport } from "./status-agents.ts";
 import { type MigrationFacts, NO_MIGRATIONS, readMigrationFacts } from "./status-migrations.ts";
 
 /** All that `status` reports, in the shape of its JSON. */
@@ -28,6 +29,7 @@ export interface Status {
   /** Runs that were cut off, and will be taken up again. */
   interrupted: string[];
   daemon: DaemonState | null;
+  agents: AgentReport[];
   next_cron: { name: string; at: string } | null;
   recent: RunReport[];
   ai: RecentUsage | null;
@@ -50,11 +52,12 @@ export interface Waiting extends Pick<Pause, "kind" | "reason" | "until"> {
   pid: number | null;
 }
 
-export interface RecentUsage extends Pick<AiUsage, "input_tokens" | "output_tokens" | "cost_usd" | "cost_is_estimate"> {
+export interface RecentUsage extends Usage {
   /** Of the runs that used an AI. */
   since: string;
   runs: number;
   sessions: number;
+  cost_is_estimate?: boolean;
 }
 
 export const RECENT = 5;
@@ -84,6 +87,7 @@ export async function readStatus(project: Project, now: number, lettersExplained
     return pause ? [{ id, kind: pause.kind, reason: pause.reason, until: pause.until, pid }] : [];
   });
   const deadLetters = letters.length > 0 ? await import("./dead-letters.ts") : undefined;
+  const agents = existsSync(`${project.state}/agents`) ? await import("./status-agents.ts") : undefined;
   const cron = tolerate(() => listMarkdown(project.cron))?.length ? await readCron(project, now, problems) : null;
   return {
     migrations: tolerate(() => readMigrationFacts(project)) ?? NO_MIGRATIONS,
@@ -96,6 +100,7 @@ export async function readStatus(project: Project, now: number, lettersExplained
     all_waiting: waiting,
     interrupted: runs.filter(({ state }) => state === "interrupted").map((run) => run.message_id),
     daemon: tolerate(() => readDaemonState(project)) ?? null,
+    agents: tolerate(() => agents?.reportAgents(project)) ?? [],
     next_cron: cron,
     recent,
     ai: recent.some((run) => run.ai) ? addUpUsage(recentRunIds(project, MOST_ADDED_UP).map(report), now) : null,
@@ -122,17 +127,14 @@ async function readCron(project: Project, now: number, problems: Problem[]): Pro
 function addUpUsage(runs: RunReport[], now: number): RecentUsage | null {
   const counted = runs.filter(({ ai, end }) => ai && (end === undefined || Date.parse(end) > now - DAY));
   if (counted.length === 0) return null;
-  const total = (key: "input_tokens" | "output_tokens" | "cost_usd"): number | undefined => {
-    const amounts = counted.map(({ ai }) => ai?.[key]).filter((amount) => typeof amount === "number");
-    return amounts.length > 0 ? amounts.reduce((sum, amount) => sum + amount) : undefined;
-  };
+  // A record is a file, which may hold anything.
+  const amountsOf = ({ ai }: RunReport): Usage =>
+    Object.fromEntries(Object.entries(ai ?? {}).filter(([, amount]) => typeof amount === "number"));
   return {
     since: counted[0]?.start ?? isoTime(now),
     runs: counted.length,
     sessions: new Set(counted.flatMap(({ ai }) => ai?.sessions ?? [])).size,
-    input_tokens: total("input_tokens"),
-    output_tokens: total("output_tokens"),
-    cost_usd: total("cost_usd"),
+    ...sumUsage(counted.map(amountsOf)),
     cost_is_estimate: counted.some(({ ai }) => ai?.cost_is_estimate),
   };
 }

@@ -67,6 +67,7 @@ function letterLines({ name, refused, run, reason, holds_queue }: DeadLetterRepo
 
 function nowLines(status: Status, now: number): Line[] {
   const { all_running, all_waiting, interrupted, next_cron } = status;
+  const agents = status.agents.filter((agent) => agent.running);
   const running = all_running.filter(({ id }) => !all_waiting.some((wait) => wait.id === id));
   return [
     all_running.length === 0 && "Nothing is running.",
@@ -80,6 +81,10 @@ function nowLines(status: Status, now: number): Line[] {
     }),
     interrupted.length > 0 && `Interrupted: ${cell(someOf(interrupted), 600)}`,
     `Daemon: ${daemonText(status, now)}`,
+    ...shortList(agents, ({ name }) => {
+      const run = all_running.find(({ command }) => command === `agent ${name}`);
+      return `Agent ${cell(name)}: running, ${run ? `working on ${cell(run.id)}` : "idle"}`;
+    }),
     next_cron && `Next cron job: ${cell(next_cron.name)} at ${dueText(next_cron.at, now)}`,
   ];
 }
