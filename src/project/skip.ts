@@ -1,3 +1,5 @@
+import { existsSync } from "node:fs";
+import { moveInto } from "../os/writes.ts";
 import { findRenames, sumOfFile } from "./drift.ts";
 import { dropDeadLetter } from "./drop-letter.ts";
 import { type DeadLetter, letterField, listDeadLetters, ORIGIN, taskOf } from "./inbox.ts";
@@ -10,10 +12,14 @@ import {
   removeSums,
   withLedgerLock,
 } from "./ledger.ts";
+import { messageIfReadable } from "./message.ts";
+import { listUnfinishedRuns, refuseIfRunning } from "./migration-runs.ts";
 import { listMigrations } from "./migrations.ts";
+import { readProgress } from "./run-record.ts";
 import { runReporter } from "./run-state.ts";
+import { runFolder } from "./runs.ts";
 import { listSkippedTasks, skipTask } from "./skipped-tasks.ts";
-import { findTargets, lettersBy, refuseIfRunning } from "./targets.ts";
+import { findTargets, lettersBy } from "./targets.ts";
 
 interface Skipped {
   /** Migrations that are now recorded as processed, as they are. */
@@ -36,7 +42,7 @@ export function skip(project: Project, words: string[], through: boolean): Skipp
     const ledger = readLedger(project);
     const queue = listMigrations(project, ledger);
     const letters = listDeadLetters(project);
-    const targets = findTargets(words, queue.all, [...letters, ...listSkippedTasks(project)], queue.missing);
+    const targets = findTargets(words, queue, [...letters, ...listSkippedTasks(project)]);
     const named = new Set(targets.flatMap((target) => target.migration ?? []));
     // A renamed file would run again if its old name were merely forgotten.
     for (const [name, oldName] of findRenames(project, ledger, queue, queue.pending)) {
@@ -45,11 +51,20 @@ export function skip(project: Project, words: string[], through: boolean): Skipp
     const forgotten = queue.missing.filter((name) => named.has(name));
     const last = through ? queue.all.findLastIndex((name) => named.has(name)) : -1;
     const recorded = queue.all.filter((name, index) => named.has(name) || (index < last && !ledger.names.has(name)));
-    refuseIfRunning(project, recorded);
+    const unfinished = recorded.length > 0 ? listUnfinishedRuns(project) : [];
+    refuseIfRunning(unfinished, recorded);
+
+    const isRecorded = new Set(recorded);
+    letters.push(
+      ...unfinished
+        .filter(({ migration }) => isRecorded.has(migration))
+        .flatMap(({ id }) => takeBack(project, id) ?? []),
+    );
 
     const entries = recorded.map((name) => ({ name, sum: sumOfFile(project, name) }));
-    const renames = findRenames(project, ledger, queue, recorded);
     const accepted = recorded.filter((name) => ledger.names.has(name));
+    const added = recorded.filter((name) => !ledger.names.has(name));
+    const renames = findRenames(project, ledger, queue, added);
     removeConflictMarkers(project);
     removeSums(project, recorded);
     for (const name of recorded) ledger.sums.delete(name);
@@ -58,7 +73,6 @@ export function skip(project: Project, words: string[], through: boolean): Skipp
     const gone = [...renames.values(), ...forgotten];
     if (gone.length > 0) removeFromLedger(project, gone);
 
-    const isRecorded = new Set(recorded);
     const byOrigin = lettersBy(ORIGIN, letters);
     const dropped = new Set<DeadLetter>([
       ...targets.flatMap((target) => target.letters ?? byOrigin.get(target.migration) ?? []),
@@ -84,4 +98,13 @@ export function skip(project: Project, words: string[], through: boolean): Skipp
       dropped: letters.filter((letter) => dropped.has(letter)).map(({ name }) => stemOf(name)),
     };
   });
+}
+
+/** A dead letter that was queued again would run even once its migration is in the ledger. A cut-off run would not. */
+function takeBack(project: Project, id: string): DeadLetter | undefined {
+  const queued = `${project.inbox}/${id}.md`;
+  if (!existsSync(queued) || readProgress(runFolder(project, id))?.migration_sum) return undefined;
+  const name = moveInto(queued, project.dead, `${id}.md`);
+  const path = `${project.dead}/${name}`;
+  return { name, path, refused: false, message: messageIfReadable(project, path) };
 }

@@ -1,5 +1,6 @@
 import { expect, test } from "bun:test";
 import { makeProject, message, waitFor } from "../support/project.ts";
+import { UNTIL_GO } from "../support/reports.ts";
 
 const routines = { develop: 'echo "$DECREE_MIGRATION" >>notes' };
 
@@ -78,4 +79,64 @@ test("an empty migration is warned of beforehand, and still runs", async () => {
     expect((await project.run(...args)).output).toContain("empty, so its routine gets no instructions: 1.md, 2.md\n");
   }
   expect(project.ledger()).toEqual(["1.md", "2.md", "3.md"]);
+});
+
+async function failedOnce(afterwards = routines.develop) {
+  const project = makeProject({
+    config: "max_retries: 1",
+    routines: { develop: `[ -e failed ] || { touch failed; exit 1; }\n${afterwards}` },
+    migrations: { "01-dig.md": "a\n" },
+  });
+  expect((await project.run("process")).code).toBe(1);
+  return project;
+}
+
+test("a migration that is skipped after its dead letter was queued again does not run", async () => {
+  const project = await failedOnce();
+  await project.run("retry");
+  expect(await project.json("skip", "01")).toMatchObject({ recorded: ["01-dig.md"], dropped: project.runs() });
+  expect((await project.run("process")).code).toBe(0);
+  expect(project.lines("notes")).toEqual([]);
+});
+
+test("skip keeps a person's own message that names the migration", async () => {
+  const inbox = { "D0001-0100-mine-0.md": message({ migration: "01-dig.md" }) };
+  const project = makeProject({ migrations: { "01-dig.md": "a\n" }, inbox });
+  await project.run("skip", "01");
+  expect(project.inbox()).toEqual(Object.keys(inbox));
+});
+
+test.each(["running", "SIGTERM", "SIGKILL"])("retry does not queue a migration a second time: %s", async (state) => {
+  const project = await failedOnce(`${UNTIL_GO}\n${routines.develop}`);
+  const [letter] = project.dead();
+  const second = project.start(["process"]);
+  await waitFor(() => project.exists("started"));
+  if (state === "running") {
+    expect((await project.run("retry", letter)).stderr).toContain("01-dig.md is running now");
+  } else {
+    second.kill(state);
+    await second.done;
+  }
+  expect(await project.json("retry")).toMatchObject({ queued: [], pending: ["01-dig.md"] });
+  expect(project.dead()).toEqual([letter]);
+});
+
+test("a name in full is not taken for the start of another migration's", async () => {
+  const project = await processed();
+  await project.sh("cd .decree/migrations; rm 01-dig.md; echo c >01-digest.md; echo d >tick-tock.md");
+  project.write(...firing("tick", "0100"));
+  expect((await project.run("retry", "01-dig")).stderr).toContain("01-dig.md cannot run again: its file is gone");
+  expect(await project.json("skip", "01-dig", "tick")).toMatchObject({
+    recorded: [],
+    forgotten: ["01-dig.md"],
+    dropped: ["D0001-0100-tick-0"],
+  });
+});
+
+test.each(["skip", "retry"])("%s does not take a processed migration for a missing one's new name", async (command) => {
+  const project = makeProject({ routines, migrations: { "01-tidy.md": "a\n", "02-tidy.md": "a\n" } });
+  await project.run("process");
+  await project.sh("rm .decree/migrations/01-tidy.md");
+  await project.run(command, "02");
+  expect(project.ledger()).toContain("01-tidy.md");
 });
