@@ -76,3 +76,10 @@ test("at a terminal it asks for what was left out", async () => {
   expect(await terminal.exited).toBe(0);
   expect(project.exists(COPILOT)).toBe(true);
 });
+
+test("copilot's instructions in another encoding are left as they are", async () => {
+  const bytes = Buffer.from("Caf\xe9 rules\n", "latin1");
+  const project = makeProject({ files: { [COPILOT]: bytes } });
+  expect((await install(project, "project", "copilot")).stderr).toContain("this is not UTF-8 text");
+  expect(await Bun.file(project.path(COPILOT)).bytes()).toEqual(new Uint8Array(bytes));
+});

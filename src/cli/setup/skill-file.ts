@@ -3,6 +3,7 @@ import { join } from "node:path";
 import skill from "../../../templates/skill/SKILL.md" with { type: "text" };
 import { readText } from "../../os/files.ts";
 import { UserError } from "../../os/user-error.ts";
+import { readUserText } from "../../os/user-text.ts";
 import { rewriteUserFile } from "../../os/writes.ts";
 import { splitFrontMatter } from "../../project/front-matter.ts";
 import { findProject } from "../../project/layout.ts";
@@ -38,6 +39,8 @@ export function installSkill(
   }
   const path = join(scope === "user" ? homedir() : (findProject()?.root ?? process.cwd()), SKILL_PATHS[target]);
   const text = readText(path);
+  // The user's own part would not survive being read and written as UTF-8.
+  if (text !== undefined && target === "copilot") readUserText(path, path);
   const { before, ours, after, wanted } =
     target === "copilot" ? placeSection(text ?? "", path) : { before: "", ours: text, after: "", wanted: skill };
   if (ours?.replaceAll("\r\n", "\n").trim() === wanted.trim()) return { path, result: "up-to-date" };
