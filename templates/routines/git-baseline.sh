@@ -17,9 +17,12 @@ before_attempt() {
   open_repository
   if [ "$DECREE_ATTEMPT" = 1 ] || ! load_baseline; then
     take_baseline
-  elif [ "$DECREE_ATTEMPT" = "$DECREE_MAX_RETRIES" ]; then
+  else
     snapshot
-    restore_baseline "decree-failed: $run attempt $((DECREE_ATTEMPT - 1))"
+    adopt_edits
+    if [ "$DECREE_ATTEMPT" = "$DECREE_MAX_RETRIES" ]; then
+      restore_baseline "decree-failed: $run attempt $((DECREE_ATTEMPT - 1))"
+    fi
   fi
   note_progress ""
 }
@@ -78,11 +81,29 @@ take_baseline() {
   baseline_board=$board baseline_head=$head
   write_tree "$user_index" "$state/baseline.index" /dev/null
   baseline_tree=$tree
-  keep baseline "$tree" "decree-baseline: $run" ${head:+-p "$head"}
+  save_baseline "$state/baseline.index"
+}
+
+# What has changed since the last attempt ended is not the run's work, so it joins the baseline.
+adopt_edits() {
+  local ended
+  [ -s "$run_dir/.git-progress" ] || return 0
+  read -r _ ended <"$run_dir/.git-progress"
+  [ -n "$ended" ] && [ "$ended" != "$tree" ] || return 0
+  : >"$state/baseline"
+  baseline_tree=$(apply_changes "$ended" "$tree" "$state/baseline.index")
+  save_baseline "$state/attempt.index"
+  echo "These files were changed between attempts, and a restore will leave them as they are now:"
+  name_files "$ended" "$tree"
+}
+
+# Records $baseline_tree as this turn's baseline. The index $1 holds the project as it is now.
+save_baseline() {
+  keep baseline "$baseline_tree" "decree-baseline: $run" ${head:+-p "$head"}
   baseline=$kept
   origin=$tree
-  if [ -s "$run_dir/.git-progress" ]; then carry_earlier_work; fi
-  printf '%s\n' "$turn" "$baseline $baseline_tree $origin $head" "$board" >"$state/baseline"
+  if [ -s "$run_dir/.git-progress" ]; then carry_earlier_work "$1"; fi
+  printf '%s\n' "$turn" "$baseline $baseline_tree $origin $baseline_head" "$baseline_board" >"$state/baseline"
 }
 
 # Sets $tree to the project as it is now.
@@ -152,19 +173,28 @@ note_progress() {
   echo "$origin $1" >"$run_dir/.git-progress"
 }
 
-# For a run that resumes, $origin is the new baseline less the run's earlier work.
+# For a run that gets a new baseline, $origin is the project, as the index $1 has it, less the run's earlier work.
 carry_earlier_work() {
   local from to
   read -r from to <"$run_dir/.git-progress"
-  git diff-tree -r "${to:-$tree}" "$from" >"$state/earlier" 2>/dev/null || return 0
-  [ -s "$state/earlier" ] || return 0
-  export GIT_INDEX_FILE="$state/attempt.index"
-  rm -f "$GIT_INDEX_FILE.lock"
-  cp "$state/baseline.index" "$GIT_INDEX_FILE"
-  awk -F '\t' '{ split($1, entry, " "); print entry[2], entry[4] "\t" $2 }' "$state/earlier" |
-    git update-index --index-info
-  origin=$(git write-tree)
+  [ "${to:=$tree}" != "$from" ] || return 0
+  # The run's earlier snapshots may have been deleted.
+  git diff-tree "$to" "$from" >/dev/null 2>&1 || return 0
+  rm -f "$state/origin.index.lock"
+  cp "$1" "$state/origin.index"
+  origin=$(apply_changes "$to" "$from" "$state/origin.index")
   keep origin "$origin" "decree-origin: $run"
+}
+
+# Gives the index $3 each file in which the tree $2 differs from the tree $1, and prints the tree that results.
+apply_changes() {
+  git diff-tree -r "$1" "$2" | awk -F '\t' '{ split($1, entry, " "); print entry[2], entry[4] "\t" $2 }' |
+    GIT_INDEX_FILE=$3 git update-index --index-info && GIT_INDEX_FILE=$3 git write-tree
+}
+
+name_files() {
+  git -c core.quotePath=false diff-tree -r --name-only "$1" "$2" |
+    awk 'NR <= 10 { print "  " $0 } END { if (NR > 10) print "  and " NR - 10 " more" }'
 }
 
 # Moves the difference between the baseline and $tree to a stash named $1.
@@ -190,6 +220,8 @@ restore_baseline() {
   differing a | put_back_files
   rm -rf "$state/files"
   echo "Restored the baseline. The failed work is in the stash \"$1\"."
+  echo "So are any edits of yours, made during an attempt or a usage-limit wait, to these files:"
+  name_files "$baseline_tree" "$tree"
   [ "$head" = "$baseline_head" ] || echo "HEAD has moved since the baseline, and was left where it is."
 }
 

@@ -57,6 +57,29 @@ describe("the shipped hooks under process", () => {
     expect([project.tree(), project.stashes().length]).toEqual([{}, 2]);
   });
 
+  test.each([1, 2])(
+    "what a person changes in the delay after attempt %d is not stashed with the failure",
+    async (n) => {
+      const project = makeHookProject({
+        config: "retry_delay_s: 1\n",
+        migrations: one,
+        routines: { work: "echo x >> half.txt; echo x >> tried.txt; exit 1" },
+        files: { "edited.txt": "old\n", "deleted.txt": "old\n", "tried.txt": "old\n" },
+      });
+      const running = project.start(["process", "--json"]);
+      await waitFor(() => running.seen.stdout.split('"wait_started"').length > n);
+      running.kill("SIGSTOP");
+      project.must("echo new > edited.txt; rm deleted.txt; mkdir my; echo new > 'my/é file'");
+      running.kill("SIGCONT");
+      expect((await running.done).code).toBe(1);
+      expect(project.tree()).toEqual({ "edited.txt": "new\n", "my/é file": "new\n", "tried.txt": "old\n" });
+      const runDir = project.runDir("01-a-0");
+      expect(filesIn(project.read(`${runDir}/changes.diff`))).toEqual(["half.txt", "tried.txt"]);
+      expect(project.must("git stash show --name-only stash@{1}")).toBe("half.txt\ntried.txt\n");
+      expect(project.read(`${runDir}/routine-${n + 1}.log`)).toMatch(/changed between attempts.*\n +deleted.txt\n/);
+    },
+  );
+
   test.each(["SIGINT", "SIGKILL"])("what a person writes after a %s survives the run's failure", async (signal) => {
     const work = "if [ ! -e early.txt ]; then echo x > early.txt; sleep 100; fi; echo x > late.txt; exit 1";
     const project = makeHookProject({ migrations: one, routines: { work } });

@@ -33,6 +33,20 @@ describe("snapshots and restores", () => {
     expect(hooks.diff()).toEndWith(" a\n+3\n");
   });
 
+  test("a file that a person edits between attempts stays whole, with the attempt's work in it", () => {
+    const project = makeHookProject({ files });
+    const hooks = hooksFor(project, { attempts: 2 });
+    hooks.fails("echo 1 >> a.txt; rm -r src");
+    project.must("echo mine >> a.txt");
+    hooks.fails("echo 2 >> a.txt", 2);
+    expect(project.tree()).toEqual({ ...files, "a.txt": "a\n1\nmine\n" });
+  });
+
+  test("a restore names the files that it took out, and says that a person's edits may be among them", () => {
+    const said = hooksFor(makeHookProject({ files })).fails(`${WRECK}; touch z{1..20}`);
+    expect(said).toMatch(/edits of yours.*\n {2}a.txt\n {2}new\/deep\/c.txt\n.* {2}and 13 more\n/s);
+  });
+
   test("a failure that changed nothing adds no stash", () => {
     const project = makeHookProject({ files });
     expect(hooksFor(project).fails("true")).toBe("");
