@@ -19,11 +19,13 @@ interface InboxReader {
 interface InboxOptions {
   /** Returns the job to run, or undefined to leave the file where it is. Agents' runs are always left. */
   take(job: Job, runner: Runner): Job | undefined;
+  /** Other files are not even read. */
+  only?(name: string): boolean;
   /** Lets files that are known to be whole pass one that is still settling. */
   overtake?: boolean;
 }
 
-export function inboxReader({ take, overtake }: InboxOptions): InboxReader {
+export function inboxReader({ take, only, overtake }: InboxOptions): InboxReader {
   /** The last listing, with the next name at the end. */
   let names: string[] = [];
   let chains = new Map<string | undefined, string[]>();
@@ -47,6 +49,7 @@ export function inboxReader({ take, overtake }: InboxOptions): InboxReader {
   const search = (runner: Runner): Job | undefined => {
     let queueing = false; // behind an earlier file that is settling
     for (let name = names.pop(); name !== undefined; name = names.pop()) {
+      if (only && !only(name)) continue;
       const unopenable = whyUnopenable(runner.project, `${runner.project.inbox}/${name}`);
       if (unopenable) {
         runner.warnOnce(unopenable);

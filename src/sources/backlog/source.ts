@@ -6,10 +6,13 @@ import { watchFolders } from "../../os/watch.ts";
 import { removeFile, writeAtomic } from "../../os/writes.ts";
 import { agentsFolder } from "../../project/agents.ts";
 import type { Config } from "../../project/config-schema.ts";
+import { agentOf, chainOfFile } from "../../project/inbox.ts";
 import { composeMessage, fieldError, fieldText, formatMessage, withFields } from "../../project/message.ts";
+import { readRunMessage } from "../../project/runs.ts";
 import { checkBudget, deadlineOf, reachedItsLimit } from "../../runner/budget.ts";
 import type { Job, Source } from "../../runner/job.ts";
 import type { Runner } from "../../runner/runner.ts";
+import { inboxReader } from "../inbox.ts";
 import { type Board, requireBoard } from "./board.ts";
 import { type Claim, holdAgentLock, withClaimsLock } from "./claims.ts";
 import type { Desk } from "./desk.ts";
@@ -26,7 +29,10 @@ interface Look extends Selection {
   tasks: Tasks;
 }
 
-/** The source of `agent`: one task at a time, chosen afresh. A runner that is not looping gets one task in all. */
+/**
+ * The source of `agent`: what is left of its own chains, then one task at a time, chosen afresh. A runner that is not
+ * looping gets one task in all.
+ */
 export function agentSource(runner: Runner, name: string, settings: Settings): Source & Disposable {
   const { project, clock } = runner;
   const lock = holdAgentLock(project, name);
@@ -36,6 +42,7 @@ export function agentSource(runner: Runner, name: string, settings: Settings): S
   const watch = watchFolders(runner.looping ? folders : []);
   const read = taskReader();
   const tell = progressTeller(runner);
+  const followUps = inboxReader({ only: (file) => isInChainOf(runner, name, file), take: (job) => job });
   let hasRun = false;
 
   /** A looping agent outlasts a bad edit to its file or to the board's config, and waits for the next one. */
@@ -74,7 +81,7 @@ export function agentSource(runner: Runner, name: string, settings: Settings): S
         while (!runner.idleSignal.aborted) {
           const seen = look();
           if (seen && (await tidyDeadLetters(seen))) continue;
-          if (seen?.ready[0]) return true;
+          if (seen?.ready[0] || followUps.hasWork(runner)) return true;
           if (seen) tell.idle(seen.desk.worker);
           if (!runner.looping || reachedItsLimit(runner)) return false;
           const untilDeadline = (deadlineOf(runner) ?? Number.POSITIVE_INFINITY) - clock.now();
@@ -88,7 +95,7 @@ export function agentSource(runner: Runner, name: string, settings: Settings): S
         tell.awake();
       }
     },
-    next: () => withClaimsLock(project, claimNext),
+    next: () => followUps.next(runner) ?? withClaimsLock(project, claimNext),
     [Symbol.dispose]() {
       watch.close();
       lock[Symbol.dispose]();
@@ -101,6 +108,13 @@ export function refuseParallelHooks({ agent }: Worker, { hooks }: Config): void 
   if (!hook || !agent.file) return;
   const cause = `an agent cannot run in parallel while the ${hook} hook is set, since the hook could undo its work`;
   throw fieldError(agent.file, "parallel", cause, "Remove `parallel: true`, or the hook from .decree/config.yml.");
+}
+
+/** Whether an inbox file is of a chain that one of this agent's runs began. Only the tree's holder runs follow-ups. */
+function isInChainOf({ project, parallel }: Runner, agent: string, file: string): boolean {
+  const chain = parallel ? undefined : chainOfFile(file);
+  const first = chain === undefined ? undefined : readRunMessage(project, `${chain}-0`);
+  return first !== undefined && agentOf(first) === agent;
 }
 
 function claim(runner: Runner, agent: string, board: Board, task: Task): Pick<Claim, "name" | "message"> {

@@ -17,9 +17,13 @@ export function taskWork(desk: Desk, id: string): Work {
   const { runner, settings, worker } = desk;
   const { agent } = worker;
   const key = keyOf(id);
+  // Read once, since the run may delete the file.
   const passes = passesOf(runner.project, key);
   const say = (text: string): Command => ({ argv: [runner.bash, "-c", 'printf "%s\\n" "$1"', "bash", text] });
-  const base = { name: `agent ${agent.name}`, settle: (_: Run, record: RunRecord) => settle(desk, key, record) };
+  const base = {
+    name: `agent ${agent.name}`,
+    settle: (_: Run, record: RunRecord) => settle(desk, key, passes, record),
+  };
   if (passes >= MOST_PASSES) {
     const reason = `agents have passed ${id} around ${passes} times without finishing it`;
     return {
@@ -82,7 +86,7 @@ function whyMissing({ unreadable }: Tasks, id: string): string {
   return `${id} has left the board without being finished: it was archived, demoted or deleted`;
 }
 
-async function settle(desk: Desk, key: string, record: RunRecord): Promise<void> {
+async function settle(desk: Desk, key: string, passes: number, record: RunRecord): Promise<void> {
   if (record.outcome === "dead") return noteGivenUp(desk);
   desk.onSuccess();
   const { runner, settings, worker } = desk;
@@ -90,7 +94,7 @@ async function settle(desk: Desk, key: string, record: RunRecord): Promise<void>
   if (!task) return;
   const handedOn = task.assignees.length > 0 && !worker.owns(task);
   const closed = task.completed || (worker.hasFinished(task) && worker.doneStatus === tasks.board.statuses.at(-1));
-  setPasses(runner.project, key, handedOn && !closed ? passesOf(runner.project, key) + 1 : 0);
+  setPasses(runner.project, key, handedOn && !closed ? passes + 1 : 0);
   const outcome = handedOn && !closed ? `was handed to ${task.assignees.join(", ")}` : `is ${task.status}`;
   runner.emit({ type: "note", text: `${task.id} ${outcome}.` });
   if (!settings.timeComment || task.completed) return;
