@@ -1,4 +1,4 @@
-import { listNames, readJson } from "../os/files.ts";
+import { listNames, readJson, statOf } from "../os/files.ts";
 
 /**
  * What `decree ai` leaves for the runner and for people: `ai/<n>.json` in the run folder, counted from 1, beside
@@ -44,6 +44,10 @@ export function aiFolder(runDir: string): string {
   return `${runDir}/ai`;
 }
 
+export function promptFile(runDir: string, call: number): string {
+  return `${aiFolder(runDir)}/${call}.prompt.md`;
+}
+
 export function answerFile(runDir: string, call: number): string {
   return `${aiFolder(runDir)}/${call}.answer.md`;
 }
@@ -62,6 +66,22 @@ export function lastAiCallNumber(runDir: string): number {
 export function readAiCalls(runDir: string, after = 0): AiCall[] {
   const numbers = aiCallNumbers(runDir).filter((number) => number > after);
   return numbers.flatMap((number) => readJson<AiCall>(`${aiFolder(runDir)}/${number}.json`) ?? []);
+}
+
+/** A place among a run's calls. The number alone would not do: it starts again when a routine deletes the folder. */
+export interface CallMark {
+  number: number;
+  promptedAt?: number;
+}
+
+export function markOfLastCall(runDir: string): CallMark {
+  const number = lastAiCallNumber(runDir);
+  return { number, promptedAt: number > 0 ? statOf(promptFile(runDir, number))?.mtimeMs : undefined };
+}
+
+/** The mark's number, or 0 if its call has been deleted, so that every call in the folder is a later one. */
+export function numberAtMark(runDir: string, { number, promptedAt }: CallMark): number {
+  return number > 0 && statOf(promptFile(runDir, number))?.mtimeMs === promptedAt ? number : 0;
 }
 
 export function sumAiUsage(calls: AiCall[]): AiUsage | undefined {

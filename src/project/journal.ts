@@ -2,6 +2,7 @@ import { closeSync, constants, fstatSync, fsyncSync, openSync, writeSync } from 
 import { listNames, parseJson, readText } from "../os/files.ts";
 import { isLocked } from "../os/lock.ts";
 import { isAlive, type ProcessTree } from "../os/process-tree.ts";
+import type { CallMark } from "./ai-calls.ts";
 import { type Project, stateFile } from "./layout.ts";
 import type { RunRecord } from "./run-record.ts";
 
@@ -20,6 +21,8 @@ export interface JournalEntry {
     start: string;
     migrationSum?: string;
     attempt?: { number: number; log: string; start: string };
+    /** Set under a day's budget: the last AI call that it has been charged for. */
+    spentThrough?: CallMark;
     /** Set if the run is over, but the disk had no room for its `run.json`. */
     record?: RunRecord;
   };

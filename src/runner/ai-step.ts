@@ -8,7 +8,7 @@ import { writeAtomic } from "../os/writes.ts";
 import { type AiCall, answerFile } from "../project/ai-calls.ts";
 import { fieldText } from "../project/message.ts";
 import { clearPause, type Pause, readPause } from "../project/pause.ts";
-import { type AiStop, runWithCalls, stopAmong } from "./ai-calls.ts";
+import { type AiStop, runWithCalls, stopOf } from "./ai-calls.ts";
 import { deadlineOf } from "./budget.ts";
 import type { StepOptions } from "./children.ts";
 import { Stopped } from "./events.ts";
@@ -100,14 +100,13 @@ async function startOnce(runner: Runner, run: Run, options: StepOptions): Promis
   return { ...ended, output, session: session ?? resumeEnv?.DECREE_PREVIOUS_SESSION_ID };
 }
 
-/** Even if the routine swallowed the exit code, work that the AI never did is not done, unless another call did it. */
-function setbackOfCalls(run: Run, { calls, exitCode, endedBy }: Start): Setback | undefined {
-  const outcome = calls.at(-1)?.outcome;
-  const stop = outcome === "done" && exitCode === 0 ? undefined : stopAmong(calls);
+/** What the step's `decree ai` calls have recorded. */
+function setbackOfCalls(run: Run, start: Start): Setback | undefined {
+  const stop = stopOf(start);
   if (stop) return { stop };
-  if (outcome !== "running") return undefined;
+  if (start.calls.at(-1)?.outcome !== "running") return undefined;
   // The routine has ended the call, perhaps in a wait, which is then ours to finish.
-  const pause = endedBy ? undefined : readPause(run.dir);
+  const pause = start.endedBy ? undefined : readPause(run.dir);
   if (!pause) clearPause(run.dir);
   return { pause };
 }
@@ -129,6 +128,6 @@ function setbackOfOutput(run: Run, start: Start, probes: number, now: number): S
 
 /** An AI's answer may quote anything, a limit notice included, so only what was printed after it counts. */
 function afterAnswer(run: Run, output: string): string {
-  const lastLine = lastLineOf(readTail(answerFile(run.dir, run.aiCalls), KIB).trim());
+  const lastLine = lastLineOf(readTail(answerFile(run.dir, run.lastCall.number), KIB).trim());
   return (lastLine ? output.split(lastLine).at(-1) : undefined) ?? output;
 }

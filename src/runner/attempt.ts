@@ -3,16 +3,16 @@ import { HOUR, SECOND } from "../os/clock.ts";
 import { cut, lastLineOf, someOf } from "../os/text.ts";
 import { formatDuration, isoTime, localTime } from "../os/time-text.ts";
 import { problemOf } from "../os/user-error.ts";
-import { type AiCall, readAiCalls } from "../project/ai-calls.ts";
+import type { AiCall } from "../project/ai-calls.ts";
 import { type AttemptRecord, attemptLogName } from "../project/run-record.ts";
-import { runWithCalls, stopAmong } from "./ai-calls.ts";
+import { runWithCalls, stopOf } from "./ai-calls.ts";
 import { runAiStep, type Start } from "./ai-step.ts";
 import { type AttemptLog, openAttemptLog } from "./attempt-log.ts";
 import { spend } from "./budget.ts";
 import { Stopped } from "./events.ts";
 import { attemptVariables, failureVariables, runMessageHook } from "./hooks.ts";
 import type { Failure, Plan, Run } from "./job.ts";
-import { clearOutbox } from "./outbox.ts";
+import { clearOutbox, listOutbox } from "./outbox.ts";
 import { restoreFolders } from "./restore.ts";
 import { type Runner, tryOrWarn } from "./runner.ts";
 
@@ -70,6 +70,7 @@ async function runSteps(attempt: Attempt, isFinal: boolean): Promise<Failure | u
   clearOutbox(runner, run);
   const refusal = await runMessageHook(runner, run, "beforeEach", env, log);
   if (runner.config.hooks.beforeEach) restoreFolders(runner, run);
+  if (refusal?.stop) throw new Stopped({ kind: "ai", problem: refusal.stop.problem });
   if (refusal) return { stage: "beforeEach", ...refusal };
   const startedAt = runner.clock.now();
   log.line(`start ${localTime(startedAt)}`);
@@ -87,10 +88,12 @@ async function runSteps(attempt: Attempt, isFinal: boolean): Promise<Failure | u
 }
 
 async function runWork({ runner, run, plan, env, log, onOutput }: Attempt): Promise<Failure | undefined> {
+  // Only the routine starts again after a wait, so only what it sent is sent again.
+  const sentByHook = runner.config.hooks.beforeEach.trim() ? listOutbox(runner) : [];
   let starts = 0;
   const result = await runAiStep(runner, run, async () => {
     if (starts++ > 0) {
-      clearOutbox(runner, run);
+      clearOutbox(runner, run, sentByHook);
       log.line(`resumed ${localTime(runner.clock.now())}`);
     }
     const command = await plan.work.command(run);
@@ -115,17 +118,17 @@ async function runCheck({ runner, run, plan, env, log, onOutput }: Attempt): Pro
   const { exitCode, endedBy, calls } = await runWithCalls(runner, run, options);
   restoreFolders(runner, run);
   // A check whose AI could not judge has said nothing about the work.
-  const stop = exitCode === 0 ? undefined : stopAmong(calls);
+  const stop = stopOf({ calls, exitCode });
   if (stop) throw new Stopped({ kind: "ai", problem: stop.problem });
   if (endedBy) return { stage: "check", exitCode: 1, reason: `the check timed out after ${formatDuration(timeoutMs)}` };
   if (exitCode === 0) return undefined;
   const reason = `the check failed with exit code ${exitCode}: ${cut(plan.check.replaceAll("\n", " "), 200)}`;
-  return { stage: "check", exitCode, reason: reason + denialsIn(run) };
+  return { stage: "check", exitCode, reason: reason + denials(run.calls) };
 }
 
 async function askForObjection({ run, plan }: Attempt): Promise<Failure | undefined> {
   const reason = await plan.work.objection?.(run);
-  return reason === undefined ? undefined : { stage: "objection", exitCode: 1, reason: reason + denialsIn(run) };
+  return reason === undefined ? undefined : { stage: "objection", exitCode: 1, reason: reason + denials(run.calls) };
 }
 
 /** The attempt's outcome is known by now, so a signal or a full disk during this hook does not undo it. */
@@ -161,8 +164,6 @@ function statedReason({ calls, output }: Start): string | undefined {
   const denied = denials(calls, reason);
   return reason === undefined && denied === "" ? undefined : (reason ?? "the routine failed") + denied;
 }
-
-const denialsIn = ({ dir, progress }: Run): string => denials(readAiCalls(dir, progress.earlier_calls));
 
 /** A denied action is the likeliest cause of a failure, and the one with the simplest fix. */
 function denials(calls: AiCall[], alreadySaid = ""): string {

@@ -17,12 +17,15 @@ export interface Limits {
 }
 
 type Spent = Required<Limits>;
+type Day = Spent & { date: string };
 
 export interface Budget {
   startedAt: number;
   /** These hold for the runner's whole life: flags, and for `process` the config's as well. */
   limits: Limits;
   spent: Spent;
+  /** The day's account as it was last read or written, since a routine may delete its file. */
+  day?: Day;
 }
 
 /** A day's budget is used up. A looping runner waits for the next day. */
@@ -61,7 +64,7 @@ export function checkBudget(runner: Runner, before: "run" | "attempt"): void {
     };
     throw new Stopped({ kind: "budget", problem });
   }
-  const daily = hasDailyBudget(runner) && passed(limitsOf(runner.config), readToday(runner), before);
+  const daily = hasDailyBudget(runner) && passed(limitsOf(runner.config), readToday(runner, runner.command), before);
   if (daily) {
     throw new DailyBudgetSpent({ kind: "budget", problem: { cause: `today's budget of ${daily} is used up` } });
   }
@@ -81,16 +84,17 @@ export function reachedItsLimit(runner: Runner): boolean {
 }
 
 export function spend(runner: Runner, amounts: Limits): void {
-  const add = <T extends Spent>(spent: T): T => ({
-    ...spent,
-    runs: spent.runs + (amounts.runs ?? 0),
-    ms: spent.ms + (amounts.ms ?? 0),
-    usd: spent.usd + (amounts.usd ?? 0),
+  runner.budget.spent = add(runner.budget.spent, amounts);
+  if (hasDailyBudget(runner)) spendToday(runner, runner.command, amounts);
+}
+
+/** Charges the day of the daemon or agent that `command` names. */
+export function spendToday(runner: Runner, command: string, amounts: Limits): void {
+  tryOrWarn(runner, () => {
+    const day = add(readToday(runner, command), amounts);
+    if (command === runner.command) runner.budget.day = day;
+    writeAtomic(dayFile(runner, command), JSON.stringify(day));
   });
-  runner.budget.spent = add(runner.budget.spent);
-  if (hasDailyBudget(runner)) {
-    tryOrWarn(runner, () => writeAtomic(todayFile(runner), JSON.stringify(add(readToday(runner)))));
-  }
 }
 
 /** Counts what the calls cost, and says so if the budget has missed some of it. */
@@ -120,16 +124,25 @@ function passed({ runs, ms, usd }: Limits, spent: Spent, before: "run" | "attemp
   return usd !== undefined && spent.usd >= usd ? `$${usd}` : undefined;
 }
 
-function hasDailyBudget({ looping, config }: Runner): boolean {
+export function hasDailyBudget({ looping, config }: Runner): boolean {
   return looping === true && Object.values(config.budget).some((limit) => limit !== undefined);
 }
 
-function todayFile({ project, command }: Runner): string {
+function add<T extends Spent>(spent: T, { runs = 0, ms = 0, usd = 0 }: Limits): T {
+  return { ...spent, runs: spent.runs + runs, ms: spent.ms + ms, usd: spent.usd + usd };
+}
+
+function dayFile({ project }: Runner, command: string): string {
   return stateFile(project, `budget-${slotOf(command)}.json`);
 }
 
-function readToday(runner: Runner): Spent & { date: string } {
-  const date = localTime(runner.clock.now()).slice(0, 10);
-  const saved = readJson<Spent & { date: string }>(todayFile(runner));
-  return saved?.date === date ? saved : { date, runs: 0, ms: 0, usd: 0 };
+function readToday(runner: Runner, command: string): Day {
+  const date = localDate(runner.clock.now());
+  let day = readJson<Day>(dayFile(runner, command));
+  if (command === runner.command) day = runner.budget.day = day ?? runner.budget.day;
+  return day?.date === date ? day : { date, runs: 0, ms: 0, usd: 0 };
+}
+
+export function localDate(time: number): string {
+  return localTime(time).slice(0, 10);
 }

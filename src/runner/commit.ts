@@ -1,13 +1,15 @@
 import { copyFileSync, existsSync } from "node:fs";
 import { SECOND } from "../os/clock.ts";
 import { listNames, statOf } from "../os/files.ts";
+import { currentBranch } from "../os/git.ts";
 import { isoTime } from "../os/time-text.ts";
 import { orProblem } from "../os/user-error.ts";
 import { TEXT_LIMIT } from "../os/user-text.ts";
 import { syncPath } from "../os/writes.ts";
-import { readAiCalls, sumAiUsage } from "../project/ai-calls.ts";
+import { sumAiUsage } from "../project/ai-calls.ts";
 import { taskOf } from "../project/inbox.ts";
 import { fieldText } from "../project/message.ts";
+import { readPause } from "../project/pause.ts";
 import { type RunRecord, saveProgress, saveRunRecord } from "../project/run-record.ts";
 import { messageFile } from "../project/runs.ts";
 import type { Run } from "./job.ts";
@@ -37,7 +39,7 @@ export function commit(runner: Runner, run: Run, outcome: Outcome): { record: Ru
     duration_s: Math.max(0, Math.floor((now - Date.parse(progress.start)) / SECOND)),
     attempt_log: progress.attempt_log,
     ...(done && planFollowUps(runner, run)),
-    ai: run.aiCalls > 0 ? sumAiUsage(readAiCalls(dir, progress.earlier_calls)) : undefined,
+    ai: sumAiUsage(run.calls),
   };
   // The inbox file is about to become the dead letter. A broken one stays byte for byte as it came.
   if (run.job.broken) orProblem(() => keepCopy(`${runner.project.inbox}/${run.inboxName}`, dir));
@@ -64,7 +66,9 @@ export function suspend(runner: Runner, run: Run): void {
     saveProgress(run.dir, run.progress);
     if (!existsSync(`${runner.project.inbox}/${run.inboxName}`)) putInInbox(runner, run);
     clearOutbox(runner, run);
-    runner.ledger.update([]);
+    // A branch that a person switched to during a wait rightly has another ledger.
+    const waitedOn = readPause(run.dir)?.branch;
+    if (waitedOn === undefined || waitedOn === currentBranch(runner.project.root)) runner.ledger.update([]);
     noteDoing(runner, { run: undefined });
   });
 }

@@ -5,18 +5,20 @@ import type { Hook } from "../project/config-schema.ts";
 import { ALERT } from "../project/inbox.ts";
 import { findRoutine, scriptCommand } from "../project/routines.ts";
 import type { AttemptRecord, RunRecord } from "../project/run-record.ts";
-import { takeNewCalls } from "./ai-calls.ts";
+import { type AiStop, runWithCalls, stopOf } from "./ai-calls.ts";
 import { type AttemptLog, openAttemptLog } from "./attempt-log.ts";
 import { runStep } from "./children.ts";
 import { MESSAGE_VARIABLES } from "./environment.ts";
 import { Stopped } from "./events.ts";
-import type { Run } from "./job.ts";
+import type { CallingRun } from "./job.ts";
 import { noteDoing, type Runner } from "./runner.ts";
 import { takeTurn } from "./turns.ts";
 
 interface HookFailure {
   exitCode: number;
   reason: string;
+  /** Set if an AI that it called cannot work. */
+  stop?: AiStop;
 }
 
 /** Runs beforeAll or afterAll under the lock, and throws `Stopped` if it fails. */
@@ -32,7 +34,7 @@ export async function runSessionHook(runner: Runner, hook: "beforeAll" | "afterA
 /** Runs one of a message's hooks. Its output, if it has any, goes into the attempt's log. */
 export async function runMessageHook(
   runner: Runner,
-  run: Pick<Run, "id" | "dir" | "aiCalls">,
+  run: CallingRun,
   hook: Hook,
   env: Env,
   log: AttemptLog,
@@ -40,15 +42,15 @@ export async function runMessageHook(
   if (!runner.config.hooks[hook].trim()) return undefined;
   const mark = (edge: string): void => log.line(`hook ${hook} ${edge} ${localTime(runner.clock.now())}`);
   let printed = false;
+  const onOutput: Sink = (chunk) => {
+    if (!printed) mark("start");
+    printed = true;
+    log.write(chunk);
+    return runner.emit({ type: "output", id: run.id, hook, chunk });
+  };
   try {
-    return await runHook(runner, hook, env, (chunk) => {
-      if (!printed) mark("start");
-      printed = true;
-      log.write(chunk);
-      return runner.emit({ type: "output", id: run.id, hook, chunk });
-    });
+    return await runHook(runner, hook, env, onOutput, run);
   } finally {
-    takeNewCalls(runner, run);
     if (printed) mark("end");
   }
 }
@@ -56,7 +58,7 @@ export async function runMessageHook(
 /** Fires onDeadLetter if the message used up its attempts. */
 export async function runDeadLetterHook(
   runner: Runner,
-  run: Pick<Run, "id" | "dir" | "message" | "env" | "aiCalls">,
+  run: CallingRun & { env: Env },
   record: RunRecord,
 ): Promise<void> {
   const last = record.attempt_log.at(-1);
@@ -88,11 +90,19 @@ export function failureVariables(runDir: string, { log, reason = "" }: AttemptRe
   return { DECREE_PREVIOUS_LOG: `${runDir}/${log}`, DECREE_PREVIOUS_FAILURE: printable(reason) };
 }
 
-async function runHook(runner: Runner, hook: Hook, env: Env, onOutput: Sink): Promise<HookFailure | undefined> {
+async function runHook(
+  runner: Runner,
+  hook: Hook,
+  env: Env,
+  onOutput: Sink,
+  run?: CallingRun,
+): Promise<HookFailure | undefined> {
   const name = runner.config.hooks[hook].trim();
   const script = findRoutine(runner.project, runner.config, name);
   if (!script) return { exitCode: 127, reason: `${hook} hook failed: routine not found: ${name}` };
-  const argv = scriptCommand(runner.bash, script.path);
-  const { exitCode } = await runStep(runner, { argv, env: { ...env, DECREE_HOOK: hook }, onOutput });
-  return exitCode === 0 ? undefined : { exitCode, reason: `${hook} hook failed: ${name} exited with code ${exitCode}` };
+  const options = { argv: scriptCommand(runner.bash, script.path), env: { ...env, DECREE_HOOK: hook }, onOutput };
+  const ended = run ? await runWithCalls(runner, run, options) : { ...(await runStep(runner, options)), calls: [] };
+  const { exitCode } = ended;
+  if (exitCode === 0) return undefined;
+  return { exitCode, reason: `${hook} hook failed: ${name} exited with code ${exitCode}`, stop: stopOf(ended) };
 }

@@ -1,5 +1,6 @@
 import type { Env } from "../os/child.ts";
 import type { Problem } from "../os/user-error.ts";
+import type { AiCall, CallMark } from "../project/ai-calls.ts";
 import type { Identity } from "../project/ids.ts";
 import type { Message } from "../project/message.ts";
 import type { Progress, RunRecord } from "../project/run-record.ts";
@@ -83,11 +84,15 @@ export interface Run extends Identity {
   openedAt: number;
   /** Whether its folder was there already. */
   resumed: boolean;
-  /** The number of the last `decree ai` call in its folder. */
-  aiCalls: number;
+  /** Its `decree ai` calls, up to the end of its last step. A routine may have deleted their files. */
+  calls: AiCall[];
+  lastCall: CallMark;
   /** Set after a wait, for the first start that follows it. */
   resumeEnv?: Env;
 }
+
+/** What it takes to follow a step's AI calls. A hook may run for a run that a killed runner has already committed. */
+export type CallingRun = Pick<Run, "id" | "dir" | "message" | "progress" | "calls" | "lastCall">;
 
 /** A `Work` with every setting decided. */
 export interface Plan {

@@ -4,7 +4,7 @@ import { listNames } from "../os/files.ts";
 import { currentBranch } from "../os/git.ts";
 import { isoTime } from "../os/time-text.ts";
 import { inFolderOf, removeFile, writeAtomic } from "../os/writes.ts";
-import { lastAiCallNumber } from "../project/ai-calls.ts";
+import { lastAiCallNumber, markOfLastCall, readAiCalls } from "../project/ai-calls.ts";
 import { fieldVariables } from "../project/field-variables.ts";
 import { type Identity, reserveId } from "../project/ids.ts";
 import { ORIGIN, PARENT } from "../project/inbox.ts";
@@ -21,7 +21,7 @@ import {
   saveProgress,
 } from "../project/run-record.ts";
 import { messageFile, noteRunStarted, runFolder } from "../project/runs.ts";
-import { deadlineOf } from "./budget.ts";
+import { deadlineOf, hasDailyBudget } from "./budget.ts";
 import { statedIdentity } from "./identity.ts";
 import type { FollowUp, Job, Run } from "./job.ts";
 import { noteDoing, type Runner } from "./runner.ts";
@@ -40,8 +40,10 @@ export function openRun(runner: Runner, job: Job): Run {
   const progress = isNew ? fresh : takeUp(dir, fresh);
   const inboxName = job.inboxName && existsSync(`${project.inbox}/${id}.md`) ? job.inboxName : `${id}.md`;
   const ownsNoFile = job.inboxName === undefined;
+  const lastCall = isNew ? { number: 0 } : markOfLastCall(dir);
+  const spentThrough = hasDailyBudget(runner) ? lastCall : undefined;
   noteDoing(runner, {
-    run: { id, inboxName, ownsNoFile, start: progress.start, migrationSum: progress.migration_sum },
+    run: { id, inboxName, ownsNoFile, start: progress.start, migrationSum: progress.migration_sum, spentThrough },
   });
   if (job.inboxName && job.inboxName !== inboxName) {
     renameSync(`${project.inbox}/${job.inboxName}`, `${project.inbox}/${inboxName}`);
@@ -50,7 +52,6 @@ export function openRun(runner: Runner, job: Job): Run {
   const trigger = fieldText(job.message, "trigger") ?? "inbox";
   const routine = job.work?.name ?? fieldText(job.message, "routine") ?? progress.routine;
   const message = withFields(job.message, { id, chain, seq: String(seq), routine, trigger });
-  const aiCalls = isNew ? 0 : lastAiCallNumber(dir);
   return {
     ...identity,
     job,
@@ -61,7 +62,8 @@ export function openRun(runner: Runner, job: Job): Run {
     progress,
     openedAt,
     resumed: !isNew,
-    aiCalls,
+    calls: isNew ? [] : readAiCalls(dir, progress.earlier_calls),
+    lastCall,
     env: messageEnvironment(runner, message),
   };
 }

@@ -12,10 +12,10 @@ import type { FollowUp, Run } from "./job.ts";
 import type { Runner } from "./runner.ts";
 
 /** Only a successful attempt's outbox counts, so whatever else is there is set aside in the run's folder. */
-export function clearOutbox(runner: Runner, run: Pick<Run, "dir">): void {
+export function clearOutbox(runner: Runner, run: Pick<Run, "dir">, spared: string[] = []): void {
   const { project } = runner;
   if (runner.parallel) return;
-  const left = listOutbox(runner).filter(isMarkdown);
+  const left = listOutbox(runner).filter((name) => isMarkdown(name) && !spared.includes(name));
   if (left.length === 0) return;
   const aside = `${run.dir}/outbox-unsent`;
   for (const name of left) moveInto(`${project.outbox}/${name}`, aside, name);
@@ -91,7 +91,7 @@ function depthOf(message: Message): number {
 }
 
 /** Also makes the folder, which a routine expects to find. */
-function listOutbox({ project, warnOnce }: Runner): string[] {
+export function listOutbox({ project, warnOnce }: Runner): string[] {
   const { outbox } = project;
   const names = ifExists(() => readdirSync(outbox));
   if (!names) mkdirSync(outbox, { recursive: true });

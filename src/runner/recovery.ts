@@ -1,16 +1,18 @@
 import { appendFileSync, existsSync, rmSync } from "node:fs";
-import { ifExists, listNames, readText } from "../os/files.ts";
+import { ifExists, listNames, readText, statOf } from "../os/files.ts";
 import { currentBranch } from "../os/git.ts";
 import { endProcessTree } from "../os/process-tree.ts";
 import { isoTime } from "../os/time-text.ts";
 import { writeAtomic } from "../os/writes.ts";
-import { lastAiCallNumber } from "../project/ai-calls.ts";
+import { markOfLastCall, numberAtMark, readAiCalls, sumUsage } from "../project/ai-calls.ts";
 import { type JournalEntry, readJournal } from "../project/journal.ts";
 import { readPause } from "../project/pause.ts";
 import { newProgress, readProgress, readRunRecord, saveProgress, saveRunRecord } from "../project/run-record.ts";
 import { messageFile, readRunMessage, runFolder } from "../project/runs.ts";
+import { localDate, spendToday } from "./budget.ts";
 import { runDeadLetterHook } from "./hooks.ts";
 import { messageEnvironment } from "./open-run.ts";
+import { clearOutbox } from "./outbox.ts";
 import { noteDoing, type Runner } from "./runner.ts";
 import { settle } from "./settle.ts";
 
@@ -19,7 +21,7 @@ type CutOffRun = NonNullable<JournalEntry["run"]>;
 /** Finishes what the last holder of the lock was doing when it died. Every step may safely happen twice. */
 export async function recover(runner: Runner): Promise<void> {
   const { project, emit } = runner;
-  const { child, branch, run: cutOff } = readJournal(project, runner.slot) ?? {};
+  const { command = "", child, branch, run: cutOff } = readJournal(project, runner.slot) ?? {};
   if (child && (await endProcessTree(child))) {
     emit({
       type: "note",
@@ -33,7 +35,9 @@ export async function recover(runner: Runner): Promise<void> {
   if (cutOff.record) saveRunRecord(dir, cutOff.record, true);
   const record = readRunRecord(dir);
   if (!record) {
+    chargeTheDay(runner, command, cutOff, dir);
     keepPending(runner, cutOff, dir);
+    if (cutOff.attempt) clearOutbox(runner, { dir });
     return noteDoing(runner, { run: undefined, child: undefined });
   }
   const message = readRunMessage(project, cutOff.id);
@@ -41,7 +45,22 @@ export async function recover(runner: Runner): Promise<void> {
   emit({ type: "run_finished", record });
   if (!message) return;
   const env = messageEnvironment(runner, message);
-  await runDeadLetterHook(runner, { id: cutOff.id, dir, message, env, aiCalls: lastAiCallNumber(dir) }, record);
+  const progress = newProgress(record.start, record.migration_sum);
+  const calls = { calls: readAiCalls(dir), lastCall: markOfLastCall(dir) };
+  await runDeadLetterHook(runner, { id: cutOff.id, dir, message, env, progress, ...calls }, record);
+}
+
+/** A killed daemon or agent still owes its day's budget for the attempt that it was in. */
+function chargeTheDay(runner: Runner, command: string, { attempt, spentThrough }: CutOffRun, dir: string): void {
+  if (!spentThrough) return;
+  const now = runner.clock.now();
+  const lastOutputAt = attempt && statOf(`${dir}/${attempt.log}`)?.mtimeMs;
+  if (localDate(lastOutputAt ?? now) !== localDate(now)) return;
+  const unfinished = lastOutputAt && attempt.number > (readProgress(dir)?.attempt_log.length ?? 0);
+  spendToday(runner, command, {
+    ms: unfinished ? Math.max(0, lastOutputAt - Date.parse(attempt.start)) : 0,
+    usd: sumUsage(readAiCalls(dir, numberAtMark(dir, spentThrough))).cost_usd,
+  });
 }
 
 /** A crash counts as a failed attempt, so that a message which keeps killing the runner ends as a dead letter. */

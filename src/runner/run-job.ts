@@ -41,6 +41,8 @@ export async function runJob(runner: Runner, job: Job): Promise<Finished> {
   }
   // The run is over once it is committed. If decree dies after that, the next start settles it.
   const { record, synced } = commit(runner, run, outcome);
+  // Not at its start, or a run that is put back and taken up again would count each time.
+  spend(runner, { runs: 1 });
   const followUps = settle(runner, record, run.inboxName, run.message, synced);
   runner.emit({ type: "run_finished", record });
   await job.work?.settle?.(run, record);
@@ -117,7 +119,6 @@ function announce(runner: Runner, { id, trigger, message, job }: Run): void {
     runner.emit({ type: "migration_started", migration, index: job.migration.index, total: job.migration.total });
   }
   runner.emit({ type: "run_started", id, trigger, migration, task: taskOf(message) });
-  spend(runner, { runs: 1 });
 }
 
 /** A message that cannot run dies without an attempt. */

@@ -1,8 +1,9 @@
 import { existsSync } from "node:fs";
-import { aiFolder, readAiCalls, sumAiUsage } from "../project/ai-calls.ts";
+import { aiFolder, numberAtMark, readAiCalls, sumAiUsage } from "../project/ai-calls.ts";
 import { fieldText } from "../project/message.ts";
 import { type Pause, readPause } from "../project/pause.ts";
-import type { Run } from "./job.ts";
+import { recordFile } from "../project/run-record.ts";
+import type { CallingRun } from "./job.ts";
 import type { Runner } from "./runner.ts";
 
 interface AiWatcher {
@@ -13,13 +14,15 @@ interface AiWatcher {
 }
 
 /** Follows the files that `decree ai` keeps in the run folder, and turns its waits and its cost into events. */
-export function watchAiCalls({ emit }: Runner, run: Run): AiWatcher {
+export function watchAiCalls({ emit }: Runner, run: CallingRun): AiWatcher {
   const { id, dir } = run;
   let pause: Pause | undefined;
   let cost: number | undefined;
   let ticks = 0;
   const report = (): void => {
-    const usage = sumAiUsage(readAiCalls(dir, run.progress.earlier_calls));
+    // onDeadLetter runs after the run has been reported whole.
+    if (existsSync(recordFile(dir))) return;
+    const usage = sumAiUsage([...run.calls, ...readAiCalls(dir, numberAtMark(dir, run.lastCall))]);
     if (usage?.cost_usd === undefined || usage.cost_usd === cost) return;
     cost = usage.cost_usd;
     emit({ type: "cost_changed", id, cost_usd: cost, cost_is_estimate: usage.cost_is_estimate ?? false });

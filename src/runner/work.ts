@@ -18,8 +18,8 @@ export async function work(runner: Runner, source: Source): Promise<void> {
         for (;;) {
           if (runner.held) releaseTurn(runner);
           await waitWhileHeld(runner);
-          reload?.();
           await takeTurn(runner);
+          reload?.();
           const job = await source.next(runner);
           if (!job) break;
           runner.turns.used = true;

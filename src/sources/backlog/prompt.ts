@@ -3,7 +3,7 @@ import builtInPrompt from "../../../templates/agent.md" with { type: "text" };
 import briefing from "../../../templates/agent-briefing.md" with { type: "text" };
 import { KIB, readTail, readText } from "../../os/files.ts";
 import { fillTemplate, shellWord } from "../../os/text.ts";
-import { aiCallNumbers, aiFolder, readAiCalls } from "../../project/ai-calls.ts";
+import { aiCallNumbers, promptFile, readAiCalls } from "../../project/ai-calls.ts";
 import type { Run } from "../../runner/job.ts";
 import type { Board } from "./board.ts";
 import type { Desk } from "./desk.ts";
@@ -37,7 +37,7 @@ export function promptFor(desk: Desk, run: Run, board: Board, task: Task): strin
 export function pausedPrompt({ dir }: Run): string | undefined {
   const opening = briefing.slice(0, briefing.indexOf("{"));
   for (const number of aiCallNumbers(dir).reverse()) {
-    const prompt = readText(`${aiFolder(dir)}/${number}.prompt.md`);
+    const prompt = readText(promptFile(dir, number));
     if (!prompt?.startsWith(opening)) continue;
     const outcome = readAiCalls(dir, number - 1)[0]?.outcome;
     return outcome === "done" || outcome === "failed" ? undefined : prompt;
@@ -45,9 +45,9 @@ export function pausedPrompt({ dir }: Run): string | undefined {
   return undefined;
 }
 
-function historyOf({ dir, progress, aiCalls }: Run): string {
+function historyOf({ dir, progress, lastCall }: Run): string {
   const failed = progress.attempt_log.at(-1);
-  if (!failed && aiCalls === 0) return "";
+  if (!failed && lastCall.number === 0) return "";
   const rest = "Its changes may still be in the working tree. Verify the work, whatever the task's status says.";
   if (!failed) return `\n# Earlier work\n\nAn earlier run on this task did not finish. ${rest}\n`;
   const log = readTail(`${dir}/${failed.log}`, 6 * KIB).trim();
