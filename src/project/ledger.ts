@@ -124,7 +124,7 @@ function conflictIn(project: Project, path: string, text: string): Problem[] {
       file: shown(project, path),
       line,
       cause,
-      next: "`decree process` and `decree skip` delete the marker lines. After that, `git add` the file.",
+      next: "The marker lines are gone once `decree process` or `decree skip` has run. Then `git add` the file.",
     },
   ];
 }
