@@ -2,7 +2,7 @@ import { afterEach, describe, expect, spyOn, test } from "bun:test";
 import * as fs from "node:fs";
 import fc from "fast-check";
 import { DAY, HOUR, MINUTE, SECOND } from "../../src/os/clock.ts";
-import * as files from "../../src/os/files.ts";
+import * as writes from "../../src/os/writes.ts";
 import { chainNamer } from "../../src/project/ids.ts";
 import { projectAt } from "../../src/project/layout.ts";
 import { parseMessage } from "../../src/project/message.ts";
@@ -239,7 +239,7 @@ test.each([
     const daemon = daemonWith(job("0 9 * * *"));
     daemon.look("2031-06-01T08:00");
     const real = { ...files }[step];
-    const cut = spyOn(files, step).mockImplementation((path, ...rest) => {
+    const cut = spyOn(writes, step).mockImplementation((path, ...rest) => {
       if (path.includes(place)) throw new Error("cut off");
       return real(path, ...rest);
     });
