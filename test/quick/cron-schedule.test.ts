@@ -238,7 +238,7 @@ test.each([
   for (const restarts of [true, false]) {
     const daemon = daemonWith(job("0 9 * * *"));
     daemon.look("2031-06-01T08:00");
-    const real = { ...files }[step];
+    const real = { ...writes }[step];
     const cut = spyOn(writes, step).mockImplementation((path, ...rest) => {
       if (path.includes(place)) throw new Error("cut off");
       return real(path, ...rest);
