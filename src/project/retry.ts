@@ -22,12 +22,15 @@ export interface Retried {
   woken: string[];
 }
 
-/** With no words, every dead letter is queued, but no skipped task. Nothing changes unless every word is understood. */
-export function retry(project: Project, words: string[], now: string): Retried {
+/**
+ * With no words, every dead letter is queued, but no skipped task. The letters whose paths are `obsolete` are left out.
+ * Nothing changes unless every word is understood.
+ */
+export function retry(project: Project, words: string[], now: string, obsolete: Set<string>): Retried {
   return withLedgerLock(project, () => {
     const ledger = readLedger(project);
     const queue = listMigrations(project, ledger);
-    const letters = listDeadLetters(project);
+    const letters = listDeadLetters(project).filter(({ path }) => !obsolete.has(path));
     const woken = words.filter((word) => isWaiting(project, word));
     const others = words.filter((word) => !woken.includes(word));
     const targets: Target[] =

@@ -1,4 +1,6 @@
 import { expect, test } from "bun:test";
+import { FINISH, makeBoardProject, taskPath, tasksGiven } from "../support/board.ts";
+import { fakeAi } from "../support/fake-ai.ts";
 import { makeProject, message, waitFor } from "../support/project.ts";
 import { UNTIL_GO } from "../support/reports.ts";
 
@@ -139,4 +141,29 @@ test.each(["skip", "retry"])("%s does not take a processed migration for a missi
   await project.sh("rm .decree/migrations/01-tidy.md");
   await project.run(command, "02");
   expect(project.ledger()).toContain("01-tidy.md");
+});
+
+async function givenUp() {
+  const project = makeBoardProject({ 1: {} }, { env: { LETSDO_MAX_RETRIES: "1" } });
+  const ai = fakeAi(project, [{ text: "Which one?" }, FINISH], "pi");
+  await project.run("agent", "dev", "--once");
+  return { project, ai };
+}
+
+test("skip does not promise that an agent passes over a task that has been edited since", async () => {
+  const { project } = await givenUp();
+  project.write(taskPath(1), `${project.read(taskPath(1))}\nNot now.\n`);
+  const { stdout, stderr } = await project.run("skip", "TASK-1");
+  expect(stdout).not.toContain("passes over");
+  expect(stderr).toContain("TASK-1 has been edited since it was given up, so its agent no longer passes over it");
+  expect((await project.json("agent", "dev", "--dry-run")).ready).toHaveLength(1);
+});
+
+test("a bare retry does not set the AI on a task that a person has finished meanwhile", async () => {
+  const { project, ai } = await givenUp();
+  project.backlog("task", "edit", "1", "-s", "Done");
+  expect((await project.run("retry")).stdout).toBe("TASK-1 has been finished meanwhile, so it is not queued.\n");
+  await project.run("agent", "dev", "--once");
+  expect(tasksGiven(ai)).toEqual(["TASK-1"]);
+  expect(project.dead()).toEqual([]);
 });

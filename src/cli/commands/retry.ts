@@ -7,18 +7,21 @@ import type { Project } from "../../project/layout.ts";
 import { messageIfReadable } from "../../project/message.ts";
 import { type Retried, retry } from "../../project/retry.ts";
 import { isAgentRunning } from "../../sources/backlog/claims.ts";
+import { listEditedTasks } from "../agent/edited-tasks.ts";
 import { projectToWorkIn } from "../find-project.ts";
 import type { Invocation } from "../table.ts";
 import { printJson } from "../terminal.ts";
 
 export function run({ args, json }: Invocation): number {
   const project = projectToWorkIn();
-  const result = retry(project, args, isoTime(Date.now()));
+  const finished = args.length > 0 ? [] : listEditedTasks(project, project.dead).filter((task) => task.finished);
+  const result = retry(project, args, isoTime(Date.now()), new Set(finished.map(({ path }) => path)));
   if (json) {
     printJson(result);
     return EXIT.ok;
   }
   const lines = [
+    ...finished.map(({ task }) => `${task} has been finished meanwhile, so it is not queued.`),
     ...result.queued.map((name) => `Queued ${name} again.`),
     ...result.pending.map((name) => `${name} is pending.`),
     ...result.woken.map((id) => `${id} no longer waits.`),

@@ -1,12 +1,16 @@
 import { printable, shellWord, someOf } from "../../os/text.ts";
 import { EXIT } from "../../os/user-error.ts";
+import type { Project } from "../../project/layout.ts";
 import { skip } from "../../project/skip.ts";
+import { skippedFolder } from "../../project/skipped-tasks.ts";
 import { projectToWorkIn } from "../find-project.ts";
 import type { Invocation } from "../table.ts";
-import { printJson } from "../terminal.ts";
+import { printJson, printProblem } from "../terminal.ts";
 
-export function run({ args, json, has }: Invocation): number {
-  const result = skip(projectToWorkIn(), args, has("through"));
+export async function run({ args, json, has }: Invocation): Promise<number> {
+  const project = projectToWorkIn();
+  const result = skip(project, args, has("through"));
+  if (result.tasks.length > 0) result.tasks = await stillPassedOver(project, result.tasks);
   const accepted = new Set(result.accepted);
   const lines = [
     ...result.recorded.map((name) => recordedLine(name, accepted.has(name), result.renamed[name])),
@@ -17,8 +21,19 @@ export function run({ args, json, has }: Invocation): number {
     ),
   ];
   if (json) printJson(result);
-  else console.log(printable(lines.join("\n")));
+  else if (lines.length > 0) console.log(printable(lines.join("\n")));
   return EXIT.ok;
+}
+
+/** Warns of the others. */
+async function stillPassedOver(project: Project, tasks: string[]): Promise<string[]> {
+  const { listEditedTasks } = await import("../agent/edited-tasks.ts");
+  const edited = listEditedTasks(project, skippedFolder(project)).filter(({ task }) => tasks.includes(task));
+  for (const { task } of edited.filter(({ finished }) => !finished)) {
+    const cause = `${task} has been edited since it was given up, so its agent no longer passes over it`;
+    printProblem("warning", { cause, next: "To keep the agent from it, reassign or archive it." });
+  }
+  return tasks.filter((id) => !edited.some(({ task }) => task === id));
 }
 
 function recordedLine(name: string, accepted: boolean, oldName: string | undefined): string {

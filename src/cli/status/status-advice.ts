@@ -57,7 +57,7 @@ function aboutRecordedFailure({ migration = "", name, run = "" }: DeadLetterRepo
 function aboutTaskGivenUp({ task = "" }: DeadLetterReport): Problem {
   const word = shellWord(task);
   return {
-    cause: `${task} was given up, and its agent passes over it`,
+    cause: `${task} was given up, and its agent passes over it unless it has been edited since`,
     next: `Read \`decree log ${word}\`, then edit the task or run \`decree retry ${word}\`; or set it aside with \`decree skip ${word}\`.`,
   };
 }
