@@ -10,6 +10,7 @@ const headings = ({ stdout }) => [...stdout.matchAll(/^=== (.*) ===$/gm)].map((m
 
 test("with no runs there is nothing to show, and an unknown id is an error", async () => {
   const project = makeProject({ config: "a: [" });
+  expect(await project.run("log", "--follow", "--json")).toMatchObject({ code: 0, output: "" });
   expect(await project.run("log")).toMatchObject({ code: 0, stdout: "No runs found.\n" });
   expect(await project.json("log")).toEqual([]);
   for (const word of ["nope", "..", ""]) {

@@ -21,7 +21,8 @@ export async function run({ args: [word], json, has }: Invocation): Promise<numb
   const ask = !json && !has("follow") && canAsk();
   let ids = word === undefined ? latestRuns(project, ask, has("follow")) : requireRuns(project, word);
   if (ids.length === 0) {
-    console.log(json ? "[]" : "No runs found.");
+    // A stream of events has no line for none.
+    if (!(json && has("follow"))) console.log(json ? "[]" : "No runs found.");
     return EXIT.ok;
   }
   if (ask && (word === undefined ? ids.length : new Set(ids.map(chainOf)).size) > 1) {

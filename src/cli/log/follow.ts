@@ -3,7 +3,7 @@ import { chainOf } from "../../project/ids.ts";
 import { chainOfFile } from "../../project/inbox.ts";
 import { listMarkdown, type Project } from "../../project/layout.ts";
 import { attemptLogNumber } from "../../project/run-record.ts";
-import { listLogs, readRunners, runReporter } from "../../project/run-state.ts";
+import { listLogs, type Runners, type RunReport, readRunners, runReporter } from "../../project/run-state.ts";
 import { runFolder } from "../../project/runs.ts";
 import type { LogPrinter } from "./printer.ts";
 import { type LogReader, openLogReader } from "./reader.ts";
@@ -15,9 +15,11 @@ export async function followRuns(project: Project, find: () => string[], printer
   const printed = new Set<string>();
   const unprinted = (): string[] => find().filter((id) => !printed.has(id));
   for (let ids = unprinted(); ids.length > 0; ) {
+    // A reporter may read every dead letter, so the runs that no runner has share one.
+    const report = runReporter(project, []);
     for (const id of ids) {
       printed.add(id);
-      await followRun(project, id, printer);
+      await followRun(project, id, printer, report);
     }
     const chain = chainOf(ids.at(-1) ?? "");
     // Between two steps of a chain, neither is running.
@@ -29,13 +31,20 @@ export async function followRuns(project: Project, find: () => string[], printer
   }
 }
 
-async function followRun(project: Project, id: string, printer: LogPrinter): Promise<void> {
+async function followRun(
+  project: Project,
+  id: string,
+  printer: LogPrinter,
+  report: (id: string) => RunReport,
+): Promise<void> {
   const dir = runFolder(project, id);
   const opened = new Set<string>();
   let reader: LogReader | undefined;
+  let runners: Runners;
   for (;;) {
     // Asked before reading, so that the last pass sees everything.
-    const running = readRunners(project).some(({ live, run }) => live && run?.id === id);
+    runners = readRunners(project).filter(({ run }) => run?.id === id);
+    const running = runners.some(({ live }) => live);
     // A routine's own logs come last, when they are whole.
     const logs = listLogs(dir).filter((name) => !running || attemptLogNumber(name) !== undefined);
     reader?.drain(printer.write);
@@ -51,5 +60,5 @@ async function followRun(project: Project, id: string, printer: LogPrinter): Pro
     await Bun.sleep(POLL_MS);
   }
   reader?.close();
-  printer.endRun(runReporter(project)(id), opened.size > 0);
+  printer.endRun((runners.length > 0 ? runReporter(project, runners) : report)(id), opened.size > 0);
 }
