@@ -34,7 +34,8 @@ export function noteRunStarted(project: Project, id: string): void {
 
 /** The ids of the latest runs, oldest first, at a cost that does not grow with history. */
 export function recentRunIds(project: Project, most: number): string[] {
-  const noted = readTail(`${project.state}/${HISTORY}`, most * 1024).split("\n");
+  // A power cut can leave NULs in place of the last lines.
+  const noted = readTail(`${project.state}/${HISTORY}`, most * 1024).split(/[\0\n]/);
   const recent: string[] = [];
   const take = (oldestFirst: string[]): void => {
     for (const id of oldestFirst.reverse()) {

@@ -319,3 +319,11 @@ test.each([[[]], [["process"]], [["daemon"]], [["retry"]]])("in a letsdo project
   expect(stderr).toContain("Run `decree agent` to list them");
   expect(project.exists(".decree")).toBe(false);
 });
+
+test("a history that a power cut left with NULs in it is still read", async () => {
+  const project = makeProject({ routines: { develop: "echo hello" }, migrations: { "01-a.md": "a\n" } });
+  await project.run("process");
+  project.write(".decree/state/history", `${project.read(".decree/state/history")}\0\0\0\0`);
+  expect(await status(project)).toMatch(/01-a-0 +develop +done/);
+  expect((await project.run("log")).stdout).toContain("hello");
+});
