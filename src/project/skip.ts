@@ -1,4 +1,6 @@
 import { existsSync } from "node:fs";
+import { sortByBytes } from "../os/files.ts";
+import { usageError } from "../os/user-error.ts";
 import { moveInto } from "../os/writes.ts";
 import { findRenames, sumOfFile } from "./drift.ts";
 import { dropDeadLetter } from "./drop-letter.ts";
@@ -49,8 +51,8 @@ export function skip(project: Project, words: string[], through: boolean): Skipp
       if (named.delete(oldName)) named.add(name);
     }
     const forgotten = queue.missing.filter((name) => named.has(name));
-    const last = through ? queue.all.findLastIndex((name) => named.has(name)) : -1;
-    const recorded = queue.all.filter((name, index) => named.has(name) || (index < last && !ledger.names.has(name)));
+    const earlier = through ? namesBefore(named, [...queue.all, ...forgotten]) : undefined;
+    const recorded = queue.all.filter((name) => named.has(name) || (earlier?.has(name) && !ledger.names.has(name)));
     const unfinished = recorded.length > 0 ? listUnfinishedRuns(project) : [];
     refuseIfRunning(unfinished, recorded);
 
@@ -107,4 +109,13 @@ function takeBack(project: Project, id: string): DeadLetter | undefined {
   const name = moveInto(queued, project.dead, `${id}.md`);
   const path = `${project.dead}/${name}`;
   return { name, path, refused: false, message: messageIfReadable(project, path) };
+}
+
+/** The migrations that run before the last of those named. */
+function namesBefore(named: Set<string>, names: string[]): Set<string> {
+  if (named.size === 0) {
+    throw usageError("--through needs a migration, not a dead letter", "Name the migration, or leave the flag out.");
+  }
+  const last = sortByBytes(names).findLastIndex((name) => named.has(name));
+  return new Set(names.slice(0, last));
 }

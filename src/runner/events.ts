@@ -18,7 +18,7 @@ export type RunEvent =
   | { type: "wait_started"; kind: WaitKind; reason: string; id?: string; until?: string }
   | { type: "wait_ended"; kind: WaitKind; id?: string; migration?: string }
   /** What the current run has cost so far. */
-  | { type: "cost_changed"; id: string; cost_usd: number; cost_is_estimate: boolean }
+  | { type: "cost_changed"; id: string; cost_usd: number; cost_is_estimate: boolean; unpriced_tokens?: number }
   | { type: "run_finished"; record: RunRecord }
   | { type: "follow_up_refused"; id: string; file: string; reason: string }
   | { type: "cron_fired"; file: string; id: string }

@@ -17,15 +17,17 @@ interface AiWatcher {
 export function watchAiCalls({ emit }: Runner, run: CallingRun): AiWatcher {
   const { id, dir } = run;
   let pause: Pause | undefined;
-  let cost: number | undefined;
+  let told = "";
   let ticks = 0;
   const report = (): void => {
     // onDeadLetter runs after the run has been reported whole.
     if (existsSync(recordFile(dir))) return;
     const usage = sumAiUsage([...run.calls, ...readAiCalls(dir, numberAtMark(dir, run.lastCall))]);
-    if (usage?.cost_usd === undefined || usage.cost_usd === cost) return;
-    cost = usage.cost_usd;
-    emit({ type: "cost_changed", id, cost_usd: cost, cost_is_estimate: usage.cost_is_estimate ?? false });
+    const { cost_usd, unpriced_tokens, cost_is_estimate = false } = usage ?? {};
+    const cost = `${cost_usd} ${unpriced_tokens}`;
+    if (cost_usd === undefined || cost === told) return;
+    told = cost;
+    emit({ type: "cost_changed", id, cost_usd, cost_is_estimate, unpriced_tokens });
   };
   const isPaused = (): boolean => {
     if (!existsSync(aiFolder(dir))) return false;

@@ -228,9 +228,10 @@ describe("cost", () => {
     const stdout = ["m1", "m1", "m2"].map((id) => `${JSON.stringify({ type: "assistant", message: { id, usage } })}\n`);
     const { project } = setUp([{ stdout: stdout.join(""), after: "sleep 60" }, { cost: 0.3 }]);
     project.write(".decree/config.yml", "ai: {tool: claude, idle_timeout_s: 1}");
-    const { code, stderr } = await project.run("process", "--max-cost", "1");
+    const { code, stdout: events } = await project.run("process", "--max-cost", "1", "--json");
     expect(code).toBe(0);
-    expect(stderr).toMatch(/before it gave the cost of at least 2,?016 tokens, so the cost budget does not count them/);
+    expect(events).toMatch(/"cost_changed".*"cost_usd":0.3,.*"unpriced_tokens":2016/);
+    expect(events).toMatch(/before it gave the cost of at least 2,?016 tokens, so the cost budget does not count them/);
     const total = { input_tokens: 2114, output_tokens: 22, cost_usd: 0.3, unpriced_tokens: 2016 };
     expect(project.record("").ai).toMatchObject(total);
   });

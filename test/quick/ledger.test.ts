@@ -82,6 +82,16 @@ test("retry reopens a migration, and skip --through records all before it", asyn
   expect(project.lines("notes")).toEqual(["01-a.md", "03-c.md"]);
 });
 
+test("skip --through goes up to a migration whose file is gone, and refuses a dead letter", async () => {
+  const files = { ".decree/processed.md": "02-gone.md\n", ".decree/inbox/dead/letter.md": "Do it.\n" };
+  const project = makeProject({ routines, migrations, files });
+  const refused = await project.run("skip", "letter", "--through");
+  expect([refused.code, project.dead()]).toEqual([2, ["letter.md"]]);
+  expect(refused.stderr).toContain("--through needs a migration, not a dead letter");
+  await project.run("skip", "02-gone", "--through");
+  expect(project.ledger()).toEqual(["01-a.md", "02-b.md"]);
+});
+
 test("a retry during a run is not mistaken for a lost line", async () => {
   const project = makeProject({
     routines: { develop: `${routines.develop}; [ "$(wc -l < notes)" -ne 2 ] || decree retry 01` },
