@@ -2,7 +2,7 @@ import { afterAll, afterEach } from "bun:test";
 import { compile } from "../../scripts/compile.ts";
 import { endStartedProcesses, removeScratch } from "./project.ts";
 
-// Every test runs against the binary as it would ship.
-compile();
+// Every test runs against the binary as it would ship. For parallel workers, `npm test` has compiled it already.
+if (!process.env.BUN_TEST_WORKER_ID) compile();
 afterEach(endStartedProcesses);
 afterAll(removeScratch);
