@@ -2,9 +2,9 @@ import { join } from "node:path";
 import { toPermissions } from "../../../src/ai/permissions.ts";
 import { ADAPTERS } from "../../../src/ai/tools.ts";
 import { repoRoot } from "../../compile.ts";
-import { type Bench, compare, type Row, ratioRow, time } from "../harness.ts";
+import { type Bench, compare, makeFolder, type Row, ratioRow, time } from "../harness.ts";
 
-const ROUNDS = 31;
+const ROUNDS = 61;
 /** decree adds a fixed time, which shows most around the tools that start quickest. */
 const TOOLS = ["claude", "pi"] as const;
 const CALL = [{ write: { path: "a.txt", content: "a\n" } }, { shell: "cat a.txt && rm a.txt" }, { text: "Done." }];
@@ -20,9 +20,11 @@ export async function measure(bench: Bench): Promise<Row[]> {
       const replies = Array.from({ length: 2 * ROUNDS }, () => CALL).flat();
       const spec = { config: `ai:\n  tool: ${tool}\n  allow: [all]\n`, files: { "prompt.md": "Do it.\n" } };
       const project = await makeRealAiProject(tool, replies, spec);
-      const env = { ...project.env, DECREE_RUN_DIR: join(bench.scratch, tool) };
       const call = (argv: string[]): number =>
-        time(["sh", "-c", 'exec "$@" <prompt.md', "sh", ...argv], project.dir, env);
+        time(["sh", "-c", 'exec "$@" <prompt.md', "sh", ...argv], project.dir, {
+          ...project.env,
+          DECREE_RUN_DIR: makeFolder(bench),
+        });
       const request = { cwd: project.dir, permissions: toPermissions(["all"], "", false), args: [] };
       const alone = (): number => call([tool, ...ADAPTERS[tool].launch(request).args]);
       const times = await compare(ROUNDS, () => call([bench.decree, "ai"]), alone);

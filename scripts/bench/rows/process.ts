@@ -7,8 +7,8 @@ const NO_OP =
 const LOOP = "a bash loop that runs the same routine";
 /** How many migrations, and in how many rounds. */
 const SIZES = [
-  [200, 9],
-  [2000, 3],
+  [200, 15],
+  [2000, 5],
 ] as const;
 
 export async function measure(bench: Bench): Promise<Row[]> {
