@@ -1,12 +1,12 @@
 import * as v from "valibot";
-import { isMap, isScalar, type Node } from "yaml";
 import { ifExists, MIB } from "../os/files.ts";
 import { cut, nearestWord } from "../os/text.ts";
 import { type Problem, UserError } from "../os/user-error.ts";
 import { readUserText } from "../os/user-text.ts";
 import { type Config, coerceScalar, configSchema, type SchemaShape } from "./config-schema.ts";
 import type { Project } from "./layout.ts";
-import { parseYaml, type YamlFile } from "./yaml.ts";
+import { parsePlainYaml } from "./plain-yaml.ts";
+import type { YamlFile } from "./yaml.ts";
 
 export const CONFIG_FILE = ".decree/config.yml";
 
@@ -25,13 +25,18 @@ export function readConfigText(project: Project): string | undefined {
 }
 
 export function parseConfig(text: string): LoadedConfig {
-  const yaml = parseYaml(text, CONFIG_FILE, 1, true);
+  let parsed: YamlFile | undefined;
+  const inFull = (): YamlFile => {
+    parsed ??= (require("./yaml.ts") as typeof import("./yaml.ts")).parseYaml(text, CONFIG_FILE, 1, true);
+    return parsed;
+  };
+  const typed = parsePlainYaml(text) ?? inFull().toValue() ?? {};
   const warnings: Problem[] = [];
   const onUnknownKey = (path: string[], meant: string): void => {
     const cause = `unknown key "${path.join(".")}"; did you mean "${meant}"?`;
-    warnings.push({ file: CONFIG_FILE, line: lineOf(yaml, path), cause });
+    warnings.push({ file: CONFIG_FILE, line: inFull().lineOf(path, sameKey), cause });
   };
-  const result = v.safeParse(configSchema, tidy(yaml.toValue() ?? {}, configSchema, [], onUnknownKey));
+  const result = v.safeParse(configSchema, tidy(typed, configSchema, [], onUnknownKey));
   if (result.success) {
     const { routines, shared_routines } = result.output;
     const registries = { routines: unmarkNames(routines), shared_routines: unmarkNames(shared_routines) };
@@ -41,7 +46,7 @@ export function parseConfig(text: string): LoadedConfig {
   const path = issue.path?.map((step) => unmark(String(step.key))) ?? [];
   throw new UserError({
     file: CONFIG_FILE,
-    line: lineOf(yaml, path),
+    line: inFull().lineOf(path, sameKey),
     cause: `${path.join(".") || "the file"} ${issue.message}, not ${cut(JSON.stringify(issue.input) ?? "", 60)}`,
     next: "Correct the value, or remove the line to get the default.",
   });
@@ -86,17 +91,4 @@ function tidy(value: unknown, schema: SchemaShape, path: string[], onUnknownKey:
     return [];
   });
   return Object.fromEntries(tidied);
-}
-
-/** The line of the deepest key of `path` that the file has. */
-function lineOf(yaml: YamlFile, path: string[]): number {
-  let node: unknown = yaml.document.contents;
-  let offset = 0;
-  for (const key of path) {
-    const pair = isMap(node) && node.items.find((each) => isScalar(each.key) && sameKey(String(each.key.value), key));
-    if (!pair) break;
-    offset = (pair.key as Node).range?.[0] ?? offset;
-    node = pair.value;
-  }
-  return yaml.lineAt(offset);
 }

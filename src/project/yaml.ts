@@ -1,10 +1,12 @@
-import { type Document, isNode, isPair, isScalar, LineCounter, type Node, parseDocument, visit } from "yaml";
+import { type Document, isMap, isNode, isPair, isScalar, LineCounter, type Node, parseDocument, visit } from "yaml";
 import { UserError } from "../os/user-error.ts";
 
 export interface YamlFile {
   document: Document.Parsed;
   /** The line in the file, from 1, of an offset in the YAML text. */
   lineAt(offset: number): number;
+  /** The line of the deepest key of `path` that the file has. */
+  lineOf(path: string[], isSame: (typed: string, key: string) => boolean): number;
   /** The plain value, with alias expansion capped. */
   toValue(): unknown;
 }
@@ -39,7 +41,18 @@ export function parseYaml(text: string, file: string, firstLine = 1, stringKeys 
       throw refuse(Math.max(0, text.search(/(?<=[\s[,])\*/)), (failure as Error).message);
     }
   };
-  return { document, lineAt, toValue };
+  const lineOf: YamlFile["lineOf"] = (path, isSame) => {
+    let node: unknown = document.contents;
+    let offset = 0;
+    for (const key of path) {
+      const pair = isMap(node) && node.items.find((each) => isScalar(each.key) && isSame(String(each.key.value), key));
+      if (!pair) break;
+      offset = (pair.key as Node).range?.[0] ?? offset;
+      node = pair.value;
+    }
+    return lineAt(offset);
+  };
+  return { document, lineAt, lineOf, toValue };
 }
 
 /** The library prints what it reads to stdout while either of these is set, as they may be for the user's own programs. */
