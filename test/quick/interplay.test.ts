@@ -117,6 +117,14 @@ describe("decree ai outside the routine", () => {
     expect((await project.run("process")).stdout).toContain("Total cost: $3.00");
   });
 
+  test("beforeEach's call is not told to an agent as earlier work, but its own cut-off call is", async () => {
+    const project = makeBoardProject({ 1: {} }, withHook("beforeEach"));
+    const fake = fakeAi(project, [{}, LOGGED_OUT, {}, FINISH]);
+    expect((await project.run("agent", "dev", "--once")).code).toBe(4);
+    expect((await project.run("agent", "dev", "--once")).code).toBe(0);
+    expect(fake.calls().map(({ prompt }) => prompt.includes("# Earlier work"))).toEqual([false, false, false, true]);
+  });
+
   test("a hook's limit wait is shown", async () => {
     const project = makeProject({ ...withHook("afterEach"), migrations: one });
     fakeAi(project, [{ limit: 2 }, {}]);

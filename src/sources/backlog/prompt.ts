@@ -30,24 +30,26 @@ export function promptFor(desk: Desk, run: Run, board: Board, task: Task): strin
   });
 }
 
-/**
- * The prompt of the agent's call that a wait cut off, since its session is resumed only for the very same one.
- * Hooks and the check may have made calls too, and the wait may have been theirs.
- */
+/** The prompt of the agent's call that a wait cut off, since its session is resumed only for the very same one. */
 export function pausedPrompt({ dir }: Run): string | undefined {
+  const call = lastOwnCall(dir);
+  const outcome = call && readAiCalls(dir, call.number - 1)[0]?.outcome;
+  return outcome === "done" || outcome === "failed" ? undefined : call?.prompt;
+}
+
+/** Hooks and the check may have made calls too. */
+function lastOwnCall(dir: string): { number: number; prompt: string } | undefined {
   const opening = briefing.slice(0, briefing.indexOf("{"));
   for (const number of aiCallNumbers(dir).reverse()) {
     const prompt = readText(promptFile(dir, number));
-    if (!prompt?.startsWith(opening)) continue;
-    const outcome = readAiCalls(dir, number - 1)[0]?.outcome;
-    return outcome === "done" || outcome === "failed" ? undefined : prompt;
+    if (prompt?.startsWith(opening)) return { number, prompt };
   }
   return undefined;
 }
 
 function historyOf({ dir, progress, lastCall }: Run): string {
   const failed = progress.attempt_log.at(-1);
-  if (!failed && lastCall.number === 0) return "";
+  if (!failed && (lastCall.number === 0 || !lastOwnCall(dir))) return "";
   const rest = "Its changes may still be in the working tree. Verify the work, whatever the task's status says.";
   if (!failed) return `\n# Earlier work\n\nAn earlier run on this task did not finish. ${rest}\n`;
   const log = readTail(`${dir}/${failed.log}`, 6 * KIB).trim();
