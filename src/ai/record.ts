@@ -38,12 +38,13 @@ export function openCallFiles(runDir: string | undefined, prompt: string, stream
 
 /** The counts change with nearly every event. Only a new session, which a restart needs, is saved at once. */
 function recordSaver(path: string): Pick<CallFiles, "saveSoon" | "saveNow"> {
+  const id = `${Date.now()}-${process.pid}`;
   let sessions: number | undefined;
   let timer: Timer | undefined;
   const saveNow = (call: AiCall): void => {
     clearTimeout(timer);
     timer = undefined;
-    const json = `${JSON.stringify(call, null, 2)}\n`;
+    const json = `${JSON.stringify({ id, ...call }, null, 2)}\n`;
     if (sessions === undefined) appendFileSync(path, json);
     else writeIfChanged(path, json);
     sessions = call.sessions.length;

@@ -1,10 +1,12 @@
-import { listNames, readJson, statOf } from "../os/files.ts";
+import { listNames, readJson } from "../os/files.ts";
 
 /**
  * What `decree ai` leaves for the runner and for people: `ai/<n>.json` in the run folder, counted from 1, beside
  * `<n>.prompt.md`, `<n>.stream.jsonl` and `<n>.answer.md`.
  */
 export interface AiCall extends Usage {
+  /** In the file only. It tells the call from a later one with the same number. */
+  id?: string;
   tool: string;
   model?: string;
   /** `running` until the call is over, so a call that was killed stays so. */
@@ -71,17 +73,23 @@ export function readAiCalls(runDir: string, after = 0): AiCall[] {
 /** A place among a run's calls. The number alone would not do: it starts again when a routine deletes the folder. */
 export interface CallMark {
   number: number;
-  promptedAt?: number;
+  id?: string;
 }
 
 export function markOfLastCall(runDir: string): CallMark {
   const number = lastAiCallNumber(runDir);
-  return { number, promptedAt: number > 0 ? statOf(promptFile(runDir, number))?.mtimeMs : undefined };
+  return { number, id: number > 0 ? idOfCall(runDir, number) : undefined };
 }
 
 /** The mark's number, or 0 if its call has been deleted, so that every call in the folder is a later one. */
-export function numberAtMark(runDir: string, { number, promptedAt }: CallMark): number {
-  return number > 0 && statOf(promptFile(runDir, number))?.mtimeMs === promptedAt ? number : 0;
+export function numberAtMark(runDir: string, { number, id }: CallMark): number {
+  return number > 0 && idOfCall(runDir, number) === id ? number : 0;
+}
+
+/** A file's time would not do: a routine may stash the run folder and put it back. */
+function idOfCall(runDir: string, number: number): string | undefined {
+  const call = readJson<AiCall>(`${aiFolder(runDir)}/${number}.json`);
+  return call ? (call.id ?? "") : undefined;
 }
 
 export function sumAiUsage(calls: AiCall[]): AiUsage | undefined {

@@ -43,6 +43,7 @@ describe("a call", () => {
     expect(record()).toEqual({
       ...{ tool: "claude", model: "fake-1", outcome: "done", sessions: ["session-1"], billing: "subscription" },
       ...{ input_tokens: 100, output_tokens: 20, cost_usd: 0.25, files_changed: ["a.txt"] },
+      id: expect.any(String),
     });
   });
 

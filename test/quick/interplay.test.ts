@@ -92,6 +92,18 @@ describe("a routine that deletes its run folder, with earlier AI calls in it", (
   });
 });
 
+test.each([
+  ["the routine gives every file a new time", "find .decree/runs -exec touch {} +", undefined],
+  ["the AI deletes ignored files", "", CLEAN],
+])("each call counts once if %s", async (_, before, run) => {
+  const develop = `${before}\ndecree ai work; [ "$DECREE_ATTEMPT" = 3 ]`;
+  const project = makeProject({ config: AI, routines: { develop }, migrations: one });
+  fakeAi(project, [{ run, cost: 1 }]);
+  await commitAll(project);
+  await project.run("process");
+  expect(project.record("01-a-0").ai).toMatchObject({ calls: 3, cost_usd: 3 });
+});
+
 describe("decree ai outside the routine", () => {
   const withHook = (hook) => ({
     config: `${AI}hooks: {${hook}: ask}`,
