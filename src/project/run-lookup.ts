@@ -2,9 +2,9 @@ import { statIfReadable } from "../os/files.ts";
 import { cut } from "../os/text.ts";
 import { chainOf, parseId, sameTask } from "./ids.ts";
 import { ORIGIN } from "./inbox.ts";
-import { isStray, listMarkdown, type Project, stemOf } from "./layout.ts";
+import { isStray, type Project, stemOf } from "./layout.ts";
 import { fieldText } from "./message.ts";
-import { matchMigrations } from "./migrations.ts";
+import { listMigrationFolder, matchMigrations } from "./migrations.ts";
 import { runReporter } from "./run-state.ts";
 import { listRunIds, readRunMessage, runFolder, sortRunIds } from "./runs.ts";
 
@@ -19,7 +19,7 @@ export function findRuns(project: Project, word: string): string[] {
   const readings: (() => string[])[] = [
     () => prefixed.filter((id) => chainOf(id) === stem),
     () => prefixed,
-    () => runsOfMigrations(project, ids, matchMigrations(listMarkdown(project.migrations), name)),
+    () => runsOfMigrations(project, ids, matchMigrations(listMigrationFolder(project.migrations).markdown, name)),
     () => runsOfTask(project, ids, name),
     () => runsNamed(ids, name),
   ];

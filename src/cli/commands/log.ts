@@ -2,8 +2,8 @@ import { statOf } from "../../os/files.ts";
 import { someOf } from "../../os/text.ts";
 import { EXIT, UserError, usageError } from "../../os/user-error.ts";
 import { chainOf } from "../../project/ids.ts";
-import { listMarkdown, type Project } from "../../project/layout.ts";
-import { matchMigrations } from "../../project/migrations.ts";
+import type { Project } from "../../project/layout.ts";
+import { listMigrationFolder, matchMigrations } from "../../project/migrations.ts";
 import { findRuns } from "../../project/run-lookup.ts";
 import { listLogs, readRunners, runReporter } from "../../project/run-state.ts";
 import { DIFF, recentRunIds, runFolder } from "../../project/runs.ts";
@@ -53,7 +53,7 @@ function latestRuns(project: Project, toChooseFrom: boolean, preferRunning: bool
 function requireRuns(project: Project, word: string): string[] {
   const ids = findRuns(project, word);
   if (ids.length > 0) return ids;
-  const [migration] = matchMigrations(listMarkdown(project.migrations), word);
+  const [migration] = matchMigrations(listMigrationFolder(project.migrations).markdown, word);
   throw new UserError({
     cause: `message not found: ${word}`,
     next: migration
