@@ -22,6 +22,11 @@ export function localTime(ms: number): string {
   return isoTime(ms).slice(0, 19);
 }
 
+/** `2027-01-02`, in local time. */
+export function localDate(ms: number): string {
+  return isoTime(ms).slice(0, 10);
+}
+
 /** `17:05` for a time today, else `2027-01-06 17:05`. */
 export function clockTime(ms: number, now: number): string {
   const [date, time = ""] = localTime(ms).split("T");

@@ -1,5 +1,5 @@
 import { listNames, readJson, readTail, statOf } from "../os/files.ts";
-import { localTime } from "../os/time-text.ts";
+import { localDate, localTime } from "../os/time-text.ts";
 import { writeIfChanged } from "../os/writes.ts";
 import { type Project, stateFile } from "./layout.ts";
 import { HISTORY } from "./runs.ts";
@@ -42,6 +42,6 @@ function newestRunStamp(project: Project): Stamp | undefined {
   const dir = `${project.runs}/${newest}`;
   // A copy of a project has new file times, so the log's own date comes first.
   const logged = /\[decree\] start (\d{4}-\d\d-\d\d)/.exec(readTail(`${dir}/routine.log`, 4096))?.[1];
-  const date = logged ?? localTime(statOf(dir)?.mtimeMs ?? 0).slice(0, 10);
+  const date = logged ?? localDate(statOf(dir)?.mtimeMs ?? 0);
   return { day: Number(newest.slice(1, 5)), time: newest.slice(6, 10), date };
 }

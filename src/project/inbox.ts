@@ -101,12 +101,18 @@ export interface DeadLetter {
 
 export function listDeadLetters(project: Project): DeadLetter[] {
   return [project.dead, project.refused].flatMap((folder) =>
-    listMarkdown(folder).map((name) => {
-      const path = `${folder}/${name}`;
-      const message = messageIfReadable(project, path);
-      return { name, path, refused: folder === project.refused, message };
-    }),
+    listMarkdown(folder).map((name) => readLetter(project, folder, name)),
   );
+}
+
+export function readLetter(project: Project, folder: string, name: string): DeadLetter {
+  const path = `${folder}/${name}`;
+  return { name, path, refused: folder === project.refused, message: messageIfReadable(project, path) };
+}
+
+/** The task that an agent gave up with this letter, if it is one. */
+export function letterTask({ message, refused }: DeadLetter): string | undefined {
+  return message && !refused ? taskOf(message) : undefined;
 }
 
 export function letterField(letter: DeadLetter, key: string): string | undefined {

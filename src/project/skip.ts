@@ -4,7 +4,7 @@ import { usageError } from "../os/user-error.ts";
 import { moveInto } from "../os/writes.ts";
 import { findRenames, sumOfFile } from "./drift.ts";
 import { dropDeadLetter } from "./drop-letter.ts";
-import { type DeadLetter, letterField, listDeadLetters, ORIGIN, taskOf } from "./inbox.ts";
+import { type DeadLetter, letterField, letterTask, listDeadLetters, ORIGIN, readLetter } from "./inbox.ts";
 import { type Project, stemOf } from "./layout.ts";
 import {
   addToLedger,
@@ -14,7 +14,6 @@ import {
   removeSums,
   withLedgerLock,
 } from "./ledger.ts";
-import { messageIfReadable } from "./message.ts";
 import { listUnfinishedRuns, refuseIfRunning } from "./migration-runs.ts";
 import { listMigrations } from "./migrations.ts";
 import { readProgress } from "./run-record.ts";
@@ -83,7 +82,7 @@ export function skip(project: Project, words: string[], through: boolean): Skipp
     const report = runReporter(project);
     const tasks = new Set<string>();
     for (const letter of dropped) {
-      const task = letter.message && !letter.refused ? taskOf(letter.message) : undefined;
+      const task = letterTask(letter);
       if (task) {
         skipTask(project, letter);
         tasks.add(task);
@@ -106,9 +105,7 @@ export function skip(project: Project, words: string[], through: boolean): Skipp
 function takeBack(project: Project, id: string): DeadLetter | undefined {
   const queued = `${project.inbox}/${id}.md`;
   if (!existsSync(queued) || readProgress(runFolder(project, id))?.migration_sum) return undefined;
-  const name = moveInto(queued, project.dead, `${id}.md`);
-  const path = `${project.dead}/${name}`;
-  return { name, path, refused: false, message: messageIfReadable(project, path) };
+  return readLetter(project, project.dead, moveInto(queued, project.dead, `${id}.md`));
 }
 
 /** The migrations that run before the last of those named. */

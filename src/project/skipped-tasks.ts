@@ -1,16 +1,13 @@
 import { moveInto } from "../os/writes.ts";
-import type { DeadLetter } from "./inbox.ts";
+import { type DeadLetter, readLetter } from "./inbox.ts";
 import { listMarkdown, type Project } from "./layout.ts";
-import { messageIfReadable } from "./message.ts";
 
 /** A task's dead letter is all that keeps its agent from picking it again, so `skip` puts it here, out of sight. */
 export const skippedFolder = (project: Project): string => `${project.inbox}/skipped`;
 
 export function listSkippedTasks(project: Project): DeadLetter[] {
-  return listMarkdown(skippedFolder(project)).map((name) => {
-    const path = `${skippedFolder(project)}/${name}`;
-    return { name, path, refused: false, message: messageIfReadable(project, path) };
-  });
+  const folder = skippedFolder(project);
+  return listMarkdown(folder).map((name) => readLetter(project, folder, name));
 }
 
 export function skipTask(project: Project, { name, path }: DeadLetter): void {

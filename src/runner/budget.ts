@@ -1,6 +1,6 @@
 import { readJson } from "../os/files.ts";
 import { count } from "../os/text.ts";
-import { formatDuration, localTime, parseDuration } from "../os/time-text.ts";
+import { formatDuration, localDate, parseDuration } from "../os/time-text.ts";
 import type { Problem } from "../os/user-error.ts";
 import { writeAtomic } from "../os/writes.ts";
 import { type AiCall, sumUsage } from "../project/ai-calls.ts";
@@ -141,8 +141,4 @@ function readToday(runner: Runner, command: string): Day {
   let day = readJson<Day>(dayFile(runner, command));
   if (command === runner.command) day = runner.budget.day = day ?? runner.budget.day;
   return day?.date === date ? day : { date, runs: 0, ms: 0, usd: 0 };
-}
-
-export function localDate(time: number): string {
-  return localTime(time).slice(0, 10);
 }

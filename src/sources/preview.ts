@@ -1,4 +1,4 @@
-import { describeProblem, orProblem, type Problem } from "../os/user-error.ts";
+import { describeCause, orProblem, type Problem } from "../os/user-error.ts";
 import type { Config } from "../project/config-schema.ts";
 import { renamedFrom } from "../project/drift.ts";
 import { fieldVariables } from "../project/field-variables.ts";
@@ -55,7 +55,7 @@ export async function previewQueue(project: Project, config: Config, preCheck: P
   const inbox = listInbox(project).flatMap((name) => {
     const job = readInboxJob(project, name);
     if (!job || agentOf(job.message) || pending.has(fieldText(job.message, "migration") ?? "")) return [];
-    return { ...itemOf(name, job.message), failure: job.broken && describeProblem({ ...job.broken, next: undefined }) };
+    return { ...itemOf(name, job.message), failure: job.broken && describeCause(job.broken) };
   });
   const waiting = [...inbox, ...migrations].filter((item: PreviewItem) => item.failure === undefined);
   for (const [name, items] of Map.groupBy(waiting, (item) => item.routine)) {

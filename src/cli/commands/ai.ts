@@ -1,4 +1,3 @@
-import { fstatSync } from "node:fs";
 import { type CallResult, callAi } from "../../ai/call.ts";
 import type { CallRecord } from "../../ai/record.ts";
 import { type CallRequest, toRequest } from "../../ai/request.ts";
@@ -13,6 +12,7 @@ import type { AiTool } from "../../project/ai-tools.ts";
 import { loadConfig, parseConfig } from "../../project/config.ts";
 import { findProject } from "../../project/layout.ts";
 import { say, showProgress } from "../render/ai-progress.ts";
+import { outputsAreJoined } from "../render/streams.ts";
 import type { Invocation } from "../table.ts";
 import { isTerminal, printJson, printProblem } from "../terminal.ts";
 
@@ -63,8 +63,7 @@ async function readPrompt(args: string[]): Promise<string> {
 
 function printAnswer({ call, answer }: CallResult, json: boolean): void {
   // The progress is complete without stdout, but where both go to one place the answer is shown once.
-  const [out, err] = [fstatSync(1), fstatSync(2)];
-  if (out.dev !== err.dev || out.ino !== err.ino) say(answer);
+  if (!outputsAreJoined()) say(answer);
   if (json) printJson({ ...call, answer });
   else if (answer) console.log("%s", isTerminal(1) ? printable(answer) : answer);
 }

@@ -1,7 +1,7 @@
 import { statIfReadable } from "../../os/files.ts";
 import { isoTime } from "../../os/time-text.ts";
 import { orProblem } from "../../os/user-error.ts";
-import { type DeadLetter, letterField, ORIGIN, taskOf } from "../../project/inbox.ts";
+import { type DeadLetter, letterField, letterTask, ORIGIN } from "../../project/inbox.ts";
 import { type Project, shown, stemOf } from "../../project/layout.ts";
 import { findRefusals } from "../../project/refusals.ts";
 import { readRunRecord } from "../../project/run-record.ts";
@@ -49,7 +49,7 @@ export function reportDeadLetters(project: Project, letters: DeadLetter[], expla
       reason: letter.refused || index >= explained ? refusal?.reason : orProblem(ownReason).value,
       since: isoTime(at),
       migration: letterField(letter, "migration") ?? origin,
-      task: letter.message && !letter.refused ? taskOf(letter.message) : undefined,
+      task: letterTask(letter),
       cron: /^cron:(.+)/s.exec(letterField(letter, "trigger") ?? "")?.[1],
       holds_queue: origin !== undefined,
     };

@@ -56,7 +56,7 @@ export function taskWork(desk: Desk, id: string): Work {
     async objection() {
       const { tasks, task } = await lookUp(desk, key);
       if (!task) return whyMissing(tasks, id);
-      if (worker.hasFinished(task) || (task.assignees.length > 0 && !worker.owns(task))) return undefined;
+      if (worker.hasFinished(task) || worker.hasHandedOn(task)) return undefined;
       return `${id} is ${task.status || "without a status"}: it has not reached ${worker.doneStatus}, nor been handed to someone else`;
     },
     afterFailure: (_, failure) => given && reopen(desk, given, failure),
@@ -92,7 +92,7 @@ async function settle(desk: Desk, key: string, passes: number, record: RunRecord
   const { runner, settings, worker } = desk;
   const { tasks, task } = await lookUp(desk, key);
   if (!task) return;
-  const handedOn = task.assignees.length > 0 && !worker.owns(task);
+  const handedOn = worker.hasHandedOn(task);
   const closed = task.completed || (worker.hasFinished(task) && worker.doneStatus === tasks.board.statuses.at(-1));
   setPasses(runner.project, key, handedOn && !closed ? passes + 1 : 0);
   const outcome = handedOn && !closed ? `was handed to ${task.assignees.join(", ")}` : `is ${task.status}`;

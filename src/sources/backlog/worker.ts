@@ -16,6 +16,8 @@ export interface Worker {
   /** The task is nobody's, and of one of its `types` or `skills`. */
   wants(task: Task): boolean;
   hasFinished(task: Task): boolean;
+  /** The task is someone else's. */
+  hasHandedOn(task: Task): boolean;
 }
 
 export function readWorker(project: Project, name: string, board: Board, handle = `@${name}`): Worker {
@@ -29,14 +31,16 @@ export function readWorker(project: Project, name: string, board: Board, handle 
   const finished = new Set(statuses.slice(doneAt).map(plainName));
   const [types, skills] = [new Set(agent.types.map(plainName)), new Set(agent.skills.map(plainName))];
   const self = bareHandle(handle);
+  const owns = (task: Task): boolean => task.assignees.some((assignee) => bareHandle(assignee) === self);
   return {
     agent,
     handle,
     doneStatus: statuses[doneAt] ?? "",
-    owns: (task) => task.assignees.some((assignee) => bareHandle(assignee) === self),
+    owns,
     wants: ({ assignees, type, labels }) =>
       assignees.length === 0 && (types.has(plainName(type)) || labels.some((label) => skills.has(plainName(label)))),
     hasFinished: (task) => task.completed || finished.has(plainName(task.status)),
+    hasHandedOn: (task) => task.assignees.length > 0 && !owns(task),
   };
 }
 
