@@ -66,6 +66,11 @@ export function isLocked(path: string): boolean {
   return ifExists(() => withFile(path, "r", (fd) => libc().flock(fd, SHARED | NO_WAIT) !== 0)) ?? false;
 }
 
+/** Locks an open file until it is closed, waiting for its holder if need be. */
+export function waitForLock(fd: number, _path: string): void {
+  libc().flock(fd, EXCLUSIVE);
+}
+
 /** Holds a folder's lock around a few file operations, waiting for it if need be. */
 export function withFolderLock<T>(dir: string, work: () => T): T {
   return withFile(dir, "r", (fd) => {

@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { repoRoot } from "../support/project.ts";
 
-const LAYERS = ["main.ts", "cli", "sources", "runner", "ai", "project", "os"];
+const LAYERS = ["main.ts", "cli", "sources", "runner", "gates", "workspace", "ai", "runs", "project", "os"];
 const layerOf = (file) => LAYERS.indexOf(file.split("/")[0]);
 const files = [...new Bun.Glob("**/*.ts").scanSync(join(repoRoot, "src"))];
 const sourceOf = (file) => readFileSync(join(repoRoot, "src", file), "utf8");

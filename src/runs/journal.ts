@@ -1,0 +1,117 @@
+import { closeSync, constants, existsSync, fsyncSync, openSync, writeFileSync } from "node:fs";
+import { ifExists, KIB, listNames, parseJson, readBytes, readText } from "../os/files.ts";
+import { isLocked, waitForLock } from "../os/lock.ts";
+import { errorCode, orProblem } from "../os/user-error.ts";
+import { inFolderOf, removeFile } from "../os/writes.ts";
+import type { Project } from "../project/layout.ts";
+import { type Entry, type Happening, type RunState, stateOf } from "./state.ts";
+
+/**
+ * An unfinished run's list of what has happened, one JSON entry a line. Its runner holds a lock on it, and the run's
+ * own `decree` commands append to it too.
+ */
+export interface Journal extends Disposable {
+  readonly path: string;
+  /** As of the last `append` or `refresh`. */
+  readonly state: RunState;
+  /** Adds entries with one write, so that a kill leaves all of them or none. */
+  append(...happenings: (Happening & { at?: number })[]): void;
+  /** Reads what other processes have added. */
+  refresh(): void;
+  /** Hears of each entry from now on, whoever wrote it. */
+  listener?: (entry: Entry) => void;
+  sync(): void;
+}
+
+export const journalFile = (project: Project, id: string): string => `${project.state}/journals/${id}.jsonl`;
+
+/** Opens a run's journal, a new one if it has none, and holds its lock until it is closed. */
+export function takeJournal(project: Project, id: string, now: () => number = Date.now): Journal {
+  const path = journalFile(project, id);
+  const fd = inFolderOf(path, () => openSync(path, "a+", 0o600));
+  waitForLock(fd, path);
+  return journalOn(fd, path, now);
+}
+
+/** The journal of the run that this process is part of. Undefined outside a run, and once the run is over. */
+export function joinJournal(path: string | undefined = process.env.DECREE_JOURNAL): Journal | undefined {
+  const fd = path ? ifExists(() => openSync(path, constants.O_RDWR | constants.O_APPEND)) : undefined;
+  return path && fd !== undefined ? journalOn(fd, path, Date.now) : undefined;
+}
+
+/** How a run stands, and whether a live runner has it. */
+export interface UnfinishedRun extends RunState {
+  live: boolean;
+}
+
+export function readUnfinished(project: Project, id: string): UnfinishedRun | undefined {
+  const path = journalFile(project, id);
+  if (!existsSync(path)) return undefined;
+  // The lock first: a runner that lets go has written its last entry by then.
+  const live = isLocked(path);
+  const state = stateOf(parseEntries(readText(path) ?? ""));
+  return state && { ...state, live };
+}
+
+export function listJournalIds(project: Project): string[] {
+  return listNames(`${project.state}/journals`).flatMap((name) => /^(.+)\.jsonl$/s.exec(name)?.[1] ?? []);
+}
+
+/** Oldest first. */
+export function listUnfinished(project: Project): UnfinishedRun[] {
+  const runs = listJournalIds(project).flatMap((id) => readUnfinished(project, id) ?? []);
+  return runs.sort((a, b) => a.startedAt - b.startedAt);
+}
+
+const reserveFile = (journalPath: string): string => journalPath.replace(/[^/]*$/, "reserve");
+
+/** Sets room aside for the journals. Without it, a routine that passes and fills the disk would run again. */
+export function reserveRoom(project: Project): void {
+  const path = reserveFile(journalFile(project, ""));
+  if (!existsSync(path)) orProblem(() => inFolderOf(path, () => writeFileSync(path, Buffer.alloc(32 * KIB, 1))));
+}
+
+function journalOn(fd: number, path: string, now: () => number): Journal {
+  const entries: Entry[] = [];
+  let state: RunState | undefined;
+  let offset = 0;
+  const journal: Journal = {
+    path,
+    get state() {
+      state ??= stateOf(entries);
+      if (!state) throw new Error(`${path} holds no run`);
+      return state;
+    },
+    append(...happenings) {
+      // The first line break parts these entries from one that a full disk has torn.
+      const text = `\n${happenings.map((each) => JSON.stringify({ at: now(), ...each })).join("\n")}\n`;
+      try {
+        writeFileSync(fd, text);
+      } catch (error) {
+        if (!["ENOSPC", "EDQUOT"].includes(errorCode(error) ?? "")) throw error;
+        removeFile(reserveFile(path));
+        writeFileSync(fd, text);
+      }
+      journal.refresh();
+    },
+    refresh() {
+      let bytes = readBytes(fd, offset, 4 * KIB);
+      for (let size = 4 * KIB; bytes.length === size; bytes = readBytes(fd, offset, size)) size *= 8;
+      const whole = bytes.lastIndexOf(10) + 1;
+      offset += whole;
+      for (const entry of parseEntries(bytes.toString("utf8", 0, whole))) {
+        entries.push(entry);
+        state = undefined;
+        journal.listener?.(entry);
+      }
+    },
+    sync: () => fsyncSync(fd),
+    [Symbol.dispose]: () => closeSync(fd),
+  };
+  journal.refresh();
+  return journal;
+}
+
+function parseEntries(text: string): Entry[] {
+  return text.split("\n").flatMap((line) => (line && parseJson<Entry>(line)) || []);
+}
