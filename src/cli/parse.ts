@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import type { ParseArgsOptionsConfig } from "node:util";
+import { parseArgs } from "node:util";
 import { didYouMean, nearestWord, shellWord } from "../os/text.ts";
 import { usageError } from "../os/user-error.ts";
 import { COMMANDS, type Command, type Flag, GLOBAL_FLAGS, type Invocation } from "./table.ts";
@@ -58,7 +58,7 @@ function readWords(
   const unmask = (word: string): string => word.replace(/^\0/, "");
   const args: string[] = [];
   const given = new Map<string, string[]>();
-  for (const token of tokensOf(masked, options)) {
+  for (const token of parseArgs({ args: masked, options, strict: false, tokens: true }).tokens) {
     if (token.kind === "positional") args.push(unmask(token.value));
     if (token.kind !== "option") continue;
     const flag = Object.hasOwn(flags, token.name) ? flags[token.name] : undefined;
@@ -75,16 +75,6 @@ function readWords(
     given.set(token.name, [...(given.get(token.name) ?? []), value]);
   }
   return { args: args.map((arg) => choose(arg, command.choices, `\`decree ${command.name}\``)), given };
-}
-
-type Util = typeof import("node:util");
-type Token = NonNullable<ReturnType<Util["parseArgs"]>["tokens"]>[number];
-
-function tokensOf(args: string[], options: ParseArgsOptionsConfig): Token[] {
-  // Loading the parser takes a tenth of a short command's time.
-  if (!args.some((word) => word.startsWith("-")))
-    return args.map((value, index) => ({ kind: "positional", index, value }));
-  return (require("node:util") as Util).parseArgs({ args, options, strict: false, tokens: true }).tokens;
 }
 
 function choose(value: string, choices: readonly string[] | undefined, what: string): string {

@@ -5,8 +5,7 @@ import { type Problem, UserError } from "../os/user-error.ts";
 import { readUserText } from "../os/user-text.ts";
 import { type Config, coerceScalar, configSchema, type SchemaShape } from "./config-schema.ts";
 import type { Project } from "./layout.ts";
-import { parsePlainYaml } from "./plain-yaml.ts";
-import type { YamlFile } from "./yaml.ts";
+import { parseYaml } from "./yaml.ts";
 
 export const CONFIG_FILE = ".decree/config.yml";
 
@@ -25,18 +24,13 @@ export function readConfigText(project: Project): string | undefined {
 }
 
 export function parseConfig(text: string): LoadedConfig {
-  let parsed: YamlFile | undefined;
-  const inFull = (): YamlFile => {
-    parsed ??= (require("./yaml.ts") as typeof import("./yaml.ts")).parseYaml(text, CONFIG_FILE, 1, true);
-    return parsed;
-  };
-  const typed = parsePlainYaml(text) ?? inFull().toValue() ?? {};
+  const { toValue, lineOf } = parseYaml(text, CONFIG_FILE, 1, { stringKeys: true });
   const warnings: Problem[] = [];
   const onUnknownKey = (path: string[], meant: string): void => {
     const cause = `unknown key "${path.join(".")}"; did you mean "${meant}"?`;
-    warnings.push({ file: CONFIG_FILE, line: inFull().lineOf(path, sameKey), cause });
+    warnings.push({ file: CONFIG_FILE, line: lineOf(path, sameKey), cause });
   };
-  const result = v.safeParse(configSchema, tidy(typed, configSchema, [], onUnknownKey));
+  const result = v.safeParse(configSchema, tidy(toValue() ?? {}, configSchema, [], onUnknownKey));
   if (result.success) {
     const { routines, shared_routines } = result.output;
     const registries = { routines: unmarkNames(routines), shared_routines: unmarkNames(shared_routines) };
@@ -46,7 +40,7 @@ export function parseConfig(text: string): LoadedConfig {
   const path = issue.path?.map((step) => unmark(String(step.key))) ?? [];
   throw new UserError({
     file: CONFIG_FILE,
-    line: inFull().lineOf(path, sameKey),
+    line: lineOf(path, sameKey),
     cause: `${path.join(".") || "the file"} ${issue.message}, not ${cut(JSON.stringify(issue.input) ?? "", 60)}`,
     next: "Correct the value, or remove the line to get the default.",
   });

@@ -38,32 +38,12 @@ export function parseFields({ yaml, firstLine }: FrontMatter, file: string, limi
     const cause = `the front matter is over the limit of ${limit / MIB} MiB`;
     throw new UserError({ file, line: firstLine, cause, next: "Move long text into the body." });
   }
-  return parsePlainFields(yaml, firstLine) ?? loadYamlFields().parseYamlFields(yaml, file, firstLine);
-}
-
-/** On demand, because the YAML library takes longer to load than `status` takes in all. */
-function loadYamlFields(): typeof import("./yaml-fields.ts") {
-  return require("./yaml-fields.ts");
+  // Loaded on demand, because commands such as `log` and `prune` import this module and may read no front matter.
+  const { parseYamlFields } = require("./yaml-fields.ts") as typeof import("./yaml-fields.ts");
+  return parseYamlFields(yaml, file, firstLine);
 }
 
 const PLAIN_VALUE = /^(?!null$|Null$|NULL$)\w(?:[\w./@+ ,()-]|:(?=\S))*(?<! )$/;
-/** Plain words may also be read with accents and apostrophes, though they are written in quotes then. */
-const WORDS = /^(?!null$|Null$|NULL$)[\w\xc0-\u1fff](?:[\w\xc0-\u1fff./@+ ,()'-]|:(?=\S))*(?<! )$/;
-const QUOTED_WITHOUT_ESCAPES = /^"[ !#-[\]-~\xa0-\ud7ff]*"$|^'[ -&(-~\xa0-\ud7ff]*'$/;
-
-/** Reads the usual header, `key: words` and `key: "text"` lines, twenty times faster than a YAML parser. */
-export function parsePlainFields(yaml: string, firstLine: number): Fields | undefined {
-  const fields: Fields = new Map();
-  for (const [index, line] of yaml.split(/\r?\n/).entries()) {
-    if (line === "") continue;
-    const [, key = "", text = ""] = /^([A-Za-z_][\w-]{0,99}): (.{1,1000})$/.exec(line) ?? [];
-    const quoted = QUOTED_WITHOUT_ESCAPES.test(text);
-    if (!(quoted || WORDS.test(text)) || /^(null|true|false)$/i.test(key) || fields.has(key)) return undefined;
-    const value = quoted ? text.slice(1, -1) : text;
-    fields.set(key, { value, yaml: quoted ? JSON.stringify(value) : textField(value).yaml, line: firstLine + index });
-  }
-  return fields;
-}
 
 /** A field that reads back as exactly this text. */
 export function textField(value: string): Field {

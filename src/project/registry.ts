@@ -3,6 +3,7 @@ import { orProblem, type Problem } from "../os/user-error.ts";
 import { rewriteUserFile } from "../os/writes.ts";
 import { CONFIG_FILE, type LoadedConfig, parseConfig, readConfigText } from "./config.ts";
 import type { Changes } from "./config-edit.ts";
+import { editYaml } from "./config-edit.ts";
 import type { Config } from "./config-schema.ts";
 import type { Project } from "./layout.ts";
 import { listScripts, sharedFolder } from "./routines.ts";
@@ -65,8 +66,6 @@ function syncEntries(
 
 /** The registry is only a record, so failing to save it stops nothing. */
 function saveChanges(project: Project, text: string, changes: Changes, wanted: Config): Problem | undefined {
-  // On demand, because it brings the YAML library.
-  const { editYaml } = require("./config-edit.ts") as typeof import("./config-edit.ts");
   const edited = editYaml(text, changes);
   if (Buffer.byteLength(edited) > MIB) {
     return { file: CONFIG_FILE, cause: "the registry was not updated, because the file would pass its limit of 1 MiB" };

@@ -1,11 +1,21 @@
-import { isMap, isScalar, type Node, visit } from "yaml";
+import { isMap, isScalar, type Node, type Tags } from "yaml";
 import { UserError } from "../os/user-error.ts";
 import { type Field, type Fields, textField } from "./front-matter.ts";
 import { parseYaml } from "./yaml.ts";
 
-/** Reads any front matter, keeping scalars as they were typed: `007` and `1.10` are not numbers here. */
+// TypeScript's library does not declare this yet.
+const { rawJSON } = JSON as unknown as { rawJSON(text: string): object };
+
+/** Keys are text. A number or boolean that JSON can hold as written stays one, and any other spelling is text. */
+const AS_TYPED: Tags = [
+  { tag: "key", default: "key", test: /^(?!<<$)/, resolve: String },
+  { tag: "json", default: true, test: /^(true|false|-?(0|[1-9]\d*)(\.\d+)?(e[+-]?\d+)?)$/, resolve: rawJSON },
+  "null",
+];
+
+/** Reads front matter, keeping scalars as they were typed: `007` and `1.10` are not numbers here. */
 export function parseYamlFields(text: string, file: string, firstLine: number): Fields {
-  const { document, lineAt, toValue } = parseYaml(text, file, firstLine);
+  const { document, lineAt, toValue } = parseYaml(text, file, firstLine, { schema: "failsafe", customTags: AS_TYPED });
   const root = document.contents;
   if (root === null || (isScalar(root) && root.value === null)) return new Map();
   if (!isMap(root)) {
@@ -16,12 +26,6 @@ export function parseYamlFields(text: string, file: string, firstLine: number): 
       next: "Put a space after each colon. If this is text and not front matter, remove the first `---`.",
     });
   }
-  visit(document, {
-    Scalar(role, node) {
-      if (typeof node.value === "symbol" || (node.value === null && role !== "key")) return;
-      node.value = role !== "key" && typeof node.value !== "string" ? asTyped(node.source ?? "") : node.source;
-    },
-  });
   const pairs = new Map(root.items.map((pair) => [isScalar(pair.key) ? pair.key.value : "", pair]));
   const values = Object.entries(toValue() as Record<string, unknown>);
   return new Map(
@@ -31,14 +35,6 @@ export function parseYamlFields(text: string, file: string, firstLine: number): 
       return [key, { ...fieldOf(value, isScalar(pair?.value) && pair.value.type !== "PLAIN"), line }];
     }),
   );
-}
-
-// TypeScript's library does not declare this yet.
-const rawJson = JSON as unknown as { rawJSON(text: string): object };
-
-/** A number or boolean that JSON can hold as written stays one; any other spelling becomes text. */
-function asTyped(source: string): unknown {
-  return /^(true|false|-?(0|[1-9]\d*)(\.\d+)?(e[+-]?\d+)?)$/.test(source) ? rawJson.rawJSON(source) : source;
 }
 
 function fieldOf(value: unknown, quoted: boolean): Omit<Field, "line"> {

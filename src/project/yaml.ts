@@ -1,4 +1,14 @@
-import { type Document, isMap, isNode, isPair, isScalar, LineCounter, type Node, parseDocument, visit } from "yaml";
+import {
+  type Document,
+  isAlias,
+  isCollection,
+  isMap,
+  isPair,
+  isScalar,
+  LineCounter,
+  type Node,
+  parseDocument,
+} from "yaml";
 import { UserError } from "../os/user-error.ts";
 
 export interface YamlFile {
@@ -11,15 +21,14 @@ export interface YamlFile {
   toValue(): unknown;
 }
 
-/**
- * Parses YAML that starts at `firstLine` of `file`, or throws an error that names the line. With `stringKeys`, a key
- * such as `007` stays as it was typed.
- */
-export function parseYaml(text: string, file: string, firstLine = 1, stringKeys = false): YamlFile {
+type Options = Parameters<typeof parseDocument>[1];
+
+/** Parses YAML that starts at `firstLine` of `file`, or throws an error that names the line. */
+export function parseYaml(text: string, file: string, firstLine: number, options?: Options): YamlFile {
   const lineCounter = new LineCounter();
   const document = parseQuietly(text, {
+    ...options,
     lineCounter,
-    stringKeys,
     merge: true,
     uniqueKeys: false, // The library's check takes minutes on a large map.
     logLevel: "error",
@@ -58,7 +67,7 @@ export function parseYaml(text: string, file: string, firstLine = 1, stringKeys 
 /** The library prints what it reads to stdout while either of these is set, as they may be for the user's own programs. */
 const DEBUG_SWITCHES = ["LOG_STREAM", "LOG_TOKENS"];
 
-export function parseQuietly(text: string, options: Parameters<typeof parseDocument>[1]): Document.Parsed {
+export function parseQuietly(text: string, options: Options): Document.Parsed {
   const hidden = DEBUG_SWITCHES.filter((name) => process.env[name]).map((name) => [name, process.env[name]] as const);
   for (const [name] of hidden) delete process.env[name];
   try {
@@ -74,22 +83,25 @@ const MOST_LEVELS = 200;
 /** Refuses a repeated key, and whatever would take the code that follows too long or too deep. */
 function checkShape(document: Document, refuse: (node: Node, cause: string) => UserError): void {
   let aliases = 0;
-  visit(document, {
-    Alias(_, alias, parents) {
-      if (++aliases > MOST_ALIASES) throw refuse(alias, `there are over ${MOST_ALIASES} aliases`);
-      if (parents.some((parent) => isNode(parent) && parent.anchor === alias.source))
-        throw refuse(alias, `*${alias.source} is inside the value that it stands for`);
-    },
-    Collection(_, collection, parents) {
-      if (parents.length > MOST_LEVELS) throw refuse(collection, "it is nested too deeply");
-      const keys = new Set<unknown>();
-      for (const item of collection.items) {
-        if (!isPair(item) || !isScalar(item.key)) continue;
-        if (keys.has(item.key.value)) throw refuse(item.key, `the key "${item.key.source}" is there twice`);
-        keys.add(item.key.value);
-      }
-    },
-  });
+  // The library's `visit` copies the path at every node, which this check on every run's path can do without.
+  const check = (node: unknown, parents: Node[]): void => {
+    if (isAlias(node)) {
+      if (++aliases > MOST_ALIASES) throw refuse(node, `there are over ${MOST_ALIASES} aliases`);
+      if (parents.some((parent) => parent.anchor === node.source))
+        throw refuse(node, `*${node.source} is inside the value that it stands for`);
+    }
+    if (!isCollection(node)) return;
+    if (parents.length > MOST_LEVELS) throw refuse(node, "it is nested too deeply");
+    const [path, keys] = [[...parents, node], new Set<unknown>()];
+    for (const item of node.items) {
+      const { key, value } = isPair(item) ? item : { key: undefined, value: item };
+      if (!isScalar(key)) check(key, path);
+      else if (keys.has(key.value)) throw refuse(key, `the key "${key.source}" is there twice`);
+      else keys.add(key.value);
+      check(value, path);
+    }
+  };
+  check(document.contents, []);
 }
 
 function adviceFor(line: string): string {

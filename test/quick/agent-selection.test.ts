@@ -3,7 +3,6 @@ import * as fs from "node:fs";
 import fc from "fast-check";
 import { orProblem } from "../../src/os/user-error.ts";
 import { dependenciesOf } from "../../src/sources/backlog/blockers.ts";
-import { parsePlainHeader } from "../../src/sources/backlog/plain-header.ts";
 import { parseTask } from "../../src/sources/backlog/task-file.ts";
 import { boardConfig, makeBoardProject, taskPath, taskText } from "../support/board.ts";
 import { makeProject, message } from "../support/project.ts";
@@ -229,37 +228,5 @@ describe("the task reader", () => {
   ])("comes to an end with %s", (_, yaml) => {
     const { value, problem } = orProblem(() => parseTask(`---\nid: TASK-2\n${yaml}\n---\n`, "f.md"));
     expect(value?.id ?? problem.file).toMatch(/^(TASK-2|f\.md)$/);
-  });
-
-  test("reads the CLI's own form as a YAML parser does", () => {
-    const value = fc.constantFrom(
-      "",
-      " a b",
-      " 'x: #y'",
-      " ''",
-      " 'it''s'",
-      " []",
-      " 0",
-      " 12",
-      " 012",
-      " 1.10",
-      " NULL",
-      " true",
-      " a ",
-      " a, (b)",
-      " - a",
-      " a #b",
-      " 'é'",
-    );
-    const line = fc
-      .tuple(fc.constantFrom("id:", "labels:", "a_b:", "  -", "  -"), value)
-      .map((parts) => `${parts.join("")}\n`);
-    let read = 0;
-    const property = fc.property(fc.array(line, { minLength: 1, maxLength: 4 }), (lines) => {
-      const plain = parsePlainHeader(lines.join(""));
-      if (plain && ++read) expect(plain).toEqual(Bun.YAML.parse(lines.join("")));
-    });
-    fc.assert(property, { seed: 5, numRuns: 10_000 });
-    expect(read).toBeGreaterThan(500);
   });
 });

@@ -1,8 +1,5 @@
 import { expect, test } from "bun:test";
-import fc from "fast-check";
 import { parseConfig } from "../../src/project/config.ts";
-import { parsePlainYaml } from "../../src/project/plain-yaml.ts";
-import { parseYaml } from "../../src/project/yaml.ts";
 import { makeProject } from "../support/project.ts";
 
 test.each(
@@ -53,40 +50,4 @@ test("variables that switch on the YAML library's tracing print nothing, and sti
   const { stdout } = await project.start(["--json"], { env: { LOG_STREAM: "app", LOG_TOKENS: "1" } }).done;
   expect(Bun.JSONL.parse(stdout)).toHaveLength(stdout.trimEnd().split("\n").length);
   expect(project.read("seen")).toBe("app 1\n");
-});
-
-test("whatever the quick reader accepts, the YAML library reads the same", () => {
-  const key = fc.constantFrom("a", "b", "A", "c/d.e", "constructor", "True", "no", "e1", "007");
-  const value = fc.constantFrom(
-    ...["x", "x y", "x -", "null", "NULL", "True", "tRue", "yes", "e5", "nan", "0", "12", "012", "1.5", "~", "a: b"],
-    ...['""', '"a #b: {c}"', "'it'", "[]", "[x, true, Null]", "*x", "&x y", "|"],
-  );
-  const comment = fc.constantFrom("", "", "", " # note: 1", "#x", " ", "\r");
-  const content = fc.oneof(
-    key.map((name) => `${name}:`),
-    fc.tuple(key, value).map((pair) => pair.join(": ")),
-    value.map((item) => `- ${item}`),
-    fc.constant(""),
-  );
-  const line = fc
-    .tuple(fc.constantFrom("", "", " ", "  ", "  ", "    "), content, comment)
-    .map((parts) => parts.join(""));
-  let accepted = 0;
-  fc.assert(
-    fc.property(fc.array(line, { maxLength: 6 }), (lines) => {
-      const text = lines.join("\n");
-      const quick = parsePlainYaml(text);
-      if (quick === undefined) return;
-      accepted++;
-      expect(quick).toEqual(parseYaml(text, "config.yml", 1, true).toValue() ?? {});
-    }),
-    { seed: 11, numRuns: 20_000 },
-  );
-  expect(accepted).toBeGreaterThan(500);
-});
-
-test("the config that init writes is plain enough for the quick reader", async () => {
-  const project = makeProject({ bare: true });
-  await project.run("init", "--ai", "claude");
-  expect(parsePlainYaml(project.read(".decree/config.yml"))).toMatchObject({ ai: { tool: "claude" } });
 });

@@ -2,11 +2,9 @@ import { expect, test } from "bun:test";
 import { utimesSync } from "node:fs";
 import fc from "fast-check";
 import { orProblem } from "../../src/os/user-error.ts";
-import { parsePlainFields } from "../../src/project/front-matter.ts";
 import { chainNamer } from "../../src/project/ids.ts";
 import { projectAt } from "../../src/project/layout.ts";
 import { composeMessage, formatMessage, parseMessage } from "../../src/project/message.ts";
-import { parseYamlFields } from "../../src/project/yaml-fields.ts";
 import { makeProject, message, scratchDir } from "../support/project.ts";
 
 const seeded = { seed: 7, numRuns: 1500 };
@@ -178,25 +176,15 @@ test("any field and body are read back exactly as they were written", () => {
   );
 });
 
-test("the quick reader of plain headers agrees with the YAML parser", () => {
-  let compared = 0;
-  const text = fc.string({ unit: fc.constantFrom(..."aé1e+ж日'\"\\ :#*\t\u00a0\u1680\u2028\ufeff"), maxLength: 5 });
-  const quoted = fc.tuple(fc.constantFrom("", '"', "'"), text).map(([quote, inner]) => quote + inner + quote);
-  const value = fc.oneof(yamlish, quoted, fc.stringMatching(/^\w[\w ./:,@()+-]{0,12}$/));
-  fc.assert(
-    fc.property(
-      fc.array(fc.tuple(fc.constantFrom("a", "b_c", "D-e", "null", "True"), value), { maxLength: 3 }),
-      (pairs) => {
-        const yaml = pairs.map(([key, text]) => `${key}: ${text}\n`).join("");
-        const quick = parsePlainFields(yaml, 2);
-        if (!quick?.size) return;
-        compared++;
-        expect(quick).toEqual(parseYamlFields(yaml, "m", 2));
-      },
-    ),
-    { ...seeded, numRuns: 5000 },
-  );
-  expect(compared).toBeGreaterThan(200);
+test("scalars stay as they were typed, in keys, in lists and through a merge", () => {
+  const yaml = "007: 007\nnull: ~\n1.10: [1.10, 007, True, true, null, {2: '3'}]\nbase: &b {n: 0x1f}\n<<: *b\n";
+  expect(values(parseMessage(`---\n${yaml}---\n`, "m").fields)).toEqual({
+    "007": "007",
+    null: undefined,
+    "1.10": '[1.10,"007","True",true,null,{"2":"3"}]',
+    base: '{"n":"0x1f"}',
+    n: "0x1f",
+  });
 });
 
 test("no front matter crashes the parser, and what it accepts survives being written again", () => {

@@ -1,7 +1,7 @@
 import { KIB, MIB } from "../../os/files.ts";
 import { cut } from "../../os/text.ts";
 import { type Problem, UserError } from "../../os/user-error.ts";
-import { parsePlainHeader } from "./plain-header.ts";
+import { parseYaml } from "../../project/yaml.ts";
 
 /** What choosing a task needs of its front matter. */
 export interface TaskFields {
@@ -28,7 +28,7 @@ export function parseTask(text: string, file: string): TaskFields {
   if (end < 0) throw refuse("the front matter is never closed", "Add a line `---` after the last field.");
   if (end > MIB) throw refuse("the front matter is over the limit of 1 MiB", "Move long text into the body.");
   const yaml = text.slice(opening.length, end + 1);
-  const data = parsePlainHeader(yaml) ?? parseHeader(repair(yaml, /^---\r?\n/.test(opening)), file);
+  const data = parseHeader(repair(yaml, /^---\r?\n/.test(opening)), file);
   const id = textOf(data.id).trim();
   if (!id) throw refuse("the task has no id", "Add a line such as `id: TASK-7` to its front matter.");
   if (!/^[\p{L}\p{N}][\p{L}\p{N}._-]{0,99}$/u.test(id)) {
@@ -87,14 +87,9 @@ function parseHeader(yaml: string, file: string): Record<string, unknown> {
     return (Bun.YAML.parse(yaml) ?? {}) as Record<string, unknown>;
   } catch {
     // It names no line. The other parser does, but is slow on a great many keys.
-    if (yaml.length < 64 * KIB) loadYaml().parseYaml(yaml, file, 2);
+    if (yaml.length < 64 * KIB) parseYaml(yaml, file, 2);
     throw new UserError({ file, cause: "the front matter is not valid YAML", next: "Correct it." });
   }
-}
-
-/** On demand, because it takes as long to load as hundreds of tasks take to read. */
-function loadYaml(): typeof import("../../project/yaml.ts") {
-  return require("../../project/yaml.ts");
 }
 
 function textOf(value: unknown): string {
