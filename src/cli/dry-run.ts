@@ -32,11 +32,11 @@ export async function dryRun(project: Project, { json }: Invocation): Promise<nu
   return failures > 0 ? EXIT.notReady : EXIT.ok;
 }
 
-function itemLine({ file, routine, routed, failure, stop }: PreviewItem): string {
+function itemLine({ file, routine, routed, stop, ...readiness }: PreviewItem): string {
   const notes = [
     routed ? "unless the router chooses another" : "",
     stop ? `process stops here: ${stop.cause}` : "",
   ].filter(Boolean);
   const note = notes.length > 0 ? color.dim(`  (${printable(notes.join("; "))})`) : "";
-  return `  ${printable(`${file} → ${routine}`)}  ${verdictText(failure)}${note}`;
+  return `  ${printable(`${file} → ${routine}`)}  ${verdictText(readiness)}${note}`;
 }

@@ -24,8 +24,14 @@ export function parseRoutineHeader(script: string): RoutineHeader {
   return {
     description: descriptionOf(lines),
     parameters: parametersOf(script),
-    hasPreCheck: lines.some((line) => !line.startsWith("#") && line.includes("DECREE_PRE_CHECK")),
+    hasPreCheck: lines.some(usesPreCheck),
   };
+}
+
+/** Takes one line, so that a stray quote in a here-document cannot make a later comment look like code. */
+function usesPreCheck(line: string): boolean {
+  const mentions = (text: string): boolean => text.includes("DECREE_PRE_CHECK");
+  return mentions(line) && (line.match(TOKEN) ?? []).some((token) => !token.startsWith("#") && mentions(token));
 }
 
 /** The comment lines after the title and a bare `#`; failing that, the title itself. */

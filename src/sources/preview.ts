@@ -9,17 +9,15 @@ import { fieldText, type Message } from "../project/message.ts";
 import { listMigrations, readMigration } from "../project/migrations.ts";
 import { defaultRoutine, requireRoutine } from "../project/routines.ts";
 import { readInboxJob } from "../runner/inbox-job.ts";
-import type { PreCheck } from "../runner/pre-check.ts";
+import type { PreCheck, Readiness } from "../runner/pre-check.ts";
 import { routeWithoutAsking } from "../runner/routing.ts";
 import { blockedChains, reviewMigrations, reviewUnlisted, stopBefore } from "./migration-review.ts";
 
-export interface PreviewItem {
+export interface PreviewItem extends Readiness {
   file: string;
   routine: string;
   /** The routine shown is only the fallback: the router will choose. */
   routed: boolean;
-  /** Why it would not run. */
-  failure?: string;
   /** Why `process` would stop before it. */
   stop?: Problem;
 }
@@ -60,8 +58,8 @@ export async function previewQueue(project: Project, config: Config, preCheck: P
   const waiting = [...inbox, ...migrations].filter((item: PreviewItem) => item.failure === undefined);
   for (const [name, items] of Map.groupBy(waiting, (item) => item.routine)) {
     const { value: routine, problem } = orProblem(() => requireRoutine(project, config, name));
-    const failure = routine ? await preCheck(routine.path) : problem.cause;
-    for (const item of items) Object.assign(item, { failure });
+    const readiness = routine ? await preCheck(routine.path) : { failure: problem.cause };
+    for (const item of items) Object.assign(item, readiness);
   }
   return { inbox, migrations, warnings };
 }

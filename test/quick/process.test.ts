@@ -236,8 +236,8 @@ test("a dry run checks each routine once, shows the inbox too, and changes nothi
     config,
     routines: { off: "" },
     files: {
-      ".decree/routines/develop.sh": "echo x >> checked",
-      ".decree/routines/picky.sh": "echo no cargo >&2; exit 1",
+      ".decree/routines/develop.sh": '[ "$DECREE_PRE_CHECK" ] && echo x >> checked',
+      ".decree/routines/picky.sh": '[ "$DECREE_PRE_CHECK" ] && echo no cargo >&2; exit 1',
     },
     migrations: { "1.md": "", "2.md": "", "3.md": message({ routine: "picky" }), "4.md": message({ routine: "off" }) },
     inbox: { "note.md": "x" },

@@ -169,6 +169,7 @@ test("a script with no pre-check block runs only once confirmed, and its death e
     files: { ".decree/routines/a/b.sh": "echo x >> ran; exit 5" },
   });
   const steps = [
+    ["it has no pre-check", ""],
     ["an empty line ends it", "\r"],
     ["Run a/b now?", "y"],
   ];

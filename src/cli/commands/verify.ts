@@ -3,7 +3,7 @@ import { EXIT, problemOf } from "../../os/user-error.ts";
 import { HOOKS, type Hook } from "../../project/config-schema.ts";
 import { loadSyncedConfig } from "../../project/registry.ts";
 import { activeRoutines, findRoutine } from "../../project/routines.ts";
-import { type PreCheck, preChecker } from "../../runner/pre-check.ts";
+import { type PreCheck, preChecker, type Readiness } from "../../runner/pre-check.ts";
 import { projectToWorkIn } from "../find-project.ts";
 import { cell, verdictText } from "../render/run-text.ts";
 import { NO_ROUTINES } from "../routine/text.ts";
@@ -17,9 +17,8 @@ interface Script {
   path?: string;
 }
 
-interface Verdict extends Omit<Script, "path"> {
+interface Verdict extends Omit<Script, "path">, Readiness {
   ready: boolean;
-  failure?: string;
 }
 
 export async function run({ json }: Invocation): Promise<number> {
@@ -35,10 +34,10 @@ export async function run({ json }: Invocation): Promise<number> {
     const width = Math.max(...scripts.map((script) => labelOf(script).length));
     const verdicts: Verdict[] = [];
     for (const script of scripts) {
-      const failure = await failureOf(script, preCheck);
+      const readiness = await readinessOf(script, preCheck);
       if (signal.aborted) break;
-      say(`  ${labelOf(script).padEnd(width)}  ${verdictText(failure)}`);
-      verdicts.push({ name: script.name, hook: script.hook, ready: failure === undefined, failure });
+      say(`  ${labelOf(script).padEnd(width)}  ${verdictText(readiness)}`);
+      verdicts.push({ name: script.name, hook: script.hook, ready: readiness.failure === undefined, ...readiness });
     }
     return verdicts;
   };
@@ -65,7 +64,7 @@ function labelOf({ name, hook }: Script): string {
 }
 
 /** A script that cannot be read fails, and the others are still checked. */
-async function failureOf({ name, path }: Script, preCheck: PreCheck): Promise<string | undefined> {
-  if (path === undefined) return `routine not found: ${name}`;
-  return preCheck(path).catch((error) => problemOf(error)?.cause ?? Promise.reject(error));
+async function readinessOf({ name, path }: Script, preCheck: PreCheck): Promise<Readiness> {
+  if (path === undefined) return { failure: `routine not found: ${name}` };
+  return preCheck(path).catch(async (error) => ({ failure: problemOf(error)?.cause ?? (await Promise.reject(error)) }));
 }

@@ -1,11 +1,10 @@
 import { captureChild } from "../../os/child.ts";
 import { readText } from "../../os/files.ts";
-import { count } from "../../os/text.ts";
+import { count, someOf } from "../../os/text.ts";
 import type { Problem } from "../../os/user-error.ts";
 import { CONFIG_FILE } from "../../project/config.ts";
 import { HOOKS } from "../../project/config-schema.ts";
 import { shown } from "../../project/layout.ts";
-import { readRoutineHeader } from "../../project/routine-header.ts";
 import { findRoutine, type Routine } from "../../project/routines.ts";
 import { findBash } from "../../runner/environment.ts";
 import { preChecker } from "../../runner/pre-check.ts";
@@ -15,13 +14,16 @@ import type { Patient } from "./patient.ts";
 
 export async function examineRoutines(patient: Patient, needs: Need[], unplaced: Finding[]): Promise<Finding[]> {
   const findings = [...unplaced];
+  const unchecked: string[] = [];
   for (const { routine, required } of needs) {
-    const problem = await problemOfScript(patient, routine);
+    const { problem, has_pre_check } = await examineScript(patient, routine);
+    if (has_pre_check === false) unchecked.push(routine.name);
     if (!problem) continue;
     const unused = `No waiting message names it. If nothing uses it, set \`enabled: false\` for it in ${CONFIG_FILE}.`;
     findings.push(required ? fail(problem) : warn({ ...problem, next: unused }));
   }
-  return orOk(findings, `${count(needs.length, "routine")} ready`);
+  const note = unchecked.length > 0 ? ` (no pre-check in ${someOf(unchecked)})` : "";
+  return orOk(findings, `${count(needs.length, "routine")} ready${note}`);
 }
 
 export async function examineHooks(patient: Patient): Promise<Finding[]> {
@@ -32,10 +34,11 @@ export async function examineHooks(patient: Patient): Promise<Finding[]> {
     if (!name) continue;
     const script = findRoutine(project, config, name);
     const next = `Add .decree/routines/${name}.sh, or change hooks.${hook}.`;
-    const problem = script
-      ? await problemOfScript(patient, script)
-      : { file: CONFIG_FILE, cause: `routine not found: ${name}`, next };
-    findings.push(problem ? fail({ ...problem, cause: `${hook} hook: ${problem.cause}` }) : ok(`${name} (${hook})`));
+    const { problem, has_pre_check }: Examined = script
+      ? await examineScript(patient, script)
+      : { problem: { file: CONFIG_FILE, cause: `routine not found: ${name}`, next } };
+    const label = `${name} (${hook})${has_pre_check ? "" : ", which has no pre-check"}`;
+    findings.push(problem ? fail({ ...problem, cause: `${hook} hook: ${problem.cause}` }) : ok(label));
   }
   return [...orOk(findings, "none set"), ...oldGitHooks(patient)];
 }
@@ -49,16 +52,20 @@ function oldGitHooks({ project, config }: Patient): Finding[] {
   return [warn({ file: shown(project, script.path), cause, next })];
 }
 
-async function problemOfScript({ project, signal }: Patient, { path }: Routine): Promise<Problem | undefined> {
+interface Examined {
+  problem?: Problem;
+  has_pre_check?: boolean;
+}
+
+async function examineScript({ project, signal }: Patient, { path }: Routine): Promise<Examined> {
   const file = shown(project, path);
   // A pre-check exits near the top, so bash would meet a mistake further down only during a run.
   const input = (readText(path) ?? "").replace(/^\uFEFF|\r/g, "");
   const argv = [findBash(), "-n", "-O", "extglob"];
   const parsed = await captureChild({ argv, input, cwd: project.root, env: {}, signal });
   const [, line, cause] = /line (\d+): (?!warning)(.*)/.exec(parsed.stderr) ?? [];
-  if (cause) return { file, line: Number(line), cause, next: "Correct the script." };
-  // Without the block, the script would do its real work.
-  const reason = readRoutineHeader(path).hasPreCheck ? await preChecker(project, signal)(path) : undefined;
+  if (cause) return { problem: { file, line: Number(line), cause, next: "Correct the script." } };
+  const { failure, has_pre_check } = await preChecker(project, signal)(path);
   const next = "Fix that, then run `decree verify`.";
-  return reason === undefined ? undefined : { file, cause: `the pre-check failed: ${reason}`, next };
+  return failure ? { problem: { file, cause: `the pre-check failed: ${failure}`, next } } : { has_pre_check };
 }

@@ -1,5 +1,6 @@
 import { cut, printable, printableLine } from "../../os/text.ts";
 import type { RunReport, RunState } from "../../project/run-state.ts";
+import type { Readiness } from "../../runner/pre-check.ts";
 import { color } from "../terminal.ts";
 
 /** A value from a file, which may hold anything, as one short line. */
@@ -20,6 +21,8 @@ export function subjectOf({ message_id, migration, task, trigger }: RunReport): 
   return cell(migration ?? task ?? (followUp ? "(follow-up)" : `(${cell(trigger ?? "inbox")})`));
 }
 
-export function verdictText(failure: string | undefined): string {
+export function verdictText({ failure, has_pre_check }: Readiness): string {
+  if (has_pre_check === false)
+    return `${color.green("PASS")}  ${color.dim("(it has no pre-check, so it was not run)")}`;
   return failure === undefined ? color.green("PASS") : color.red(`FAIL: ${printable(failure)}`);
 }

@@ -23,10 +23,8 @@ export async function runByHand(
   routine: Routine,
   invocation: Invocation,
 ): Promise<number> {
-  const { parameters, hasPreCheck } = readRoutineHeader(routine.path);
-  // Without the block, a pre-check would do the work before it was asked for.
-  if (hasPreCheck && !(await passesOrIsOverruled(project, routine))) return declined();
-  const message = await askForMessage(routine.name, parameters);
+  if (!(await passesOrIsOverruled(project, routine))) return declined();
+  const message = await askForMessage(routine.name, readRoutineHeader(routine.path).parameters);
   if (!(await answerTo(confirm({ message: `Run ${cell(routine.name)} now?` })))) return declined();
   let closing = "";
   return runSession({
@@ -45,9 +43,9 @@ export async function runByHand(
 }
 
 async function passesOrIsOverruled(project: Project, { path }: Routine): Promise<boolean> {
-  const failure = await preChecker(project)(path);
-  console.log("\nPre-check: %s", verdictText(failure));
-  return failure === undefined || answerTo(confirm({ message: "Continue anyway?", initialValue: false }));
+  const readiness = await preChecker(project)(path);
+  console.log("\nPre-check: %s", verdictText(readiness));
+  return readiness.failure === undefined || answerTo(confirm({ message: "Continue anyway?", initialValue: false }));
 }
 
 async function askForMessage(routine: string, parameters: Parameter[]): Promise<Message> {
