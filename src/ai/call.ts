@@ -1,4 +1,5 @@
 import { type Clock, HOUR, SECOND } from "../os/clock.ts";
+import { shortSum } from "../os/sum.ts";
 import { type AiCall, readAiCalls } from "../project/ai-calls.ts";
 import type { Pause } from "../project/pause.ts";
 import { type Action, describeAction } from "./action.ts";
@@ -41,10 +42,11 @@ Go on with the task above from where you stopped, and finish it.`;
 
 /** One call, from the prompt to its record, with as many pauses as it takes. */
 export async function callAi(request: CallRequest, task: string, options: CallOptions): Promise<CallResult> {
-  const prompt = withVerdictRequest(task, request);
+  // A saved prompt that is sent again to resume its session has its verdict request already.
+  const prompt = shortSum(task) === request.previous?.promptSum ? task : withVerdictRequest(task, request);
   const call: CallRecord = { tool: request.tool, model: request.model, outcome: "running", sessions: [] };
   if (request.permissions.readOnly) call.read_only = true;
-  const promptSum = new Bun.CryptoHasher("sha256").update(prompt).digest("hex").slice(0, 16);
+  const promptSum = shortSum(prompt);
   const session = takeUpSession(request, promptSum, call);
   const files = openCallFiles(request.runDir, prompt, request.config.max_log_size);
   const transcript = new Transcript(call, request.cwd, (action) => remedy(action, request), options.emit);
@@ -139,11 +141,12 @@ function conclude(judged: Judgement, { request, transcript }: Context): Ending {
  * once: a routine may well send the same prompt twice.
  */
 function takeUpSession({ previous, runDir, tool }: CallRequest, promptSum: string, call: AiCall): string | undefined {
-  if (previous?.promptSum !== promptSum || tool === "command") return undefined;
-  const earlier = (runDir ? readAiCalls(runDir) : []).findLast(({ sessions }) => sessions.includes(previous.session));
+  const session = previous?.promptSum === promptSum && tool !== "command" && previous.session;
+  if (!session) return undefined;
+  const earlier = (runDir ? readAiCalls(runDir) : []).findLast(({ sessions }) => sessions.includes(session));
   if (earlier?.outcome === "done" || earlier?.outcome === "failed") return undefined;
-  Object.assign(call, { sessions: [previous.session], files_changed: earlier?.files_changed });
-  return previous.session;
+  Object.assign(call, { sessions: [session], files_changed: earlier?.files_changed });
+  return session;
 }
 
 function withVerdictRequest(prompt: string, { verdict }: CallRequest): string {

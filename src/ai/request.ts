@@ -32,7 +32,7 @@ export interface CallRequest {
   runDir?: string;
   deadline?: number;
   /** The session that was waiting when decree last stopped. */
-  previous?: { session: string; promptSum: string };
+  previous?: { session?: string; promptSum: string };
 }
 
 export function toRequest(flags: CallFlags, config: Config, fullEnv: Env, cwd: string): CallRequest {
@@ -57,7 +57,7 @@ export function toRequest(flags: CallFlags, config: Config, fullEnv: Env, cwd: s
     env,
     runDir: env.DECREE_RUN_DIR || undefined,
     deadline: Number(env.DECREE_DEADLINE) || undefined,
-    previous: session && promptSum ? { session, promptSum } : undefined,
+    previous: promptSum ? { session, promptSum } : undefined,
   };
 }
 

@@ -41,6 +41,7 @@ export const GLOBAL_FLAGS: Record<string, Flag> = {
 };
 
 const tool: Flag = { value: "TOOL", choices: AI_TOOLS, help: "The AI CLI to use" };
+const model: Flag = { value: "MODEL", help: "The model to use" };
 const routine: Flag = { value: "NAME", completes: "routine", help: "The routine that runs it" };
 const budgets: Record<string, Flag> = {
   "max-runs": { value: "N", help: "Stop after this many runs" },
@@ -111,7 +112,7 @@ export const COMMANDS: Command[] = [
     args: "[PROMPT...]",
     flags: {
       tool,
-      model: { value: "MODEL", help: "The model to use" },
+      model,
       "read-only": { help: "Allow no edits and no commands" },
       verdict: { help: "Succeed only if the answer ends with VERDICT: PASS" },
       ready: { help: "Make no call; only check that the tool is installed" },
@@ -122,6 +123,24 @@ export const COMMANDS: Command[] = [
     name: "context",
     summary: "Inside a routine, print the message, earlier migrations and what last failed",
     load: () => import("./commands/context.ts"),
+  },
+  {
+    name: "develop",
+    summary: "Inside a routine, have the AI carry out the message",
+    flags: {
+      tool,
+      model,
+      rust: { help: "Ask for idiomatic Rust" },
+      repair: { help: "Repair what the run's build.log and test-output.log show cargo rejecting" },
+    },
+    load: () => import("./commands/develop.ts"),
+  },
+  {
+    name: "snapshot",
+    summary: "Inside a hook, ask for a git baseline or a rollback",
+    args: "ACTION",
+    choices: ["baseline", "rollback"],
+    load: () => import("./commands/snapshot.ts"),
   },
   {
     name: "status",

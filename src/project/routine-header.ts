@@ -1,4 +1,5 @@
 import { KIB, readHead } from "../os/files.ts";
+import { replacementFor } from "./shipped.ts";
 
 export interface Parameter {
   name: string;
@@ -16,7 +17,7 @@ interface RoutineHeader {
 const NOT_PARAMETERS = ["message_file", "message_id", "message_dir", "chain", "seq", "spec_file"];
 
 export function readRoutineHeader(path: string): RoutineHeader {
-  return parseRoutineHeader(new TextDecoder().decode(readHead(path, 256 * KIB)));
+  return parseRoutineHeader(replacementFor(path) ?? new TextDecoder().decode(readHead(path, 256 * KIB)));
 }
 
 export function parseRoutineHeader(script: string): RoutineHeader {

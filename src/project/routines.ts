@@ -7,6 +7,7 @@ import { orProblem, UserError } from "../os/user-error.ts";
 import { endsLinesWithCr } from "../os/user-text.ts";
 import type { Config, RegistryEntry } from "./config-schema.ts";
 import { isStray, type Project, shown } from "./layout.ts";
+import { replacementFor } from "./shipped.ts";
 
 export interface Routine {
   name: string;
@@ -83,6 +84,8 @@ export function defaultRoutine(config: Config): string {
 
 /** The command that runs a script. One saved with CRLF, CR or a BOM, which bash would misread, is cleaned on the way. */
 export function scriptCommand(bash: string, path: string): string[] {
+  const replacement = replacementFor(path);
+  if (replacement) return [bash, "-c", replacement, path];
   // If it cannot be read, or an attempt has deleted it, bash is the one to say so.
   const head = orProblem(() => readHead(path, 512)).value?.toString("latin1") ?? "";
   const hasBom = head.startsWith("\xef\xbb\xbf");

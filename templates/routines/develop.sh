@@ -14,6 +14,5 @@ fi
 tool="${tool:-}"
 model="${model:-}"
 
-source templates/routines/parts/implement.sh # init puts the text of this file here
-
-implement "Follow the conventions of the code around your change."
+# To give the AI instructions of your own, write .decree/instructions/develop.md.
+exec decree develop --tool "$tool" --model "$model"

@@ -1,5 +1,6 @@
 import { expect, test } from "bun:test";
 import { fakeAi } from "../support/fake-ai.ts";
+import { lacksOldScripts, oldScript } from "../support/old-scripts.ts";
 import { makeProject, message, waitFor } from "../support/project.ts";
 
 const PASS = 'echo "VERDICT: PASS"';
@@ -85,7 +86,7 @@ test("an attempt that is run again has the same prompt", async () => {
 });
 
 /** Stops decree while the AI waits out a limit, and starts it again. Returns the AI's calls. */
-async function restartedInWait(turns, spec) {
+async function restartedInWait(turns, spec, duringWait = () => {}) {
   const project = makeProject({ bare: true, ...spec });
   const ai = fakeAi(project, turns);
   await project.run("init");
@@ -95,6 +96,7 @@ async function restartedInWait(turns, spec) {
   );
   first.kill("SIGINT");
   await first.done;
+  duringWait(project);
   const pause = JSON.parse(project.read(`${waiting}/waiting.json`));
   project.write(`${waiting}/waiting.json`, JSON.stringify({ ...pause, until: new Date(0) }));
   expect((await project.run("process")).code).toBe(0);
@@ -162,6 +164,44 @@ test("a repair that met a limit is resumed without implementing again", async ()
   ];
   const calls = await restartedInWait(turns, rust);
   expect(calls.map(({ args }) => args.includes("--resume"))).toEqual([false, false, true]);
+});
+
+test.skipIf(lacksOldScripts).each([
+  ["develop", [{ write: { "lib.rs": "good" }, limit: 3600 }, { text: "VERDICT: PASS" }]],
+  [
+    "rust-develop",
+    [
+      { write: { "lib.rs": "bad" }, text: "VERDICT: PASS" },
+      { limit: 3600 },
+      { write: { "lib.rs": "good" }, text: "VERDICT: PASS" },
+    ],
+  ],
+])("a wait that 1.0's %s began is resumed by today's, though the prompt has changed", async (routine, turns) => {
+  const script = `.decree/routines/${routine}.sh`;
+  // The edit makes the old text itself run, until the restart.
+  const files = { [script]: oldScript(routine).replaceAll("You are a senior", "You are an old") };
+  const spec = { ...rust, files, migrations: { "01-a.md": message({ routine }) } };
+  const calls = await restartedInWait(turns, spec, (project) => project.write(script, oldScript(routine)));
+  expect(calls.map(({ args }) => args.includes("--resume"))).toEqual(turns.map((turn) => turn === turns.at(-1)));
+});
+
+test("the waiting prompt of a routine's own call is not taken for the develop prompt", async () => {
+  const develop = { text: "NO CHANGE NEEDED: it is there.\nVERDICT: PASS" };
+  const calls = await restartedInWait([develop, { limit: 3600 }, develop, { text: "Fine." }], {
+    routines: { both: "decree develop; decree ai Review" },
+    migrations: { "01-a.md": message({ routine: "both" }) },
+  });
+  expect(calls.map(({ args }) => args.includes("--resume"))).toEqual([false, false, false, true]);
+});
+
+test("a project's instructions replace the built-in ones, and the message and verdict request stay", async () => {
+  const project = await developed(`touch out; echo Summary.; ${PASS}`, {
+    files: { ".decree/instructions/develop.md": "Write {context} in verse.\n" },
+  });
+  const { code, output } = await project.run("process");
+  expect([code, output.match(/Summary\./g).length]).toEqual([0, 1]);
+  expect(project.prompt(1)).toMatch(/Do A\..*Write \{context\} in verse\..*NO CHANGE NEEDED.*VERDICT: PASS/s);
+  expect(project.prompt(1)).not.toContain("How to work");
 });
 
 test("when the AI changed no file, the record and status say so", async () => {

@@ -3,6 +3,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { COMMANDS, GLOBAL_FLAGS } from "../../src/cli/table.ts";
 import { configSchema } from "../../src/project/config-schema.ts";
+import { PRIVATE_VARIABLES, VARIABLES } from "../../src/project/variables.ts";
 import { repoRoot } from "../support/project.ts";
 
 const read = (file) => readFileSync(join(repoRoot, file), "utf8");
@@ -27,6 +28,12 @@ test("every config key is in the config reference", () => {
   const keys = keysOf(configSchema, "");
   expect(keys).toContain("ai.idle_timeout_s");
   expect(keys.filter((key) => !read("docs/config.md").includes(`\`${key}\``))).toEqual([]);
+});
+
+test("the routines page has exactly the table of variables, and names the private ones", () => {
+  const section = read("docs/routines.md").split("## Variables")[1];
+  expect([...section.matchAll(/^\| `(\w+)` \| (.*?) \|/gm)].map((row) => row.slice(1))).toEqual(VARIABLES);
+  expect(PRIVATE_VARIABLES.filter((name) => !section.includes(`\`${name}\``))).toEqual([]);
 });
 
 test("every event is in the format reference", () => {

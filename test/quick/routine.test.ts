@@ -92,11 +92,16 @@ test("a missing hook script fails verify", async () => {
   const project = withGreet({ config: "hooks:\n  afterAll: lost\n" });
   const { code, stdout } = await project.run("verify", "--json");
   const hooks = [{ name: "lost", hook: "afterAll", ready: false, failure: "routine not found: lost" }];
-  expect([code, JSON.parse(stdout)]).toEqual([3, { routines: [{ name: "greet", ready: true }], hooks, failures: 1 }]);
+  expect([code, JSON.parse(stdout)]).toEqual([
+    3,
+    { routines: [{ name: "greet", ready: true, has_pre_check: true }], hooks, failures: 1 },
+  ]);
 });
 
 test("SIGINT ends verify in the middle of a pre-check", async () => {
-  const project = makeProject({ files: { ".decree/routines/slow.sh": "touch started; sleep 50" } });
+  const project = makeProject({
+    files: { ".decree/routines/slow.sh": ": $DECREE_PRE_CHECK; touch started; sleep 50" },
+  });
   const verify = project.start(["verify"]);
   await waitFor(() => project.exists("started"));
   verify.kill("SIGINT");

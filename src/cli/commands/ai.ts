@@ -21,7 +21,15 @@ const HOW_TO_PROMPT = 'Give it as an argument, as in `decree ai "Explain this pr
 export async function run(invocation: Invocation): Promise<number> {
   const request = readRequest(invocation);
   if (invocation.has("ready")) return checkReady(request, invocation.json);
-  const prompt = await readPrompt(invocation.args);
+  return askAi(request, await readPrompt(invocation.args), (result) => printAnswer(result, invocation.json));
+}
+
+/** Makes one call and shows its progress. Unless a signal ends it, `onResult` gets the result; a failure then throws. */
+export async function askAi(
+  request: CallRequest,
+  prompt: string,
+  onResult: (result: CallResult) => void,
+): Promise<number> {
   const { signal } = abortOnSignals();
   const { tool, runDir } = request;
   const earlier: CallRecord[] = runDir ? readAiCalls(runDir) : [];
@@ -30,12 +38,12 @@ export async function run(invocation: Invocation): Promise<number> {
   const result = await callAi(request, prompt, { clock: systemClock, signal, emit });
   const { outcome, reason = "", stop } = result.call;
   if (outcome === "running") return exitCodeOfSignal(signal);
-  printAnswer(result, invocation.json);
+  onResult(result);
   if (outcome === "done") return EXIT.ok;
   throw new UserError({ cause: reason, next: stop?.next }, stop ? EXIT.stoppedEarly : EXIT.failed);
 }
 
-function readRequest({ has, value }: Invocation): CallRequest {
+export function readRequest({ has, value }: Invocation): CallRequest {
   const project = findProject(process.env.DECREE_PROJECT_ROOT || undefined);
   const { config, warnings } = project ? loadConfig(project) : parseConfig("");
   // In a run, the runner has shown them.

@@ -5,16 +5,20 @@ import type { Invocation } from "../table.ts";
 import { printJson } from "../terminal.ts";
 
 export function run(invocation: Invocation): number {
+  const context = currentContext();
+  if (invocation.json) printJson(context);
+  else console.log(formatContext(context));
+  return EXIT.ok;
+}
+
+export function currentContext(): ReturnType<typeof gatherContext> {
   const { DECREE_PROJECT_ROOT: root, DECREE_RUN_DIR: runDir } = process.env;
   const { DECREE_PREVIOUS_LOG: log, DECREE_PREVIOUS_FAILURE: reason } = process.env;
   if (!root || !runDir) {
     throw new UserError({
       cause: "`decree context` works only inside a routine, where there is a message to describe",
-      next: "Call it from a script in .decree/routines/, as develop.sh does. `decree log` shows a past run.",
+      next: "Call it from a script in .decree/routines/. `decree log` shows a past run.",
     });
   }
-  const context = gatherContext(projectAt(root), runDir, log ? { log, reason } : undefined);
-  if (invocation.json) printJson(context);
-  else console.log(formatContext(context));
-  return EXIT.ok;
+  return gatherContext(projectAt(root), runDir, log ? { log, reason } : undefined);
 }

@@ -1,6 +1,7 @@
 import manual from "../../../templates/manual.txt" with { type: "text" };
 import { fillTemplate } from "../../os/text.ts";
 import { EXIT } from "../../os/user-error.ts";
+import { VARIABLES } from "../../project/variables.ts";
 import { findCommand } from "../parse.ts";
 import { columns } from "../render/columns.ts";
 import { COMMANDS, GLOBAL_FLAGS, type Invocation } from "../table.ts";
@@ -16,5 +17,8 @@ export function run({ args: [name], json }: Invocation): number {
 
 function manualText(): string {
   const commands = (): string => columns(COMMANDS.map((command) => [synopsis(command), command.summary]));
-  return fillTemplate(manual.trimEnd(), { commands }).replace(/^[A-Z].*:$/gm, (heading) => color.bold(heading));
+  return fillTemplate(manual.trimEnd(), { commands, variables: () => columns(VARIABLES) }).replace(
+    /^[A-Z].*:$/gm,
+    (heading) => color.bold(heading),
+  );
 }

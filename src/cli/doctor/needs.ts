@@ -5,6 +5,7 @@ import type { Config } from "../../project/config-schema.ts";
 import type { Project } from "../../project/layout.ts";
 import { fieldText, type Message } from "../../project/message.ts";
 import { defaultRoutine, findRoutine, type Routine, requireRoutine } from "../../project/routines.ts";
+import { replacementFor } from "../../project/shipped.ts";
 import { routeWithoutAsking, routingCandidates } from "../../runner/routing.ts";
 import { type Finding, fail, warn } from "./finding.ts";
 
@@ -49,13 +50,15 @@ export function findNeeds(
 }
 
 const AI_CALL = new RegExp(
-  String.raw`(?:^|[|;&(!]|\b(?:exec|if|then|do|timeout \S+|command -v) ) *(decree ai|${AI_TOOLS.join("|")})(?= +[^ =]|$)`,
+  String.raw`(?:^|[|;&(!]|\b(?:exec|if|then|do|timeout \S+|command -v) ) *(decree ai|decree develop|${AI_TOOLS.join("|")})(?= +[^ =]|$)`,
   "g",
 );
 
 function needOf(routine: Routine): Need {
-  const lines = (readText(routine.path) ?? "").split("\n").map((line) => line.trim().slice(0, 500));
+  const script = replacementFor(routine.path) ?? readText(routine.path) ?? "";
+  const lines = script.split("\n").map((line) => line.trim().slice(0, 500));
   const code = lines.filter((line) => !line.startsWith("#"));
-  const aiCalls = [...new Set(code.flatMap((line) => [...line.matchAll(AI_CALL)].map(([, name]) => name)))];
+  const names = code.flatMap((line) => [...line.matchAll(AI_CALL)].map(([, name]) => name));
+  const aiCalls = [...new Set(names.map((name) => (name === "decree develop" ? "decree ai" : name)))];
   return { routine, aiCalls: aiCalls as Need["aiCalls"], messages: [], required: aiCalls.length === 0 };
 }

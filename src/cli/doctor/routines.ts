@@ -6,6 +6,7 @@ import { CONFIG_FILE } from "../../project/config.ts";
 import { HOOKS } from "../../project/config-schema.ts";
 import { shown } from "../../project/layout.ts";
 import { findRoutine, type Routine } from "../../project/routines.ts";
+import { replacementFor } from "../../project/shipped.ts";
 import { findBash } from "../../runner/environment.ts";
 import { preChecker } from "../../runner/pre-check.ts";
 import { type Finding, fail, ok, orOk, warn } from "./finding.ts";
@@ -60,7 +61,7 @@ interface Examined {
 async function examineScript({ project, signal }: Patient, { path }: Routine): Promise<Examined> {
   const file = shown(project, path);
   // A pre-check exits near the top, so bash would meet a mistake further down only during a run.
-  const input = (readText(path) ?? "").replace(/^\uFEFF|\r/g, "");
+  const input = (replacementFor(path) ?? readText(path) ?? "").replace(/^\uFEFF|\r/g, "");
   const argv = [findBash(), "-n", "-O", "extglob"];
   const parsed = await captureChild({ argv, input, cwd: project.root, env: {}, signal });
   const [, line, cause] = /line (\d+): (?!warning)(.*)/.exec(parsed.stderr) ?? [];

@@ -4,41 +4,31 @@ import migrationPrompt from "../../../templates/prompts/migration.md" with { typ
 import routinePrompt from "../../../templates/prompts/routine.md" with { type: "text" };
 import sowPrompt from "../../../templates/prompts/sow.md" with { type: "text" };
 import router from "../../../templates/router.md" with { type: "text" };
-import develop from "../../../templates/routines/develop.sh" with { type: "text" };
-import gitBaseline from "../../../templates/routines/git-baseline.sh" with { type: "text" };
-import gitStashChanges from "../../../templates/routines/git-stash-changes.sh" with { type: "text" };
-import implement from "../../../templates/routines/parts/implement.sh" with { type: "text" };
-import rustDevelop from "../../../templates/routines/rust-develop.sh" with { type: "text" };
 import { fillTemplate } from "../../os/text.ts";
 import { AI_TOOLS } from "../../project/ai-tools.ts";
 import { GIT_HOOKS } from "../../project/config-schema.ts";
+import { SHIPPED } from "../../project/shipped.ts";
+import { VARIABLES } from "../../project/variables.ts";
 import type { Choices } from "./choices.ts";
 import type { Survey } from "./survey.ts";
 
 /** Every file of a new project, by its path from the root. */
 export function starterFiles(choices: Choices, survey: Survey): Record<string, string> {
+  const scripts = [...SHIPPED].filter(([name]) => choices.gitHooks || !name.startsWith("git-"));
+  const variables = (): string => VARIABLES.map(([name, meaning]) => `| \`$${name}\` | ${meaning} |`).join("\n");
   return {
     ".decree/.gitignore": "inbox/\noutbox/\nruns/\n",
     ".decree/.gitattributes": gitattributes,
     ".decree/processed.md": "",
     ".decree/router.md": router,
     ".decree/prompts/migration.md": migrationPrompt,
-    ".decree/prompts/routine.md": routinePrompt,
+    ".decree/prompts/routine.md": fillTemplate(routinePrompt, { variables }),
     ".decree/prompts/sow.md": sowPrompt,
-    ".decree/routines/develop.sh": developRoutine(develop, choices),
-    ".decree/routines/rust-develop.sh": developRoutine(rustDevelop, choices),
-    ...(choices.gitHooks && {
-      [`.decree/routines/${GIT_HOOKS.beforeEach}.sh`]: gitBaseline,
-      [`.decree/routines/${GIT_HOOKS.afterEach}.sh`]: gitStashChanges,
-    }),
+    ...Object.fromEntries(
+      scripts.map(([name, { text }]) => [`.decree/routines/${name}`, text.replace("{tool}", choices.tool)]),
+    ),
     ".decree/config.yml": configText(choices, survey),
   };
-}
-
-/** Both routines get a copy of the shared part, so that each can be read and edited alone. */
-function developRoutine(template: string, { tool }: Choices): string {
-  const shared = implement.replace(/^# shellcheck .*\n/, "");
-  return template.replace("{tool}", tool).replace(/^source .*\n/m, () => shared);
 }
 
 function configText({ tool, allow, check, gitHooks }: Choices, survey: Survey): string {

@@ -1,0 +1,50 @@
+import builtInInstructions from "../../templates/develop/instructions.md" with { type: "text" };
+import developTemplate from "../../templates/develop/prompt.md" with { type: "text" };
+import repairTemplate from "../../templates/develop/repair.md" with { type: "text" };
+import { ifExists, listNames, readTail, readText } from "../os/files.ts";
+import { shortSum } from "../os/sum.ts";
+import { fillTemplate } from "../os/text.ts";
+import { readUserText } from "../os/user-text.ts";
+
+const OWN_INSTRUCTIONS = ".decree/instructions/develop.md";
+const STYLE = "Follow the conventions of the code around your change.";
+const RUST_STYLE =
+  "Write idiomatic Rust with no new warnings, and return\n   errors rather than panicking on bad input.";
+
+interface Work {
+  root: string;
+  runDir: string;
+  /** The text of `decree context`. It goes into the prompt because some tools cannot read files that git ignores. */
+  context: string;
+  check?: string;
+  rust: boolean;
+}
+
+export function developPrompt({ root, runDir, context, check, rust }: Work): string {
+  const instructions =
+    ifExists(() => readUserText(`${root}/${OWN_INSTRUCTIONS}`, OWN_INSTRUCTIONS)) ??
+    fillTemplate(builtInInstructions, { style: () => (rust ? RUST_STYLE : STYLE) });
+  return fillTemplate(developTemplate, {
+    context: () => context,
+    instructions: () => instructions.trim(),
+    check: () => (check ? `Run this check too. It is run again when you finish, and must pass:\n   ${check}\n\n` : ""),
+    message_file: () => `${runDir}/message.md`,
+    message_dir: () => runDir,
+  });
+}
+
+export function repairPrompt(runDir: string, context: string): string {
+  const tail = (name: string, bytes: number) => (): string => readTail(`${runDir}/${name}`, bytes).trimEnd();
+  return fillTemplate(repairTemplate, {
+    context: () => context,
+    answer: tail("answer.md", 4000),
+    build: tail("build.log", 8000),
+    tests: tail("test-output.log", 8000),
+  });
+}
+
+/** The prompt with this sum among those that the run has sent. A session resumes only for the very same text. */
+export function savedPrompt(runDir: string, sum: string): string | undefined {
+  const names = listNames(`${runDir}/ai`).filter((name) => name.endsWith(".prompt.md"));
+  return names.map((name) => readText(`${runDir}/ai/${name}`) ?? "").find((prompt) => shortSum(prompt) === sum);
+}

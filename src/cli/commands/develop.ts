@@ -1,0 +1,53 @@
+import { existsSync } from "node:fs";
+import type { CallResult } from "../../ai/call.ts";
+import { developPrompt, repairPrompt, savedPrompt } from "../../ai/develop-prompts.ts";
+import { noChangeFault, saveFileList } from "../../gates/change.ts";
+import { readText } from "../../os/files.ts";
+import { UserError } from "../../os/user-error.ts";
+import { removeFile, writeAtomic } from "../../os/writes.ts";
+import { formatContext } from "../../project/run-context.ts";
+import { say } from "../render/ai-progress.ts";
+import type { Invocation } from "../table.ts";
+import { printJson } from "../terminal.ts";
+import { askAi, readRequest } from "./ai.ts";
+import { currentContext } from "./context.ts";
+
+export function run(invocation: Invocation): Promise<number> {
+  const { DECREE_PROJECT_ROOT: root, DECREE_RUN_DIR: runDir, DECREE_CHECK: check } = process.env;
+  if (!root || !runDir) {
+    throw new UserError({
+      cause: "`decree develop` works only inside a routine, where there is a message to carry out",
+      next: 'To have the AI do something now, run `decree send --routine develop "TEXT"`, then `decree process`.',
+    });
+  }
+  const request = { ...readRequest(invocation), verdict: true };
+  const repair = invocation.has("repair");
+  // Each step keeps a file while its call is unfinished, which tells a restart that the waiting call was this step's.
+  const [fileList, repairFile] = [`${runDir}/.files-before`, `${runDir}/repair-prompt.md`];
+  const stepFile = repair ? repairFile : fileList;
+  const waitingSum = existsSync(stepFile) ? process.env.DECREE_PREVIOUS_PROMPT_SUM : undefined;
+
+  const newPrompt = (): string => {
+    const context = formatContext(currentContext());
+    return repair
+      ? repairPrompt(runDir, context)
+      : developPrompt({ root, runDir, context, check, rust: invocation.has("rust") });
+  };
+  const saved = waitingSum ? savedPrompt(runDir, waitingSum) : undefined;
+  // 1.0 kept the repair's file after the repair too, so there the waiting call may have been the check's.
+  const opening = repair ? (readText(repairFile) ?? "").trimEnd() : "";
+  const prompt = saved?.startsWith(opening) ? saved : newPrompt();
+  if (repair) writeAtomic(repairFile, prompt);
+  else removeFile(repairFile);
+  if (!repair && !waitingSum) saveFileList(request.cwd, fileList);
+
+  return askAi(request, prompt, ({ call, answer }: CallResult) => {
+    say(answer);
+    if (invocation.json) printJson({ ...call, answer });
+    if (call.outcome === "stopped") return;
+    const fault = !repair && call.outcome === "done" && noChangeFault(request.cwd, fileList, answer);
+    if (!repair) writeAtomic(`${runDir}/answer.md`, `${answer}\n`);
+    removeFile(stepFile);
+    if (fault) throw new UserError({ cause: fault });
+  });
+}
