@@ -114,10 +114,7 @@ export function stop(running, signal = "SIGINT") {
 
 /** Ends the saved wait of a run that has no runner. */
 export async function endWait(project) {
-  const { id, pid } = (await project.json("status")).waiting;
-  // A `decree ai` that outlived a killed runner has the wait until the next start ends it.
-  if (pid) await project.exits(4, "process", "--max-time", "10m");
-  await project.exits(0, "retry", id);
+  await project.exits(0, "retry", (await project.json("status")).waiting.id);
 }
 
 /** The bytes of all files below a folder. */
