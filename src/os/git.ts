@@ -1,3 +1,5 @@
+import { UserError } from "./user-error.ts";
+
 /** The checked-out branch, `HEAD` when detached, or undefined outside git. */
 export function currentBranch(cwd: string): string | undefined {
   const name = askGit(cwd, "branch", "--show-current");
@@ -9,4 +11,36 @@ export function askGit(cwd: string, ...args: string[]): string | undefined {
   if (!Bun.which("git")) return undefined;
   const git = Bun.spawnSync(["git", ...args], { cwd });
   return git.success ? git.stdout.toString().trim() : undefined;
+}
+
+/** decree's own git commands run no hook, leave the index alone, and need no identity. */
+function gitOptions(cwd: string, args: string[], input: string) {
+  const settings = ["core.hooksPath=/dev/null", "core.safecrlf=false", "core.quotePath=false"];
+  const identity = { GIT_COMMITTER_NAME: "decree", GIT_COMMITTER_EMAIL: "decree@localhost" };
+  const env = { ...process.env, ...identity, GIT_OPTIONAL_LOCKS: "0", LANGUAGE: "en" };
+  if (!Bun.which("git")) throw new UserError({ cause: "git is not installed" });
+  const cmd = ["git", ...settings.flatMap((setting) => ["-c", setting]), ...args];
+  // Detached, so that Ctrl-C does not end git in the middle of a snapshot.
+  return { cmd, cwd, env, stdin: Buffer.from(input, "latin1"), stderr: "pipe", detached: true } as const;
+}
+
+function gitError(stderr: string): UserError {
+  return new UserError({ cause: /^(?:fatal|error): (.*)/m.exec(stderr)?.[1] ?? (stderr.trim() || "git failed") });
+}
+
+/**
+ * Runs git, and throws a `UserError` if it fails. Input and output have one character for each byte, so that any file
+ * name or content passes unharmed.
+ */
+export async function runGit(cwd: string, args: string[], input = ""): Promise<string> {
+  const git = Bun.spawn(gitOptions(cwd, args, input));
+  const [stdout, stderr] = await Promise.all([new Response(git.stdout).arrayBuffer(), new Response(git.stderr).text()]);
+  if ((await git.exited) !== 0) throw gitError(stderr);
+  return Buffer.from(stdout).toString("latin1");
+}
+
+export function runGitSync(cwd: string, args: string[], input = ""): string {
+  const git = Bun.spawnSync(gitOptions(cwd, args, input));
+  if (!git.success) throw gitError(`${git.stderr}`);
+  return git.stdout.toString("latin1");
 }

@@ -8,4 +8,10 @@ export interface Changes {
 /** What the checkout must remember of a run's snapshots. */
 export interface Snapshots {
   changes?: Changes;
+  /** The number of the file, in the run's private folder, that lists its work. Absent until the baseline is taken. */
+  step?: number;
+  /** The device and inode of each file that the runner's own output goes to. */
+  outputs?: string[];
+  /** Whether a snapshot has ever failed, and whether the latest did. */
+  failed?: "earlier" | "last";
 }

@@ -2,7 +2,8 @@ import { expect, test } from "bun:test";
 import * as fs from "node:fs";
 import { dirname } from "node:path";
 import fc from "fast-check";
-import { hooksFor, listTree, makeHookProject } from "../support/git-hooks.ts";
+import { checkoutFor } from "../support/checkout.ts";
+import { listTree, makeHookProject } from "../support/git-hooks.ts";
 import { scratchDir } from "../support/project.ts";
 
 // Few names, so that files and folders often take each other's place.
@@ -22,7 +23,7 @@ const scenario = fc.record({
   unstaged: edits,
   work: edits,
   dropsRule: fc.boolean(),
-  commits: fc.boolean(),
+  commits: fc.constantFrom(false, false, false, true),
 });
 
 function apply(project, changes) {
@@ -43,8 +44,8 @@ function apply(project, changes) {
 const only = (tree, wanted) => Object.fromEntries(Object.entries(tree).filter(([path]) => wanted(path)));
 const isLog = (path) => path.endsWith(".log");
 
-test("whatever a failed attempt does, the baseline comes back, ignored files stay, and the stash has the rest", () => {
-  const property = fc.property(scenario, ({ committed, staged, unstaged, work, dropsRule, commits }) => {
+test("whatever a failed attempt does, the baseline comes back, ignored files stay, and the stash has the rest", async () => {
+  const property = fc.asyncProperty(scenario, async ({ committed, staged, unstaged, work, dropsRule, commits }) => {
     const project = makeHookProject({ files: { ".gitignore": "*.log\n" }, setUp: "git init -q" });
     apply(project, committed);
     project.must("git add -A; git commit -qm start");
@@ -53,25 +54,38 @@ test("whatever a failed attempt does, the baseline comes back, ignored files sta
     apply(project, unstaged);
     const baseline = project.tree();
 
-    const hooks = hooksFor(project);
-    hooks.before();
+    const run = checkoutFor(project);
+    await run.resume();
     apply(project, work);
     if (dropsRule) project.write(".gitignore", "");
     if (commits) project.must("git add -A; git commit -q --allow-empty -m work");
     const repository = () => [fs.readFileSync(project.path(".git/index")), project.must("git rev-parse HEAD")];
     const [failed, untouched] = [project.tree(), repository()];
-    hooks.after(1);
+    await run.pause("attempt-1");
+    await run.reset("decree-exhausted: run-0");
+    expect(run.journal.state.snapshots.failed).toBeUndefined();
+    expect(repository()).toEqual(untouched);
+    if (commits) {
+      const committedFiles = project.must("git diff --name-only --no-renames -z HEAD~ HEAD").split("\0");
+      const isCommitted = (path) => committedFiles.includes(path);
+      expect(only(project.tree(), isCommitted)).toEqual(only(failed, isCommitted));
+      expect(run.flags()).toContain("commits_stay");
+      return;
+    }
+
+    // A file that may be the only copy of an ignored one stays, and has its own tests.
+    const lostIgnored = Object.keys(baseline).some((path) => isLog(path) && !(path in failed));
+    fc.pre(!(lostIgnored && run.said().includes("only copy")));
 
     const isIgnored = (path) => isLog(path) && (!dropsRule || path in baseline);
     const ignored = only(failed, isIgnored);
     const isBlocked = (path) => Object.keys(ignored).some((each) => each.startsWith(`${path}/`));
     expect(project.tree()).toEqual({ ...only(baseline, (path) => !isLog(path) && !isBlocked(path)), ...ignored });
-    expect(repository()).toEqual(untouched);
 
     const copy = scratchDir();
     const saved = project.stashes().length > 0 ? "stash" : "decree/run-0/baseline";
     project.must(`git read-tree ${saved}; git checkout-index -a --prefix=${copy}/`);
     expect(listTree(copy)).toEqual(only(failed, (path) => !isIgnored(path)));
   });
-  fc.assert(property, { seed: 26, numRuns: Number(process.env.DECREE_TEST_RUNS ?? 25) });
+  await fc.assert(property, { seed: 26, numRuns: Number(process.env.DECREE_TEST_RUNS ?? 25) });
 }, 600_000);

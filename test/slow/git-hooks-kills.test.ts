@@ -1,46 +1,51 @@
 import { expect, test } from "bun:test";
 import fc from "fast-check";
-import { hooksFor, makeHookProject } from "../support/git-hooks.ts";
+import { checkoutFor, checkoutProcess } from "../support/checkout.ts";
+import { makeHookProject } from "../support/git-hooks.ts";
 
-const names = Array.from({ length: 12 }, (_, n) => `dir${n % 3}/file${n}`);
+const names = Array.from({ length: 60 }, (_, n) => `dir${n % 3}/file${n}`);
 const filled = (text) => Object.fromEntries(names.map((name) => [name, text]));
 
-/** Runs a hook, with SIGKILL for it and its git after `delay` ms. Resolves to whether that cut it short. */
-async function killedAfter(delay, project, hook, variables) {
-  const env = { ...project.env, ...variables };
-  const options = { cwd: project.dir, env, detached: true, stdio: ["ignore", "ignore", "ignore"] };
-  const child = Bun.spawn(["bash", `.decree/routines/${hook}.sh`], options);
+/** Makes one call in another process, with SIGKILL `delay` ms into it. */
+async function killedAfter(delay, project, id, call) {
+  const child = Bun.spawn(checkoutProcess(project, id, `console.log("ready"); await run.${call}`), {
+    stderr: "inherit",
+  });
+  await child.stdout.getReader().read();
+  const start = performance.now();
   await Promise.race([Bun.sleep(delay), child.exited]);
-  if (child.exitCode === null) process.kill(-child.pid, "SIGKILL");
-  return (await child.exited) !== 0;
+  child.kill("SIGKILL");
+  return { killed: (await child.exited) !== 0, ms: performance.now() - start };
 }
 
-test("a kill at any instant of a hook tears no file, loses no work, and does not stop the next run", async () => {
+test("after a kill at any instant of a snapshot or a rollback, the next process finishes it and loses nothing", async () => {
   const project = makeHookProject({ files: filled("committed\n") });
   const write = (text) => names.map((name) => project.write(name, text));
-  const start = performance.now();
-  hooksFor(project).fails(`for file in dir*/*; do echo failed > $file; done`);
-  const span = performance.now() - start;
-
-  let kills = 0;
-  for (const [round, share] of fc.sample(fc.nat(1000), { seed: 29, numRuns: 200, unbiased: true }).entries()) {
+  const shares = fc.sample(fc.nat(1000), {
+    seed: 29,
+    numRuns: Number(process.env.DECREE_TEST_RUNS ?? 100),
+    unbiased: true,
+  });
+  let [span, kills] = [10_000, 0];
+  for (const [round, share] of [1000, ...shares].entries()) {
     const [mine, failed, id] = [`mine ${round}\n`, `failed ${round}\n`, `run-${round}`];
     write(mine);
-    const cutOff = hooksFor(project, { id, turn: "1" });
-    kills += await killedAfter((span * share) / 3000, project, "git-baseline", cutOff.variables(1, ""));
+    await killedAfter((span * share) / 2000, project, id, "resume()");
     expect(project.tree()).toEqual(filled(mine));
 
-    const resumed = hooksFor(project, { id, turn: "2" });
-    resumed.before();
-    write(failed);
-    kills += await killedAfter((span * share) / 1500, project, "git-stash-changes", resumed.variables(1, 1));
-    const left = project.tree();
-    expect(names.filter((name) => left[name] !== mine && left[name] !== failed)).toEqual([]);
-    if (Object.values(left).includes(mine)) expect(project.must(`git show stash:${names[0]}`)).toBe(failed);
+    const run = checkoutFor(project, { id });
+    await run.recover();
+    await run.passes(() => write(failed));
+    const { killed, ms } = await killedAfter((span * share) / 1000, project, id, `reset("decree-exhausted: ${id}")`);
+    if (round === 0) span = ms;
+    kills += killed;
 
-    expect(hooksFor(project, { id, turn: "3" }).fails("rm -r dir0")).toStartWith("Restored the baseline.");
-    expect(project.tree()).toEqual(left);
+    project.write(names[1], "edited after the kill\n");
+    await run.recover();
+    await run.reset(`decree-exhausted: ${id}`);
+    expect(project.tree()).toEqual({ ...filled(mine), [names[1]]: "edited after the kill\n" });
+    expect(project.must(`git show stash:${names[0]}`)).toBe(failed);
   }
-  expect(kills).toBeGreaterThan(50);
+  expect(kills).toBeGreaterThan(shares.length / 4);
   project.must("git fsck --no-dangling && git stash && git stash pop");
 }, 600_000);

@@ -27,32 +27,6 @@ export function makeHookProject(spec = {}) {
   });
 }
 
-/** Calls the hooks as the runner does, for one run in one turn. Each call returns what was printed. */
-export function hooksFor(project, { id = "run-0", turn = "turn-1", attempts = 1, env = {} } = {}) {
-  const runDir = `.decree/runs/${id}`;
-  const variables = (attempt, code) => ({
-    message_id: id,
-    message_dir: project.path(runDir),
-    DECREE_TURN: turn,
-    DECREE_ATTEMPT: String(attempt),
-    DECREE_MAX_RETRIES: String(attempts),
-    DECREE_ROUTINE_EXIT_CODE: String(code),
-    ...env,
-  });
-  const before = (attempt = 1) => project.must("bash .decree/routines/git-baseline.sh", variables(attempt, ""));
-  const after = (code, attempt = 1) =>
-    project.must("bash .decree/routines/git-stash-changes.sh", variables(attempt, code));
-  const attempt = (work, code, number) => before(number) + project.must(work) + after(code, number);
-  return {
-    variables,
-    before,
-    after,
-    passes: (work, number = 1) => attempt(work, 0, number),
-    fails: (work, number = 1) => attempt(work, 1, number),
-    diff: () => project.read(`${runDir}/changes.diff`),
-  };
-}
-
 /** Each file outside `.git` and `.decree`: its text, with `x:` before an executable's, or `-> target` for a link. */
 export function listTree(root, folder = "") {
   const files = {};

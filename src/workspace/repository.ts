@@ -1,0 +1,127 @@
+import { basename, resolve } from "node:path";
+import { runGit, runGitSync } from "../os/git.ts";
+import { slugOf } from "../os/text.ts";
+
+/** The git repository around a project. Paths in it start at `top` and, like git's output, hold a byte a character. */
+export interface Repository {
+  top: string;
+  commonDir: string;
+  /** The project's folder with a final slash, or empty at the top. */
+  prefix: string;
+  /** Keeps a project's refs apart from those of others that have the same run ids. Empty for the main one. */
+  scope: string;
+}
+
+/** A file in a tree, as `<mode> <blob>`. Empty for no file. */
+export type TreeEntry = string;
+
+export interface Difference {
+  path: string;
+  before: TreeEntry;
+  after: TreeEntry;
+}
+
+export interface Commit {
+  commit: string;
+  tree: string;
+}
+
+export const toBytes = (text: string): string => Buffer.from(text).toString("latin1");
+export const toText = (bytes: string): string => Buffer.from(bytes, "latin1").toString();
+export const blobOf = (entry: TreeEntry): string => entry.slice(7);
+export const splitLines = (text: string): string[] => text.split("\n").filter(Boolean);
+export const quoted = (path: string): string =>
+  `"${path.replace(/[^ -~]|["\\]/g, (char) => `\\${char.charCodeAt(0).toString(8).padStart(3, "0")}`)}"`;
+
+export function onDisk({ top }: Repository, path: string): string | Buffer {
+  return /[^ -~]/.test(path) ? Buffer.from(`${toBytes(top)}/${path}`, "latin1") : `${top}/${path}`;
+}
+
+export function findRepository(root: string): Repository {
+  const facts = runGitSync(root, ["rev-parse", "--show-toplevel", "--show-prefix", "--git-dir", "--git-common-dir"]);
+  const [top = "", prefix = "", gitDir = "", commonDir = ""] = toText(facts).split("\n");
+  const place = `${/\/worktrees\/[^/]+$/.test(gitDir) ? `${basename(gitDir)}:` : ""}${prefix}`;
+  const scope = place && `${slugOf(place, 40)}-${Bun.hash.crc32(place).toString(16)}/`;
+  return { top, commonDir: resolve(root, commonDir), prefix: toBytes(prefix), scope };
+}
+
+/** The folder of a run's refs, without what git forbids in a ref's name. */
+export function refFolder(id: string): string {
+  const name = id.replace(/[^!-~\u0080-\uffff]|[~^:?*[\\{]/g, "_").replaceAll("..", "__");
+  return `refs/decree/${name.replace(/^\.|\.(?=lock$)/g, "_")}/`;
+}
+
+/** Gives a commit a ref. If another tree has that name, or a killed git left its lock, the name gets a number. */
+export async function keepRef({ top, scope }: Repository, id: string, label: string, kept: Commit): Promise<void> {
+  for (let number = 1; ; number++) {
+    const ref = `${refFolder(id)}${scope}${label}${number > 1 ? `.${number}` : ""}`;
+    try {
+      return void (await runGit(top, ["update-ref", ref, kept.commit, ""]));
+    } catch (error) {
+      if (!/already exists|File exists/.test(`${error}`)) throw error;
+      if ((await runGit(top, ["for-each-ref", "--format=%(tree)", ref])).trim() === kept.tree) return;
+    }
+  }
+}
+
+interface NewCommit {
+  message: string;
+  parents: (string | undefined)[];
+  /** The tree to start from, if not the first parent's. */
+  tree?: string;
+  entries?: [path: string, entry: TreeEntry][];
+  links?: [path: string, target: string][];
+}
+
+/** Makes a commit on no branch. fast-import needs no index, so its cost does not grow with the repository. */
+export async function makeCommit({ top }: Repository, draft: NewCommit): Promise<Commit> {
+  const { message, parents, tree, entries = [], links = [] } = draft;
+  const data = (bytes: string): string => `data ${bytes.length}\n${bytes}`;
+  const script = [
+    "commit refs/decree/new\nmark :1\ncommitter decree <snapshots@localhost> now",
+    data(toBytes(message)),
+    ...parents.filter(Boolean).map((parent, index) => `${index === 0 ? "from" : "merge"} ${parent}`),
+    ...(tree ? [`M 040000 ${tree} ""`] : []),
+    // Deletions come first, since a file may take a folder's place.
+    ...entries.flatMap(([path, entry]) => (entry ? [] : `D ${quoted(path)}`)),
+    ...entries.flatMap(([path, entry]) => (entry ? `M ${entry} ${quoted(path)}` : [])),
+    ...links.map(([path, target]) => `M 120000 inline ${quoted(path)}\n${data(target)}`),
+    '\nget-mark :1\nls :1 ""\nreset refs/decree/new\n\ndone\n',
+  ];
+  const answer = await runGit(top, ["fast-import", "--quiet", "--done", "--date-format=now"], script.join("\n"));
+  const [commit = "", , , root = ""] = answer.split(/\s/);
+  return { commit, tree: root };
+}
+
+export const DIFF_TREE: string[] = ["diff-tree", "-r", "-z", "--ignore-submodules"];
+
+export function parseDifferences(listing: string): Difference[] {
+  const entry = (mode?: string, blob?: string): TreeEntry => (mode === "000000" ? "" : `${mode} ${blob}`);
+  return [...listing.matchAll(/:(\d+) (\d+) (\w+) (\w+) \w+\0([^\0]+)\0/g)].map(([, m1, m2, b1, b2, path = ""]) => ({
+    path,
+    before: entry(m1, b1),
+    after: entry(m2, b2),
+  }));
+}
+
+/** The files in which two trees or commits differ. Undefined stands for the empty tree. */
+export async function compareTrees({ top }: Repository, from?: string, to?: string): Promise<Difference[]> {
+  if (from === to) return [];
+  const empty = from && to ? "" : (await runGit(top, ["mktree"])).trim();
+  return parseDifferences(await runGit(top, [...DIFF_TREE, from ?? empty, to ?? empty]));
+}
+
+/** The content of each entry, with one git process. */
+export function readEntries({ top }: Repository, entries: TreeEntry[]): Map<TreeEntry, string> {
+  const wanted = [...new Set(entries)].filter(Boolean);
+  const batch = runGitSync(top, ["cat-file", "--batch=%(objectsize)"], wanted.map((e) => `${blobOf(e)}\n`).join(""));
+  const contents = new Map<TreeEntry, string>();
+  let at = 0;
+  for (const entry of wanted) {
+    const start = batch.indexOf("\n", at) + 1;
+    const size = Number(batch.slice(at, start));
+    if (!Number.isNaN(size)) contents.set(entry, batch.slice(start, start + size));
+    at = Number.isNaN(size) ? start : start + size + 1;
+  }
+  return contents;
+}
