@@ -156,7 +156,10 @@ function authorOf({ journal }: Checkout, work: Work, atWork: Author): Author {
 async function snapshot({ repo, journal, folder }: Checkout, message: string, work?: Work): Promise<Snapshot> {
   const outputs = [...(journal.state.snapshots?.outputs ?? []), ...runnerOutputs(journal)];
   const wasCreated = (path: string): boolean => work?.files.get(path)?.from.entry === "";
-  const now = await takeSnapshot(repo, { message, previous: work?.last, folder, outputs, wasCreated });
+  const take = (): Promise<Snapshot> =>
+    takeSnapshot(repo, { message, previous: work?.last, folder, outputs, wasCreated });
+  // A second try, since another program may delete a temporary file between git's listing it and reading it.
+  const now = await take().catch(take);
   const leftOut = [...now.omitted].filter(([path, { reason }]) => reason && !work?.last.omitted.get(path)?.reason);
   for (const [reason, files] of Map.groupBy(leftOut, ([, { reason }]) => reason)) {
     journal.append(

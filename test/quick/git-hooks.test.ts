@@ -224,6 +224,13 @@ describe("kinds of repository", () => {
     expect(project.read("c.txt")).toBe("c\n");
   });
 
+  test.each(["sha1", "sha256"])("one with no file at all, named by %s", async (hash) => {
+    const project = makeHookProject({ setUp: `git init -q --object-format=${hash}` });
+    const run = checkoutFor(project);
+    expect(await run.fails("echo c > c.txt")).toStartWith("Restored the baseline.");
+    expect([project.tree(), filesIn(run.diff())]).toEqual([{}, ["c.txt"]]);
+  });
+
   test("without the hook nothing is read or written", async () => {
     const project = makeHookProject({ files });
     expect(await checkoutFor(project, { hooks: [] }).fails(WRECK)).toBe("");
