@@ -1,24 +1,25 @@
 import { type Clock, HOUR, SECOND } from "../os/clock.ts";
 import { shortSum } from "../os/sum.ts";
-import { type AiCall, readAiCalls } from "../project/ai-calls.ts";
-import type { Pause } from "../project/pause.ts";
+import type { AiCall } from "../project/ai-calls.ts";
+import type { Wait } from "../runs/state.ts";
 import { type Action, describeAction } from "./action.ts";
 import type { OnCallEvent } from "./events.ts";
 import { type Judgement, judgeTurn } from "./judge.ts";
 import { remedyFor } from "./permissions.ts";
-import { type CallRecord, openCallFiles } from "./record.ts";
+import { openCallFiles } from "./record.ts";
 import type { CallRequest } from "./request.ts";
 import { type Ending, stopFor, stopIfMissing, stopped, toolName } from "./stops.ts";
 import { ADAPTERS } from "./tools.ts";
 import { Transcript } from "./transcript.ts";
 import { runTurn, type TurnContext } from "./turn.ts";
 import { VERDICT_REQUEST, verdictFault } from "./verdict.ts";
-import { retryTime, waitOut } from "./wait.ts";
+import { type CallingRun, retryTime, waitOut } from "./wait.ts";
 
 interface CallOptions {
   clock: Clock;
   signal: AbortSignal;
   emit: OnCallEvent;
+  run?: CallingRun;
 }
 
 /** After an abort, the outcome is still `running`. */
@@ -28,11 +29,11 @@ export interface CallResult {
   answer: string;
 }
 
-type Context = TurnContext & CallOptions & { promptSum: string };
+type Context = TurnContext & CallOptions & { promptSum: string; callStart: number };
 
-/** The pauses since the AI last got anything done. */
+/** The waits since the AI last got anything done. */
 interface Streak {
-  kind: Pause["kind"];
+  kind: Wait["kind"];
   since: number;
   probes: number;
 }
@@ -40,17 +41,17 @@ interface Streak {
 const GO_ON = `You were cut off by a usage limit or an outage, which is now over. The files are as you left them.
 Go on with the task above from where you stopped, and finish it.`;
 
-/** One call, from the prompt to its record, with as many pauses as it takes. */
+/** One call, from the prompt to its record, with as many waits as it takes. */
 export async function callAi(request: CallRequest, task: string, options: CallOptions): Promise<CallResult> {
   // A saved prompt that is sent again to resume its session has its verdict request already.
   const prompt = shortSum(task) === request.previous?.promptSum ? task : withVerdictRequest(task, request);
-  const call: CallRecord = { tool: request.tool, model: request.model, outcome: "running", sessions: [] };
+  const call: AiCall = { tool: request.tool, model: request.model, outcome: "running", sessions: [] };
   if (request.permissions.readOnly) call.read_only = true;
   const promptSum = shortSum(prompt);
-  const session = takeUpSession(request, promptSum, call);
-  const files = openCallFiles(request.runDir, prompt, request.config.max_log_size);
+  const session = takeUpSession(request, promptSum, call, options.run?.journal.state.calls);
+  const files = openCallFiles(request.runDir, options.run?.journal, prompt, request.config.max_log_size);
   const transcript = new Transcript(call, request.cwd, (action) => remedy(action, request), options.emit);
-  const context = { ...options, request, transcript, files, promptSum };
+  const context = { ...options, request, transcript, files, promptSum, callStart: Date.now() };
   Object.assign(call, stopIfMissing(request) ?? (await converse(context, prompt, session)));
   const answer = transcript.turn.outcome === "succeeded" ? transcript.turn.answer.trim() : "";
   if (!answer) transcript.sayText();
@@ -71,7 +72,7 @@ async function converse(context: Context, prompt: string, firstSession?: string)
     const judged = judgeTurn(turn, exit, request.config.ai.idle_timeout_s * SECOND, clock.now());
     if (session && !turn.progressed && !exit.silenced && (judged.kind === "failed" || judged.kind === "context")) {
       emit({ type: "note", text: `the session cannot be resumed (${judged.text}); starting afresh` });
-      session = undefined;
+      session = call.resumed = undefined;
       continue;
     }
     if (judged.kind !== "limit" && judged.kind !== "outage") {
@@ -87,15 +88,15 @@ async function converse(context: Context, prompt: string, firstSession?: string)
     }
     transcript.sayText();
     context.files.saveNow(call);
-    const refusal = await pause(context, judged, streak, session);
+    const refusal = await waitToResume(context, judged, streak, session);
     if (refusal) return refusal;
     streak.probes++;
   }
   return undefined;
 }
 
-async function pause(
-  { request, clock, signal, emit, promptSum }: Context,
+async function waitToResume(
+  { request, clock, signal, emit, run, promptSum, callStart }: Context,
   { text, resetAt }: { text: string; resetAt?: number },
   { kind, since, probes }: Streak,
   session: string | undefined,
@@ -105,14 +106,14 @@ async function pause(
     return stopped("wait-refused", reason, "Check the network and the service, then run decree again.");
   }
   const until = retryTime(kind, resetAt, probes, clock.now());
-  const pause: Pause = { kind, reason: text, until, session, prompt_sum: promptSum };
-  const { cwd, runDir, deadline, config } = request;
-  const onStart = (): void => emit({ type: "wait_started", pause });
-  const refusal = await waitOut(pause, {
+  const wait: Wait = { kind, reason: text, until, session, promptSum, callStart };
+  const { cwd, deadline, config } = request;
+  const onStart = (): void => emit({ type: "wait_started", wait });
+  const refusal = await waitOut(wait, {
     clock,
     signal,
     cwd,
-    runDir,
+    run,
     since,
     maxWaitS: config.max_wait_s,
     deadline,
@@ -140,12 +141,17 @@ function conclude(judged: Judgement, { request, transcript }: Context): Ending {
  * After a restart the routine runs again from its top. Only the call that was waiting takes up the session, and only
  * once: a routine may well send the same prompt twice.
  */
-function takeUpSession({ previous, runDir, tool }: CallRequest, promptSum: string, call: AiCall): string | undefined {
-  const session = previous?.promptSum === promptSum && tool !== "command" && previous.session;
+function takeUpSession(
+  { previous, tool }: CallRequest,
+  sum: string,
+  call: AiCall,
+  calls: AiCall[] = [],
+): string | undefined {
+  const session = previous?.promptSum === sum && tool !== "command" && previous.session;
   if (!session) return undefined;
-  const earlier = (runDir ? readAiCalls(runDir) : []).findLast(({ sessions }) => sessions.includes(session));
+  const earlier = calls.findLast(({ sessions }) => sessions.includes(session));
   if (earlier?.outcome === "done" || earlier?.outcome === "failed") return undefined;
-  Object.assign(call, { sessions: [session], files_changed: earlier?.files_changed });
+  Object.assign(call, { sessions: [session], files_changed: earlier?.files_changed, resumed: true });
   return session;
 }
 

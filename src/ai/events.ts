@@ -1,4 +1,4 @@
-import type { Pause } from "../project/pause.ts";
+import type { Wait } from "../runs/state.ts";
 import type { Action } from "./action.ts";
 import type { Billing } from "./adapter.ts";
 
@@ -12,7 +12,7 @@ type CallEvent =
   | { type: "note"; text: string }
   /** What the tool wrote on stderr. */
   | { type: "log"; text: string }
-  | { type: "wait_started"; pause: Pause }
+  | { type: "wait_started"; wait: Wait }
   | { type: "wait_ended" };
 
 export type OnCallEvent = (event: CallEvent) => void;

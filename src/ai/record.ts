@@ -1,13 +1,11 @@
 import { appendFileSync, closeSync, openSync } from "node:fs";
 import { keepTail } from "../os/tail.ts";
 import { errorCode, orProblem } from "../os/user-error.ts";
-import { inFolderOf, writeAtomic, writeIfChanged } from "../os/writes.ts";
-import { type AiCall, aiFolder, lastAiCallNumber } from "../project/ai-calls.ts";
+import { inFolderOf, writeAtomic } from "../os/writes.ts";
+import { type AiCall, aiCallNumbers, aiFolder } from "../project/ai-calls.ts";
+import type { Journal } from "../runs/journal.ts";
 
-/** `read_only` tells a router's call, whose progress nobody sees, from those that do the work. */
-export type CallRecord = AiCall & { read_only?: true };
-
-/** One call's files in the run folder. Outside a run, nothing is kept. */
+/** One call's files in the run folder, and its entries in the journal. Outside a run, nothing is kept. */
 export interface CallFiles {
   /** Both keep the record up to date, so that a call that is killed has still left what it knew. */
   saveSoon(call: AiCall): void;
@@ -19,12 +17,18 @@ export interface CallFiles {
 const SAVE_MS = 500;
 
 /** Of a stream of over `streamLimit` bytes (0 for no limit), the start and the end are kept. */
-export function openCallFiles(runDir: string | undefined, prompt: string, streamLimit: number): CallFiles {
+export function openCallFiles(
+  runDir: string | undefined,
+  journal: Journal | undefined,
+  prompt: string,
+  streamLimit: number,
+): CallFiles {
   if (!runDir) return { saveSoon() {}, saveNow() {}, addToStream() {}, finish() {} };
-  const stem = claimNumber(runDir);
+  const number = reserveNumber(runDir);
+  const stem = `${aiFolder(runDir)}/${number}`;
   writeAtomic(`${stem}.prompt.md`, prompt);
   const stream = boundedStream(`${stem}.stream.jsonl`, streamLimit || Number.POSITIVE_INFINITY);
-  const record = recordSaver(`${stem}.json`);
+  const record = recordSaver(`${stem}.json`, number, journal);
   return {
     ...record,
     addToStream: stream.add,
@@ -37,16 +41,20 @@ export function openCallFiles(runDir: string | undefined, prompt: string, stream
 }
 
 /** The counts change with nearly every event. Only a new session, which a restart needs, is saved at once. */
-function recordSaver(path: string): Pick<CallFiles, "saveSoon" | "saveNow"> {
+function recordSaver(path: string, number: number, journal?: Journal): Pick<CallFiles, "saveSoon" | "saveNow"> {
   const id = `${Date.now()}-${process.pid}`;
   let sessions: number | undefined;
+  let saved: string | undefined;
   let timer: Timer | undefined;
   const saveNow = (call: AiCall): void => {
     clearTimeout(timer);
     timer = undefined;
     const json = `${JSON.stringify({ id, ...call }, null, 2)}\n`;
-    if (sessions === undefined) appendFileSync(path, json);
-    else writeIfChanged(path, json);
+    if (json === saved) return;
+    journal?.append({ type: "call", call: { id, number, ...call } });
+    if (saved === undefined) appendFileSync(path, json);
+    else writeAtomic(path, json);
+    saved = json;
     sessions = call.sessions.length;
   };
   const saveSoon = (call: AiCall): void => {
@@ -57,13 +65,13 @@ function recordSaver(path: string): Pick<CallFiles, "saveSoon" | "saveNow"> {
   return { saveSoon, saveNow };
 }
 
-/** A routine may start several calls at once; creating the record is what claims a number. */
-function claimNumber(runDir: string): string {
-  for (let number = lastAiCallNumber(runDir) + 1; ; number++) {
+/** A routine may start several calls at once; creating the record is what reserves a number. */
+function reserveNumber(runDir: string): number {
+  for (let number = (aiCallNumbers(runDir).at(-1) ?? 0) + 1; ; number++) {
     const stem = `${aiFolder(runDir)}/${number}`;
     try {
       closeSync(inFolderOf(stem, () => openSync(`${stem}.json`, "wx")));
-      return stem;
+      return number;
     } catch (error) {
       if (errorCode(error) !== "EEXIST" || !(error as NodeJS.ErrnoException).path?.endsWith(".json")) throw error;
     }

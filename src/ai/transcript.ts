@@ -22,7 +22,7 @@ export interface Turn {
 const MOST_LISTED = 1000;
 const LONGEST_ANSWER = 10 * MIB;
 
-/** Folds steps into the call's record, which spans its pauses, and into the current turn. */
+/** Folds steps into the call's record, which spans its waits, and into the current turn. */
 export class Transcript {
   turn: Turn = { progressed: false, answer: "", finished: false };
   /** The first edit that was denied. */

@@ -1,23 +1,31 @@
 import { type Clock, HOUR, MINUTE, SECOND, sleepUntil } from "../os/clock.ts";
 import { currentBranch } from "../os/git.ts";
+import { shellWord } from "../os/text.ts";
 import { clockTime, isoTime } from "../os/time-text.ts";
 import type { Problem } from "../os/user-error.ts";
-import { clearPause, type Pause, savePause } from "../project/pause.ts";
+import type { Journal } from "../runs/journal.ts";
+import { migrationOf } from "../runs/origin.ts";
+import type { Wait } from "../runs/state.ts";
 
-/** When to try again, as `Pause.until`. `probes` counts the waits in a row that came before this one. */
-export function retryTime(kind: Pause["kind"], resetAt: number | undefined, probes: number, now: number): string {
+/** When to try again, as `Wait.until`. `probes` counts the waits in a row that came before this one. */
+export function retryTime(kind: Wait["kind"], resetAt: number | undefined, probes: number, now: number): string {
   if (kind === "outage") return isoTime(now + Math.min(5 * SECOND * 2 ** probes, 5 * MINUTE));
   if (resetAt === undefined || resetAt <= now) return isoTime(now + Math.min(MINUTE * 2 ** probes, HOUR));
   // A time on a whole minute has probably had its seconds dropped.
   return isoTime(resetAt + (resetAt % MINUTE === 0 ? MINUTE : 2 * SECOND));
 }
 
+/** The run that an AI call is part of. Its workspace pauses for a wait, so that what changes meanwhile is not its work. */
+export interface CallingRun {
+  journal: Journal;
+  workspace: { pause(): Promise<void>; resume(): Promise<void> };
+}
+
 interface WaitOptions {
   clock: Clock;
   signal: AbortSignal;
   cwd: string;
-  /** Where the wait is saved, so that it survives a restart. Absent outside a run. */
-  runDir?: string;
+  run?: CallingRun;
   /** When the first of these waits in a row began; together they may last `maxWaitS`. */
   since: number;
   maxWaitS: number;
@@ -28,38 +36,48 @@ interface WaitOptions {
 }
 
 /**
- * Waits for the pause to pass. A returned problem says why the work must stop instead. After that, or after an abort
- * (which the caller checks for), the saved wait stays for the next start.
+ * Waits until the limit or the outage should be over. A returned problem says why the work must stop instead. After
+ * that, or after an abort (which the caller checks for), the wait stays in the journal for the next start.
  */
-export async function waitOut(pause: Pause, options: WaitOptions): Promise<Problem | undefined> {
-  const { clock, signal, cwd, runDir } = options;
-  const branch = pause.branch ?? currentBranch(cwd);
-  const until = Date.parse(pause.until);
-  const refusal = until > clock.now() ? tooLong(pause, options) : undefined;
-  if (runDir) savePause(runDir, { ...pause, branch, refused: refusal && true });
+export async function waitOut(wait: Wait, options: WaitOptions): Promise<Problem | undefined> {
+  const { clock, signal, cwd, run } = options;
+  const branch = currentBranch(cwd);
+  const until = Date.parse(wait.until);
+  const refusal = until > clock.now() ? tooLong(wait, options) : undefined;
+  await run?.workspace.pause();
+  // A routine may switch branch, and its run goes with it, unless a ledger line belongs on the first.
+  if (run && !migrationOf(run.journal.state.origin)) run.journal.append({ type: "bound", branch });
+  run?.journal.append({ type: "wait_started", wait: { ...wait, refused: refusal && true } });
+  run?.journal.sync();
   if (refusal) return refusal;
   options.onStart?.();
   await sleepUntil(clock, until, signal);
   if (signal.aborted) return undefined;
-  const branchNow = currentBranch(cwd);
-  if (branch !== undefined && branchNow !== branch) {
-    const goOn = runDir ? `, or run \`decree retry ${runDir.split("/").at(-1)}\` to go on here` : "";
-    return {
-      cause: `the git branch changed from ${branch} to ${branchNow ?? "none"} during the wait`,
-      next: `Switch back to ${branch} and run decree again${goOn}.`,
-    };
-  }
-  if (runDir) clearPause(runDir);
+  const moved = otherBranch(cwd, branch, run?.journal.state.id, "during the wait");
+  if (moved) return moved;
+  run?.journal.append({ type: "wait_ended" });
+  if (run?.journal.state.current) await run.workspace.resume();
   return undefined;
 }
 
-function tooLong(pause: Pause, { clock, since, maxWaitS, deadline }: WaitOptions): Problem | undefined {
-  const until = Date.parse(pause.until);
+/** Why work that belongs on `branch` cannot go on now, if it cannot. `name` is what `decree retry` knows it by. */
+export function otherBranch(cwd: string, branch?: string, name?: string, when?: string): Problem | undefined {
+  const now = branch && currentBranch(cwd);
+  if (now === branch) return undefined;
+  const goOn = name ? `, or run \`decree retry ${shellWord(name)}\` to go on here` : "";
+  return {
+    cause: `the git branch changed from ${branch} to ${now ?? "none"} ${when ?? `since ${name} began`}`,
+    next: `Switch back to ${branch} and run decree again${goOn}.`,
+  };
+}
+
+function tooLong(wait: Wait, { clock, since, maxWaitS, deadline }: WaitOptions): Problem | undefined {
+  const until = Date.parse(wait.until);
   const pastBudget = deadline !== undefined && until > deadline;
   if (!pastBudget && until - since <= maxWaitS * SECOND) return undefined;
-  const what = pause.kind === "limit" ? "the usage limit" : "the outage";
+  const what = wait.kind === "limit" ? "the usage limit" : "the outage";
   return {
-    cause: `waiting out ${what} would pass ${pastBudget ? "the time budget" : "max_wait_s"} (${pause.reason})`,
+    cause: `waiting out ${what} would pass ${pastBudget ? "the time budget" : "max_wait_s"} (${wait.reason})`,
     next: `Come back after ${clockTime(until, clock.now())} and run decree again; it goes on where it stopped.`,
   };
 }

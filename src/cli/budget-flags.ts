@@ -1,6 +1,6 @@
 import { parseDuration } from "../os/time-text.ts";
 import { usageError } from "../os/user-error.ts";
-import type { Limits } from "../runner/budget.ts";
+import type { Limits } from "../runner/runner.ts";
 import type { Invocation } from "./table.ts";
 
 export function readBudgetFlags(invocation: Invocation): Limits {

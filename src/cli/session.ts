@@ -6,9 +6,12 @@ import type { LoadedConfig } from "../project/config.ts";
 import type { Project } from "../project/layout.ts";
 import { findOverlooked } from "../project/overlooked.ts";
 import { costCannotBeHeld, hasCostLimit } from "../runner/budget.ts";
+import { unlockCheckout } from "../runner/checkout-lock.ts";
 import { type Emit, type RunEvent, type Stop, Stopped } from "../runner/events.ts";
+import type { Source } from "../runner/job.ts";
 import { createRunner, type Runner, type RunnerOptions } from "../runner/runner.ts";
-import { releaseTurn } from "../runner/turns.ts";
+import { afterAll, beforeAll, work } from "../runner/work.ts";
+import { upgradeState } from "../runs/upgrade.ts";
 import { readBudgetFlags } from "./budget-flags.ts";
 import type { LiveView } from "./live/view.ts";
 import { jsonLine, jsonRenderer } from "./render/json-lines.ts";
@@ -24,8 +27,9 @@ interface SessionOptions extends Pick<RunnerOptions, "command" | "looping" | "pa
   invocation: Invocation;
   /** The AI CLI that an agent's file names. */
   tool?: AiTool;
-  /** The work itself. It may throw `Stopped` or a user's error. */
-  body(runner: Runner): Promise<void>;
+  openSource(runner: Runner): Source;
+  /** Leaves out beforeAll and afterAll. */
+  withoutHooks?: boolean;
   /** Sees every event. */
   listen?(event: RunEvent): void;
   /** The last words, after the live view has gone: text for stdout or stderr, or one more event for `--json`. */
@@ -36,6 +40,7 @@ interface SessionOptions extends Pick<RunnerOptions, "command" | "looping" | "pa
 export async function runSession(options: SessionOptions): Promise<number> {
   const { project, loaded, invocation, command, looping, parallel } = options;
   const limits = readBudgetFlags(invocation);
+  upgradeState(project);
   const signals = abortOnSignals();
   const streams = openStreams(signals.signal);
   const awake = awakeKeeper(() => runner.config.keep_awake);
@@ -71,17 +76,23 @@ export async function runSession(options: SessionOptions): Promise<number> {
   if (!invocation.json && isTerminal(1) && process.env.TERM !== "dumb") view = await openView(runner, signals);
 
   let stop: Stop | undefined;
+  let source: Source | undefined;
   try {
     [...loaded.warnings, ...findOverlooked(project)].forEach(runner.warnOnce);
     await warnIfCostUnknown(runner, options.tool);
-    await options.body(runner);
+    source = options.openSource(runner);
+    if (!options.withoutHooks) await beforeAll(runner, source);
+    const error = await work(runner, source).catch((thrown: unknown) => thrown);
+    if (!options.withoutHooks) await afterAll(runner, error);
+    if (error) throw error;
   } catch (error) {
     const problem = problemOf(error);
     stop = error instanceof Stopped ? error.stop : problem && { kind: "failed", problem };
     if (!stop) throw error;
     emit({ type: "stopped", stop });
   } finally {
-    releaseTurn(runner);
+    source?.[Symbol.dispose]?.();
+    unlockCheckout(runner);
     awake.close();
     view?.close();
   }

@@ -1,16 +1,21 @@
 import { closeSync } from "node:fs";
 import { MIB } from "./files.ts";
-import { endProcessTree, type ProcessTree } from "./process-tree.ts";
-import { newMark, type Spawned, type SpawnOptions, spawnMarked } from "./spawn.ts";
+import { libc } from "./libc.ts";
+import { endProcessTree, LINEAGE, type ProcessTree } from "./process-tree.ts";
 import { keepTail } from "./tail.ts";
 import { errorCode } from "./user-error.ts";
 
-export type { Env } from "./spawn.ts";
+export type Env = Record<string, string | undefined>;
 
 /** A returned promise is back-pressure: nothing more is read until it settles. */
 export type Sink = (chunk: Uint8Array) => unknown;
 
-export interface ChildOptions extends SpawnOptions {
+export interface ChildOptions {
+  argv: string[];
+  cwd: string;
+  env: Env;
+  /** Sent on stdin, which is then closed. Without it, stdin is /dev/null. */
+  input?: string;
   /** Gets stderr too, in the order written, unless `onStderr` is given. */
   onOutput: Sink;
   onStderr?: Sink;
@@ -30,14 +35,23 @@ export interface ChildResult {
   endedBy?: "timeout" | "abort";
 }
 
+interface Spawned {
+  child: Bun.Subprocess;
+  tree: ProcessTree;
+  /** Its stdout, then its stderr if that has a pipe of its own. */
+  readFds: number[];
+}
+
 const TICK_MS = 100;
+const MARK_PREFIX = `${process.pid}-${Date.now().toString(36)}`;
+let marksGiven = 0;
 
 /** Runs a program in a session of its own. It is over when the program exits, even if a background job lives on. */
 export async function runChild(options: ChildOptions): Promise<ChildResult> {
   if (options.signal?.aborted) return { exitCode: 1, endedBy: "abort" };
-  const mark = newMark();
+  const mark = `${MARK_PREFIX}-${++marksGiven}`;
   options.onStart?.({ mark });
-  const spawned = spawnMarked(options, mark, options.onStderr ? 2 : 1);
+  const spawned = spawn(options, mark);
   if (!(spawned instanceof Error)) return superviseChild(spawned, options);
   await (options.onStderr ?? options.onOutput)(Buffer.from(`cannot start ${options.argv[0]}: ${spawned.message}\n`));
   return { exitCode: errorCode(spawned) === "ENOENT" ? 127 : 126 };
@@ -53,10 +67,34 @@ export async function captureChild(
   return { ...result, stdout: out.text(), stderr: err.text() };
 }
 
+function spawn({ argv, cwd, env, input, onStderr }: ChildOptions, mark: string): Spawned | Error {
+  const pipes = onStderr ? [openPipe(), openPipe()] : [openPipe()];
+  try {
+    const child = Bun.spawn(argv, {
+      cwd,
+      env: { ...env, PWD: cwd, [LINEAGE]: `${env[LINEAGE] ?? ""}${mark};` },
+      stdio: [input === undefined ? "ignore" : Buffer.from(input), pipes[0]?.writeFd, pipes.at(-1)?.writeFd],
+      detached: true,
+    });
+    return { child, tree: { mark, pid: child.pid, startedAt: Date.now() }, readFds: pipes.map((pipe) => pipe.readFd) };
+  } catch (error) {
+    for (const pipe of pipes) closeSync(pipe.readFd);
+    return error as Error;
+  } finally {
+    for (const pipe of pipes) closeSync(pipe.writeFd);
+  }
+}
+
+function openPipe(): { readFd: number; writeFd: number } {
+  const fds = new Int32Array(2);
+  if (libc().pipe(fds) !== 0) throw Object.assign(new Error("cannot open a pipe"), { code: "EMFILE" });
+  return { readFd: fds[0] ?? -1, writeFd: fds[1] ?? -1 };
+}
+
 /** Sees a started program to its end: its output, its timeout, an abort. */
-export async function superviseChild(
+async function superviseChild(
   { child, tree, readFds }: Spawned,
-  { signal, timeoutMs, isPaused, onStart, onOutput, onStderr = onOutput }: Omit<ChildOptions, keyof SpawnOptions>,
+  { signal, timeoutMs, isPaused, onStart, onOutput, onStderr = onOutput }: ChildOptions,
 ): Promise<ChildResult> {
   let endedBy: ChildResult["endedBy"];
   let ending: Promise<unknown> | undefined;

@@ -1,9 +1,25 @@
+import { dirname, resolve } from "node:path";
+import { readText, statIfReadable } from "./files.ts";
+
+/** The top of the working tree that holds `start`, and its git folder. Reading is far cheaper than asking git. */
+export function findGitFolder(start: string): { top: string; gitDir: string } | undefined {
+  for (let top = start; ; top = dirname(top)) {
+    const stat = statIfReadable(`${top}/.git`);
+    // In a linked worktree or a submodule, `.git` is a file that names the folder.
+    const name = stat?.isFile() ? /^gitdir: (.+)/.exec(readText(`${top}/.git`) ?? "")?.[1] : stat && ".git";
+    if (name && statIfReadable(resolve(top, name, "HEAD"))) return { top, gitDir: resolve(top, name) };
+    if (top === dirname(top)) return undefined;
+  }
+}
+
 import { UserError } from "./user-error.ts";
 
 /** The checked-out branch, `HEAD` when detached, or undefined outside git. */
 export function currentBranch(cwd: string): string | undefined {
-  const name = askGit(cwd, "branch", "--show-current");
-  return name === "" ? "HEAD" : name;
+  const git = findGitFolder(cwd);
+  const name = git && (/^ref: refs\/heads\/(.+)/.exec(readText(`${git.gitDir}/HEAD`) ?? "")?.[1] ?? "HEAD");
+  // A repository in the reftable format keeps a placeholder in that file.
+  return name === ".invalid" ? askGit(cwd, "branch", "--show-current") || "HEAD" : name;
 }
 
 /** What git prints, trimmed, or undefined if it fails or is not installed. */

@@ -1,6 +1,8 @@
-import { closeSync, fstatSync, openSync } from "node:fs";
+import { closeSync, fstatSync, mkdirSync, openSync } from "node:fs";
+import { constants } from "node:os";
 import { ifExists, statOf, withFile } from "./files.ts";
-import { libc } from "./libc.ts";
+import { lastErrno, libc } from "./libc.ts";
+import { UserError } from "./user-error.ts";
 import { inFolderOf } from "./writes.ts";
 
 const SHARED = 1;
@@ -9,12 +11,11 @@ const NO_WAIT = 4;
 const UNLOCK = 8;
 
 /** A flock. The kernel drops it when its holder dies, so it never goes stale. */
-export interface Lock {
+export interface Lock extends Disposable {
   tryAcquire(): boolean;
   release(): void;
   /** False once the path has been deleted or replaced, after which this lock keeps nobody out. */
   isCurrent(): boolean;
-  close(): void;
 }
 
 /** Opens a lock on a folder, or on a file, which is made if missing. */
@@ -22,59 +23,60 @@ export function openLock(path: string): Lock {
   const fd = inFolderOf(path, () => openSync(path, statOf(path)?.isDirectory() ? "r" : "a"));
   const inode = fstatSync(fd).ino;
   return {
-    tryAcquire: () => libc().flock(fd, EXCLUSIVE | NO_WAIT) === 0,
-    release: () => void libc().flock(fd, UNLOCK),
+    tryAcquire: () => flock(fd, EXCLUSIVE | NO_WAIT, path),
+    release: () => void flock(fd, UNLOCK, path),
     isCurrent: () => statOf(path)?.ino === inode,
-    close: () => closeSync(fd),
+    [Symbol.dispose]: () => closeSync(fd),
   };
 }
 
-/** Takes a lock until it is closed, or gives undefined if another process keeps it. */
-export function claimLock(path: string): Lock | undefined {
+/** Takes a lock until it is disposed of, or gives undefined if another process keeps it. */
+export function lockIfFree(path: string): Lock | undefined {
   const lock = openLock(path);
   // `isLocked` holds a lock for an instant, so one refusal proves nothing.
   for (let tries = 0; tries < 5; tries++) {
     if (lock.tryAcquire()) return lock;
     Bun.sleepSync(2);
   }
-  lock.close();
+  lock[Symbol.dispose]();
   return undefined;
 }
 
-/** A lock on a file that a routine may delete, as `git clean -fdx` does. */
-export interface KeptLock extends Disposable {
-  /** Takes the lock again if its file has gone, and says whether it had to. */
-  renew(): boolean;
-}
-
-/** `take` throws if another process has the lock. */
-export function keepLock(take: () => Lock): KeptLock {
-  let lock = take();
-  return {
-    renew() {
-      if (lock.isCurrent()) return false;
-      const lost = lock;
-      lock = take();
-      lost.close();
-      return true;
-    },
-    [Symbol.dispose]: () => lock.close(),
-  };
-}
-
 export function isLocked(path: string): boolean {
-  return ifExists(() => withFile(path, "r", (fd) => libc().flock(fd, SHARED | NO_WAIT) !== 0)) ?? false;
+  return ifExists(() => withFile(path, "r", (fd) => !flock(fd, SHARED | NO_WAIT, path))) ?? false;
 }
 
 /** Locks an open file until it is closed, waiting for its holder if need be. */
-export function waitForLock(fd: number, _path: string): void {
-  libc().flock(fd, EXCLUSIVE);
+export function waitForLock(fd: number, path: string): void {
+  while (!flock(fd, EXCLUSIVE, path));
 }
 
-/** Holds a folder's lock around a few file operations, waiting for it if need be. */
+const heldFolders = new Set<string>();
+
+/** Holds a folder's lock around a few file operations, which may ask for the same lock again. */
 export function withFolderLock<T>(dir: string, work: () => T): T {
+  if (heldFolders.has(dir)) return work();
+  if (!statOf(dir)) mkdirSync(dir, { recursive: true, mode: 0o700 });
   return withFile(dir, "r", (fd) => {
-    libc().flock(fd, EXCLUSIVE);
-    return work();
+    waitForLock(fd, dir);
+    heldFolders.add(dir);
+    try {
+      return work();
+    } finally {
+      heldFolders.delete(dir);
+    }
+  });
+}
+
+/** False if another process has the lock, or a signal ended the wait. Any other failure would never pass. */
+function flock(fd: number, operation: number, path: string): boolean {
+  if (libc().flock(fd, operation) === 0) return true;
+  const errno = lastErrno();
+  if (errno === constants.errno.EWOULDBLOCK || errno === constants.errno.EINTR) return false;
+  const name = Object.entries(constants.errno).find(([, number]) => number === errno)?.[0] ?? errno;
+  throw new UserError({
+    file: path,
+    cause: `this file system gives no locks (${name}), and without them work could run twice`,
+    next: "Move the project to a local disk, or mount it with locking turned on.",
   });
 }

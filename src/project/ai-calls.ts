@@ -1,12 +1,16 @@
 import { listNames, readJson } from "../os/files.ts";
 
 /**
- * What `decree ai` leaves for the runner and for people: `ai/<n>.json` in the run folder, counted from 1, beside
- * `<n>.prompt.md`, `<n>.stream.jsonl` and `<n>.answer.md`.
+ * One call of `decree ai`. The runner follows it in the journal. For people it is also kept as `ai/<n>.json` in the run
+ * folder, beside `<n>.prompt.md`, `<n>.stream.jsonl` and `<n>.answer.md`.
  */
 export interface AiCall extends Usage {
-  /** In the file only. It tells the call from a later one with the same number. */
+  /** Both are absent outside a run. The number names its files, and starts again if a routine deletes them. */
   id?: string;
+  number?: number;
+  read_only?: true;
+  /** It went on with the session of a call that a restart had cut off. */
+  resumed?: true;
   tool: string;
   model?: string;
   /** `running` until the call is over, so a call that was killed stays so. */
@@ -59,37 +63,11 @@ export function aiCallNumbers(runDir: string): number[] {
   return records.map((name) => Number.parseInt(name, 10)).sort((a, b) => a - b);
 }
 
-/** 0 if there has been no call. */
-export function lastAiCallNumber(runDir: string): number {
-  return aiCallNumbers(runDir).at(-1) ?? 0;
-}
-
-/** The calls numbered above `after`, in order. */
-export function readAiCalls(runDir: string, after = 0): AiCall[] {
-  const numbers = aiCallNumbers(runDir).filter((number) => number > after);
-  return numbers.flatMap((number) => readJson<AiCall>(`${aiFolder(runDir)}/${number}.json`) ?? []);
-}
-
-/** A place among a run's calls. The number alone would not do: it starts again when a routine deletes the folder. */
-export interface CallMark {
-  number: number;
-  id?: string;
-}
-
-export function markOfLastCall(runDir: string): CallMark {
-  const number = lastAiCallNumber(runDir);
-  return { number, id: number > 0 ? idOfCall(runDir, number) : undefined };
-}
-
-/** The mark's number, or 0 if its call has been deleted, so that every call in the folder is a later one. */
-export function numberAtMark(runDir: string, { number, id }: CallMark): number {
-  return number > 0 && idOfCall(runDir, number) === id ? number : 0;
-}
-
-/** A file's time would not do: a routine may stash the run folder and put it back. */
-function idOfCall(runDir: string, number: number): string | undefined {
-  const call = readJson<AiCall>(`${aiFolder(runDir)}/${number}.json`);
-  return call ? (call.id ?? "") : undefined;
+export function readAiCalls(runDir: string): AiCall[] {
+  return aiCallNumbers(runDir).flatMap((number) => {
+    const call = readJson<AiCall>(`${aiFolder(runDir)}/${number}.json`);
+    return call ? { ...call, number } : [];
+  });
 }
 
 export function sumAiUsage(calls: AiCall[]): AiUsage | undefined {

@@ -1,9 +1,9 @@
 import { readJson } from "../os/files.ts";
-import { claimLock, isLocked, keepLock, type Lock } from "../os/lock.ts";
+import { isLocked, lockIfFree } from "../os/lock.ts";
 import { isoTime } from "../os/time-text.ts";
 import { UserError } from "../os/user-error.ts";
 import { writeAtomic } from "../os/writes.ts";
-import { type Project, stateFile } from "./layout.ts";
+import type { Project } from "./layout.ts";
 
 export interface DaemonState {
   pid: number;
@@ -19,35 +19,17 @@ export function readDaemonState(project: Project): DaemonState | undefined {
   return readJson<DaemonState>(`${project.state}/daemon.json`);
 }
 
-export interface DaemonClaim {
-  /** Takes the claim again if its file has been deleted, as `git clean -fdx` does. */
-  renew(): void;
-  setResting(resting: DaemonState["resting"]): void;
-}
-
-/** Makes this process the project's one daemon until it exits, or throws. */
-export function claimDaemon(project: Project, now: number): DaemonClaim {
-  const state: DaemonState = { pid: process.pid, since: isoTime(now) };
-  const save = (): void => writeAtomic(stateFile(project, "daemon.json"), JSON.stringify(state));
-  const lock = keepLock(() => takeLock(project));
+/** Makes this process the project's one daemon until it exits, or throws. Returns the way to say why it rests. */
+export function becomeDaemon(project: Project, now: number): (resting: DaemonState["resting"]) => void {
+  if (!lockIfFree(`${project.state}/daemon.lock`)) {
+    const other = readDaemonState(project);
+    throw new UserError({
+      cause: `a daemon is already running in this project${other ? ` (pid ${other.pid}, since ${other.since})` : ""}`,
+      next: "Stop it first, or see what it is doing with `decree status`.",
+    });
+  }
+  const save = (resting?: DaemonState["resting"]): void =>
+    writeAtomic(`${project.state}/daemon.json`, JSON.stringify({ pid: process.pid, since: isoTime(now), resting }));
   save();
-  return {
-    renew() {
-      if (lock.renew()) save();
-    },
-    setResting(resting) {
-      state.resting = resting;
-      save();
-    },
-  };
-}
-
-function takeLock(project: Project): Lock {
-  const lock = claimLock(stateFile(project, "daemon.lock"));
-  if (lock) return lock;
-  const other = readDaemonState(project);
-  throw new UserError({
-    cause: `a daemon is already running in this project${other ? ` (pid ${other.pid}, since ${other.since})` : ""}`,
-    next: "Stop it first, or see what it is doing with `decree status`.",
-  });
+  return save;
 }

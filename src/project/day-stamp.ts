@@ -1,7 +1,7 @@
 import { listNames, readJson, readTail, statOf } from "../os/files.ts";
 import { localDate, localTime } from "../os/time-text.ts";
 import { writeIfChanged } from "../os/writes.ts";
-import { type Project, stateFile } from "./layout.ts";
+import type { Project } from "./layout.ts";
 import { HISTORY } from "./runs.ts";
 
 /** The day counter and the time with which a run's id starts. */
@@ -19,7 +19,7 @@ export interface Stamp {
 export function stampAt(project: Project, now: number, previous: Stamp | undefined): Stamp {
   const [date = "", clock = ""] = localTime(now).split("T");
   const time = clock.slice(0, 5).replace(":", "");
-  const path = stateFile(project, "day.json");
+  const path = `${project.state}/day.json`;
   const saved = readJson<Stamp>(path);
   const known = previous ?? (saved && !hasUnnotedRuns(project) ? saved : newestRunStamp(project));
   const last = saved && (!known || rank(saved) >= rank(known)) ? saved : known;

@@ -1,9 +1,10 @@
 import { existsSync, lstatSync, realpathSync } from "node:fs";
 import { homedir } from "node:os";
-import { basename, dirname, join } from "node:path";
+import { basename, dirname, isAbsolute, join, relative } from "node:path";
 import { ifExists, listNames, sortByBytes, statOf } from "../os/files.ts";
+import { findGitFolder } from "../os/git.ts";
+import { withFolderLock } from "../os/lock.ts";
 import { type Problem, UserError } from "../os/user-error.ts";
-import { writeAtomic } from "../os/writes.ts";
 
 /** The absolute paths of one project. Any of them but `root` may be missing. */
 export interface Project {
@@ -13,6 +14,7 @@ export interface Project {
   router: string;
   ledger: string;
   sums: string;
+  receipts: string;
   migrations: string;
   cron: string;
   prompts: string;
@@ -21,7 +23,9 @@ export interface Project {
   dead: string;
   outbox: string;
   refused: string;
+  skipped: string;
   runs: string;
+  /** Private, and outside the working tree, where no routine tidies it away. */
   state: string;
 }
 
@@ -34,6 +38,7 @@ export function projectAt(root: string): Project {
     router: `${dir}/router.md`,
     ledger: `${dir}/processed.md`,
     sums: `${dir}/processed.sum`,
+    receipts: `${dir}/receipts`,
     migrations: `${dir}/migrations`,
     cron: `${dir}/cron`,
     prompts: `${dir}/prompts`,
@@ -42,17 +47,33 @@ export function projectAt(root: string): Project {
     dead: `${dir}/inbox/dead`,
     outbox: `${dir}/outbox`,
     refused: `${dir}/outbox/dead`,
+    skipped: `${dir}/inbox/skipped`,
     runs: `${dir}/runs`,
-    state: `${dir}/state`,
+    state: stateFolder(root),
   };
+}
+
+/** In git's folder if there is one. State that was begun outside it stays there, since a run may call `git init`. */
+function stateFolder(root: string): string {
+  const { XDG_STATE_HOME: named = "" } = process.env;
+  const keyOf = (path: string): string => Bun.SHA256.hash(path, "hex").slice(0, 16);
+  const outside = `${isAbsolute(named) ? named : `${homedir()}/.local/state`}/decree/projects/${keyOf(root)}`;
+  const git = existsSync(outside) ? undefined : findGitFolder(root);
+  if (!git) return outside;
+  return `${git.gitDir}/decree${git.top === root ? "" : `-${keyOf(relative(git.top, root))}`}`;
+}
+
+/** Choosing a job, and every change to the queue or the ledger by a command, happens inside this. */
+export function withQueueLock<T>(project: Project, change: () => T): T {
+  return withFolderLock(project.state, change);
 }
 
 /** The nearest folder, from `start` upward, that holds `.decree/`. */
 export function findProject(start: string = process.cwd()): Project | undefined {
   for (let root = start; ; root = dirname(root)) {
-    const project = projectAt(root);
+    const dir = join(root, ".decree");
     // In the home folder, `.decree/` may hold nothing but shared routines.
-    if (statOf(project.dir)?.isDirectory() && (existsSync(project.config) || !isHome(root))) return project;
+    if (statOf(dir)?.isDirectory() && (existsSync(`${dir}/config.yml`) || !isHome(root))) return projectAt(root);
     if (root === dirname(root)) return undefined;
   }
 }
@@ -73,13 +94,6 @@ export function requireProject(): Project {
 /** A path as messages show it: from the project's root. */
 export function shown(project: Project, path: string): string {
   return path.startsWith(`${project.root}/`) ? path.slice(project.root.length + 1) : path;
-}
-
-/** The path of a private file, after making sure that its folder exists and is ignored by git. */
-export function stateFile(project: Project, name: string): string {
-  const ignore = `${project.state}/.gitignore`;
-  if (!existsSync(ignore)) writeAtomic(ignore, "*\n");
-  return `${project.state}/${name}`;
 }
 
 /** Hidden files, and what editors and macOS leave beside a real one. */

@@ -1,8 +1,9 @@
 import { untilChanged } from "../os/changes.ts";
 import { listNames, sortByBytes } from "../os/files.ts";
-import { UserError } from "../os/user-error.ts";
+import { orProblem, UserError } from "../os/user-error.ts";
 import { readUserText } from "../os/user-text.ts";
 import { checkExportable } from "./field-variables.ts";
+import { splitFrontMatter } from "./front-matter.ts";
 import { isMarkdown, type Project, shown } from "./layout.ts";
 import { contentSum, type Ledger } from "./ledger.ts";
 import { fieldSwitch, type Message, parseMessage } from "./message.ts";
@@ -38,22 +39,24 @@ export const listMigrationFolder: (dir: string) => Listing = untilChanged((dir) 
 
 export function listMigrations(project: Project, ledger: Ledger): MigrationQueue {
   const all = listMigrationFolder(project.migrations).markdown;
-  const pending = all.filter((name) => !ledger.names.has(name));
+  const pending = all.filter((name) => !ledger.has(name));
   if (all.length - pending.length === ledger.names.size) return { all, pending, missing: [] };
-  const files = new Set(all);
+  const files = new Set(all.map((name) => name.normalize()));
   return { all, pending, missing: [...ledger.names].filter((name) => !files.has(name)) };
 }
 
-/** Throws an error that names the file and line if the migration could not run as it is. */
-export function readMigration(project: Project, name: string): Migration {
+/** Throws an error that names the file and line if the migration could not run as it is. `earlier` spares a parse. */
+export function readMigration(project: Project, name: string, earlier?: Migration): Migration {
   if (/^\s|[\r\n]/.test(name)) {
     const cause = "the ledger cannot hold a name that starts with a space or has a line break";
     throw new UserError({ file: `.decree/migrations/${name}`, cause, next: "Rename the file." });
   }
   const text = readMigrationText(project, name);
+  const sum = contentSum(text);
+  if (earlier?.sum === sum) return earlier;
   const message = parseMessage(text, shown(project, `${project.migrations}/${name}`));
   checkExportable(message);
-  return { name, message, draft: fieldSwitch(message, "draft") ?? false, sum: contentSum(text) };
+  return { name, message, draft: fieldSwitch(message, "draft") ?? false, sum };
 }
 
 export function readMigrationText(project: Project, name: string): string {
@@ -61,15 +64,26 @@ export function readMigrationText(project: Project, name: string): string {
   return readUserText(path, shown(project, path));
 }
 
+/** A migration's text without its front matter. Empty if the file is gone or cannot be read. */
+export function migrationBody(project: Project, name: string): string {
+  const text = orProblem(() => readMigrationText(project, name)).value ?? "";
+  const header = splitFrontMatter(text);
+  return typeof header === "string" ? text : header.body;
+}
+
+export function sumOfFile(project: Project, name: string): string | undefined {
+  return orProblem(() => contentSum(readMigrationText(project, name))).value;
+}
+
 /** The migrations that a word stands for: a file name or path, with or without `.md`, a number, or a name's start. */
 export function matchMigrations(names: readonly string[], word: string): string[] {
-  const wanted = (word.split("/").at(-1) ?? "").toLowerCase();
+  const wanted = (word.split("/").at(-1) ?? "").normalize().toLowerCase();
   if (wanted === "") return [];
   const { byName, byNumber } = indexes.getOrInsertComputed(names, indexNames);
   const named = [wanted, `${wanted}.md`].flatMap((name) => byName.get(name) ?? []);
   if (named.length > 0) return named.includes(word) ? [word] : named;
   if (/^\d+$/.test(wanted)) return byNumber.get(Number(wanted)) ?? [];
-  return names.filter((name) => name.toLowerCase().startsWith(wanted));
+  return names.filter((name) => name.normalize().toLowerCase().startsWith(wanted));
 }
 
 interface NameIndex {
@@ -82,7 +96,7 @@ const indexes = new WeakMap<readonly string[], NameIndex>();
 
 function indexNames(names: readonly string[]): NameIndex {
   return {
-    byName: Map.groupBy(names, (name) => name.toLowerCase()),
+    byName: Map.groupBy(names, (name) => name.normalize().toLowerCase()),
     byNumber: Map.groupBy(names, (name) => Number.parseInt(name, 10)),
   };
 }

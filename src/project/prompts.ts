@@ -8,7 +8,7 @@ import type { Config } from "./config-schema.ts";
 import { listMarkdown, type Project, shown, stemOf } from "./layout.ts";
 import { readLedger } from "./ledger.ts";
 import { titleOf } from "./message.ts";
-import { migrationBody } from "./migration-history.ts";
+import { migrationBody } from "./migrations.ts";
 import { readRoutineHeader } from "./routine-header.ts";
 import { activeRoutines, sharedFolder } from "./routines.ts";
 

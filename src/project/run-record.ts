@@ -1,6 +1,9 @@
 import { readJson } from "../os/files.ts";
 import { writeAtomic } from "../os/writes.ts";
+import type { Origin } from "../runs/origin.ts";
+import type { Changes } from "../runs/snapshots.ts";
 import type { AiUsage } from "./ai-calls.ts";
+import type { Flag } from "./receipts.ts";
 
 export interface AttemptRecord {
   attempt: number;
@@ -18,6 +21,8 @@ export interface RunRecord {
   message_id: string;
   routine: string;
   trigger: string;
+  /** Absent in the records of 1.0 and of the Rust decree. */
+  origin?: Origin;
   migration?: string;
   /** The migration's content hash when it ran. */
   migration_sum?: string;
@@ -37,6 +42,8 @@ export interface RunRecord {
   follow_ups?: string[];
   refused?: { file: string; reason: string }[];
   ai?: AiUsage;
+  changes?: Changes;
+  flags?: Flag[];
 }
 
 export const recordFile = (runDir: string): string => `${runDir}/run.json`;
@@ -61,42 +68,4 @@ export function readRunRecord(runDir: string): RunRecord | undefined {
   stored.outcome ??= stored.exit_code === 0 ? "done" : "dead";
   stored.attempt_log ??= [];
   return stored;
-}
-
-/** `decree-progress.json`: what an unfinished run needs in order to go on. The prefix keeps clear of a routine's files. */
-export interface Progress {
-  start: string;
-  /** How many attempt logs an earlier run under this id left. */
-  earlier_logs: number;
-  /** How many AI calls it left. */
-  earlier_calls: number;
-  /** The attempts that have failed so far. */
-  attempt_log: AttemptRecord[];
-  /** The routine that routing chose. */
-  routine?: string;
-  migration_sum?: string;
-}
-
-export function newProgress(start: string, migrationSum: string | undefined): Progress {
-  return { start, earlier_logs: 0, earlier_calls: 0, attempt_log: [], migration_sum: migrationSum };
-}
-
-export const progressFile = (runDir: string): string => `${runDir}/decree-progress.json`;
-
-export function readProgress(runDir: string): Progress | undefined {
-  return readJson<Progress>(progressFile(runDir));
-}
-
-export function saveProgress(runDir: string, progress: Progress): void {
-  writeAtomic(progressFile(runDir), JSON.stringify(progress));
-}
-
-export function attemptLogName(number: number): string {
-  return number === 1 ? "routine.log" : `routine-${number}.log`;
-}
-
-/** The number in an attempt log's name, or undefined for any other file. */
-export function attemptLogNumber(name: string): number | undefined {
-  const match = /^routine(?:-(\d+))?\.log$/.exec(name);
-  return match ? Number(match[1] ?? 1) : undefined;
 }

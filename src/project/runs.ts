@@ -1,6 +1,6 @@
 import { appendFileSync } from "node:fs";
-import { listNames, readTail, statOf } from "../os/files.ts";
-import { isStray, type Project, stateFile } from "./layout.ts";
+import { listNames, namesIfReadable, readTail, sortByBytes, statIfReadable, statOf } from "../os/files.ts";
+import { isStray, type Project } from "./layout.ts";
 import { type Message, messageIfReadable } from "./message.ts";
 
 export function runFolder(project: Project, id: string): string {
@@ -12,6 +12,27 @@ export const DIFF = "changes.diff";
 
 export function messageFile(runDir: string): string {
   return `${runDir}/message.md`;
+}
+
+export function isRun(project: Project, id: string): boolean {
+  return statIfReadable(runFolder(project, id))?.isDirectory() ?? false;
+}
+
+export function attemptLogName(number: number): string {
+  return number === 1 ? "routine.log" : `routine-${number}.log`;
+}
+
+/** The number in an attempt log's name, or undefined for any other file. */
+export function attemptLogNumber(name: string): number | undefined {
+  const match = /^routine(?:-(\d+))?\.log$/.exec(name);
+  return match ? Number(match[1] ?? 1) : undefined;
+}
+
+/** A run's attempt logs in numeric order, then the logs that its routine left. */
+export function listLogs(dir: string): string[] {
+  const names = namesIfReadable(dir).filter((name) => name.endsWith(".log") && !isStray(name));
+  const rank = (name: string): number => attemptLogNumber(name) ?? Number.MAX_SAFE_INTEGER;
+  return sortByBytes(names).sort((a, b) => rank(a) - rank(b));
 }
 
 /** Every run's id, in no order. */
@@ -29,7 +50,7 @@ export function sortRunIds(ids: string[]): string[] {
 export const HISTORY = "history";
 
 export function noteRunStarted(project: Project, id: string): void {
-  appendFileSync(stateFile(project, HISTORY), `${id}\n`);
+  appendFileSync(`${project.state}/${HISTORY}`, `${id}\n`);
 }
 
 /** The ids of the latest runs, oldest first, at a cost that does not grow with history. */

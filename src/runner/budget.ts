@@ -3,49 +3,32 @@ import { count } from "../os/text.ts";
 import { formatDuration, localDate, parseDuration } from "../os/time-text.ts";
 import type { Problem } from "../os/user-error.ts";
 import { writeAtomic } from "../os/writes.ts";
-import { type AiCall, sumUsage } from "../project/ai-calls.ts";
+import type { AiCall } from "../project/ai-calls.ts";
 import type { Config } from "../project/config-schema.ts";
-import { slotOf } from "../project/journal.ts";
-import { stateFile } from "../project/layout.ts";
+import type { Holder } from "../runs/state.ts";
 import { Stopped } from "./events.ts";
-import { type Runner, type RunnerOptions, tryOrWarn } from "./runner.ts";
-
-export interface Limits {
-  runs?: number;
-  ms?: number;
-  usd?: number;
-}
+import type { Run } from "./job.ts";
+import { type Limits, type Runner, tryOrWarn } from "./runner.ts";
 
 type Spent = Required<Limits>;
 type Day = Spent & { date: string };
 
-export interface Budget {
-  startedAt: number;
-  /** These hold for the runner's whole life: flags, and for `process` the config's as well. */
-  limits: Limits;
-  spent: Spent;
-  /** The day's account as it was last read or written, since a routine may delete its file. */
-  day?: Day;
-}
-
 /** A day's budget is used up. A looping runner waits for the next day. */
 export class DailyBudgetSpent extends Stopped {}
 
-export function openBudget({ clock, config, limits = {}, looping }: RunnerOptions): Budget {
+/** The limits that hold for the runner's whole life: flags, and for `process` the config's as well. */
+function lifeLimits({ config, limits = {}, looping }: Runner): Limits {
   const configured = looping ? {} : limitsOf(config);
-  return {
-    startedAt: clock.now(),
-    limits: { runs: limits.runs ?? configured.runs, ms: limits.ms ?? configured.ms, usd: limits.usd ?? configured.usd },
-    spent: { runs: 0, ms: 0, usd: 0 },
-  };
+  return { runs: limits.runs ?? configured.runs, ms: limits.ms ?? configured.ms, usd: limits.usd ?? configured.usd };
 }
 
-export function deadlineOf({ budget }: Runner): number | undefined {
-  return budget.limits.ms === undefined ? undefined : budget.startedAt + budget.limits.ms;
+export function deadlineOf(runner: Runner): number | undefined {
+  const { ms } = lifeLimits(runner);
+  return ms === undefined ? undefined : runner.startedAt + ms;
 }
 
-export function hasCostLimit(runner: Runner): boolean {
-  return (runner.budget.limits.usd ?? runner.config.budget.max_cost) !== undefined;
+export function hasCostLimit({ limits, config }: Runner): boolean {
+  return (limits?.usd ?? config.budget.max_cost) !== undefined;
 }
 
 export function costCannotBeHeld(tool: string): Problem {
@@ -55,8 +38,7 @@ export function costCannotBeHeld(tool: string): Problem {
 
 /** Throws `Stopped` if the next attempt must not start. The run budget does not cut a run short. */
 export function checkBudget(runner: Runner, before: "run" | "attempt"): void {
-  const { budget, clock } = runner;
-  const total = passed(budget.limits, { ...budget.spent, ms: clock.now() - budget.startedAt }, before);
+  const total = passed(lifeLimits(runner), { ...runner.spent, ms: runner.clock.now() - runner.startedAt }, before);
   if (total) {
     const problem = {
       cause: `the budget of ${total} is used up`,
@@ -83,23 +65,25 @@ export function reachedItsLimit(runner: Runner): boolean {
   }
 }
 
-export function spend(runner: Runner, amounts: Limits): void {
-  runner.budget.spent = add(runner.budget.spent, amounts);
-  if (hasDailyBudget(runner)) spendToday(runner, runner.command, amounts);
+/** Charges the time and the money that a run has used since it was last charged. */
+export function charge({ runner, journal }: Run): void {
+  const { spent, charged, holder } = journal.state;
+  const owed = { ms: spent.ms - charged.ms, usd: spent.usd - charged.usd };
+  if (owed.usd === 0 && !(holder.daily && owed.ms > 0)) return;
+  spend(runner, holder, owed);
+  journal.append({ type: "charged" });
 }
 
-/** Charges the day of the daemon or agent that `command` names. */
-export function spendToday(runner: Runner, command: string, amounts: Limits): void {
-  tryOrWarn(runner, () => {
-    const day = add(readToday(runner, command), amounts);
-    if (command === runner.command) runner.budget.day = day;
-    writeAtomic(dayFile(runner, command), JSON.stringify(day));
-  });
+/** The one who pays is the run's holder, which after a crash is not this runner. */
+export function spend(runner: Runner, { pid, command, daily }: Holder, amounts: Limits): void {
+  if (pid === process.pid) runner.spent = add(runner.spent, amounts);
+  if (!daily) return;
+  tryOrWarn(runner, () =>
+    writeAtomic(dayFile(runner, command), JSON.stringify(add(readToday(runner, command), amounts))),
+  );
 }
 
-/** Counts what the calls cost, and says so if the budget has missed some of it. */
-export function spendOnCalls(runner: Runner, id: string, calls: AiCall[]): void {
-  spend(runner, { usd: sumUsage(calls).cost_usd });
+export function warnOfUnpricedCalls(runner: Runner, id: string, calls: AiCall[]): void {
   if (!hasCostLimit(runner)) return;
   for (const { tool, outcome, cost_usd, unpriced_tokens } of calls) {
     if (unpriced_tokens) {
@@ -129,16 +113,14 @@ export function hasDailyBudget({ looping, config }: Runner): boolean {
 }
 
 function add<T extends Spent>(spent: T, { runs = 0, ms = 0, usd = 0 }: Limits): T {
-  return { ...spent, runs: spent.runs + runs, ms: spent.ms + ms, usd: spent.usd + usd };
+  return { ...spent, runs: spent.runs + runs, ms: spent.ms + ms, usd: Math.round((spent.usd + usd) * 1e8) / 1e8 };
 }
 
 function dayFile({ project }: Runner, command: string): string {
-  return stateFile(project, `budget-${slotOf(command)}.json`);
+  return `${project.state}/budget-${command.replace(/[\s/]/g, "-")}.json`;
 }
 
 function readToday(runner: Runner, command: string): Day {
-  const date = localDate(runner.clock.now());
-  let day = readJson<Day>(dayFile(runner, command));
-  if (command === runner.command) day = runner.budget.day = day ?? runner.budget.day;
+  const [date, day] = [localDate(runner.clock.now()), readJson<Day>(dayFile(runner, command))];
   return day?.date === date ? day : { date, runs: 0, ms: 0, usd: 0 };
 }

@@ -1,3 +1,4 @@
+import { shellWord } from "../os/text.ts";
 import type { Problem } from "../os/user-error.ts";
 import type { Hook } from "../project/config-schema.ts";
 import type { RunRecord } from "../project/run-record.ts";
@@ -20,6 +21,8 @@ export type RunEvent =
   /** What the current run has cost so far. */
   | { type: "cost_changed"; id: string; cost_usd: number; cost_is_estimate: boolean; unpriced_tokens?: number }
   | { type: "run_finished"; record: RunRecord }
+  /** A migration's chain has ended, and its name is in the ledger. */
+  | { type: "migration_recorded"; migration: string }
   | { type: "follow_up_refused"; id: string; file: string; reason: string }
   | { type: "cron_fired"; file: string; id: string }
   /** How an agent's board stands. */
@@ -46,4 +49,13 @@ export class Stopped extends Error {
   constructor(readonly stop: Stop) {
     super(stop.problem.cause);
   }
+}
+
+/** What a dead or a refused follow-up of a migration does to the queue. A refused one has its parent's log. */
+export function heldByFollowUp(name: string, migration: string, refusedBy?: string): Stop {
+  const word = shellWord(name);
+  const fate = refusedBy ? "was refused; that migration" : "is a dead letter; the rest of its chain";
+  const cause = `${name}, a follow-up of ${migration}, ${fate} and later migrations wait for it`;
+  const next = `Read \`decree log ${shellWord(refusedBy ?? name)}\`, then run \`decree retry ${word}\` or \`decree skip ${word}\`.`;
+  return { kind: "failed", problem: { cause, next } };
 }

@@ -1,37 +1,80 @@
-import { SECOND } from "../os/clock.ts";
-import type { Config } from "../project/config-schema.ts";
+import { orProblem, type ValueOrProblem } from "../os/user-error.ts";
 import { shown } from "../project/layout.ts";
-import type { Message } from "../project/message.ts";
+import { fieldText, withFields } from "../project/message.ts";
 import { requireRoutine, scriptCommand } from "../project/routines.ts";
-import type { Plan, Work } from "./job.ts";
+import type { Happening, Plan } from "../runs/state.ts";
+import { isBuiltIn } from "./hooks.ts";
+import type { Run, Work } from "./job.ts";
+import { route } from "./routing.ts";
+import { writeMessage } from "./run.ts";
 import type { Runner } from "./runner.ts";
+import { configOf } from "./step.ts";
+
+/** Finds the run's work, routing its message if need be, and freezes its settings. A problem means that it cannot run. */
+export async function planRun(run: Run): Promise<ValueOrProblem<Work>> {
+  const { runner, job, journal } = run;
+  if (job.file?.broken) return { problem: job.file.broken };
+  const named = fieldText(run.message, "routine") ?? (await route(run));
+  const { value: work, problem } = orProblem(() => job.work ?? routineWork(runner, named));
+  const routine = work?.settings.routine ?? named;
+  if (routine !== fieldText(run.message, "routine")) {
+    run.message = withFields(run.message, { routine });
+    writeMessage(run);
+  }
+  if (problem)
+    return { problem: { ...problem, file: run.message.file, line: job.message.fields.get("routine")?.line } };
+  const [frozen, plan] = [journal.state.plan, nearestSettings(run, work)];
+  if (frozen?.routine !== routine) {
+    journal.append({ type: "planned", plan }, ...builtInHooks(run));
+  } else if (!Bun.deepEquals(frozen, plan)) {
+    const text = `${run.id} keeps the settings that it started with. To give it the present ones, stop decree and run \`decree retry ${run.id}\`.`;
+    runner.emit({ type: "note", text });
+  }
+  return { value: work };
+}
 
 /** A routine's script with its registry settings. Throws if it is missing or disabled. */
-export function routineWork({ project, config, bash, warnOnce }: Runner, name: string): Work {
-  const routine = requireRoutine(project, config, name);
-  const { entry, path } = routine;
-  if (routine.size === 0) {
+function routineWork({ project, config, bash, warnOnce }: Runner, name: string): Work {
+  const { entry, path, size, name: routine } = requireRoutine(project, config, name);
+  if (size === 0)
     warnOnce({ file: shown(project, path), cause: "this routine is empty, so it does nothing and passes" });
-  }
-  const delay = entry?.retry_delay_s;
+  const { max_attempts, max_retries, timeout_s: timeoutS, retry_delay_s: retryDelayS, check } = entry ?? {};
   return {
-    name: routine.name,
+    settings: { routine, maxAttempts: max_attempts ?? max_retries, timeoutS, retryDelayS, check },
     command: () => ({ argv: scriptCommand(bash, path) }),
-    maxAttempts: entry?.max_attempts ?? entry?.max_retries,
-    timeoutS: entry?.timeout_s,
-    check: entry?.check,
-    retryDelayS: delay === undefined ? undefined : () => delay,
   };
 }
 
 /** The nearest setting wins: the message's, the routine's, then the config's. */
-export function planOf(config: Config, work: Work, message: Message): Plan {
-  const own = message.fields.get("check");
-  const timeoutS = work.timeoutS ?? config.timeout_s;
+function nearestSettings(run: Run, { settings }: Work): Plan {
+  const { config } = run.runner;
+  const check = run.message.fields.get("check");
+  const ownAttempts = numberField(run, "max_retries", /^0*[1-9]\d{0,8}$/, "a whole number, 1 or more");
+  const ownTimeoutS = numberField(run, "timeout_s", /^\d+(\.\d+)?$/, "a number of seconds");
   return {
-    work,
-    maxAttempts: work.maxAttempts ?? config.max_attempts ?? config.max_retries ?? 3,
-    timeoutMs: timeoutS ? timeoutS * SECOND : undefined,
-    check: (own ? (own.value ?? "") : (work.check ?? config.check ?? "")).trim(),
+    routine: settings.routine,
+    maxAttempts: ownAttempts ?? settings.maxAttempts ?? config.max_attempts ?? config.max_retries ?? 3,
+    timeoutS: ownTimeoutS ?? settings.timeoutS ?? config.timeout_s,
+    retryDelayS: settings.retryDelayS ?? config.retry_delay_s ?? 0,
+    check: (check ? (check.value ?? "") : (settings.check ?? config.check ?? "")).trim(),
   };
+}
+
+/** The field may be meant for the routine alone, so a value that decree cannot use only warns. */
+function numberField({ message, runner }: Run, key: string, form: RegExp, rule: string): number | undefined {
+  const text = fieldText(message, key);
+  if (text === undefined || form.test(text)) return text === undefined ? undefined : Number(text);
+  const cause = `${key} is not ${rule}, so only the routine sees it`;
+  runner.warnOnce({ file: message.file, line: message.fields.get(key)?.line, cause });
+  return undefined;
+}
+
+function builtInHooks(run: Run): Happening[] {
+  const wishes = [
+    ["beforeEach", "baseline"],
+    ["afterEach", "rollback"],
+  ] as const;
+  return wishes.flatMap(([hook, wants]) =>
+    isBuiltIn(run.runner, configOf(run), hook) ? { type: "git_hook", wants } : [],
+  );
 }

@@ -8,12 +8,9 @@ import { type Config, GIT_HOOKS } from "../project/config-schema.ts";
 import type { Project } from "../project/layout.ts";
 import { readRoutineHeader } from "../project/routine-header.ts";
 import { activeRoutines, defaultRoutine, type Routine } from "../project/routines.ts";
-import { saveProgress } from "../project/run-record.ts";
-import { runAiStep } from "./ai-step.ts";
 import { Stopped } from "./events.ts";
 import type { Run } from "./job.ts";
-import { writeMessage } from "./open-run.ts";
-import type { Runner } from "./runner.ts";
+import { runThroughLimits } from "./step.ts";
 
 const ROUTER_TIMEOUT_MS = 5 * MINUTE;
 /** Linux allows 128 KiB in one argument. */
@@ -21,20 +18,18 @@ const PROMPT_BYTES = 120 * KIB;
 const MESSAGE_CHARACTERS = 8000;
 
 /** Chooses a routine for a message that names none. */
-export async function route(runner: Runner, run: Run): Promise<string> {
+export async function route(run: Run): Promise<string> {
+  const { runner } = run;
   const { project, config } = runner;
   const fallback = defaultRoutine(config);
-  const settled = routeWithoutAsking(project, config);
-  if (settled !== undefined) return settled;
-  const { choice, failure } = await askRouter(runner, run, routingCandidates(project, config));
+  const unasked = routeWithoutAsking(project, config);
+  if (unasked !== undefined) return unasked;
+  const { choice, failure } = await askRouter(run, routingCandidates(project, config));
   if (failure) {
     const cause = `routing fell back to the default routine, ${fallback}: ${failure}`;
     runner.emit({ type: "warning", problem: { file: run.message.file, cause } });
   }
-  // A restart must not change the choice.
-  run.progress.routine = choice ?? fallback;
-  saveProgress(run.dir, run.progress);
-  return run.progress.routine;
+  return choice ?? fallback;
 }
 
 /** The routine for a message that names none, or undefined if the router will be asked. */
@@ -49,21 +44,16 @@ export function routingCandidates(project: Project, config: Config): Routine[] {
   return activeRoutines(project, config).filter(({ name }) => !hooks.includes(name));
 }
 
-async function askRouter(
-  runner: Runner,
-  run: Run,
-  candidates: Routine[],
-): Promise<{ choice?: string; failure?: string }> {
+async function askRouter(run: Run, candidates: Routine[]): Promise<{ choice?: string; failure?: string }> {
+  const { runner } = run;
   const template = orProblem(() => ifExists(() => readUserText(runner.project.router, ".decree/router.md")));
   if (template.value === undefined) return { failure: template.problem?.cause ?? "there is no .decree/router.md" };
   const prompt = routerPrompt(template.value, candidates, run.message.body);
   const argv = [runner.bash, "-c", routerScript(runner.config.commands.ai_router), "ai_router", prompt];
-  writeMessage(run);
   let [stdout, stderr] = [keepTail(KIB), keepTail(KIB)];
-  const { exitCode, endedBy, stop } = await runAiStep(runner, run, async () => {
+  const { exitCode, endedBy, stop } = await runThroughLimits(run, () => {
     [stdout, stderr] = [keepTail(KIB), keepTail(KIB)];
-    const env = { DECREE_RUN_DIR: run.dir, DECREE_DEADLINE: run.env.DECREE_DEADLINE };
-    return { argv, env, timeoutMs: ROUTER_TIMEOUT_MS, onOutput: stdout.add, onStderr: stderr.add };
+    return { argv, env: {}, timeoutMs: ROUTER_TIMEOUT_MS, onOutput: stdout.add, onStderr: stderr.add };
   });
   // Guessing would send the work to the wrong routine; only a project with no AI at all may do without.
   if (stop && stop.kind !== "missing") throw new Stopped({ kind: "ai", problem: stop.problem });

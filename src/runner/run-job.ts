@@ -1,127 +1,119 @@
+import { existsSync } from "node:fs";
+import { otherBranch } from "../ai/wait.ts";
 import { SECOND, sleepUntil } from "../os/clock.ts";
+import { currentBranch } from "../os/git.ts";
+import { count } from "../os/text.ts";
 import { isoTime } from "../os/time-text.ts";
-import { describeOnOneLine, orProblem, type Problem, type ValueOrProblem } from "../os/user-error.ts";
-import { taskOf } from "../project/inbox.ts";
-import { fieldText, withFields } from "../project/message.ts";
-import { clearPause, readPause, savePause } from "../project/pause.ts";
-import { type RunRecord, saveProgress } from "../project/run-record.ts";
-import { waitForReset } from "./ai-step.ts";
-import { runAttempt } from "./attempt.ts";
-import { checkBudget, deadlineOf, spend } from "./budget.ts";
-import { commit, type Outcome, suspend } from "./commit.ts";
-import { runDeadLetterHook } from "./hooks.ts";
-import type { FollowUp, Job, Plan, Run } from "./job.ts";
-import { openRun, writeMessage } from "./open-run.ts";
-import { clearOutbox } from "./outbox.ts";
-import { planOf, routineWork } from "./plan.ts";
-import { keepRestoring } from "./restore.ts";
-import { route } from "./routing.ts";
-import { noteDoing, type Runner, stopIfSignalled, tryOrWarn } from "./runner.ts";
-import { settle } from "./settle.ts";
+import { orProblem, type Problem, problemOf } from "../os/user-error.ts";
+import { migrationOf } from "../runs/origin.ts";
+import type { QueuedFile } from "../runs/queue.ts";
+import { hasPassed, needsAttempt, startsAfresh } from "../runs/state.ts";
+import { afterEach, beforeEach, endAttempt, firstFailingGate, runRoutine, startAttempt } from "./attempt.ts";
+import { charge, checkBudget, deadlineOf } from "./budget.ts";
+import { Stopped } from "./events.ts";
+import { finish, saveRecord } from "./finish.ts";
+import { setOutboxAside } from "./follow-ups.ts";
+import type { Run, Work } from "./job.ts";
+import { guardLedger } from "./ledger-guard.ts";
+import { planRun } from "./plan.ts";
+import { inboxFile, putInInbox, restoreFiles } from "./run.ts";
+import { stopIfSignalled } from "./runner.ts";
+import { openLog, waitForReset } from "./step.ts";
 
-export interface Finished {
-  run: Run;
-  record: RunRecord;
-  followUps: FollowUp[];
-}
-
-/** One message, from its id to its record. If this throws, the message is still pending. */
-export async function runJob(runner: Runner, job: Job): Promise<Finished> {
-  checkBudget(runner, "run");
-  const run = openRun(runner, job);
-  announce(runner, run);
-  let outcome: Outcome;
+/**
+ * One run, from its id to its record. A new run and a resumed one start alike: the journal says how far it got.
+ * Resolves to the steps of its chain that come next. If it throws before the record, the message is still pending.
+ */
+export async function runJob(run: Run): Promise<QueuedFile[]> {
+  using journal = run.journal;
+  let refusal: Problem | undefined;
   try {
-    using _ = keepRestoring(runner, run);
-    outcome = await reachOutcome(runner, run);
+    await begin(run);
+    const { value: work, problem } = await planRun(run);
+    refusal = problem;
+    while (work && needsAttempt(journal.state)) {
+      using _ = startAttempt(run);
+      const failed = journal.state.attempts.length;
+      if (startsAfresh(journal.state)) await run.workspace.reset(`decree-failed: ${run.id} attempt ${failed}`);
+      // A usage limit is waited out inside these, so it costs no attempt.
+      const failure = (await beforeEach(run)) ?? (await runRoutine(run, work)) ?? (await firstFailingGate(run, work));
+      await endAttempt(run, failure);
+      await afterEach(run, work);
+      if (needsAttempt(journal.state)) await waitToRetry(run, work);
+    }
+    if (!hasPassed(journal.state)) await rollBack(run);
   } catch (error) {
     // A signal, a budget, a stopped AI or a full disk says nothing about the work, so no attempt is counted.
-    suspend(runner, run);
+    await suspend(run, error);
     throw error;
   }
-  // The run is over once it is committed. If decree dies after that, the next start settles it.
-  const { record, synced } = commit(runner, run, outcome);
-  // Not at its start, or a run that is put back and taken up again would count each time.
-  spend(runner, { runs: 1 });
-  const followUps = settle(runner, record, run.inboxName, run.message, synced);
-  runner.emit({ type: "run_finished", record });
-  await job.work?.settle?.(run, record);
-  await runDeadLetterHook(runner, run, record);
-  return { run, record, followUps };
+  const { followUps, stop } = await finish(run, saveRecord(run, refusal));
+  if (stop) throw new Stopped(stop);
+  return [...followUps, ...(run.job.waiting ?? [])];
 }
 
-/** Waits out a pause that a restart cut short, chooses the routine, and tries it. */
-async function reachOutcome(runner: Runner, run: Run): Promise<Outcome> {
-  if (run.job.broken) return refused(run.job.broken);
-  const pause = run.resumed ? readPause(run.dir) : undefined;
-  if (pause?.kind === "retry") clearPause(run.dir);
-  else if (pause) await waitForReset(runner, run, pause, runner.clock.now());
-  const { value: plan, problem } = await choosePlan(runner, run);
-  return plan ? tryUntilDone(runner, run, plan) : refused(problem);
+/** Announces the run, and waits out what is left of a wait that a restart cut short. */
+async function begin(run: Run): Promise<void> {
+  const { id, runner, journal, job } = run;
+  const { origin, branch, wait } = journal.state;
+  const migration = origin.kind === "migration" ? origin.name : undefined;
+  if (migration && job.place) runner.emit({ type: "migration_started", migration, ...job.place });
+  const trigger = run.message.fields.get("trigger")?.value ?? "inbox";
+  runner.emit({ type: "run_started", id, trigger, migration, task: origin.kind === "task" ? origin.task : undefined });
+  const moved = otherBranch(runner.project.root, branch, id);
+  if (moved) throw new Stopped({ kind: "ai", problem: moved });
+  if (wait) await waitForReset(run, wait, runner.clock.now());
 }
 
-/** A usage limit is waited out inside `runAttempt`, so it costs no attempt. Those from before a restart still count. */
-async function tryUntilDone(runner: Runner, run: Run, plan: Plan): Promise<Outcome> {
-  const attempts = run.progress.attempt_log;
-  while (attempts.length < plan.maxAttempts) {
-    stopIfSignalled(runner);
-    const { record, failure } = await runAttempt(runner, run, plan);
-    attempts.push(record);
-    if (!failure) return { outcome: "done" };
-    if (failure.stage === "beforeEach") return { outcome: "dead", reason: failure.reason };
-    saveProgress(run.dir, run.progress);
-    const counts = { attempt: record.attempt, max_attempts: plan.maxAttempts };
-    runner.emit({ type: "attempt_failed", id: run.id, ...counts, reason: failure.reason });
-    if (attempts.length < plan.maxAttempts) await waitToRetry(runner, run, plan, failure.reason);
-  }
-  stopIfSignalled(runner);
-  return { outcome: "dead", reason: attempts.at(-1)?.reason, max_attempts: plan.maxAttempts };
-}
-
-/** Routes the message if need be, and completes `message.md` with the routine. */
-async function choosePlan(runner: Runner, run: Run): Promise<ValueOrProblem<Plan>> {
-  const named = fieldText(run.message, "routine") ?? (await route(runner, run));
-  const { value: work, problem } = orProblem(() => run.job.work ?? routineWork(runner, named));
-  run.env.DECREE_ROUTINE = work?.name ?? named;
-  run.message = withFields(run.message, { routine: run.env.DECREE_ROUTINE });
-  writeMessage(run);
-  if (work) return { value: planOf(runner.config, work, run.message) };
-  return { problem: { ...problem, file: run.message.file, line: run.job.message.fields.get("routine")?.line } };
-}
-
-async function waitToRetry(runner: Runner, run: Run, { work }: Plan, failure: string): Promise<void> {
-  const { clock, emit } = runner;
-  clearOutbox(runner, run);
-  const delayS = work.retryDelayS?.(run.progress.attempt_log.length) ?? runner.config.retry_delay_s ?? 0;
+async function waitToRetry(run: Run, work: Work): Promise<void> {
+  const { runner, journal } = run;
+  const { attempts, failure, plan } = journal.state;
+  setOutboxAside(run);
+  const delayS = work.retryDelayS?.(attempts.length) ?? plan?.retryDelayS ?? 0;
   if (delayS > 0) {
-    noteDoing(runner, {});
-    const until = Math.min(clock.now() + delayS * SECOND, deadlineOf(runner) ?? Number.POSITIVE_INFINITY);
-    // Only so that `status` can tell of it.
-    tryOrWarn(runner, () => savePause(run.dir, { kind: "retry", reason: failure, until: isoTime(until) }));
-    emit({
+    const until = Math.min(runner.clock.now() + delayS * SECOND, deadlineOf(runner) ?? Number.POSITIVE_INFINITY);
+    journal.append({
       type: "wait_started",
-      kind: "retry",
-      id: run.id,
-      reason: "the delay between attempts",
-      until: isoTime(until),
+      wait: { kind: "retry", reason: failure?.reason ?? "", until: isoTime(until) },
     });
-    await sleepUntil(clock, until, runner.signal);
-    clearPause(run.dir);
-    emit({ type: "wait_ended", kind: "retry", id: run.id });
+    await sleepUntil(runner.clock, until, runner.signal);
+    stopIfSignalled(runner);
+    journal.append({ type: "wait_ended" });
   }
   stopIfSignalled(runner);
   checkBudget(runner, "attempt");
+  const moved = migrationOf(journal.state.origin) && otherBranch(runner.project.root, journal.state.branch, run.id);
+  if (moved) throw new Stopped({ kind: "pending", problem: moved });
 }
 
-function announce(runner: Runner, { id, trigger, message, job }: Run): void {
-  const migration = fieldText(message, "migration");
-  if (migration && job.migration) {
-    runner.emit({ type: "migration_started", migration, index: job.migration.index, total: job.migration.total });
-  }
-  runner.emit({ type: "run_started", id, trigger, migration, task: taskOf(message) });
+/** Takes the work of a run that has died out of the workspace. */
+async function rollBack(run: Run): Promise<void> {
+  const { attempts, gitHooks } = run.journal.state;
+  const last = attempts.at(-1);
+  if (last) stopIfSignalled(run.runner);
+  if (!last || !gitHooks.includes("rollback")) return;
+  using _ = openLog(run, last.log);
+  await run.workspace.reset(`decree-exhausted: ${run.id}`);
 }
 
-/** A message that cannot run dies without an attempt. */
-function refused(problem: Problem): Outcome {
-  return { outcome: "dead", reason: describeOnOneLine(problem) };
+/** Leaves a run that was cut off in the inbox, to go on from its last counted attempt. */
+async function suspend(run: Run, error: unknown): Promise<void> {
+  const { runner, journal, workspace } = run;
+  await workspace.pause().catch((failure) => problemOf(failure) ?? Promise.reject(failure));
+  // If the disk refuses this too, the journal stays as a crash would leave it.
+  orProblem(() => {
+    const { origin, wait, current, snapshots } = journal.state;
+    if (!run.job.file?.broken) restoreFiles(run);
+    if (!existsSync(inboxFile(run))) putInInbox(run);
+    if (!hasPassed(journal.state)) setOutboxAside(run);
+    guardLedger(run);
+    if (current && !wait && !migrationOf(origin))
+      journal.append({ type: "bound", branch: currentBranch(runner.project.root) });
+    const files = snapshots?.changes?.files.length;
+    const text = `The unfinished work of ${run.id} (${count(files ?? 0, "file")}) stays in the working tree until the run goes on.`;
+    if (files) runner.emit({ type: "note", text });
+    const stop = error instanceof Stopped && error.stop.kind === "ai" ? error.stop : undefined;
+    journal.append({ type: "stopped", problem: stop?.problem });
+    charge(run);
+  });
 }

@@ -1,22 +1,30 @@
+import type { Env } from "../os/child.ts";
 import type { Clock } from "../os/clock.ts";
-import { childRunner } from "../os/standby.ts";
+import { fingerprint, statOf } from "../os/files.ts";
+import type { Lock } from "../os/lock.ts";
 import { describeProblem, orProblem, type Problem } from "../os/user-error.ts";
+import { settlesAt } from "../os/watch.ts";
 import type { Config } from "../project/config-schema.ts";
 import { chainNamer, type NewChain } from "../project/ids.ts";
-import { type Journal, type JournalEntry, openJournal, slotOf, TREE_SLOT } from "../project/journal.ts";
 import type { Project } from "../project/layout.ts";
-import { type Budget, type Limits, openBudget } from "./budget.ts";
+import type { Ledger } from "../project/ledger.ts";
+import { loadSyncedConfig } from "../project/registry.ts";
 import { baseEnvironment, findBash, refuseNestedRunner } from "./environment.ts";
 import { type Emit, Stopped } from "./events.ts";
-import { type LedgerKeeper, openLedgerKeeper } from "./ledger-keeper.ts";
-import { openTurns, type Turns } from "./turns.ts";
+
+export interface Limits {
+  runs?: number;
+  ms?: number;
+  usd?: number;
+}
 
 export interface RunnerOptions {
   project: Project;
+  /** For the runs that start next. Each run keeps the one that it started with. */
   config: Config;
   clock: Clock;
   emit: Emit;
-  /** Aborting ends the running child and leaves its message pending. */
+  /** Aborting ends the running children and leaves their messages pending. */
   signal: AbortSignal;
   /** How others name this runner: `process`, `daemon`, `agent dev`. */
   command: string;
@@ -24,32 +32,27 @@ export interface RunnerOptions {
   limits?: Limits;
   /** A daemon or an agent: config is reloaded, its budget is per day, and a stopped AI means backing off. */
   looping?: boolean;
-  /** Runs beside others, without the lock and without follow-ups. */
+  /** Runs beside others, without the checkout's lock and without follow-ups. */
   parallel?: boolean;
 }
 
-/** What every part of a run needs. */
+/** What a process's runs share. It knows of no run in particular, so it can hold several. */
 export interface Runner extends RunnerOptions {
   bash: string;
-  /** Runs a child in the project's root, with its `env` added to what every child gets. */
-  runChild: ReturnType<typeof childRunner>;
-  slot: string;
-  journal: Journal;
-  /** What the journal says now. */
-  doing: JournalEntry;
-  turns: Turns;
-  ledger: LedgerKeeper;
-  /** The migrations that had a dead letter when that folder was last read. */
-  deadMigrations?: { folder: string; names: Set<string | undefined> };
-  budget: Budget;
+  /** The environment that every child starts from. */
+  env: Env;
+  startedAt: number;
+  spent: Required<Limits>;
   newChain: NewChain;
+  /** The checkout's lock. Whenever `times` grows, another runner may have changed anything. */
+  lock: { held?: { checkout?: Lock; waiter?: Lock }; times: number };
+  /** The ledger as it stood before the latest run. */
+  ledger?: Ledger;
   /** While true, no further run starts. */
   held: boolean;
   /** Aborting stops after the current run. Sources should wait on `idleSignal`, which either stop aborts. */
   quit: AbortController;
   idleSignal: AbortSignal;
-  /** Called soon after a routine has deleted `state/`, to take any locks that were there again. */
-  onStateLost?: () => void;
   /** Emits a warning unless the same one has been given before. */
   warnOnce(problem: Problem): void;
 }
@@ -57,38 +60,27 @@ export interface Runner extends RunnerOptions {
 export function createRunner(options: RunnerOptions): Runner {
   const { project, emit } = options;
   refuseNestedRunner(project);
-  const slot = options.parallel ? slotOf(options.command) : TREE_SLOT;
-  const bash = findBash();
   const quit = new AbortController();
   const warned = new Set<string>();
-  const warnOnce = (problem: Problem): void => {
-    const text = describeProblem(problem);
-    if (warned.has(text)) return;
-    if (warned.size >= 10_000) warned.clear(); // A daemon's memory must stay flat.
-    warned.add(text);
-    emit({ type: "warning", problem });
-  };
   return {
     ...options,
-    bash,
-    runChild: childRunner(bash, project.root, baseEnvironment(project)),
-    slot,
-    journal: openJournal(project, slot),
-    doing: { pid: process.pid, command: options.command },
-    turns: openTurns(),
-    ledger: openLedgerKeeper(project, warnOnce),
-    budget: openBudget(options),
+    bash: findBash(),
+    env: baseEnvironment(project),
+    startedAt: options.clock.now(),
+    spent: { runs: 0, ms: 0, usd: 0 },
     newChain: chainNamer(project),
+    lock: { times: 0 },
     held: false,
     quit,
     idleSignal: AbortSignal.any([options.signal, quit.signal]),
-    warnOnce,
+    warnOnce(problem) {
+      const text = describeProblem(problem);
+      if (warned.has(text)) return;
+      if (warned.size >= 10_000) warned.clear(); // A daemon's memory must stay flat.
+      warned.add(text);
+      emit({ type: "warning", problem });
+    },
   };
-}
-
-/** Changes what the journal says. */
-export function noteDoing(runner: Runner, change: Partial<JournalEntry>): void {
-  runner.journal.write(Object.assign(runner.doing, change));
 }
 
 /** For a write that follows finished work. If a full disk made it throw, that work would run again. */
@@ -105,4 +97,25 @@ export function stopIfSignalled({ signal }: Runner): void {
 export function stopIfAsked(runner: Runner): void {
   stopIfSignalled(runner);
   if (runner.quit.signal.aborted) throw new Stopped({ kind: "quit", problem: { cause: "you asked to quit" } });
+}
+
+/** Returns a function that takes up edits to the config. A bad edit is reported once, and the last good one stays. */
+export function configReloader(runner: Runner): () => void {
+  const { project } = runner;
+  let seen = "";
+  return () => {
+    const stat = statOf(project.config);
+    const now = fingerprint(project.config) + fingerprint(project.routines);
+    // An editor in mid-save leaves no file, or part of one. That must not come into force, nor be written over.
+    const settled = stat !== undefined && settlesAt(project.config, Date.now()) === undefined;
+    if (now === seen || (!settled && !stat?.size)) return;
+    if (settled) seen = now;
+    const { value, problem } = orProblem(() => loadSyncedConfig(project, { save: settled }));
+    if (problem && settled) {
+      runner.warnOnce({ ...problem, next: "The last good config stays in force until this is corrected." });
+    }
+    if (problem) return;
+    runner.config = value.config;
+    value.warnings.forEach(runner.warnOnce);
+  };
 }

@@ -1,46 +1,83 @@
 import { HOUR, MINUTE, sleepUntil } from "../os/clock.ts";
 import { isoTime } from "../os/time-text.ts";
+import { withQueueLock } from "../project/layout.ts";
 import { checkBudget, DailyBudgetSpent, deadlineOf } from "./budget.ts";
-import { runChain, waitWhileHeld } from "./chain.ts";
+import { isCheckoutWanted, lockCheckout, unlockCheckout } from "./checkout-lock.ts";
 import { Stopped, type WaitKind } from "./events.ts";
-import type { Source } from "./job.ts";
-import { configReloader } from "./reload.ts";
-import { type Runner, stopIfAsked } from "./runner.ts";
-import { releaseTurn, takeTurn } from "./turns.ts";
+import { nextStep } from "./follow-ups.ts";
+import { runSessionHook } from "./hooks.ts";
+import type { Job, Source } from "./job.ts";
+import { recover } from "./recover.ts";
+import { openRun } from "./run.ts";
+import { runJob } from "./run-job.ts";
+import { configReloader, type Runner, stopIfAsked } from "./runner.ts";
 
-/** Works through a source until it has no more. Throws `Stopped` if something ends that early. */
+/** Works through a source until it has no more, each chain whole. Throws `Stopped` if something ends that early. */
 export async function work(runner: Runner, source: Source): Promise<void> {
   const reload = runner.looping ? configReloader(runner) : undefined;
   let stopsInARow = 0;
-  try {
-    while (await source.waitForWork(runner)) {
-      try {
-        for (;;) {
-          if (runner.held) releaseTurn(runner);
-          await waitWhileHeld(runner);
-          await takeTurn(runner);
-          reload?.();
-          const job = await source.next(runner);
-          if (!job) break;
-          runner.turns.used = true;
-          await runChain(runner, job);
-          stopsInARow = 0;
-        }
-      } catch (error) {
-        releaseTurn(runner);
-        if (!reload || !(error instanceof Stopped)) throw error;
-        await sitOut(runner, error, stopsInARow++, reload);
+  while (await source.waitForWork()) {
+    try {
+      for (let step: (() => Job | undefined) | undefined; ; ) {
+        await waitWhileHeld(runner, step !== undefined);
+        if (!step) await enter(runner);
+        if (!step) reload?.();
+        // Under one lock, so that `skip` and `retry` see a job either queued or running.
+        const run = withQueueLock(runner.project, () => {
+          const job = step?.() ?? source.next();
+          return job && openRun(runner, job);
+        });
+        if (!run) break;
+        const waiting = await runJob(run);
+        step = waiting.length > 0 ? () => nextStep(run, waiting) : undefined;
+        if (!step && isCheckoutWanted(runner)) unlockCheckout(runner);
+        stopsInARow = 0;
       }
-      releaseTurn(runner);
+    } catch (error) {
+      if (!reload || !(error instanceof Stopped)) throw error;
+      unlockCheckout(runner);
+      await backOff(runner, error, stopsInARow++, reload);
     }
-    stopIfAsked(runner);
-  } finally {
-    releaseTurn(runner);
+    unlockCheckout(runner);
   }
+  stopIfAsked(runner);
+}
+
+/** Prepares the source, and runs beforeAll. */
+export async function beforeAll(runner: Runner, source: Source): Promise<void> {
+  if (source.prepare || runner.config.hooks.beforeAll.trim()) await enter(runner);
+  source.prepare?.();
+  await runSessionHook(runner, "beforeAll");
+}
+
+/** An orderly early end still tidies up after beforeAll. A failure or a signal leaves things as they are. */
+export async function afterAll(runner: Runner, error?: unknown): Promise<void> {
+  const orderly = !error || (error instanceof Stopped && ["budget", "pending"].includes(error.stop.kind));
+  if (!orderly || runner.looping || !runner.config.hooks.afterAll.trim()) return;
+  await enter(runner);
+  await runSessionHook(runner, "afterAll");
+}
+
+/** Returns with the checkout's lock held, and with whatever its last holder left put in order. */
+async function enter(runner: Runner): Promise<void> {
+  if (runner.lock.held) return;
+  await lockCheckout(runner);
+  await recover(runner);
+}
+
+/** Between runs: waits while a person holds the next one, and throws `Stopped` if asked to stop. */
+async function waitWhileHeld(runner: Runner, inChain: boolean): Promise<void> {
+  if (runner.held) {
+    if (!inChain) unlockCheckout(runner);
+    runner.emit({ type: "wait_started", kind: "hold", reason: "the next run is held" });
+    while (runner.held && !runner.idleSignal.aborted) await runner.clock.sleep(100, runner.idleSignal);
+    runner.emit({ type: "wait_ended", kind: "hold" });
+  }
+  stopIfAsked(runner);
 }
 
 /** A daemon or an agent outlasts what would stop `process`: a day's budget, or an AI that needs a person. */
-async function sitOut(runner: Runner, stopped: Stopped, stopsInARow: number, reload: () => void): Promise<void> {
+async function backOff(runner: Runner, stopped: Stopped, stopsInARow: number, reload: () => void): Promise<void> {
   const { clock, emit } = runner;
   const daily = stopped instanceof DailyBudgetSpent;
   if (!daily && stopped.stop.kind !== "ai") throw stopped;

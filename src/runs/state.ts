@@ -4,15 +4,10 @@ import type { Problem } from "../os/user-error.ts";
 import type { AiCall } from "../project/ai-calls.ts";
 import type { Config } from "../project/config-schema.ts";
 import type { Identity } from "../project/ids.ts";
+import type { Flag } from "../project/receipts.ts";
 import type { AttemptRecord } from "../project/run-record.ts";
 import type { Origin } from "./origin.ts";
 import type { Snapshots } from "./snapshots.ts";
-
-/** Something that passed and that a person should look at. */
-export interface Flag {
-  kind: string;
-  text: string;
-}
 
 /** One thing that happened to a run. `at` is in epoch milliseconds. */
 export type Entry = { at: number } & Happening;
@@ -93,14 +88,16 @@ export interface Wait {
   /** The AI session to resume, and a hash of the prompt that it belongs to. */
   session?: string;
   promptSum?: string;
+  /** When the call that waits began, in epoch milliseconds. */
+  callStart?: number;
   /** It would take too long, so nobody is waiting it out. */
   refused?: boolean;
 }
 
-/** A follow-up that a waiting AI session has written: its name in the outbox, and where it is kept meanwhile. */
+/** A follow-up that a waiting AI session has written: its name in the outbox, and its content. */
 export interface HeldFile {
   name: string;
-  path: string;
+  text: string;
 }
 
 /** `baseline`: take snapshots, and roll back before the last attempt. `rollback`: also roll back if the run dies. */
@@ -119,12 +116,17 @@ export interface RunState extends Opening {
   taken: boolean;
   config?: Config;
   plan?: Plan;
+  /** It outlasts the plan, so that new settings do not route the message again. */
+  routine?: string;
   /** The git branch on which it may go on. */
   branch?: string;
   /** The attempts that count, and the last one's failure. */
   attempts: AttemptRecord[];
   failure?: Failure;
-  current?: { number: number; log: string; startedAt: number };
+  /** `begun`: it has started a process, so a crash has cut something off. */
+  current?: { number: number; log: string; startedAt: number; begun?: boolean };
+  /** The next attempt goes on from one that was stopped before it had an outcome. */
+  resumes?: boolean;
   child?: ProcessTree;
   calls: AiCall[];
   wait?: Wait;
@@ -164,20 +166,21 @@ function apply(state: RunState, entry: Entry): void {
       Object.assign(state, { holder: entry, taken: true, stopped: undefined, charged: { ...state.spent } });
       break;
     case "configured":
-      state.config = entry.config;
+      Object.assign(state, { config: entry.config, plan: undefined, gitHooks: [] });
       break;
     case "planned":
-      state.plan = entry.plan;
+      Object.assign(state, { plan: entry.plan, routine: entry.plan.routine });
       break;
     case "bound":
       state.branch = entry.branch;
       break;
     case "attempt_started":
       state.current = { number: state.attempts.length + 1, log: entry.log, startedAt: entry.at };
-      state.idleSince = undefined;
+      state.idleSince = state.wait = undefined;
       break;
     case "child_started":
       state.child = entry.child;
+      if (state.current) state.current.begun = true;
       break;
     case "child_ended":
       state.child = undefined;
@@ -190,7 +193,8 @@ function apply(state: RunState, entry: Entry): void {
       state.idleSince ??= entry.at;
       break;
     case "wait_ended":
-      state.wait = state.idleSince = undefined;
+      state.wait = undefined;
+      if (state.current) state.idleSince = undefined;
       break;
     case "follow_ups_held":
       state.heldFiles = entry.files;
@@ -234,7 +238,7 @@ function countAttempt(state: RunState, failure: Failure | undefined, at: number)
   const { number: attempt, log, startedAt } = state.current;
   const outcome = { exit_code: failure?.exitCode ?? 0, reason: failure?.reason };
   state.attempts.push({ attempt, log, ...outcome, start: isoTime(startedAt), end: isoTime(at) });
-  Object.assign(state, { failure, wait: undefined, heldFiles: [] });
+  Object.assign(state, { failure, wait: undefined, heldFiles: [], resumes: false });
   leaveAttempt(state, at);
 }
 
@@ -245,8 +249,9 @@ function leaveAttempt(state: RunState, at: number): void {
 
 /** A crash in an attempt counts as a failure, so that a message which keeps killing the runner ends as a dead letter. */
 function stop(state: RunState, { at, problem, crashed }: Entry & { type: "stopped" }): void {
-  if (crashed && state.current && !state.wait) countAttempt(state, CRASH, at);
+  if (crashed && state.current?.begun && !state.wait) countAttempt(state, CRASH, at);
   else state.idleSince ??= at;
+  state.resumes ||= state.current?.begun;
   leaveAttempt(state, at);
   if (state.wait?.kind === "retry") state.wait = undefined;
   Object.assign(state, { taken: false, child: undefined, stopped: problem });
@@ -254,4 +259,15 @@ function stop(state: RunState, { at, problem, crashed }: Entry & { type: "stoppe
 
 export function hasPassed({ attempts, failure }: RunState): boolean {
   return attempts.length > 0 && failure === undefined;
+}
+
+/** A beforeEach hook that fails ends the run at once. */
+export function needsAttempt(state: RunState): boolean {
+  const { attempts, failure, plan } = state;
+  return !hasPassed(state) && failure?.stage !== "beforeEach" && attempts.length < (plan?.maxAttempts ?? 0);
+}
+
+/** The last attempt starts afresh, unless it is also the first, or has done some of its work already. */
+export function startsAfresh({ attempts, plan, resumes }: RunState): boolean {
+  return attempts.length > 0 && attempts.length + 1 === plan?.maxAttempts && !resumes;
 }

@@ -2,31 +2,30 @@ import { statOf } from "../os/files.ts";
 import { isoTime } from "../os/time-text.ts";
 import { orProblem, UserError } from "../os/user-error.ts";
 import { settlesAt, watchFolders } from "../os/watch.ts";
-import type { DaemonClaim } from "../project/daemon-state.ts";
-import { ORIGIN } from "../project/inbox.ts";
-import { fieldText } from "../project/message.ts";
 import { deadlineOf, reachedItsLimit } from "../runner/budget.ts";
-import type { Job, Source } from "../runner/job.ts";
-import { configReloader } from "../runner/reload.ts";
-import type { Runner } from "../runner/runner.ts";
+import { jobOfFile } from "../runner/follow-ups.ts";
+import type { Source } from "../runner/job.ts";
+import { configReloader, type Runner } from "../runner/runner.ts";
+import { migrationOf } from "../runs/origin.ts";
 import { type CronOutlook, openScheduler } from "./cron/scheduler.ts";
 import { inboxReader } from "./inbox.ts";
 
 /** The source of `daemon`: cron jobs are put into the inbox as they fall due, and the inbox is run as it fills. */
-export function daemonSource(runner: Runner, claim: DaemonClaim, intervalMs: number): Source & Disposable {
+export function daemonSource(runner: Runner, intervalMs: number): Source {
   const { project, clock } = runner;
   const watch = watchFolders([project.inbox, project.cron, project.dir, project.routines]);
   const scheduler = openScheduler(project, runner.newChain, runner.emit);
-  const inbox = inboxReader({ take: (job) => (belongsToMigration(job) ? undefined : job), overtake: true });
+  const inbox = inboxReader(runner, {
+    take: (file) => (migrationOf(file.origin) ? undefined : jobOfFile(file)),
+    overtake: true,
+  });
   // Also while idle, so that a bad edit is reported when it is made and not at the next run.
   const reloadConfig = configReloader(runner);
-  let hasHadTurn = false;
 
   const fireDue = (): CronOutlook => {
     if (!statOf(project.dir)) {
       throw new UserError({ file: project.dir, cause: "the project has been moved or deleted" });
     }
-    claim.renew();
     const { value, problem } = orProblem(() => scheduler.fireDue(clock.now()));
     if (problem) runner.warnOnce(problem);
     return value ?? { wakeAt: Number.POSITIVE_INFINITY };
@@ -38,8 +37,8 @@ export function daemonSource(runner: Runner, claim: DaemonClaim, intervalMs: num
       try {
         while (!runner.idleSignal.aborted) {
           const cron = fireDue();
-          // The first turn finishes whatever a killed runner left, even with an empty inbox.
-          if (!hasHadTurn || inbox.hasWork(runner)) return true;
+          // Taking the lock once finishes whatever a killed runner left, even with an empty inbox.
+          if (runner.lock.times === 0 || inbox.hasWork()) return true;
           if (reachedItsLimit(runner)) return false;
           const configSettlesAt = settlesAt(project.config, clock.now());
           if (configSettlesAt === undefined) reloadConfig();
@@ -57,20 +56,18 @@ export function daemonSource(runner: Runner, claim: DaemonClaim, intervalMs: num
       }
     },
     next() {
-      hasHadTurn = true;
       fireDue();
-      return inbox.next(runner);
+      return inbox.next();
     },
-    [Symbol.dispose]: watch.close,
+    [Symbol.dispose]() {
+      watch.close();
+      runner.emit({ type: "note", text: "shutting down" });
+    },
   };
 }
 
 /** Timers stand still while a laptop sleeps, so even a long `--interval` looks at the clock this often. */
 const LONGEST_SLEEP_MS = 30_000;
-
-function belongsToMigration({ message }: Job): boolean {
-  return fieldText(message, "migration") !== undefined || message.fields.has(ORIGIN);
-}
 
 function idleWait({ next }: CronOutlook): { reason: string; until?: string } {
   return next ? { reason: `next: ${next.name}`, until: isoTime(next.at) } : { reason: "waiting for messages" };

@@ -1,27 +1,33 @@
 import { shellWord, someOf } from "../os/text.ts";
 import { orProblem, type Problem } from "../os/user-error.ts";
-import { findEdited, findLate, findMisordered, findRenames } from "../project/drift.ts";
-import { splitFrontMatter } from "../project/front-matter.ts";
-import { letterField, listDeadLetters, ORIGIN } from "../project/inbox.ts";
-import { type Project, stemOf } from "../project/layout.ts";
-import type { Ledger } from "../project/ledger.ts";
-import { type Migration, type MigrationQueue, readMigration, readMigrationText } from "../project/migrations.ts";
-import { blockedByFollowUp } from "../runner/blocked.ts";
-import type { Stop, Stopped } from "../runner/events.ts";
+import type { Project } from "../project/layout.ts";
+import { hasReceipt, type Ledger } from "../project/ledger.ts";
+import { type Migration, type MigrationQueue, readMigration } from "../project/migrations.ts";
+import type { Stop } from "../runner/events.ts";
+import { findEdited, findLate, findMisordered, findRenames, findWithoutReceipt } from "./drift.ts";
 
-/** Empty migrations are looked for among this many pending ones, so that a long queue costs no more. */
-const MOST_READ = 200;
+/** Each named migration, or why it cannot be read. */
+export function readEach(project: Project, names: string[]): { read: Migration[]; broken: Problem[] } {
+  const results = names.map((name) => orProblem(() => readMigration(project, name)));
+  return { read: results.flatMap(({ value }) => value ?? []), broken: results.flatMap(({ problem }) => problem ?? []) };
+}
 
-/** What a person should know about the migrations before they run. None of it stops them. */
+/** What a person should know about the migrations before they run. None of it stops them. `read` has the pending ones. */
 export function reviewMigrations(
   project: Project,
   ledger: Ledger,
   queue: MigrationQueue,
+  read: Migration[],
   edited: string[] = findEdited(project, ledger, queue),
 ): Problem[] {
   const problems: Problem[] = [];
   // A likely rename has a message of its own, and the advice here would make it run twice.
-  const renames = findRenames(project, ledger, queue, queue.pending);
+  const renames = findRenames(
+    project,
+    ledger,
+    queue,
+    read.map(({ name }) => name),
+  );
   const oldNames = new Set(renames.values());
   const missing = queue.missing.filter((name) => !oldNames.has(name));
   if (edited.length > 0) {
@@ -33,16 +39,24 @@ export function reviewMigrations(
   }
   if (missing.length > 0) {
     const restore = `Restore the file, or accept that it is gone with \`decree skip ${shellWord(missing[0] ?? "")}\`.`;
-    // One that was both renamed and edited cannot be told from a new one.
+    // One that was both renamed and rewritten cannot be told from a new one.
     const renamed = " If a pending one is its new name, skip that too, or it runs again.";
     const next = restore + (queue.pending.length > renames.size ? renamed : "");
     problems.push({ cause: `processed, but missing from .decree/migrations/: ${someOf(missing)}`, next });
+  }
+  const unvouched = findWithoutReceipt(ledger, queue);
+  if (unvouched.length > 0) {
+    const name = shellWord(unvouched[0] ?? "");
+    problems.push({
+      cause: `in the ledger with no receipt, so its work may be missing: ${someOf(unvouched)}`,
+      next: `Accept that with \`decree skip ${name}\`, or run it with \`decree retry ${name}\`.`,
+    });
   }
   const late = findLate(queue).filter((name) => !renames.has(name));
   if (late.length > 0) {
     problems.push({ cause: `late, so it runs after migrations that sort behind it: ${someOf(late)}` });
   }
-  const empty = queue.pending.slice(0, MOST_READ).filter((name) => isEmpty(project, name));
+  const empty = read.filter(({ draft, message }) => !draft && message.body.trim() === "").map(({ name }) => name);
   if (empty.length > 0) {
     const next = "Write what to do below the front matter, or hold it back with `draft: true`.";
     problems.push({ cause: `empty, so its routine gets no instructions: ${someOf(empty)}`, next });
@@ -55,17 +69,9 @@ export function reviewMigrations(
   return problems;
 }
 
-function isEmpty(project: Project, name: string): boolean {
-  const text = orProblem(() => readMigrationText(project, name)).value;
-  if (text === undefined) return false;
-  const parts = splitFrontMatter(text);
-  if (typeof parts === "string") return text.trim() === "";
-  return parts.body.trim() === "" && orProblem(() => readMigration(project, name)).value?.draft === false;
-}
-
-/** A ledger that was emptied or lost would run everything again. This reads every hash, so `status` leaves it out. */
+/** A ledger that was emptied or lost would run everything again. */
 export function reviewUnlisted(ledger: Ledger, queue: MigrationQueue): Problem[] {
-  const unlisted = queue.pending.filter((name) => ledger.sums.has(name));
+  const unlisted = queue.pending.filter((name) => hasReceipt(ledger, name));
   if (unlisted.length === 0) return [];
   const cause = `processed before, but no longer in .decree/processed.md, and so pending: ${someOf(unlisted)}`;
   return [{ cause, next: "If that is not meant, restore the ledger or use `decree skip NAME`." }];
@@ -86,16 +92,4 @@ export function stopBefore({ name, draft, message }: Migration, oldName: string 
     kind: "pending",
     problem: { file, line: fields.get("draft")?.line, cause: "this migration is a draft", next },
   };
-}
-
-/** Migrations' chains that have a dead follow-up, each with the stop that it causes. */
-export type Blockers = Map<string | undefined, Stopped>;
-
-export function blockedChains(project: Project): Blockers {
-  const blockers: Blockers = new Map();
-  for (const letter of listDeadLetters(project)) {
-    const origin = letterField(letter, ORIGIN);
-    if (origin) blockers.set(letterField(letter, "chain"), blockedByFollowUp(stemOf(letter.name), origin));
-  }
-  return blockers;
 }

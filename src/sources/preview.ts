@@ -1,17 +1,19 @@
 import { describeCause, orProblem, type Problem } from "../os/user-error.ts";
 import type { Config } from "../project/config-schema.ts";
-import { renamedFrom } from "../project/drift.ts";
 import { fieldVariables } from "../project/field-variables.ts";
-import { agentOf, listInbox } from "../project/inbox.ts";
+import { listInbox } from "../project/inbox.ts";
 import type { Project } from "../project/layout.ts";
 import { readLedger } from "../project/ledger.ts";
 import { fieldText, type Message } from "../project/message.ts";
 import { listMigrations, readMigration } from "../project/migrations.ts";
 import { defaultRoutine, requireRoutine } from "../project/routines.ts";
-import { readInboxJob } from "../runner/inbox-job.ts";
 import type { PreCheck, Readiness } from "../runner/pre-check.ts";
 import { routeWithoutAsking } from "../runner/routing.ts";
-import { blockedChains, reviewMigrations, reviewUnlisted, stopBefore } from "./migration-review.ts";
+import { listJournalIds } from "../runs/journal.ts";
+import { readQueued } from "../runs/queue.ts";
+import { renamedFrom } from "./drift.ts";
+import { listHolds } from "./holds.ts";
+import { reviewMigrations, reviewUnlisted, stopBefore } from "./migration-review.ts";
 
 export interface PreviewItem extends Readiness {
   file: string;
@@ -32,9 +34,14 @@ interface Preview {
 export async function previewQueue(project: Project, config: Config, preCheck: PreCheck): Promise<Preview> {
   const ledger = readLedger(project);
   const queue = listMigrations(project, ledger);
-  const oldNameOf = renamedFrom(ledger, queue.missing);
-  const warnings = [...ledger.warnings, ...reviewMigrations(project, ledger, queue), ...reviewUnlisted(ledger, queue)];
-  for (const blocked of blockedChains(project).values()) warnings.push(blocked.stop.problem);
+  const oldNameOf = renamedFrom(project, ledger, queue.missing);
+  const read = queue.pending.map((name) => readMigration(project, name));
+  const warnings = [
+    ...ledger.warnings,
+    ...reviewMigrations(project, ledger, queue, read),
+    ...reviewUnlisted(ledger, queue),
+  ];
+  for (const hold of listHolds(project)) warnings.push(hold.stop.problem);
   const unasked = routeWithoutAsking(project, config);
   const itemOf = (file: string, message: Message): PreviewItem => {
     warnings.push(...message.warnings, ...fieldVariables(message).warnings);
@@ -45,15 +52,15 @@ export async function previewQueue(project: Project, config: Config, preCheck: P
       routed: !named && unasked === undefined,
     };
   };
-  const migrations = queue.pending.map((name) => {
-    const migration = readMigration(project, name);
-    return { ...itemOf(name, migration.message), stop: stopBefore(migration, oldNameOf(name, migration.sum))?.problem };
+  const migrations = read.map((migration) => {
+    const { name, message } = migration;
+    return { ...itemOf(name, message), stop: stopBefore(migration, oldNameOf(name))?.problem };
   });
-  const pending = new Set(queue.pending);
-  const inbox = listInbox(project).flatMap((name) => {
-    const job = readInboxJob(project, name);
-    if (!job || agentOf(job.message) || pending.has(fieldText(job.message, "migration") ?? "")) return [];
-    return { ...itemOf(name, job.message), failure: job.broken && describeCause(job.broken) };
+  const inbox = listInbox(project, listJournalIds(project)).flatMap((name) => {
+    const file = readQueued(project, project.inbox, name);
+    if (!file || file.origin.kind === "task" || (file.origin.kind === "migration" && !ledger.has(file.origin.name)))
+      return [];
+    return { ...itemOf(name, file.message), failure: file.broken && describeCause(file.broken) };
   });
   const waiting = [...inbox, ...migrations].filter((item: PreviewItem) => item.failure === undefined);
   for (const [name, items] of Map.groupBy(waiting, (item) => item.routine)) {

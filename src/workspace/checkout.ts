@@ -6,10 +6,11 @@ import { openLock } from "../os/lock.ts";
 import { describeCause, orProblem, problemOf, UserError } from "../os/user-error.ts";
 import { removeFile, writeAtomic } from "../os/writes.ts";
 import type { Project } from "../project/layout.ts";
-import { runFolder } from "../project/runs.ts";
+import type { Flag } from "../project/receipts.ts";
+import { DIFF, runFolder } from "../project/runs.ts";
 import type { Journal } from "../runs/journal.ts";
 import type { Changes } from "../runs/snapshots.ts";
-import type { Flag, Happening } from "../runs/state.ts";
+import type { Happening } from "../runs/state.ts";
 import { findRepository, keepRef, makeCommit, type Repository } from "./repository.ts";
 import type { Rollback } from "./rollback.ts";
 import { flagWhatStays, fromRoot, nameFiles, planRollback, restoreFiles, unlockStash } from "./rollback.ts";
@@ -98,7 +99,7 @@ async function catchUp(checkout: Checkout, work: Work, atWork: Author, label?: s
   await recordChanges(repo, work, now, author);
   work.resumed = undefined;
   const [changes] = await Promise.all([changesOf(checkout, work), label && keepRef(repo, id, label, now)]);
-  const diffFile = `${runFolder(project, id)}/changes.diff`;
+  const diffFile = `${runFolder(project, id)}/${DIFF}`;
   if (author !== "others" || !existsSync(diffFile)) {
     const diff = changes
       ? await runGit(project.root, ["diff-tree", "-p", "-M", "--relative", changes.from, changes.to])
@@ -245,7 +246,7 @@ async function lockFolder(folder: string): Promise<Disposable> {
   mkdirSync(folder, { recursive: true, mode: 0o700 });
   const lock = openLock(folder);
   while (!lock.tryAcquire()) await Bun.sleep(10);
-  return { [Symbol.dispose]: lock.close };
+  return lock;
 }
 
 /** A fault of git or of the disk never fails the run, and is told once. */

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
-import { dirname, resolve } from "node:path";
-import { readText, statIfReadable } from "../os/files.ts";
-import { runGitSync } from "../os/git.ts";
+import { resolve } from "node:path";
+import { readText } from "../os/files.ts";
+import { findGitFolder, runGitSync } from "../os/git.ts";
 import { orProblem, type Problem, UserError } from "../os/user-error.ts";
 import type { Project } from "../project/layout.ts";
 import type { Changes } from "../runs/snapshots.ts";
@@ -36,8 +36,15 @@ export function deleteSnapshots(project: Project, runIds: readonly string[]): vo
   });
 }
 
-/** Whether a run's changes are still in the working tree, edited further or not. Undefined if git cannot tell. */
-export function isStillThere(project: Project, { from, to }: Pick<Changes, "from" | "to">): boolean | undefined {
+/**
+ * Whether a run's changes are still in the working tree. Undefined if git cannot tell. Ask of the newest run first:
+ * `vouchedFor` gathers the files of runs that are there, which an earlier run's version of them need not outlast.
+ */
+export function isStillThere(
+  project: Project,
+  { from, to }: Pick<Changes, "from" | "to">,
+  vouchedFor: Set<string>,
+): boolean | undefined {
   return orProblem(() => {
     const repo = findRepository(project.root);
     const differences = parseDifferences(runGitSync(repo.top, [...DIFF_TREE, from, to]));
@@ -46,27 +53,21 @@ export function isStillThere(project: Project, { from, to }: Pick<Changes, "from
       differences.flatMap(({ before, after }) => [before, after]),
     );
     const linesOf = (text?: string): Set<string> => new Set(text?.split(/\r?\n/).filter((line) => line.trim()));
-    const files = differences.map(({ path, before, after }) => {
+    const isThere = differences.every(({ path, before, after }) => {
       const text = orProblem(() => readFileSync(onDisk(repo, path), "latin1")).value;
       const [old, written] = [blobs.get(before), blobs.get(after)];
-      // A new file that has gone proves nothing by itself: a later run may have moved it.
-      const isBack =
-        old !== undefined &&
-        old !== written &&
-        [text, text?.replaceAll("\r\n", "\n")].includes(old) &&
-        text !== written;
-      const [added, removed] = [linesOf(written).difference(linesOf(old)), linesOf(old).difference(linesOf(written))];
-      return { path, isBack, added, removed, present: linesOf(text) };
+      if (vouchedFor.has(path) || text === written) return true;
+      if (text === undefined || written === undefined || text === old) return false;
+      // A file that has been edited further still has a line that the run added, or lacks one that it removed.
+      const [present, added, removed] = [
+        linesOf(text),
+        linesOf(written).difference(linesOf(old)),
+        linesOf(old).difference(linesOf(written)),
+      ];
+      return !added.isDisjointFrom(present) || !removed.isSubsetOf(present);
     });
-    if (files.some(({ isBack }) => isBack)) return false;
-    if (files.every(({ added }) => added.size === 0)) return true;
-    if (files.some(({ added, present }) => !added.isDisjointFrom(present))) return true;
-    // No new line is left. They were edited again, not taken out, if a file has neither its old lines nor HEAD's.
-    const uncommitted = runGitSync(repo.top, ["status", "--porcelain", "-z", "-uall", "--no-renames"]);
-    return files.some(
-      ({ path, removed, present }) =>
-        present.size > 0 && !removed.isSubsetOf(present) && uncommitted.includes(` ${path}\0`),
-    );
+    if (isThere) for (const { path } of differences) vouchedFor.add(path);
+    return isThere;
   }).value;
 }
 
@@ -81,9 +82,7 @@ export function stashNotice(project: Project): Problem | undefined {
   };
 }
 
-function readStashLog(dir: string): string | undefined {
-  const stat = statIfReadable(`${dir}/.git`);
-  if (!stat) return dir === dirname(dir) ? undefined : readStashLog(dirname(dir));
-  const gitDir = resolve(dir, stat.isFile() ? (readText(`${dir}/.git`) ?? "").replace("gitdir:", "").trim() : ".git");
-  return readText(resolve(gitDir, readText(`${gitDir}/commondir`)?.trim() ?? "", "logs/refs/stash"));
+function readStashLog(root: string): string | undefined {
+  const { gitDir } = findGitFolder(root) ?? {};
+  return gitDir && readText(resolve(gitDir, readText(`${gitDir}/commondir`)?.trim() ?? "", "logs/refs/stash"));
 }

@@ -137,7 +137,7 @@ describe("one run", () => {
     const project = makeBoardProject({ 1: {} }, { agent: message({ check: "decree ai --tool pi Review" }) });
     const ai = fakeAi(project, [FINISH, { limit: 7200 }, {}], "pi");
     const agent = project.start(["agent", "dev", "--once"]);
-    await waitFor(() => project.exists(`${project.runDir("")}/waiting.json`));
+    await project.waiting();
     agent.kill("SIGTERM");
     await agent.done;
     await project.run("retry", project.runs()[0]);

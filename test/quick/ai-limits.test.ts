@@ -25,18 +25,11 @@ function setUp(turns, { work = VIA_STREAM, config = "", routines, ...spec } = {}
 
 const resumed = (fake) =>
   fake.calls().map(({ args }) => args.includes("--resume") && args[args.indexOf("--resume") + 1]);
-const pauseFile = (project) => `${project.runDir("")}/waiting.json`;
 const printedLimit = (seconds) => ({
   stdout: "Session ID: direct-1\n",
   after: `reset=$(($(date +%s) + ${seconds})); echo "Claude AI usage limit reached|$((reset + (reset % 60 == 0)))"`,
   exit: 1,
 });
-
-/** As if the reset had come while decree was not running. */
-function passTheWait(project) {
-  const pause = JSON.parse(project.read(pauseFile(project)));
-  project.write(pauseFile(project), JSON.stringify({ ...pause, until: new Date().toISOString() }));
-}
 
 async function startWaiting(project) {
   const running = project.start(["process"]);
@@ -62,14 +55,14 @@ describe.each(WAYS)("a usage limit in $way", ({ work, limit, session }) => {
   ])("after %s in the wait, the next start waits on and then resumes the session", async (signal, code) => {
     const { project, fake } = setUp([limit(FAR), {}], { work });
     const first = await startWaiting(project);
-    expect((await project.json("status")).waiting.until).toBe(JSON.parse(project.read(pauseFile(project))).until);
+    expect((await project.json("status")).waiting.pid).toBe(first.pid);
     first.kill(signal);
     expect((await first.done).code).toBe(code);
     const second = await startWaiting(project);
     second.kill("SIGINT");
     expect((await second.done).code).toBe(130);
     expectStillPending(project);
-    passTheWait(project);
+    await project.endWait();
     expect((await project.run("process")).code).toBe(0);
     expect(resumed(fake)).toEqual([false, session]);
     expect(project.record("").attempts).toBe(1);
@@ -85,7 +78,7 @@ describe.each(WAYS)("a usage limit in $way", ({ work, limit, session }) => {
     expect(run.stderr).toMatch(new RegExp(`would pass ${what}.*\\n +Come back after`));
     expect(run.stderr).not.toContain("Waiting until");
     expectStillPending(project);
-    passTheWait(project);
+    await project.endWait();
     expect((await project.run("process")).code).toBe(0);
     expect(resumed(fake)).toEqual([false, session]);
   });
@@ -146,7 +139,7 @@ describe("a routine with two calls, of which the second was cut off", () => {
   ])("after a restart, a call with %s does not take up the cut-off session too", async (_, work, sessions) => {
     const { project, fake } = setUp([{}, { limit: FAR }, {}], { work, config: "max_wait_s: 1" });
     expect((await project.run("process")).code).toBe(4);
-    passTheWait(project);
+    await project.endWait();
     expect((await project.run("process")).code).toBe(0);
     expect(resumed(fake)).toEqual(sessions);
   });

@@ -10,6 +10,7 @@ import { toRequest } from "../../src/ai/request.ts";
 import { ADAPTERS } from "../../src/ai/tools.ts";
 import { Transcript } from "../../src/ai/transcript.ts";
 import { parseConfig } from "../../src/project/config.ts";
+import { checkoutFor } from "../support/checkout.ts";
 import { fakeAi } from "../support/fake-ai.ts";
 import { makeProject, sharedDir } from "../support/project.ts";
 
@@ -41,10 +42,11 @@ async function play(tool, turns, { now = Date.now(), config = "max_wait_s: 0", e
       now = Date.parse(waits.at(-1).until);
     },
   };
-  const emit = (event) => event.type === "wait_started" && waits.push({ ...event.pause, from: now });
-  const result = await callAi(request, "Say hello.", { clock, signal: new AbortController().signal, emit });
-  const pause = project.exists("run/waiting.json") ? JSON.parse(project.read("run/waiting.json")) : undefined;
-  return { ...result, pause, waits, calls: fake.calls() };
+  const emit = (event) => event.type === "wait_started" && waits.push({ ...event.wait, from: now });
+  const workspace = checkoutFor(project, { hooks: [] });
+  const run = { journal: workspace.journal, workspace };
+  const result = await callAi(request, "Say hello.", { clock, signal: new AbortController().signal, emit, run });
+  return { ...result, pause: run.journal.state.wait, waits, calls: fake.calls() };
 }
 
 const kindOf = ({ call, pause }) => pause?.kind ?? call.stop?.kind ?? call.outcome;

@@ -48,11 +48,12 @@ describe("a call", () => {
   });
 
   test("calls at the same time get numbers of their own, and billing is shown once", async () => {
-    const { project, inRun } = setUp([{}]);
-    expect((await inRun(["0"]).done).stderr).toContain("claude is billed to your subscription");
-    const runs = await Promise.all(["1", "2", "3", "4"].map((prompt) => inRun([prompt]).done));
-    expect([2, 3, 4, 5].map((n) => project.read(`run/ai/${n}.prompt.md`)).sort()).toEqual(["1", "2", "3", "4"]);
-    expect(runs.map((run) => run.stderr).join()).not.toContain("billed");
+    const develop = "decree ai 0; for n in 1 2 3 4; do decree ai $n & done; wait";
+    const project = makeProject({ config: "ai: {tool: claude}", routines: { develop }, migrations: { "1.md": "a" } });
+    fakeAi(project, [{}]);
+    expect((await project.run("process")).stdout.match(/claude is billed to your subscription/g)).toHaveLength(1);
+    const prompts = [2, 3, 4, 5].map((n) => project.read(`${project.runDir("")}/ai/${n}.prompt.md`));
+    expect([prompts.sort(), project.record("").ai.calls]).toEqual([["1", "2", "3", "4"], 5]);
   });
 
   test("keeps the start and the end of a stream that passes max_log_size", async () => {

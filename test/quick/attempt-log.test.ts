@@ -1,7 +1,7 @@
 import { expect, test } from "bun:test";
 import { readFileSync, statSync } from "node:fs";
 import fc from "fast-check";
-import { openAttemptLog } from "../../src/runner/attempt-log.ts";
+import { openAttemptLog } from "../../src/runs/attempt-log.ts";
 import { makeProject, scratchDir } from "../support/project.ts";
 
 test("a log keeps exactly its last bytes, however they arrive, and never grows far past its cap", () => {

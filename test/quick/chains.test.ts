@@ -29,7 +29,7 @@ test("max_depth limits depth, not siblings", async () => {
     migrations: { "1.md": root(`a:deep ${siblings.join(" ")}`) },
   });
   const { code, stderr } = await project.run("process");
-  expect([code, project.ledger(), project.list(".decree/outbox/dead")]).toEqual([1, ["1.md"], ["deep.md"]]);
+  expect([code, project.ledger(), project.list(".decree/outbox/dead")]).toEqual([1, [], ["deep.md"]]);
   expect(stderr).toContain("MaxDepthExceeded");
   expect(project.lines("notes")).toEqual(["root", "a", ...siblings]);
 });
@@ -95,7 +95,7 @@ test.each([
     code: 1,
     stderr: expect.stringContaining("[Migration 1/2: 1.md] FAILED"),
   });
-  await project.sh("rm -r fail-a .decree/state");
+  await project.sh(`rm -r fail-a ${project.state()}`);
   expect(await project.run("process")).toMatchObject({ code: 1, stderr: expect.stringContaining("decree retry D") });
   expect(project.lines("notes")).toEqual(["root", "a"]);
   expect((await project.run(command, project.dead()[0])).code).toBe(0);

@@ -101,6 +101,6 @@ test("a migration that failed and was skipped is not passed off as done", async 
   const project = inRun({ "01-a.md": "# Store\n<!-- A hint,\nin two lines. -->\nUse SQLite.\n" });
   project.finished("D0001-0900-01-a-0", { migration: "01-a.md", exit_code: 1 }, answer("All stored."));
   expect(await project.context()).toContain(
-    "- 01-a.md: Store\n  It failed and was skipped, so do not count on its work.\n  It asked: Use SQLite.\n",
+    "- 01-a.md: Store\n  It was skipped, so do not count on its work.\n  It asked: Use SQLite.\n",
   );
 });

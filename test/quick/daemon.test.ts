@@ -153,11 +153,11 @@ test("a migration that was cut off stays in the inbox for process", async () => 
   expect(project.ledger()).toEqual([]);
 });
 
-test("a project has one daemon, even after its private folders are deleted, and a killed one is not running", async () => {
+test("a project has one daemon, even after its inbox is deleted, and a killed one is not running", async () => {
   const project = makeProject({ routines: { develop: NOTE } });
   const daemon = await startDaemon(project);
   expect(stateOf(project).pid).toBe(daemon.pid);
-  for (const name of ["state", "inbox"]) fs.rmSync(project.path(`.decree/${name}`), { recursive: true, force: true });
+  fs.rmSync(project.path(".decree/inbox"), { recursive: true, force: true });
   await project.run("send", "still here");
   await seen(project, 1);
   const second = await project.run("daemon");

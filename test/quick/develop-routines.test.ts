@@ -91,14 +91,11 @@ async function restartedInWait(turns, spec, duringWait = () => {}) {
   const ai = fakeAi(project, turns);
   await project.run("init");
   const first = project.start(["process"]);
-  const waiting = await waitFor(
-    () => project.exists(`${project.runDir("01-a-0")}/waiting.json`) && project.runDir("01-a-0"),
-  );
+  await project.waiting();
   first.kill("SIGINT");
   await first.done;
   duringWait(project);
-  const pause = JSON.parse(project.read(`${waiting}/waiting.json`));
-  project.write(`${waiting}/waiting.json`, JSON.stringify({ ...pause, until: new Date(0) }));
+  await project.endWait();
   expect((await project.run("process")).code).toBe(0);
   expect(project.record("01-a-0").attempts).toBe(1);
   return ai.calls();

@@ -114,8 +114,7 @@ test("kill -9 after git clean -fdx ends the orphan, counts the attempt and keeps
   const project = oneMigration(develop, { migrations: { "1.md": "One.\n", "2.md": "Two.\n" } });
   await commitAll(project);
   const first = project.start(["process"]);
-  await waitFor(() => project.exists("../home/pid") && project.exists(".decree/state/ledger-copy"));
-  await waitFor(() => project.runs().length > 0);
+  await waitFor(() => project.exists("../home/pid"));
   first.kill("SIGKILL");
   await first.done;
   expect((await project.run("process")).code).toBe(0);
@@ -123,11 +122,12 @@ test("kill -9 after git clean -fdx ends the orphan, counts the attempt and keeps
   expect(project.lines("../home/ran")).toEqual(["1.md 1", "2.md 1", "2.md 2"]);
 });
 
-test("a second daemon is refused while a routine that deleted the first one's lock runs on", async () => {
-  const project = makeProject({ routines: { develop: `rm -rf .decree/state; touch gone; ${UNTIL_GO}` } });
+test("a second daemon is refused while a routine that has run git clean -fdx goes on", async () => {
+  const project = makeProject({ routines: { develop: `git clean -qfdx; touch gone; ${UNTIL_GO}` } });
+  await commitAll(project);
   await project.run("send", "work");
   const first = project.start(["daemon"]);
-  await waitFor(() => project.exists("gone") && project.exists(".decree/state/daemon.json"));
+  await waitFor(() => project.exists("gone"));
   const second = await project.run("daemon");
   expect(second.code).toBe(1);
   expect(second.stderr).toContain(`a daemon is already running in this project (pid ${first.pid}`);
@@ -208,7 +208,7 @@ test("a dead follow-up that is mistyped while being mended still holds up later 
   expect((await project.run("process")).stderr).toContain("a follow-up of 1.md, is a dead letter");
   await project.run("retry", "1");
   expect((await project.run("process")).stderr).toContain("invalid YAML");
-  expect(project.ledger()).toEqual(["1.md"]);
+  expect(project.ledger()).toEqual([]);
   expect(project.read(letter)).toContain("note: [");
 });
 
@@ -224,12 +224,13 @@ test("a registry sync never takes the config past its limit", async () => {
   expect(project.read(".decree/config.yml")).toBe(config);
 });
 
-test("a second process for an agent is refused while a check that deleted its lock runs on", async () => {
-  const agent = message({ check: JSON.stringify(`rm -rf .decree/state; touch gone; ${UNTIL_GO}`) });
+test("a second process for an agent is refused while a check that has run git clean -fdx goes on", async () => {
+  const agent = message({ check: JSON.stringify(`git clean -qfdx; touch gone; ${UNTIL_GO}`) });
   const project = makeBoardProject({ 1: {} }, { agent });
   fakeAi(project, [FINISH], "pi");
+  await commitAll(project);
   project.start(["agent", "dev", "--once"]);
-  await waitFor(() => project.exists("gone") && project.exists(".decree/state/agents/dev.lock"));
+  await waitFor(() => project.exists("gone"));
   expect((await project.run("agent", "dev", "--once")).stderr).toContain("agent dev is already running");
 });
 

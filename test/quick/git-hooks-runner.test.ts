@@ -76,12 +76,11 @@ describe("the shipped hooks under process", () => {
       const runDir = project.runDir("01-a-0");
       expect(filesIn(project.read(`${runDir}/changes.diff`))).toEqual(["half.txt", "tried.txt"]);
       expect(project.must("git stash show --name-only stash@{1}")).toBe("half.txt\ntried.txt\n");
-      expect(project.read(`${runDir}/routine-${n + 1}.log`)).toMatch(/changed between attempts.*\n +deleted.txt\n/);
     },
   );
 
   test.each(["SIGINT", "SIGKILL"])("what a person writes after a %s survives the run's failure", async (signal) => {
-    const work = "if [ ! -e early.txt ]; then echo x > early.txt; sleep 100; fi; echo x > late.txt; exit 1";
+    const work = "if [ ! -e theirs.txt ]; then echo x > early.txt; sleep 100; fi; echo x > late.txt; exit 1";
     const project = makeHookProject({ migrations: one, routines: { work } });
     const first = project.start(["process"]);
     await waitFor(() => project.exists("early.txt"));
@@ -89,11 +88,10 @@ describe("the shipped hooks under process", () => {
     await first.done;
     project.write("theirs.txt", "theirs\n");
     expect((await project.run("process")).code).toBe(1);
-    expect(project.tree()).toEqual({ "early.txt": "x\n", "theirs.txt": "theirs\n" });
-    expect(filesIn(project.read(`${project.runDir("01-a-0")}/changes.diff`))).toContainValues([
-      "early.txt",
-      "late.txt",
-    ]);
+    // After a kill, nothing tells the attempt's changes from the person's.
+    const uncertain = signal === "SIGKILL" && { "early.txt": "x\n" };
+    expect(project.tree()).toEqual({ ...uncertain, "theirs.txt": "theirs\n" });
+    expect(JSON.stringify(project.record("01-a-0").flags ?? []).includes("early.txt")).toBe(signal === "SIGKILL");
   });
 });
 
@@ -141,8 +139,8 @@ describe("hooks that stage, stash and restore everything, as the Rust decree's d
     expect([second.code, second.stderr, project.dead()]).toEqual([0, "", []]);
     expect(project.lines("../ran")).toEqual(["01.md 0", "third", "02.md 1", "stuck", "04.md 0"]);
     expect(project.ledger()).toEqual(Object.keys(migrations));
-    expect(project.lines(".decree/processed.sum")).toHaveLength(4);
-    expect(project.must("git ls-files .decree/state .decree/runs .decree/inbox")).toBe("");
+    expect(project.list(".decree/receipts")).toHaveLength(4);
+    expect(project.must("git ls-files .decree/runs .decree/inbox")).toBe("");
   });
 
   test("a migration skipped during a run stays skipped when the ledger is rolled back", async () => {

@@ -381,11 +381,13 @@ describe("a person who uses git meanwhile", () => {
   test.each([
     [BOTH, "true", true],
     [BOTH, "git add -A; git commit -qm kept", true],
-    [BOTH, "echo later >> a.txt; mv c.txt d.txt", true],
+    [BOTH, "echo later | tee -a a.txt c.txt", true],
     ["echo one > a.txt", "echo two > a.txt", true],
     ["rm a.txt", "true", true],
     [BOTH, "git stash -q", false],
     [BOTH, "git reset -q --hard", false],
+    [BOTH, "git reset -q --hard; echo later >> a.txt", false],
+    [BOTH, "git clean -qf", false],
     [BOTH, "git stash -qu; echo later >> a.txt", false],
     ["echo new > c.txt", "git clean -qf", false],
     ["rm a.txt", "git stash -q", false],
@@ -394,8 +396,8 @@ describe("a person who uses git meanwhile", () => {
     const run = checkoutFor(project);
     await run.passes(work);
     project.must(later);
-    expect(isStillThere(projectAt(project.dir), run.changes())).toBe(expected);
-    expect(isStillThere(projectAt(project.dir), { ...run.changes(), to: "1".repeat(40) })).toBeUndefined();
+    expect(isStillThere(projectAt(project.dir), run.changes(), new Set())).toBe(expected);
+    expect(isStillThere(projectAt(project.dir), { ...run.changes(), to: "1".repeat(40) }, new Set())).toBeUndefined();
   });
 });
 

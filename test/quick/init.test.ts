@@ -133,7 +133,7 @@ describe("without questions", () => {
   test("two branches that each extend the ledger merge without a conflict", async () => {
     const project = folder();
     const { code } = await project.sh(`set -e; git init -qb main; $DECREE init
-      record() { echo "$1" | tee -a .decree/processed.md >>.decree/processed.sum; git add -A; git commit -qm "$1"; }
+      record() { echo "$1" >>.decree/processed.md; git add -A; git commit -qm "$1"; }
       record 01-a.md; git checkout -qb side; record 02-b.md; git checkout -q main; record 02-c.md; git merge -q side -m m`);
     expect(code).toBe(0);
     expect(project.ledger()).toEqual(["01-a.md", "02-c.md", "02-b.md"]);

@@ -60,7 +60,7 @@ describe("a day's budget", () => {
     expect(project.record("").outcome).toBe("done");
   });
 
-  test("holds when every run deletes decree's state", async () => {
+  test("holds when every run deletes ignored files", async () => {
     const develop = `echo x >>../ran; ${CLEAN}; [ "$seq" = 4 ] || decree send more`;
     const project = makeProject({ config: "budget: {max_runs: 2}", routines: { develop } });
     await commitAll(project);
@@ -185,9 +185,11 @@ describe("follow-ups", () => {
   });
 });
 
-test("hand-overs are counted even if each run deletes decree's state", async () => {
-  const project = makeBoardProject({ 1: {} }, { files: { ".decree/state/agents/task-1.passes": "9\n" } });
-  fakeAi(project, [{ run: `rm -r .decree/state\n${setField("assignee", "['@other']")}` }], "pi");
+test("hand-overs are counted even if each run deletes ignored files", async () => {
+  const project = makeBoardProject({ 1: {} });
+  await commitAll(project);
+  await Bun.write(project.state("agents/task-1.passes"), "9\n");
+  fakeAi(project, [{ run: `${CLEAN}\n${setField("assignee", "['@other']")}` }], "pi");
   expect((await project.run("agent", "dev", "--once")).code).toBe(0);
   expect((await project.run("agent", "other", "--once")).output).toContain("around 10 times");
 });

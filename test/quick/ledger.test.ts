@@ -124,7 +124,7 @@ test("a rename is not also called missing and late, and skip says what it did", 
 
 test.each([[["process"]], [["skip", "03"]]])("%j resolves a merge conflict by keeping both sides", async (words) => {
   const project = await processed();
-  const sums = project.read(".decree/processed.sum");
+  const sums = `${"0".repeat(64)}  01-a.md\n`;
   project.write(".decree/processed.md", "01-a.md\n<<<<<<< HEAD\n02-b.md\n=======\n03-c.md\n>>>>>>> other\n");
   project.write(".decree/processed.sum", `<<<<<<< HEAD\n${sums}=======\n>>>>>>> other\n`);
   expect((await project.run(...words)).code).toBe(0);
@@ -142,13 +142,15 @@ test("a migration whose ledger line has gone runs again with a warning, unless r
   expect(project.lines("notes")).toEqual(["02-b.md", "03-c.md"]);
 });
 
-test("a migration's dead letter goes when it succeeds, even one that appeared during an earlier run", async () => {
-  const letter = "printf -- '---\\nmigration: 03-c.md\\n---\\n' > .decree/inbox/dead/late.md";
+test("a migration's dead letter goes when it succeeds, and a file that only claims to be one stays", async () => {
   const project = makeProject({
-    routines: { develop: `if [ "$DECREE_MIGRATION" = 02-b.md ]; then sleep 0.02; ${letter}; fi` },
+    routines: { develop: "test -e fixed" },
     migrations,
-    files: { ".decree/inbox/dead/other.md": "x" },
+    files: { ".decree/inbox/dead/01-a.md": "---\nmigration: 01-a.md\n---\n" },
   });
   await project.run("process");
-  expect([project.ledger().length, project.dead()]).toEqual([3, ["other.md"]]);
+  expect(project.dead()).toHaveLength(2);
+  project.write("fixed", "");
+  await project.run("process");
+  expect([project.ledger().length, project.dead()]).toEqual([3, ["01-a.md"]]);
 });

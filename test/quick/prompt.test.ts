@@ -80,8 +80,8 @@ test("a prompt too long for an argument is passed as a file", async () => {
   const long = "word ".repeat(30_000);
   const project = withPrompt(long, { config: "ai:\n  tool: pi", programs: { pi: 'echo "$1" >arguments' } });
   expect(await (await press(project, "\r")).exited).toBe(0);
-  expect(project.read("arguments")).toContain(project.path(".decree/state/prompt.md"));
-  expect(project.read(".decree/state/prompt.md")).toBe(long);
+  expect(project.read("arguments")).toContain(project.path(".decree/runs/.prompt.md"));
+  expect(project.read(".decree/runs/.prompt.md")).toBe(long);
 });
 
 test("a missing AI tool is named", async () => {

@@ -1,4 +1,5 @@
 import { expect, test } from "bun:test";
+import { readFileSync } from "node:fs";
 import { makeProject, message, waitFor } from "../support/project.ts";
 import { storedProject, UNTIL_GO } from "../support/reports.ts";
 
@@ -31,7 +32,7 @@ test("old runs go with their snapshots and history lines; a dry run only lists t
   project.write(".decree/runs/.pruned-1-1-0/routine.log", "left by a prune that was killed");
   expect((await project.run("prune", "--older-than", "30d")).stdout).toBe("Deleted 1 run older than 30d.\n");
   expect(project.runs()).toEqual([young]);
-  expect(project.lines(".decree/state/history")).toEqual([young]);
+  expect(readFileSync(project.state("history"), "utf8")).toBe(`${young}\n`);
   const refs = await project.sh("git for-each-ref --format='%(refname)' refs/decree");
   expect(refs.stdout).toBe(`refs/decree/${young}/baseline\n`);
   expect((await project.run("process")).stdout).toContain("Processed 0 migrations");

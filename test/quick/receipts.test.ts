@@ -2,7 +2,6 @@ import { describe, expect, test } from "bun:test";
 import * as fs from "node:fs";
 import {
   cloneOf,
-  endWait,
   FAR,
   forRoutine,
   HOLD,
@@ -76,7 +75,7 @@ describe("ledger lines that vanish while a later migration waits", () => {
     const project = makeRepo({ migrations: eachFor("develop"), files: tracked, turns });
     await stop(await startWaiting(project), signal);
     project.must("git reset -q --hard");
-    await endWait(project);
+    await project.endWait();
     // A person may edit the ledger while decree is stopped, so the first start is free to stop or to go on.
     expect([0, 4]).toContain((await project.run("process")).code);
     await project.exits(0, "process");

@@ -72,12 +72,12 @@ test.each([
   ["edited", "echo new > .decree/migrations/01-a.md", ["01-a.md"], 2],
   ["renamed", "mv .decree/migrations/01-a.md .decree/migrations/01-b.md", ["01-b.md"], 2],
   ["skipped", '"$DECREE" skip 01', ["01-a.md"], 1],
-  ["left without private state", "rm -r .decree/state", ["01-a.md"], 2],
+  ["left without private state", 'rm -r "$state"', ["01-a.md"], 2],
 ])("an interrupted migration that is then %s runs at most once more", async (_, change, ledger, runs) => {
   const { project, decree } = await startHanging();
   decree.kill("SIGINT");
   await decree.done;
-  await project.sh(`touch go; ${change}`);
+  await project.sh(`touch go; state=${project.state()}; ${change}`);
   expect((await project.run("process")).code).toBe(0);
   expect([project.ledger(), project.lines("notes").length, project.inbox()]).toEqual([ledger, runs, []]);
   if (change.startsWith("echo")) expect(project.read(`${project.runDir("_2-0")}/message.md`)).toEndWith("new\n");
@@ -161,7 +161,7 @@ test.each(["git clean -fdxq", "git reset --hard -q", "git stash -uq"])(
     await project.sh("git init -q && git add -A && git commit -qm start");
     expect((await project.run("process")).code).toBe(0);
     expect(project.lines("../notes")).toEqual(["1.md 0", "1.md 1", "1.md 2", "2.md 0", "2.md 1", "2.md 2"]);
-    expect([project.ledger(), project.lines(".decree/processed.sum").length]).toEqual([["1.md", "2.md"], 2]);
+    expect([project.ledger(), project.list(".decree/receipts").length]).toEqual([["1.md", "2.md"], 2]);
     expect(project.record("-2-2").outcome).toBe("done");
     expect(project.read(`${project.runDir("-2-2")}/routine.log`)).toMatch(/before\n[\s\S]*after\n/);
   },

@@ -23,7 +23,7 @@ test("skip accepts that a processed migration was deleted", async () => {
   expect((await project.run("status")).stdout).toContain("accept that it is gone with `decree skip 01-dig.md`.\n");
   expect((await project.run("skip", "01")).stdout).toStartWith("Took 01-dig.md out of the ledger.");
   expect(project.ledger()).toEqual(["02-sow.md"]);
-  expect(project.read(".decree/processed.sum")).not.toContain("01-dig");
+  expect(project.list(".decree/receipts")).toEqual(["02-sow.md.json"]);
   expect((await project.json("status")).advice).toEqual([]);
 });
 
@@ -35,9 +35,9 @@ test("skipping a renamed migration by its old name does not make it run again", 
   expect(project.lines("notes")).toEqual(["01-dig.md", "02-sow.md"]);
 });
 
-test("a missing migration beside a pending one may have been renamed and edited", async () => {
+test("a missing migration beside a pending one may have been renamed and rewritten", async () => {
   const project = await processed();
-  await project.sh("cd .decree/migrations; mv 01-dig.md 03-dig.md; echo more >>03-dig.md");
+  await project.sh("cd .decree/migrations; rm 01-dig.md; echo Other words. >03-plough.md");
   expect((await project.run("process", "--dry-run")).stderr).toContain("If a pending one is its new name");
 });
 

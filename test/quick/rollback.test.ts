@@ -7,7 +7,6 @@ import { decreeBin, repoRoot } from "../support/project.ts";
 import {
   BRANCH,
   cloneOf,
-  endWait,
   FAR,
   fails,
   forRoutine,
@@ -81,7 +80,7 @@ describe("what a person brings into the tree is not rolled back with a failure:"
     const project = waitingFor(FAR);
     await stop(await startWaiting(project), signal);
     project.must(WAYS[way](project));
-    await endWait(project);
+    await project.endWait();
     await project.exits(1, "process");
     expect(listTree(project.dir)).toEqual(theirs);
   });

@@ -2,7 +2,6 @@ import { describe, expect, test } from "bun:test";
 import { join } from "node:path";
 import { makeProject, message, repoRoot, scratchDir, waitFor } from "../support/project.ts";
 import {
-  endWait,
   FAR,
   forRoutine,
   HOLD,
@@ -70,7 +69,7 @@ describe("a run that waits out a usage limit", () => {
   ])("keeps the follow-up that the AI wrote first: %s, across %s", async (_, signal, work) => {
     const project = makeRepo({ ...work, turns: [{ write, limit: FAR }, passes()] });
     await stop(await startWaiting(project), signal);
-    await endWait(project);
+    await project.endWait();
     await project.exits(0, "process");
     expect(resumed(project.ai)).toEqual([false, "session-1"]);
     expect([project.ran(), project.inbox()]).toEqual([["follow-up"], []]);

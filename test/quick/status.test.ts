@@ -1,5 +1,5 @@
 import { expect, test } from "bun:test";
-import { mkdirSync, rmSync } from "node:fs";
+import { appendFileSync, existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import fc from "fast-check";
 import { adviceFor } from "../../src/cli/status/status-advice.ts";
 import { readStatus } from "../../src/cli/status/status-facts.ts";
@@ -89,16 +89,16 @@ test("a dead follow-up holds the queue, and each refused one has its own parent'
       develop: `printf -- '---\\na: [\\n---\\n' > .decree/outbox/x.md`,
       second: `printf '\\377' > .decree/outbox/x.md; decree send --routine nowhere hello`,
     },
-    migrations: { "01-a.md": "A", "02-b.md": message({ routine: "second" }), "03-c.md": "C" },
+    inbox: { "01-a.md": "A" },
+    migrations: { "02-b.md": message({ routine: "second" }), "03-c.md": "C" },
   });
   await project.run("process");
   const text = await status(project);
   expect(text).toContain("Dead-lettered: 3 messages");
   expect(text).toMatch(/-02-b-1 \(holds the queue\)\n.*routine not found: nowhere/);
   expect(text).toMatch(/ x \(a refused follow-up of \S+-01-a-0\)\n.*invalid YAML/);
-  expect(text).toMatch(/ x\.2 \(a refused follow-up of \S+-02-b-0\)\n.*not UTF-8/);
-  const [, skip] = /`decree skip (\S+)`/.exec(text);
-  await project.run("skip", skip);
+  expect(text).toMatch(/ x\.2 \(a refused follow-up of \S+-02-b-0\) \(holds the queue\)\n.*not UTF-8/);
+  for (const [, name] of text.matchAll(/or `decree skip (\S+)`\./g)) await project.run("skip", name);
   expect(await status(project)).toContain("1 migration can run");
 });
 
@@ -135,18 +135,18 @@ test.each(["SIGINT", "SIGKILL"])("a run is running, and after %s interrupted", a
 });
 
 test("a wait is shown with its reason and end, with or without a runner", async () => {
-  const project = makeProject({ routines: { develop: UNTIL_GO }, migrations: { "01-a.md": "A" } });
+  const notice = `Claude AI usage limit reached|${Date.parse("2099-01-01T16:59:58Z") / 1000}`;
+  const routines = { develop: `echo "${notice}"; exit 1` };
+  const project = makeProject({ config: "max_wait_s: 9999999999", routines, migrations: { "01-a.md": "A" } });
   const runner = project.start(["process"]);
-  await waitFor(() => project.exists("started"));
-  const [id] = project.runs();
-  const pause = { kind: "limit", reason: "You've hit your limit", until: "2099-01-01T17:00:00+00:00" };
-  project.write(`.decree/runs/${id}/waiting.json`, JSON.stringify(pause));
-  expect((await project.json("status")).waiting).toEqual({ id, ...pause, pid: runner.pid });
+  const pause = { kind: "limit", reason: notice, until: "2099-01-01T17:00:00+00:00" };
+  const { id, ...shown } = await project.waiting();
+  expect([[id], shown]).toEqual([project.runs(), { ...pause, pid: runner.pid }]);
   runner.kill("SIGINT");
   await runner.done;
   expect(await project.json("status")).toMatchObject({ running: null, waiting: { id, ...pause, pid: null } });
   const text = await status(project);
-  expect(text).toMatch(/Waiting: \S+ until 2099-01-01 17:00 \(in \w+\)\n +A usage limit: You've hit your limit/);
+  expect(text).toMatch(/Waiting: \S+ until 2099-01-01 17:00 \(in \w+\)\n +A usage limit: Claude AI usage limit/);
   expect(text).toContain("no runner is left to take up");
   expect(text).toContain(`To try sooner, first run \`decree retry ${id}\``);
 });
@@ -172,10 +172,10 @@ test("sessions, tokens and cost are shown per run and added up", async () => {
 test("the daemon is reported only while its lock is held", async () => {
   const project = makeProject({ files: { ".decree/cron/a.md": message({ cron: '"0 9 * * *"' }) } });
   const daemon = project.start(["daemon"]);
-  await waitFor(() => project.exists(".decree/state/daemon.json"));
+  await waitFor(() => existsSync(project.state("daemon.json")));
   expect(await status(project)).toMatch(new RegExp(`Daemon: running \\(pid ${daemon.pid}, .*idle\n.*a.md at .*09:00`));
   const resting = { reason: "the day's budget is spent", until: "2099-01-01T00:00:00Z" };
-  project.write(".decree/state/daemon.json", JSON.stringify({ pid: daemon.pid, resting }));
+  writeFileSync(project.state("daemon.json"), JSON.stringify({ pid: daemon.pid, resting }));
   expect(await status(project)).toMatch(/resting until 2099-01-01 00:00 .*: the day's budget is spent/);
   daemon.kill("SIGKILL");
   await daemon.done;
@@ -194,7 +194,7 @@ test("lists stay short, and a reader that leaves early causes no error", async (
 
 test("files and folders in each other's places are reported, with exit 0", async () => {
   const project = makeProject({ files: { ".decree/runs/notes.txt": "", ".decree/cron/a.md": "\x1b[2J" } });
-  for (const name of ["processed.md", "runs/r-0/run.json", "runs/r-0/routine.log", "state/running-tree.json"])
+  for (const name of ["processed.md", "runs/r-0/run.json", "runs/r-0/routine.log"])
     mkdirSync(project.path(`.decree/${name}`), { recursive: true });
   expect(await status(project)).toContain(".decree/processed.md: this is not a plain file");
 });
@@ -206,15 +206,15 @@ test("no value in a run's files makes the report fail or reach the terminal raw"
   const object = (keys, more = {}) =>
     fc.record({ ...Object.fromEntries(keys.split(" ").map((key) => [key, value])), ...more }, { requiredKeys: [] });
   const ai = fc.oneof(value, object("sessions input_tokens cost_usd"));
-  const record = object("routine trigger migration outcome reason attempts start end duration_s refused", { ai });
+  const record = object("routine trigger migration outcome reason attempts start end duration_s refused flags origin", {
+    ai,
+  });
   const files = fc.record({
     "r-0/run.json": record.map((fields) => ({ ...fields, exit_code: 1 })),
-    "w-0/waiting.json": object("kind reason until"),
-    "w-0/decree-progress.json": object("start earlier_calls attempt_log"),
   });
   const property = fc.asyncProperty(files, async (contents) => {
     for (const [name, json] of Object.entries(contents)) project.write(`.decree/runs/${name}`, JSON.stringify(json));
-    const facts = await readStatus(projectAt(project.dir), 0, 10);
+    const facts = await readStatus(projectAt(project.dir), 0);
     expect(statusText(facts, adviceFor(facts, 0), 0)).not.toContain("\x1b[2J");
   });
   await fc.assert(property, { seed: 46, numRuns: 200 });
@@ -285,7 +285,6 @@ test.each(["SIGTERM", "SIGKILL"])("the delay between attempts is a wait, which %
   project.write("go", "");
   expect((await project.run("process")).code).toBe(0);
   expect(project.record("01-a-0").attempts).toBe(2);
-  expect(project.list(project.runDir("01-a-0"))).not.toContain("waiting.json");
 });
 
 test("an agent is shown for as long as it runs, even with nothing to do", async () => {
@@ -323,7 +322,7 @@ test.each([[[]], [["process"]], [["daemon"]], [["retry"]]])("in a letsdo project
 test("a history that a power cut left with NULs in it is still read", async () => {
   const project = makeProject({ routines: { develop: "echo hello" }, migrations: { "01-a.md": "a\n" } });
   await project.run("process");
-  project.write(".decree/state/history", `${project.read(".decree/state/history")}\0\0\0\0`);
+  appendFileSync(project.state("history"), "\0\0\0\0");
   expect(await status(project)).toMatch(/01-a-0 +develop +done/);
   expect((await project.run("log")).stdout).toContain("hello");
 });

@@ -68,9 +68,8 @@ describe.each(AI_TOOLS)("a default project with the real %s", (tool) => {
       await waitFor(() => waiting.seen.stderr.includes("Usage limit reached. Waiting"), "the wait", 60_000);
       waiting.kill("SIGINT");
       expect((await waiting.done).code).toBe(130);
-      const file = `${project.runDir("")}/waiting.json`;
-      const pause = JSON.parse(project.read(file));
-      project.write(file, JSON.stringify({ ...pause, until: new Date().toISOString() }));
+      const [{ pause }] = await project.json("log");
+      await project.endWait();
       await expectExit(project, 0);
       expect(project.record("")).toMatchObject({ attempts: 1, ai: { sessions: [pause.session] } });
       expect(promptOf(project.turns()[2])).toMatch(/Create the file a\.txt.*You were cut off/s);

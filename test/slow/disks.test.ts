@@ -12,7 +12,8 @@ function onSmallDisk(project, script) {
   project.program("mount", `exec ${mount} "$@"`);
   project.write(
     "../script",
-    `mkdir -p ../disk; mount -t tmpfs -o size=1m disk ../disk; cp -r . ../disk; cd ../disk\n${script}`,
+    `mkdir -p ../disk; mount -t tmpfs -o size=1m disk ../disk; cp -r . ../disk; cd ../disk
+    export XDG_STATE_HOME=$PWD/state\n${script}`,
   );
   return project.sh(`${unshare} -rm bash ../script`);
 }
@@ -27,10 +28,10 @@ withDisks("wherever the disk fills up, everything runs once when there is room a
     const { stdout, stderr } = await onSmallDisk(
       project,
       `head -c $((${pages} * 4096)) /dev/zero >room; ${FILL}; rm room
-      "$DECREE" >&2; echo $? >"$HOME/code"; rm fill; "$DECREE" >&2 && cat .decree/processed.md .decree/state/.gitignore`,
+      "$DECREE" >&2; echo $? >"$HOME/code"; rm fill; "$DECREE" >&2 && cat .decree/processed.md`,
     );
     expect(stderr).not.toContain("a bug in decree");
-    expect([pages, stdout]).toEqual([pages, "1.md\n2.md\n*\n"]);
+    expect([pages, stdout]).toEqual([pages, "1.md\n2.md\n"]);
     expect([pages, ...project.lines("../home/ran")]).toEqual([pages, "1.md 0", "1.md 1", "2.md 0", "2.md 1"]);
     codes.add(project.read("../home/code"));
   }
@@ -56,7 +57,7 @@ withDisks.each([
 });
 
 withDisks("a full disk leaves no half of a name in the ledger", async () => {
-  const files = { ".decree/processed.md": "\n".repeat(4094), ".decree/state/.gitignore": "*\n" };
+  const files = { ".decree/processed.md": "\n".repeat(4094) };
   const project = makeProject({ files, migrations: { "1.md": "" } });
   const script = `echo >room; ${FILL}; rm room; "$DECREE" skip 1; rm fill; "$DECREE" skip 1 >&2; grep . .decree/processed.md`;
   const { stdout, stderr } = await onSmallDisk(project, script);

@@ -3,7 +3,7 @@ import * as fs from "node:fs";
 import { boardFiles, FINISH, setField, withBacklogCli } from "../support/board.ts";
 import { isRunning, message, waitFor } from "../support/project.ts";
 import { buildReleased, hasReleasedCommit, RELEASED, startWith } from "../support/released.ts";
-import { endWait, FAR, fails, forRoutine, HOLD, makeRepo, NOTE, passes, resumed, stop } from "../support/repo.ts";
+import { FAR, fails, forRoutine, HOLD, makeRepo, NOTE, passes, resumed, stop } from "../support/repo.ts";
 
 const absent = !hasReleasedCommit();
 if (absent) console.warn(`Skipping the upgrade tests: this clone is too shallow to hold the commit ${RELEASED}.`);
@@ -93,7 +93,7 @@ describe.skipIf(absent).each([
     expect((await project.json("status")).waiting).toMatchObject({ id, until });
     await project.exits(4, "process", "--max-time", "10m");
     expect((await project.json("status")).waiting).toMatchObject({ id, until, pid: null });
-    await endWait(project);
+    await project.endWait();
     await project.exits(0, "process");
     expect(resumed(project.ai)).toEqual([false, "session-1"]);
     expect(project.record(id)).toMatchObject({ outcome: "done", attempts: 1 });
@@ -105,7 +105,7 @@ describe.skipIf(absent).each([
     const turns = [{ limit: FAR }, passes({ write: { "made.txt": "x\n" } })];
     const project = oldProject({ git, migrations: thenLater("develop"), turns });
     await project.old(4, "process", "--max-time", "10m");
-    await endWait(project);
+    await project.endWait();
     await project.exits(0, "process", "--max-time", "10m");
     expect(resumed(project.ai)).toEqual([false, "session-1"]);
     await expectFinished(project, ["later"]);
@@ -189,7 +189,7 @@ describe.skipIf(absent).each([
     const [id] = project.runs();
     await project.exits(0, "process");
     expect(project.ai.calls()).toHaveLength(1);
-    if (session) await endWait(project);
+    if (session) await project.endWait();
     await project.exits(0, "agent", "dev", "--once");
     expect([project.runs(), resumed(project.ai)]).toEqual([[id], [false, session]]);
     expect(project.record(id)).toMatchObject({ outcome: "done", task: "TASK-1", trigger: "agent:dev" });
@@ -294,7 +294,7 @@ describe.skipIf(absent)("the git hooks that 1.0 wrote stay as they are, and yet"
     });
     await project.old(4, "process", "--max-time", "10m");
     project.must("echo mine >>app.txt; echo mine >mine.txt");
-    await endWait(project);
+    await project.endWait();
     await project.exits(1, "process");
     expect([project.read("app.txt"), project.read("mine.txt")]).toEqual(["committed\nmine\n", "mine\n"]);
     expect(project.exists("late.txt")).toBe(false);

@@ -2,12 +2,15 @@ import * as fs from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { distBinary, repoRoot } from "../../scripts/compile.ts";
+import { projectAt } from "../../src/project/layout.ts";
 
 export { repoRoot };
 export const decreeBin = distBinary;
 export const sharedDir = join(repoRoot, "../shared");
 
 const scratch = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), "decree-test-")));
+// Tests that call decree's functions keep private state here too, and not in the real home folder.
+process.env.XDG_STATE_HOME = join(scratch, "state");
 const started = new Set<Bun.Subprocess>();
 
 export const scratchDir = () => fs.mkdtempSync(join(scratch, "t"));
@@ -63,6 +66,7 @@ export function makeProject(spec = {}) {
   const env = {
     PATH: `${bin}:${toolsPath}`,
     HOME: home,
+    XDG_STATE_HOME: process.env.XDG_STATE_HOME,
     TZ: "UTC",
     LANG: "C.UTF-8",
     ...Object.fromEntries(
@@ -109,6 +113,8 @@ export function makeProject(spec = {}) {
     read: (name) => fs.readFileSync(path(name), "utf8"),
     lines: (name) => (project.exists(name) ? project.read(name).split("\n").filter(Boolean) : []),
     list: (name) => (project.exists(name) ? fs.readdirSync(path(name)).sort() : []),
+    /** A path in the private state. */
+    state: (name = "") => join(projectAt(dir).state, name),
     ledger: () => project.lines(".decree/processed.md"),
     inbox: () => project.list(".decree/inbox").filter((name) => name.endsWith(".md")),
     dead: () => project.list(".decree/inbox/dead"),
@@ -121,6 +127,10 @@ export function makeProject(spec = {}) {
     /** Runs decree to its end: `{code, stdout, stderr, output}`. */
     run: (...args) => project.start(args).done,
     json: async (...args) => JSON.parse((await project.run(...args, "--json")).stdout),
+    /** Resolves to the wait that `status` shows, once there is one. */
+    waiting: () => waitFor(async () => (await project.json("status")).waiting, "a wait"),
+    /** Ends the saved wait of a run that has no runner. */
+    endWait: async () => project.run("retry", (await project.waiting()).id),
     /** Runs a bash command in the project, with the binary's path in `$DECREE`. */
     sh: (command) => spawn(["bash", "-c", command], { env: { DECREE: decreeBin } }).done,
   };

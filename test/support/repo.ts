@@ -112,11 +112,6 @@ export function stop(running, signal = "SIGINT") {
   return running.done;
 }
 
-/** Ends the saved wait of a run that has no runner. */
-export async function endWait(project) {
-  await project.exits(0, "retry", (await project.json("status")).waiting.id);
-}
-
 /** The bytes of all files below a folder. */
 export const sizeOf = (dir) =>
   fs.readdirSync(dir, { recursive: true }).reduce((sum, name) => sum + fs.lstatSync(join(dir, name)).size, 0);

@@ -1,8 +1,6 @@
 import { UserError } from "../../os/user-error.ts";
 import type { Project } from "../../project/layout.ts";
 import { loadSyncedConfig } from "../../project/registry.ts";
-import { runSessionHook } from "../../runner/hooks.ts";
-import { work } from "../../runner/work.ts";
 import { requireBoard } from "../../sources/backlog/board.ts";
 import { missingBacklogCli } from "../../sources/backlog/edit.ts";
 import { ensureRunFolders } from "../../sources/backlog/root.ts";
@@ -35,12 +33,10 @@ export function runAgent(project: Project, name: string, invocation: Invocation)
     parallel,
     tool,
     command: `agent ${name}`,
-    async body(runner) {
-      using source = agentSource(runner, name, settings);
+    openSource(runner) {
+      const source = agentSource(runner, name, settings);
       metrics = openMetrics(settings.metricsFile, tally, runner.warnOnce);
-      await runSessionHook(runner, "beforeAll");
-      await work(runner, source);
-      if (!looping) await runSessionHook(runner, "afterAll");
+      return source;
     },
     listen(event) {
       if (settings.debug && event.type !== "output") console.error("%s", `debug: ${JSON.stringify(event)}`);

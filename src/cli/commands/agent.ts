@@ -1,12 +1,13 @@
 import { usageError } from "../../os/user-error.ts";
 import { agentNameOf, refuseMistypedAgent } from "../../project/agents.ts";
 import { findAgentProject } from "../../sources/backlog/root.ts";
+import { upgraded } from "../find-project.ts";
 import type { Invocation } from "../table.ts";
 
 export async function run(invocation: Invocation): Promise<number> {
   const [word] = invocation.args;
   const modes = ["init", "dry-run", "once"].filter(invocation.has);
-  const project = findAgentProject();
+  const project = upgraded(findAgentProject());
   if (word === undefined) {
     if (modes[0]) throw usageError(`--${modes[0]} needs an agent's name`, "Run `decree agent` to list the agents.");
     return (await import("../agent/list.ts")).showAgents(project, invocation.json);

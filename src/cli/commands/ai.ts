@@ -1,20 +1,24 @@
 import { type CallResult, callAi } from "../../ai/call.ts";
-import type { CallRecord } from "../../ai/record.ts";
 import { type CallRequest, toRequest } from "../../ai/request.ts";
 import { stopIfMissing } from "../../ai/stops.ts";
+import type { CallingRun } from "../../ai/wait.ts";
 import { systemClock } from "../../os/clock.ts";
 import { abortOnSignals, exitCodeOfSignal } from "../../os/signals.ts";
 import { readStdin } from "../../os/stdin.ts";
 import { printable } from "../../os/text.ts";
 import { EXIT, UserError, usageError } from "../../os/user-error.ts";
-import { readAiCalls } from "../../project/ai-calls.ts";
 import type { AiTool } from "../../project/ai-tools.ts";
 import { loadConfig, parseConfig } from "../../project/config.ts";
-import { findProject } from "../../project/layout.ts";
+import { findProject, projectAt } from "../../project/layout.ts";
+import { type Journal, joinJournal } from "../../runs/journal.ts";
+import type { Workspace } from "../../workspace/workspace.ts";
 import { say, showProgress } from "../render/ai-progress.ts";
 import { outputsAreJoined } from "../render/streams.ts";
 import type { Invocation } from "../table.ts";
 import { isTerminal, printJson, printProblem } from "../terminal.ts";
+
+/** The run that this call is part of, if it is part of one. */
+const journal = joinJournal();
 
 const HOW_TO_PROMPT = 'Give it as an argument, as in `decree ai "Explain this project"`, or on stdin.';
 
@@ -31,11 +35,14 @@ export async function askAi(
   onResult: (result: CallResult) => void,
 ): Promise<number> {
   const { signal } = abortOnSignals();
-  const { tool, runDir } = request;
-  const earlier: CallRecord[] = runDir ? readAiCalls(runDir) : [];
-  const billingShown = earlier.filter((call) => !call.read_only).map((call) => call.billing);
-  const emit = showProgress({ tool, inRun: runDir !== undefined, billingShown });
-  const result = await callAi(request, prompt, { clock: systemClock, signal, emit });
+  const billingShown = (journal?.state.calls ?? []).filter((call) => !call.read_only).map((call) => call.billing);
+  const emit = showProgress({ tool: request.tool, inRun: journal !== undefined, billingShown });
+  const result = await callAi(request, prompt, {
+    clock: systemClock,
+    signal,
+    emit,
+    run: journal && callingRun(journal),
+  });
   const { outcome, reason = "", stop } = result.call;
   if (outcome === "running") return exitCodeOfSignal(signal);
   onResult(result);
@@ -43,10 +50,24 @@ export async function askAi(
   throw new UserError({ cause: reason, next: stop?.next }, stop ? EXIT.stoppedEarly : EXIT.failed);
 }
 
+/** The workspace's code is loaded only if there is a wait. */
+function callingRun(journal: Journal): CallingRun {
+  const open = async (): Promise<Workspace> =>
+    (await import("../../workspace/checkout.ts")).openCheckout(
+      projectAt(process.env.DECREE_PROJECT_ROOT ?? ""),
+      journal,
+    );
+  return {
+    journal,
+    workspace: { pause: async () => (await open()).pause(), resume: async () => (await open()).resume() },
+  };
+}
+
 export function readRequest({ has, value }: Invocation): CallRequest {
   const project = findProject(process.env.DECREE_PROJECT_ROOT || undefined);
-  const { config, warnings } = project ? loadConfig(project) : parseConfig("");
-  // In a run, the runner has shown them.
+  const frozen = journal?.state.config && { config: journal.state.config, warnings: [] };
+  const { config, warnings } = frozen ?? (project ? loadConfig(project) : parseConfig(""));
+  // Under a runner, that has shown them.
   if (!process.env.DECREE_PROJECT_ROOT) for (const warning of warnings) printProblem("warning", warning);
   const tool = (value("tool") || undefined) as AiTool | undefined;
   const flags = { tool, model: value("model")?.trim(), readOnly: has("read-only"), verdict: has("verdict") };

@@ -1,6 +1,6 @@
+import { formatContext, gatherContext } from "../../ai/context.ts";
 import { EXIT, UserError } from "../../os/user-error.ts";
 import { projectAt } from "../../project/layout.ts";
-import { formatContext, gatherContext } from "../../project/run-context.ts";
 import type { Invocation } from "../table.ts";
 import { printJson } from "../terminal.ts";
 

@@ -1,11 +1,11 @@
 import { existsSync } from "node:fs";
 import type { CallResult } from "../../ai/call.ts";
+import { formatContext } from "../../ai/context.ts";
 import { developPrompt, repairPrompt, savedPrompt } from "../../ai/develop-prompts.ts";
 import { noChangeFault, saveFileList } from "../../gates/change.ts";
 import { readText } from "../../os/files.ts";
 import { UserError } from "../../os/user-error.ts";
 import { removeFile, writeAtomic } from "../../os/writes.ts";
-import { formatContext } from "../../project/run-context.ts";
 import { say } from "../render/ai-progress.ts";
 import type { Invocation } from "../table.ts";
 import { printJson } from "../terminal.ts";

@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { existsSync, rmSync } from "node:fs";
 import { ADAPTERS, toolIn } from "../../ai/tools.ts";
 import { EXIT, orProblem, type Problem, usageError } from "../../os/user-error.ts";
 import type { AiTool } from "../../project/ai-tools.ts";
@@ -18,6 +18,8 @@ export async function run(invocation: Invocation): Promise<number> {
   const named = invocation.value("ai") as AiTool | undefined;
   const example = invocation.value("example");
   const already = existsSync(project.config);
+  // An earlier project at this path may have left private state.
+  if (!existsSync(project.dir)) rmSync(project.state, { recursive: true, force: true });
   const outer = findProject();
   if (outer && outer.root !== project.root) printProblem("warning", insideAnother(outer));
 

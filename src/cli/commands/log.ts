@@ -4,9 +4,10 @@ import { EXIT, UserError, usageError } from "../../os/user-error.ts";
 import { chainOf } from "../../project/ids.ts";
 import type { Project } from "../../project/layout.ts";
 import { listMigrationFolder, matchMigrations } from "../../project/migrations.ts";
-import { findRuns } from "../../project/run-lookup.ts";
-import { listLogs, readRunners, runReporter } from "../../project/run-state.ts";
-import { DIFF, recentRunIds, runFolder } from "../../project/runs.ts";
+import { DIFF, listLogs, recentRunIds, runFolder } from "../../project/runs.ts";
+import { listUnfinished } from "../../runs/journal.ts";
+import { findRuns } from "../../runs/lookup.ts";
+import { runReporter } from "../../runs/report.ts";
 import { projectToReport } from "../find-project.ts";
 import { eventPrinter, jsonPrinter, type LogPrinter, plainPrinter, ReaderGone } from "../log/printer.ts";
 import { openLogReader } from "../log/reader.ts";
@@ -46,7 +47,7 @@ export async function run({ args: [word], json, has }: Invocation): Promise<numb
 }
 
 function latestRuns(project: Project, toChooseFrom: boolean, preferRunning: boolean): string[] {
-  const running = preferRunning ? readRunners(project).find(({ live, run }) => live && run)?.run : undefined;
+  const running = preferRunning ? listUnfinished(project).find(({ live }) => live) : undefined;
   return running ? [running.id] : recentRunIds(project, toChooseFrom ? MOST_OFFERED : 1);
 }
 

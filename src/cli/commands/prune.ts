@@ -1,7 +1,8 @@
 import { count, printable, someOf } from "../../os/text.ts";
 import { parseDuration } from "../../os/time-text.ts";
 import { EXIT, usageError } from "../../os/user-error.ts";
-import { deleteRuns, planPrune } from "../../project/prune.ts";
+import { deleteRuns, planPrune } from "../../runs/prune.ts";
+import { deleteSnapshots } from "../../workspace/past-runs.ts";
 import { projectToWorkIn } from "../find-project.ts";
 import type { Invocation } from "../table.ts";
 import { printJson, printProblem } from "../terminal.ts";
@@ -16,6 +17,8 @@ export function run({ json, has, value }: Invocation): number {
   }
   const dryRun = has("dry-run");
   const { expired, kept } = planPrune(project, Date.now() - ms);
+  // Snapshots first: once a folder is gone, nothing would lead to them.
+  if (!dryRun) deleteSnapshots(project, expired);
   const { deleted, problems } = dryRun ? { deleted: expired, problems: [] } : deleteRuns(project, expired);
   for (const problem of problems) printProblem("error", problem);
   if (json) {

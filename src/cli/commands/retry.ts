@@ -1,21 +1,20 @@
 import { printable, shellWord } from "../../os/text.ts";
-import { isoTime } from "../../os/time-text.ts";
 import { EXIT } from "../../os/user-error.ts";
 import { readDaemonState } from "../../project/daemon-state.ts";
-import { agentOf, ORIGIN } from "../../project/inbox.ts";
 import type { Project } from "../../project/layout.ts";
-import { messageIfReadable } from "../../project/message.ts";
-import { type Retried, retry } from "../../project/retry.ts";
+import { migrationOf } from "../../runs/origin.ts";
+import { readQueued } from "../../runs/queue.ts";
 import { isAgentRunning } from "../../sources/backlog/claims.ts";
 import { listEditedTasks } from "../agent/edited-tasks.ts";
 import { projectToWorkIn } from "../find-project.ts";
+import { type Retried, retry } from "../repair/retry.ts";
 import type { Invocation } from "../table.ts";
 import { printJson } from "../terminal.ts";
 
 export function run({ args, json }: Invocation): number {
   const project = projectToWorkIn();
   const finished = args.length > 0 ? [] : listEditedTasks(project, project.dead).filter((task) => task.finished);
-  const result = retry(project, args, isoTime(Date.now()), new Set(finished.map(({ path }) => path)));
+  const result = retry(project, args, new Set(finished.map(({ path }) => path)));
   if (json) {
     printJson(result);
     return EXIT.ok;
@@ -37,13 +36,12 @@ function nextSteps(project: Project, { queued, pending, woken }: Retried): strin
   const toProcess = "Run `decree process` to go on.";
   const hasDaemon = readDaemonState(project) !== undefined;
   const stepFor = (id: string): string => {
-    const message = messageIfReadable(project, `${project.inbox}/${id}.md`);
-    const agent = message && agentOf(message);
+    const origin = readQueued(project, project.inbox, `${id}.md`)?.origin;
+    const agent = origin?.kind === "task" && origin.agent;
     if (agent && isAgentRunning(project, agent)) return `The agent ${agent} is running, and will take it up.`;
     if (agent) return `Run \`decree agent ${shellWord(agent)}\` to go on.`;
     // The daemon leaves migrations and their chains alone.
-    const isMigration = message?.fields.has("migration") || message?.fields.has(ORIGIN);
-    return hasDaemon && !isMigration ? "The daemon is running, and will take it up." : toProcess;
+    return hasDaemon && origin && !migrationOf(origin) ? "The daemon is running, and will take it up." : toProcess;
   };
   return [...new Set([...pending.map(() => toProcess), ...[...queued, ...woken].map(stepFor)])];
 }

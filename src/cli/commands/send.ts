@@ -1,7 +1,11 @@
+import type { Env } from "../../os/child.ts";
+import { ifExists } from "../../os/files.ts";
+import { LINEAGE } from "../../os/process-tree.ts";
 import { readStdin, tooLarge } from "../../os/stdin.ts";
 import { cut, printable } from "../../os/text.ts";
 import { EXIT, orProblem, UserError, usageError } from "../../os/user-error.ts";
 import { decodeUserText, TEXT_LIMIT } from "../../os/user-text.ts";
+import { moveFile } from "../../os/writes.ts";
 import { checkExportable, fieldVariables } from "../../project/field-variables.ts";
 import { ALERT, postMessage } from "../../project/inbox.ts";
 import { findProject, type Project, projectAt, shown } from "../../project/layout.ts";
@@ -16,6 +20,7 @@ import {
   withFields,
 } from "../../project/message.ts";
 import { isInsideRun } from "../../runner/environment.ts";
+import { readUnfinished } from "../../runs/journal.ts";
 import { projectToWorkIn } from "../find-project.ts";
 import type { Invocation } from "../table.ts";
 import { isTerminal, printJson, printProblem } from "../terminal.ts";
@@ -27,14 +32,14 @@ export async function run(invocation: Invocation): Promise<number> {
     ...(invocation.has("routine") && { routine: invocation.value("routine") }),
   };
   const given = await readMessage(invocation.args);
-  const { DECREE_HOOK, DECREE_PARALLEL, message_id } = isInsideRun(project) ? process.env : ({} as typeof process.env);
+  const { DECREE_HOOK, DECREE_PARALLEL } = process.env.DECREE_PROJECT_ROOT === project.root ? process.env : ({} as Env);
   const message = withFields(given, { ...fields, ...(DECREE_HOOK === "onDeadLetter" && { [ALERT]: "true" }) });
   checkExportable(message);
   if (message.body.trim() === "" && message.fields.size === 0) {
     throw usageError("there is nothing to send", "Give the text as an argument or on stdin, or name a --routine.");
   }
   refuseOversized(message);
-  const followUp = Boolean(message_id) && DECREE_HOOK !== "onDeadLetter";
+  let followUp = isPartOfAttempt(project);
   if (followUp && DECREE_PARALLEL) {
     throw new UserError({
       cause: "an agent with `parallel: true` sends no follow-ups",
@@ -42,14 +47,27 @@ export async function run(invocation: Invocation): Promise<number> {
     });
   }
   for (const warning of [...message.warnings, ...fieldVariables(message).warnings]) printProblem("warning", warning);
-  const folder = followUp ? project.outbox : project.inbox;
-  const name = postMessage(folder, message);
-  const path = shown(project, `${folder}/${name}`);
+  const name = postMessage(followUp ? project.outbox : project.inbox, message);
+  // The attempt may have ended while a job in its background was writing, and then nobody would take the file.
+  if (followUp && !isPartOfAttempt(project)) {
+    followUp = false;
+    ifExists(() => moveFile(`${project.outbox}/${name}`, `${project.inbox}/${name}`));
+  }
+  const path = shown(project, `${followUp ? project.outbox : project.inbox}/${name}`);
   if (invocation.json) printJson({ name, path, follow_up: followUp });
   else console.log(printable(followUp ? `Queued a follow-up: ${cut(titleOf(message.body), 60)}` : `Queued ${path}`));
   const routine = fieldText(message, "routine");
   if (routine) await warnIfUnknown(project, routine);
   return EXIT.ok;
+}
+
+/** Whether this process belongs to an attempt that is not over, whose outbox will therefore be dealt with. */
+function isPartOfAttempt(project: Project): boolean {
+  const { DECREE_PROJECT_ROOT, DECREE_HOOK, DECREE_ATTEMPT, message_id } = process.env;
+  const run = DECREE_PROJECT_ROOT === project.root && message_id ? readUnfinished(project, message_id) : undefined;
+  if (!run?.taken || DECREE_HOOK === "onDeadLetter") return false;
+  const isOwnHook = run.child !== undefined && process.env[LINEAGE]?.includes(`${run.child.mark};`) === true;
+  return String(run.current?.number) === DECREE_ATTEMPT || isOwnHook;
 }
 
 /** The limits hold for the file as it is written, where quotes and escapes can make a header much longer. */

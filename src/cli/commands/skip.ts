@@ -1,9 +1,8 @@
 import { printable, shellWord, someOf } from "../../os/text.ts";
 import { EXIT } from "../../os/user-error.ts";
 import type { Project } from "../../project/layout.ts";
-import { skip } from "../../project/skip.ts";
-import { skippedFolder } from "../../project/skipped-tasks.ts";
 import { projectToWorkIn } from "../find-project.ts";
+import { skip } from "../repair/skip.ts";
 import type { Invocation } from "../table.ts";
 import { printJson, printProblem } from "../terminal.ts";
 
@@ -16,6 +15,7 @@ export async function run({ args, json, has }: Invocation): Promise<number> {
     ...result.recorded.map((name) => recordedLine(name, accepted.has(name), result.renamed[name])),
     ...result.forgotten.map((name) => `Took ${name} out of the ledger. If its file comes back, it will run again.`),
     ...droppedLines(result.dropped),
+    ...result.ended.map((name) => `That ends the chain of ${name}, which is now processed.`),
     ...result.tasks.map(
       (id) => `Its agent passes over ${id} until you edit the task or run \`decree retry ${shellWord(id)}\`.`,
     ),
@@ -28,7 +28,7 @@ export async function run({ args, json, has }: Invocation): Promise<number> {
 /** Warns of the others. */
 async function stillPassedOver(project: Project, tasks: string[]): Promise<string[]> {
   const { listEditedTasks } = await import("../agent/edited-tasks.ts");
-  const edited = listEditedTasks(project, skippedFolder(project)).filter(({ task }) => tasks.includes(task));
+  const edited = listEditedTasks(project, project.skipped).filter(({ task }) => tasks.includes(task));
   for (const { task } of edited.filter(({ finished }) => !finished)) {
     const cause = `${task} has been edited since it was given up, so its agent no longer passes over it`;
     printProblem("warning", { cause, next: "To keep the agent from it, reassign or archive it." });

@@ -1,16 +1,17 @@
 import { count, someOf } from "../../os/text.ts";
 import { orProblem } from "../../os/user-error.ts";
 import { readDaemonState } from "../../project/daemon-state.ts";
-import { renamedFrom } from "../../project/drift.ts";
 import { checkExportable, fieldVariables } from "../../project/field-variables.ts";
-import { agentOf, listDeadLetters, listInbox } from "../../project/inbox.ts";
+import { listInbox } from "../../project/inbox.ts";
 import { type Project, stemOf } from "../../project/layout.ts";
 import { readLedger } from "../../project/ledger.ts";
 import type { Message } from "../../project/message.ts";
-import { listMigrations, readMigration } from "../../project/migrations.ts";
-import { readInboxJob } from "../../runner/inbox-job.ts";
+import { listMigrations } from "../../project/migrations.ts";
+import { listDeadLetters, readQueued } from "../../runs/queue.ts";
 import { listCronFiles } from "../../sources/cron/files.ts";
-import { blockedChains, reviewMigrations, stopBefore } from "../../sources/migration-review.ts";
+import { renamedFrom } from "../../sources/drift.ts";
+import { listHolds } from "../../sources/holds.ts";
+import { readEach, reviewMigrations, stopBefore } from "../../sources/migration-review.ts";
 import { type Finding, fail, orOk, warn } from "./finding.ts";
 
 // Each source adds the messages that it will run to `waiting`, which tells the later checks what the work needs.
@@ -18,37 +19,39 @@ import { type Finding, fail, orOk, warn } from "./finding.ts";
 export function examineLedger(project: Project): Finding[] {
   const ledger = readLedger(project);
   const queue = listMigrations(project, ledger);
-  const drift = [...ledger.warnings, ...reviewMigrations(project, ledger, queue)];
+  const drift = [
+    ...ledger.warnings,
+    ...reviewMigrations(project, ledger, queue, readEach(project, queue.pending).read),
+  ];
   return orOk(drift.map(warn), `${ledger.names.size} processed, none edited or missing`);
 }
 
 export function examineMigrations(project: Project, waiting: Message[]): Finding[] {
   const ledger = readLedger(project);
   const { pending, missing } = listMigrations(project, ledger);
-  const oldNameOf = renamedFrom(ledger, missing);
-  const findings = pending.flatMap((name) => {
-    const { value: migration, problem } = orProblem(() => readMigration(project, name));
-    if (problem) return fail(problem);
-    const oldName = oldNameOf(name, migration.sum);
+  const oldNameOf = renamedFrom(project, ledger, missing);
+  const { read, broken } = readEach(project, pending);
+  const findings = read.flatMap((migration) => {
+    const oldName = oldNameOf(migration.name);
     const stop = stopBefore(migration, oldName);
     // A draft stops the queue because its author asked for that.
     return [...admit(migration.message, waiting), ...(stop ? [(oldName ? fail : warn)(stop.problem)] : [])];
   });
-  return orOk(findings, `${pending.length} pending`);
+  return orOk([...broken.map(fail), ...findings], `${pending.length} pending`);
 }
 
 export function examineInbox(project: Project, waiting: Message[]): Finding[] {
-  const names = listInbox(project);
+  const names = listInbox(project, []);
   const findings = names.flatMap((name) => {
-    const job = readInboxJob(project, name);
-    if (!job || agentOf(job.message)) return [];
-    return job.broken ? fail(job.broken) : admit(job.message, waiting);
+    const file = readQueued(project, project.inbox, name);
+    if (!file || file.origin.kind === "task") return [];
+    return file.broken ? fail(file.broken) : admit(file.message, waiting);
   });
   return orOk(findings, `${count(names.length, "message")} waiting`);
 }
 
 export function examineDeadLetters(project: Project): Finding[] {
-  const blocking = [...blockedChains(project).values()].map(({ stop }) => fail(stop.problem));
+  const blocking = listHolds(project).map(({ stop }) => fail(stop.problem));
   const names = listDeadLetters(project).map(({ name }) => stemOf(name));
   if (blocking.length > 0 || names.length === 0) return orOk(blocking, "none");
   const next = "Read why with `decree log ID`, then run `decree retry ID` or `decree skip ID`.";

@@ -24,6 +24,9 @@ export function applyEvent(board: Board, event: RunEvent, now: number): void {
     case "migration_started":
       board.progress = { done: event.index - 1, current: event.index, total: event.total };
       break;
+    case "migration_recorded":
+      if (progress?.current) progress.done = progress.current;
+      break;
     case "tasks_counted":
       board.progress = { done: event.done, total: event.done + event.left };
       break;
@@ -50,9 +53,8 @@ export function applyEvent(board: Board, event: RunEvent, now: number): void {
       board.wait = undefined;
       break;
     case "run_finished": {
-      const { ai, outcome, migration } = event.record;
+      const { ai, outcome } = event.record;
       board.cost = totalCost([board.cost ?? {}, ai ?? run?.cost ?? {}]);
-      if (migration && outcome === "done" && progress?.current) progress.done = progress.current;
       board[outcome]++;
       board.run = undefined;
       break;

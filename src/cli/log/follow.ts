@@ -2,9 +2,9 @@ import { SECOND } from "../../os/clock.ts";
 import { chainOf } from "../../project/ids.ts";
 import { chainOfFile } from "../../project/inbox.ts";
 import { listMarkdown, type Project } from "../../project/layout.ts";
-import { attemptLogNumber } from "../../project/run-record.ts";
-import { listLogs, type Runners, type RunReport, readRunners, runReporter } from "../../project/run-state.ts";
-import { runFolder } from "../../project/runs.ts";
+import { attemptLogNumber, listLogs, runFolder } from "../../project/runs.ts";
+import { readUnfinished } from "../../runs/journal.ts";
+import { type RunReport, runReporter } from "../../runs/report.ts";
 import type { LogPrinter } from "./printer.ts";
 import { type LogReader, openLogReader } from "./reader.ts";
 
@@ -15,8 +15,8 @@ export async function followRuns(project: Project, find: () => string[], printer
   const printed = new Set<string>();
   const unprinted = (): string[] => find().filter((id) => !printed.has(id));
   for (let ids = unprinted(); ids.length > 0; ) {
-    // A reporter may read every dead letter, so the runs that no runner has share one.
-    const report = runReporter(project, []);
+    // A reporter may read every dead letter, so the runs share one.
+    const report = runReporter(project);
     for (const id of ids) {
       printed.add(id);
       await followRun(project, id, printer, report);
@@ -40,11 +40,9 @@ async function followRun(
   const dir = runFolder(project, id);
   const opened = new Set<string>();
   let reader: LogReader | undefined;
-  let runners: Runners;
   for (;;) {
     // Asked before reading, so that the last pass sees everything.
-    runners = readRunners(project).filter(({ run }) => run?.id === id);
-    const running = runners.some(({ live }) => live);
+    const running = readUnfinished(project, id)?.live;
     // A routine's own logs come last, when they are whole.
     const logs = listLogs(dir).filter((name) => !running || attemptLogNumber(name) !== undefined);
     reader?.drain(printer.write);
@@ -60,5 +58,5 @@ async function followRun(
     await Bun.sleep(POLL_MS);
   }
   reader?.close();
-  printer.endRun((runners.length > 0 ? runReporter(project, runners) : report)(id), opened.size > 0);
+  printer.endRun(report(id), opened.size > 0);
 }

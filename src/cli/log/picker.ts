@@ -1,6 +1,6 @@
 import { chainOf } from "../../project/ids.ts";
 import type { Project } from "../../project/layout.ts";
-import { runReporter } from "../../project/run-state.ts";
+import { runReporter } from "../../runs/report.ts";
 import { pick } from "../ask.ts";
 import { cell, subjectOf } from "../render/run-text.ts";
 

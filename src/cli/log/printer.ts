@@ -1,7 +1,7 @@
 import { writeSync } from "node:fs";
 import { errorCode } from "../../os/user-error.ts";
-import { attemptLogNumber } from "../../project/run-record.ts";
-import type { RunReport } from "../../project/run-state.ts";
+import { attemptLogNumber } from "../../project/runs.ts";
+import type { RunReport } from "../../runs/report.ts";
 import { cell } from "../render/run-text.ts";
 import { color } from "../terminal.ts";
 

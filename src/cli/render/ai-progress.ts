@@ -5,7 +5,7 @@ import { oneLine } from "../../ai/one-line.ts";
 import { SECOND } from "../../os/clock.ts";
 import { printable } from "../../os/text.ts";
 import { clockTime, formatDuration } from "../../os/time-text.ts";
-import type { Pause } from "../../project/pause.ts";
+import type { Wait } from "../../runs/state.ts";
 import { isTerminal } from "../terminal.ts";
 
 const BILLING: Record<Billing, string> = {
@@ -35,7 +35,7 @@ export function showProgress({ tool, inRun, billingShown }: ProgressOptions): On
     else if (event.type === "note") say(`[ai] ${oneLine(event.text)}`);
     else if (event.type === "log") say(Bun.stripANSI(event.text).trimEnd().split("\n").slice(-20).join("\n"));
     else if (event.type === "billing") showBilling(event.billing);
-    else if (event.type === "wait_started") endCountdown = showWait(event.pause, inRun);
+    else if (event.type === "wait_started") endCountdown = showWait(event.wait, inRun);
     else if (event.type === "wait_ended") endCountdown?.();
   };
 }
@@ -44,7 +44,7 @@ export function say(text: string): void {
   if (text) console.error("%s", printable(text.replaceAll("\r\n", "\n")));
 }
 
-function showWait({ kind, reason, until }: Pause, inRun: boolean): (() => void) | undefined {
+function showWait({ kind, reason, until }: Wait, inRun: boolean): (() => void) | undefined {
   say(`[ai] ${kind === "limit" ? "usage limit" : "outage"}: ${reason}`);
   if (inRun) return undefined;
   const left = (): string => formatDuration(Date.parse(until) - Date.now(), true);

@@ -1,6 +1,6 @@
 import { cut, printable, printableLine } from "../../os/text.ts";
-import type { RunReport, RunState } from "../../project/run-state.ts";
 import type { Readiness } from "../../runner/pre-check.ts";
+import type { RunReport, RunStatus } from "../../runs/report.ts";
 import { color } from "../terminal.ts";
 
 /** A value from a file, which may hold anything, as one short line. */
@@ -10,7 +10,7 @@ export function cell(value: unknown, length = 300): string {
   return printableLine(kept) + (kept.length < text.length ? "…" : "");
 }
 
-export function paintState(state: RunState): string {
+export function paintState(state: RunStatus): string {
   return (state === "done" ? color.green : state === "dead" ? color.red : color.yellow)(state);
 }
 

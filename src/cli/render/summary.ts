@@ -2,6 +2,7 @@ import { SECOND } from "../../os/clock.ts";
 import { count, printable } from "../../os/text.ts";
 import { formatDuration } from "../../os/time-text.ts";
 import { chainOf } from "../../project/ids.ts";
+import type { Flag } from "../../project/receipts.ts";
 import type { RunEvent } from "../../runner/events.ts";
 import { color } from "../terminal.ts";
 import { columns } from "./columns.ts";
@@ -23,6 +24,7 @@ export interface Summary {
   startedAt: number;
   processed: number;
   rows: Row[];
+  flags: (Flag & { id?: string })[];
   /** The last row's chain, and the cost of its finished runs. */
   last?: { chain: string; recorded: Cost };
 }
@@ -53,21 +55,25 @@ export function noteInSummary(summary: Summary, event: RunEvent): void {
     Object.assign(row, totalCost([last.recorded, event]));
   } else if (row && event.type === "attempt_started") {
     if (row.follow_ups === 0) row.attempts = event.attempt;
+  } else if (event.type === "migration_recorded") {
+    summary.processed++;
+    if (row?.name === event.migration) row.outcome = "done";
   } else if (event.type === "run_finished") {
-    const { outcome, migration, duration_s, ai } = event.record;
-    if (outcome === "done" && migration) summary.processed++;
+    const { message_id: id, outcome, duration_s, ai, flags = [] } = event.record;
+    summary.flags.push(...flags.map((flag) => ({ id, ...flag })));
     if (!row || !last) return;
     if (ai) {
       last.recorded = totalCost([last.recorded, ai]);
       Object.assign(row, last.recorded);
     }
-    if (row.outcome !== "dead") row.outcome = outcome;
+    // A migration is done only once it is in the ledger.
+    if (row.outcome !== "dead" && !(row.is_migration && outcome === "done")) row.outcome = outcome;
     row.duration_s += duration_s;
     if (ai?.input_tokens !== undefined) row.tokens = (row.tokens ?? 0) + ai.input_tokens + (ai.output_tokens ?? 0);
   }
 }
 
-export function summaryText({ rows, processed, startedAt }: Summary): string {
+export function summaryText({ rows, flags, processed, startedAt }: Summary): string {
   const shown =
     rows.length <= MOST_ROWS ? rows : rows.filter((row) => row.outcome !== "done" || row.attempts > 1 || row.tokens);
   const total = costText(totalCost(rows));
@@ -76,18 +82,20 @@ export function summaryText({ rows, processed, startedAt }: Summary): string {
     ...(shown.length > 0 && shown.length < rows.length
       ? [`  and ${rows.length - shown.length} more, each done at the first attempt`]
       : []),
+    ...flags.map(({ id, text }) => printable(`Flag: ${id ? `${id}: ` : ""}${text}`)),
     ...(total ? [`Total cost: ${total}`] : []),
     `Processed ${count(processed, "migration")} in ${formatDuration(Date.now() - startedAt)}\n`,
   ].join("\n");
 }
 
-export function summaryEvent({ rows, processed, startedAt }: Summary): object {
+export function summaryEvent({ rows, flags, processed, startedAt }: Summary): object {
   return {
     type: "summary",
     processed,
     duration_s: Math.floor((Date.now() - startedAt) / SECOND),
     ...totalCost(rows),
     runs: rows,
+    flags,
   };
 }
 

@@ -10,7 +10,6 @@ import { type Parameter, readRoutineHeader } from "../../project/routine-header.
 import type { Routine } from "../../project/routines.ts";
 import type { Job, Source } from "../../runner/job.ts";
 import { preChecker } from "../../runner/pre-check.ts";
-import { work } from "../../runner/work.ts";
 import { answerTo, cancelled } from "../ask.ts";
 import { cell, paintState, verdictText } from "../render/run-text.ts";
 import { runSession } from "../session.ts";
@@ -32,7 +31,8 @@ export async function runByHand(
     loaded: { config, warnings: [] },
     invocation,
     command: "routine",
-    body: (runner) => work(runner, sourceOf({ name: routine.name, message })),
+    openSource: () => sourceOf({ name: routine.name, message, origin: { kind: "message" } }),
+    withoutHooks: true,
     listen(event) {
       if (event.type !== "run_finished") return;
       const { message_id: id, outcome } = event.record;

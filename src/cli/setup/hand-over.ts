@@ -4,7 +4,7 @@ import { EXIT, UserError } from "../../os/user-error.ts";
 import { writeAtomic } from "../../os/writes.ts";
 import { CONFIG_FILE } from "../../project/config.ts";
 import type { Config } from "../../project/config-schema.ts";
-import { type Project, stateFile } from "../../project/layout.ts";
+import type { Project } from "../../project/layout.ts";
 import { CTRL_C } from "../live/keyboard.ts";
 import { color } from "../terminal.ts";
 
@@ -72,7 +72,8 @@ function launchCommand(command: string, prompt: string): string[] {
 
 function asArgument(project: Project, prompt: string): string {
   if (Buffer.byteLength(prompt) <= LONGEST_ARGUMENT) return prompt;
-  const path = stateFile(project, "prompt.md");
+  // Inside the project, where the AI may read, and ignored by git.
+  const path = `${project.runs}/.prompt.md`;
   writeAtomic(path, prompt);
   return `Read ${path} in full and follow it: it is my prompt, which was too long to pass here.`;
 }

@@ -1,11 +1,12 @@
 import { statIfReadable } from "../../os/files.ts";
 import { isoTime } from "../../os/time-text.ts";
 import { orProblem } from "../../os/user-error.ts";
-import { type DeadLetter, letterField, letterTask, ORIGIN } from "../../project/inbox.ts";
 import { type Project, shown, stemOf } from "../../project/layout.ts";
-import { findRefusals } from "../../project/refusals.ts";
 import { readRunRecord } from "../../project/run-record.ts";
-import { recentRunIds, runFolder } from "../../project/runs.ts";
+import { runFolder } from "../../project/runs.ts";
+import { migrationOf } from "../../runs/origin.ts";
+import type { QueuedFile } from "../../runs/queue.ts";
+import { holdOfLetter } from "../../sources/holds.ts";
 
 export interface DeadLetterReport {
   name: string;
@@ -26,36 +27,22 @@ export interface DeadLetterReport {
   holds_queue: boolean;
 }
 
-/** How far back the parent of a refused follow-up is looked for. */
-const RUNS_SEARCHED = 1000;
-
-/** Those that hold the queue come first, then the newest. Only the first `explained` are given their reasons. */
-export function reportDeadLetters(project: Project, letters: DeadLetter[], explained: number): DeadLetterReport[] {
-  const ranked = letters
-    .map((letter) => ({ letter, origin: letterField(letter, ORIGIN), at: diedAt(letter) }))
-    .sort((a, b) => Number(!a.origin) - Number(!b.origin) || b.at - a.at);
-  const refused = letters.filter((letter) => letter.refused);
-  const searched = refused.length > 0 ? recentRunIds(project, RUNS_SEARCHED).reverse() : [];
-  const refusals = findRefusals(project, refused, searched);
-  return ranked.map(({ letter, origin, at }, index) => {
-    const refusal = refusals.get(letter);
-    const run = letter.refused ? refusal?.parent : (letterField(letter, "id") ?? stemOf(letter.name));
-    const ownReason = (): string | undefined => readRunRecord(runFolder(project, run ?? ""))?.reason;
-    return {
-      name: letter.name,
-      file: shown(project, letter.path),
-      refused: letter.refused,
-      run,
-      reason: letter.refused || index >= explained ? refusal?.reason : orProblem(ownReason).value,
+/** Those that hold the queue come first, then the newest. */
+export function reportDeadLetters(project: Project, letters: QueuedFile[]): DeadLetterReport[] {
+  const reports = letters.map((letter) => {
+    const { name, path, id = stemOf(name), origin, refusal } = letter;
+    const at = statIfReadable(path)?.mtimeMs ?? Date.now();
+    const report = {
+      ...{ name, file: shown(project, path), refused: refusal !== undefined, run: refusal ? refusal.parent : id },
+      reason: refusal ? refusal.reason : orProblem(() => readRunRecord(runFolder(project, id))?.reason).value,
       since: isoTime(at),
-      migration: letterField(letter, "migration") ?? origin,
-      task: letterTask(letter),
-      cron: /^cron:(.+)/s.exec(letterField(letter, "trigger") ?? "")?.[1],
-      holds_queue: origin !== undefined,
+      migration: migrationOf(origin)?.name,
+      task: origin.kind === "task" ? origin.task : undefined,
+      cron: origin.kind === "cron" ? origin.name : undefined,
+      holds_queue: holdOfLetter(project, letter) !== undefined,
     };
+    return { at, report };
   });
-}
-
-function diedAt({ path }: DeadLetter): number {
-  return statIfReadable(path)?.mtimeMs ?? Date.now();
+  reports.sort((a, b) => Number(b.report.holds_queue) - Number(a.report.holds_queue) || b.at - a.at);
+  return reports.map(({ report }) => report);
 }

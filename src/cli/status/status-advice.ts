@@ -2,7 +2,6 @@ import { count, shellWord, someOf } from "../../os/text.ts";
 import { clockTime } from "../../os/time-text.ts";
 import type { Problem } from "../../os/user-error.ts";
 import { stemOf } from "../../project/layout.ts";
-import { blockedByFollowUp } from "../../runner/blocked.ts";
 import type { DeadLetterReport } from "./dead-letters.ts";
 import type { AgentReport } from "./status-agents.ts";
 import type { Status } from "./status-facts.ts";
@@ -10,13 +9,13 @@ import type { Status } from "./status-facts.ts";
 /** What a person should do next, the most pressing first. */
 export function adviceFor(status: Status, now: number): Problem[] {
   const { migrations, dead_letters: letters } = status;
-  const holder = letters.find((letter) => letter.holds_queue);
   const failed = letters.find(
     ({ migration, holds_queue }) => !holds_queue && migration === migrations.pending[0] && migration,
   );
   const idle = letters.filter((letter) => letter !== failed && !letter.holds_queue);
   const pending = new Set(migrations.pending);
-  const isRecorded = ({ migration }: DeadLetterReport): boolean => !!migration && !pending.has(migration);
+  const isRecorded = ({ migration, refused }: DeadLetterReport): boolean =>
+    !!migration && !refused && !pending.has(migration);
   const tasks = idle.filter(({ task }) => task);
   const rest = idle.filter((letter) => !isRecorded(letter) && !letter.task);
   const repeats = [...Map.groupBy(rest, ({ cron }) => cron)].filter(([cron, { length }]) => cron && length > 1);
@@ -24,7 +23,7 @@ export function adviceFor(status: Status, now: number): Problem[] {
   const busy = status.running !== null;
   return [
     ...status.problems,
-    holder && blockedByFollowUp(stemOf(holder.name), holder.migration ?? "").stop.problem,
+    ...status.holds,
     failed && !busy && aboutFailedMigration(failed),
     migrations.stop?.problem,
     ...idle.filter(isRecorded).map(aboutRecordedFailure),
@@ -32,7 +31,8 @@ export function adviceFor(status: Status, now: number): Problem[] {
     ...repeats.map(([, ofOneJob]) => aboutFailingCronJob(ofOneJob)),
     others.length > 0 && aboutOtherLetters(others),
     ...migrations.warnings,
-    aboutWork(status, holder !== undefined || failed !== undefined, now),
+    ...status.flags.map(({ id, text }) => ({ cause: `${id ? `${id}: ` : ""}${text}` })),
+    aboutWork(status, status.holds.length > 0 || failed !== undefined, now),
     ...status.agents.map((agent) => aboutStoppedAgent(agent, status)),
     status.next_cron && !status.daemon && { cause: "no cron job fires without a daemon", next: "Run `decree daemon`." },
   ].filter((advice) => typeof advice === "object" && advice !== null);

@@ -1,17 +1,21 @@
 import { existsSync } from "node:fs";
 import { DAY } from "../../os/clock.ts";
 import { isoTime } from "../../os/time-text.ts";
-import { orProblem, type Problem } from "../../os/user-error.ts";
+import { describeOnOneLine, orProblem, type Problem } from "../../os/user-error.ts";
 import { sumUsage, type Usage } from "../../project/ai-calls.ts";
 import { type DaemonState, readDaemonState } from "../../project/daemon-state.ts";
-import { listDeadLetters, listInbox } from "../../project/inbox.ts";
-import { listMarkdown, type Project, stemOf } from "../../project/layout.ts";
+import { listInbox } from "../../project/inbox.ts";
+import { listMarkdown, type Project } from "../../project/layout.ts";
 import { findOverlooked } from "../../project/overlooked.ts";
-import type { Pause } from "../../project/pause.ts";
-import { progressFile } from "../../project/run-record.ts";
-import { type Runners, type RunReport, readRunners, runReporter } from "../../project/run-state.ts";
-import { recentRunIds, runFolder } from "../../project/runs.ts";
-import type { DeadLetterReport } from "./dead-letters.ts";
+import type { Flag } from "../../project/receipts.ts";
+import { recentRunIds } from "../../project/runs.ts";
+import { listUnfinished } from "../../runs/journal.ts";
+import { listDeadLetters } from "../../runs/queue.ts";
+import { type RunReport, runReporter } from "../../runs/report.ts";
+import type { Wait } from "../../runs/state.ts";
+import { listHolds } from "../../sources/holds.ts";
+import { stashNotice } from "../../workspace/past-runs.ts";
+import { type DeadLetterReport, reportDeadLetters } from "./dead-letters.ts";
 import type { AgentReport } from "./status-agents.ts";
 import { type MigrationFacts, NO_MIGRATIONS, readMigrationFacts } from "./status-migrations.ts";
 
@@ -33,6 +37,10 @@ export interface Status {
   next_cron: { name: string; at: string } | null;
   recent: RunReport[];
   ai: RecentUsage | null;
+  /** Why chains cannot go on until a person acts. */
+  holds: Problem[];
+  /** Of the recent runs. */
+  flags: (Flag & { id?: string })[];
   /** What could not be read. */
   problems: Problem[];
 }
@@ -46,7 +54,7 @@ export interface Running {
   start: string;
 }
 
-export interface Waiting extends Pick<Pause, "kind" | "reason" | "until"> {
+export interface Waiting extends Pick<Wait, "kind" | "reason" | "until"> {
   id: string;
   /** The process that waits. With none, nothing happens at `until`. */
   pid: number | null;
@@ -65,35 +73,40 @@ export const RECENT = 5;
 const MOST_ADDED_UP = 50;
 
 /** A part that cannot be read becomes a problem, and the rest is still reported. */
-export async function readStatus(project: Project, now: number, lettersExplained: number): Promise<Status> {
+export async function readStatus(project: Project, now: number): Promise<Status> {
   const problems = findOverlooked(project);
   const tolerate = <T>(read: () => T): T | undefined => {
     const { value, problem } = orProblem(read);
     if (problem) problems.push(problem);
     return value;
   };
-  const runners = readRunners(project);
-  const report = runReporter(project, runners);
-  const inbox = tolerate(() => listInbox(project)) ?? [];
+  const report = runReporter(project);
+  const unfinished = tolerate(() => listUnfinished(project)) ?? [];
+  const begun = unfinished.map(({ id }) => id);
+  const inbox = tolerate(() => listInbox(project, begun)) ?? [];
   const letters = tolerate(() => listDeadLetters(project)) ?? [];
   const recent = (tolerate(() => recentRunIds(project, RECENT)) ?? []).map(report);
-  const begun = inbox.map(stemOf).filter((id) => existsSync(progressFile(runFolder(project, id))));
-  const unfinished = new Set([...runners.flatMap(({ run }) => run?.id ?? []), ...begun]);
-  for (const run of recent) if (run.pending) unfinished.add(run.message_id);
-  const runs = [...unfinished].map((id) => report(String(id)));
-  const running = listRunning(runners, runs);
+  const runs = [...new Set([...begun, ...recent.map((run) => run.message_id)])]
+    .map(report)
+    .filter((run) => run.pending);
+  const running = unfinished.flatMap(({ id, live, holder: { pid, command }, current, attempts }): Running[] => {
+    const { routine, start = "" } = runs.find((run) => run.message_id === id) ?? {};
+    return live && start
+      ? [{ id, pid, attempt: current?.number ?? Math.max(1, attempts.length), command, routine, start }]
+      : [];
+  });
   const waiting = runs.flatMap(({ message_id: id, pause }): Waiting[] => {
     const pid = running.find((each) => each.id === id)?.pid ?? null;
     return pause ? [{ id, kind: pause.kind, reason: pause.reason, until: pause.until, pid }] : [];
   });
-  const deadLetters = letters.length > 0 ? await import("./dead-letters.ts") : undefined;
+  const stash = stashNotice(project);
   const agents = existsSync(`${project.state}/agents`) ? await import("./status-agents.ts") : undefined;
   const cron = tolerate(() => listMarkdown(project.cron))?.length ? await readCron(project, now, problems) : null;
   return {
     migrations: tolerate(() => readMigrationFacts(project)) ?? NO_MIGRATIONS,
     inbox,
     dead: letters.map(({ name }) => name),
-    dead_letters: tolerate(() => deadLetters?.reportDeadLetters(project, letters, lettersExplained)) ?? [],
+    dead_letters: tolerate(() => reportDeadLetters(project, letters)) ?? [],
     running: running[0] ?? null,
     all_running: running,
     waiting: waiting[0] ?? null,
@@ -104,16 +117,15 @@ export async function readStatus(project: Project, now: number, lettersExplained
     next_cron: cron,
     recent,
     ai: recent.some((run) => run.ai) ? addUpUsage(recentRunIds(project, MOST_ADDED_UP).map(report), now) : null,
+    holds: tolerate(() => listHolds(project, letters).map(({ stop }) => stop.problem)) ?? [],
+    flags: [
+      ...recent.flatMap(({ message_id: id, flags }) =>
+        Array.isArray(flags) ? flags.map((flag) => ({ id, ...flag })) : [],
+      ),
+      ...(stash ? [{ kind: "stash", text: describeOnOneLine(stash) }] : []),
+    ],
     problems,
   };
-}
-
-function listRunning(runners: Runners, runs: RunReport[]): Running[] {
-  return runners.flatMap(({ live, pid, command, run }) => {
-    const { pending, routine } = runs.find(({ message_id }) => message_id === run?.id) ?? {};
-    if (!live || !run || !pending) return [];
-    return { id: run.id, pid, attempt: run.attempt?.number ?? 1, command, routine, start: run.start };
-  });
 }
 
 async function readCron(project: Project, now: number, problems: Problem[]): Promise<Status["next_cron"]> {

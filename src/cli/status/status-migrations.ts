@@ -1,8 +1,10 @@
-import { orProblem, type Problem } from "../../os/user-error.ts";
-import { findEdited, renamedFrom } from "../../project/drift.ts";
+import type { Problem } from "../../os/user-error.ts";
 import type { Project } from "../../project/layout.ts";
 import { readLedger } from "../../project/ledger.ts";
-import { listMigrations, readMigration } from "../../project/migrations.ts";
+import { listMigrations } from "../../project/migrations.ts";
+import { readReceipt } from "../../project/receipts.ts";
+import { findEdited, findWithoutReceipt, renamedFrom } from "../../sources/drift.ts";
+import { readEach, reviewMigrations, stopBefore } from "../../sources/migration-review.ts";
 
 export interface MigrationFacts {
   total: number;
@@ -11,6 +13,9 @@ export interface MigrationFacts {
   edited: string[];
   missing: string[];
   drafts: string[];
+  /** Among the latest processed ones. */
+  skipped: string[];
+  no_receipt: string[];
   /** Where `process` will stop, and how many migrations it can run before that. */
   stop?: { after: number; problem: Problem };
   warnings: Problem[];
@@ -23,10 +28,12 @@ export const NO_MIGRATIONS: MigrationFacts = {
   edited: [],
   missing: [],
   drafts: [],
+  skipped: [],
+  no_receipt: [],
   warnings: [],
 };
 
-/** Drafts, renames and broken files are looked for among this many pending migrations, so a long queue costs no more. */
+/** This many migrations on either side of the next one are read, so a long queue or history costs no more. */
 const LOOK_AHEAD = 200;
 
 export function readMigrationFacts(project: Project): MigrationFacts {
@@ -34,20 +41,18 @@ export function readMigrationFacts(project: Project): MigrationFacts {
   const queue = listMigrations(project, ledger);
   const { all, pending, missing } = queue;
   const edited = findEdited(project, ledger, queue);
-  const counts = { total: all.length, processed: all.length - pending.length };
-  const facts: MigrationFacts = { ...counts, pending, edited, missing, drafts: [], warnings: ledger.warnings };
-  if (pending.length + edited.length + missing.length === 0) return facts;
-
-  const review = require("../../sources/migration-review.ts") as typeof import("../../sources/migration-review.ts");
-  facts.warnings.push(...review.reviewMigrations(project, ledger, queue, edited));
-  const oldNameOf = renamedFrom(ledger, missing);
-  const read = pending.slice(0, LOOK_AHEAD).map((name) => orProblem(() => readMigration(project, name)));
-  for (const [after, { value: migration }] of read.entries()) {
-    if (migration?.draft) facts.drafts.push(migration.name);
-    const problem = migration && review.stopBefore(migration, oldNameOf(migration.name, migration.sum))?.problem;
-    if (problem) facts.stop ??= { after, problem };
-  }
+  const { read, broken } = readEach(project, pending.slice(0, LOOK_AHEAD));
+  const oldNameOf = renamedFrom(project, ledger, missing);
+  const stops = read.map((migration) => stopBefore(migration, oldNameOf(migration.name))?.problem);
   // A broken file stops the queue before anything runs, wherever it stands.
-  const broken = read.find(({ problem }) => problem)?.problem;
-  return broken ? { ...facts, stop: { after: 0, problem: broken } } : facts;
+  const [after, problem] = broken[0] ? [0, broken[0]] : [stops.findIndex(Boolean), stops.find(Boolean)];
+  const latest = all.filter(ledger.has).slice(-LOOK_AHEAD);
+  return {
+    ...{ total: all.length, processed: all.length - pending.length, pending, edited, missing },
+    drafts: read.filter(({ draft }) => draft).map(({ name }) => name),
+    skipped: latest.filter((name) => readReceipt(project, name)?.outcome === "skipped"),
+    no_receipt: findWithoutReceipt(ledger, queue),
+    stop: problem && { after, problem },
+    warnings: [...ledger.warnings, ...reviewMigrations(project, ledger, queue, read, edited)],
+  };
 }

@@ -3,7 +3,7 @@ import { count, printable, someOf } from "../../os/text.ts";
 import { clockTime, formatDuration } from "../../os/time-text.ts";
 import { describeProblem, type Problem } from "../../os/user-error.ts";
 import { stemOf } from "../../project/layout.ts";
-import type { RunReport } from "../../project/run-state.ts";
+import type { RunReport } from "../../runs/report.ts";
 import { tableRows } from "../render/columns.ts";
 import { costText } from "../render/cost.ts";
 import { cell, paintState, subjectOf } from "../render/run-text.ts";
@@ -13,7 +13,7 @@ import type { DeadLetterReport } from "./dead-letters.ts";
 import { RECENT, type RecentUsage, type Status, type Waiting } from "./status-facts.ts";
 
 /** No list is longer than this. */
-export const MOST_LISTED = 10;
+const MOST_LISTED = 10;
 
 const INDENT = "  ";
 const WAIT_CAUSES: Record<Waiting["kind"], string> = {
@@ -37,13 +37,14 @@ export function statusText(status: Status, advice: Problem[], now: number): stri
 }
 
 function migrationLines({ migrations }: Status): Line[] {
-  const { total, processed, pending, drafts, edited, missing } = migrations;
+  const { total, processed, pending, drafts, edited, missing, skipped } = migrations;
   const listed = (label: string, names: string[]): Line => names.length > 0 && `${label}: ${cell(someOf(names), 600)}`;
   return [
     `Processed: ${processed} of ${total}`,
     listed("Next", pending.slice(0, 1)),
     listed("Then", pending.slice(1)),
     listed("Drafts", drafts),
+    listed("Skipped", skipped),
     listed("Edited", edited),
     listed("Missing", missing),
   ];

@@ -3,11 +3,10 @@ import { readText } from "../../os/files.ts";
 import { cut, shellWord } from "../../os/text.ts";
 import { orProblem } from "../../os/user-error.ts";
 import { removeFile, writeAtomic } from "../../os/writes.ts";
-import { type Project, stateFile, stemOf } from "../../project/layout.ts";
+import { type Project, stemOf } from "../../project/layout.ts";
 import { fieldText, formatMessage, withFields } from "../../project/message.ts";
 import { readRunRecord } from "../../project/run-record.ts";
 import { runFolder } from "../../project/runs.ts";
-import { skippedFolder } from "../../project/skipped-tasks.ts";
 import { type Claim, listClaims } from "./claims.ts";
 import { type Desk, lookUp } from "./desk.ts";
 import { editTask } from "./edit.ts";
@@ -25,7 +24,7 @@ export interface GivenUp extends Claim {
 }
 
 export function listGivenUp(project: Project, agent: string): GivenUp[] {
-  return [project.dead, skippedFolder(project)].flatMap((folder) =>
+  return [project.dead, project.skipped].flatMap((folder) =>
     listClaims(project, folder)
       .filter((letter) => letter.agent === agent)
       .map((letter) => ({ ...letter, skipped: folder !== project.dead })),
@@ -43,7 +42,7 @@ export async function noteGivenUp(desk: Desk): Promise<void> {
   const { project } = runner;
   for (const letter of listGivenUp(project, worker.agent.name)) {
     if (fieldText(letter.message, TASK_SUM)) continue;
-    const id = fieldText(letter.message, "id") ?? stemOf(letter.name);
+    const id = letter.id ?? stemOf(letter.name);
     const reason = cut(readRunRecord(runFolder(project, id))?.reason ?? "its run failed", 1000);
     const { tasks, task } = await lookUp(desk, letter.key);
     if (task && (!task.completed || bringBack(desk, tasks.board, task))) {
@@ -71,7 +70,7 @@ export function setPasses(project: Project, key: string, passes: number): void {
 }
 
 function passesFile(project: Project, key: string): string {
-  return stateFile(project, `agents/${encodeURIComponent(key)}.passes`);
+  return `${project.state}/agents/${encodeURIComponent(key)}.passes`;
 }
 
 /** Line ends do not count, since git may change them. */

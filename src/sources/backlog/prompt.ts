@@ -3,7 +3,7 @@ import builtInPrompt from "../../../templates/agent.md" with { type: "text" };
 import briefing from "../../../templates/agent-briefing.md" with { type: "text" };
 import { KIB, readTail, readText } from "../../os/files.ts";
 import { fillTemplate, shellWord } from "../../os/text.ts";
-import { aiCallNumbers, promptFile, readAiCalls } from "../../project/ai-calls.ts";
+import { type AiCall, promptFile } from "../../project/ai-calls.ts";
 import type { Run } from "../../runner/job.ts";
 import type { Board } from "./board.ts";
 import type { Desk } from "./desk.ts";
@@ -13,7 +13,7 @@ import { readTaskText, type Task } from "./tasks.ts";
 export function promptFor(desk: Desk, run: Run, board: Board, task: Task): string {
   const { runner, settings, worker } = desk;
   const { agent, handle, doneStatus } = worker;
-  const check = (agent.check ?? runner.config.check)?.trim();
+  const check = run.journal.state.plan?.check;
   return fillTemplate(briefing, {
     name: () => agent.name,
     handle: () => handle,
@@ -31,27 +31,27 @@ export function promptFor(desk: Desk, run: Run, board: Board, task: Task): strin
 }
 
 /** The prompt of the agent's call that a wait cut off, since its session is resumed only for the very same one. */
-export function pausedPrompt({ dir }: Run): string | undefined {
-  const call = lastOwnCall(dir);
-  const outcome = call && readAiCalls(dir, call.number - 1)[0]?.outcome;
-  return outcome === "done" || outcome === "failed" ? undefined : call?.prompt;
+export function promptToResume(run: Run): string | undefined {
+  const { call, prompt } = lastOwnCall(run) ?? {};
+  return call?.outcome === "done" || call?.outcome === "failed" ? undefined : prompt;
 }
 
 /** Hooks and the check may have made calls too. */
-function lastOwnCall(dir: string): { number: number; prompt: string } | undefined {
+function lastOwnCall({ dir, journal }: Run): { call: AiCall; prompt: string } | undefined {
   const opening = briefing.slice(0, briefing.indexOf("{"));
-  for (const number of aiCallNumbers(dir).reverse()) {
-    const prompt = readText(promptFile(dir, number));
-    if (prompt?.startsWith(opening)) return { number, prompt };
+  for (const call of journal.state.calls.toReversed()) {
+    const prompt = readText(promptFile(dir, call.number ?? 0));
+    if (prompt?.startsWith(opening)) return { call, prompt };
   }
   return undefined;
 }
 
-function historyOf({ dir, progress, lastCall }: Run): string {
-  const failed = progress.attempt_log.at(-1);
-  if (!failed && (lastCall.number === 0 || !lastOwnCall(dir))) return "";
+function historyOf(run: Run): string {
+  const { attempts, earlierLogs } = run.journal.state;
+  const failed = attempts.at(-1);
+  if (!failed && earlierLogs === 0 && !lastOwnCall(run)) return "";
   const rest = "Its changes may still be in the working tree. Verify the work, whatever the task's status says.";
   if (!failed) return `\n# Earlier work\n\nAn earlier run on this task did not finish. ${rest}\n`;
-  const log = readTail(`${dir}/${failed.log}`, 6 * KIB).trim();
+  const log = readTail(`${run.dir}/${failed.log}`, 6 * KIB).trim();
   return `\n# What went wrong last time\n\nAttempt ${failed.attempt} failed: ${failed.reason}\n\n${rest} Its log ends:\n\n<log>\n${Bun.stripANSI(log)}\n</log>\n`;
 }

@@ -1,7 +1,7 @@
 import { basename } from "node:path";
 import { describeCause, orProblem } from "../../os/user-error.ts";
 import { moveInto } from "../../os/writes.ts";
-import type { Failure } from "../../runner/job.ts";
+import type { Failure } from "../../runs/state.ts";
 import { type Board, indexOfName } from "./board.ts";
 import { type Desk, lookUp } from "./desk.ts";
 import { editTask } from "./edit.ts";

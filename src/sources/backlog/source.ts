@@ -3,25 +3,26 @@ import { MIB } from "../../os/files.ts";
 import { cut, singleSpaced } from "../../os/text.ts";
 import { orProblem, UserError } from "../../os/user-error.ts";
 import { watchFolders } from "../../os/watch.ts";
-import { removeFile, writeAtomic } from "../../os/writes.ts";
+import { removeFile } from "../../os/writes.ts";
 import { agentsFolder } from "../../project/agents.ts";
 import type { Config } from "../../project/config-schema.ts";
-import { agentOf, chainOfFile } from "../../project/inbox.ts";
-import { composeMessage, fieldError, fieldText, formatMessage, withFields } from "../../project/message.ts";
+import { chainOfFile } from "../../project/inbox.ts";
+import { composeMessage, fieldError, fieldText, type Message, withFields } from "../../project/message.ts";
 import { readRunMessage } from "../../project/runs.ts";
 import { checkBudget, deadlineOf, reachedItsLimit } from "../../runner/budget.ts";
+import { jobOfFile } from "../../runner/follow-ups.ts";
 import type { Job, Source } from "../../runner/job.ts";
 import type { Runner } from "../../runner/runner.ts";
 import { inboxReader } from "../inbox.ts";
 import { type Board, requireBoard } from "./board.ts";
-import { type Claim, holdAgentLock, withClaimsLock } from "./claims.ts";
+import { lockAgent } from "./claims.ts";
 import type { Desk } from "./desk.ts";
 import { noteGivenUp, TASK_SUM, wasEditedSince } from "./give-up.ts";
 import { progressTeller } from "./progress.ts";
 import { type Selection, select } from "./select.ts";
 import type { Settings } from "./settings.ts";
 import { taskWork } from "./task-work.ts";
-import { readTaskText, type Task, type Tasks, taskReader } from "./tasks.ts";
+import { keyOf, readTaskText, type Task, type Tasks, taskReader } from "./tasks.ts";
 import { readWorker, type Worker } from "./worker.ts";
 
 interface Look extends Selection {
@@ -33,21 +34,19 @@ interface Look extends Selection {
  * The source of `agent`: what is left of its own chains, then one task at a time, chosen afresh. A runner that is not
  * looping gets one task in all.
  */
-export function agentSource(runner: Runner, name: string, settings: Settings): Source & Disposable {
+export function agentSource(runner: Runner, name: string, settings: Settings): Source {
   const { project, clock } = runner;
-  const lock = holdAgentLock(project, name);
-  runner.onStateLost = lock.renew;
+  const lock = lockAgent(project, name);
   const { dir } = requireBoard(project.root);
   const folders = [`${dir}/tasks`, `${dir}/completed`, dir, project.inbox, project.dead, agentsFolder(project)];
   const watch = watchFolders(runner.looping ? folders : []);
   const read = taskReader();
   const tell = progressTeller(runner);
-  const followUps = inboxReader({ only: (file) => isInChainOf(runner, name, file), take: (job) => job });
+  const followUps = inboxReader(runner, { only: (file) => isInChainOf(runner, name, file), take: jobOfFile });
   let hasRun = false;
 
   /** A looping agent outlasts a bad edit to its file or to the board's config, and waits for the next one. */
   const look = (): Look | undefined => {
-    lock.renew();
     const { value, problem } = orProblem(() => {
       const board = requireBoard(project.root);
       const worker = readWorker(project, name, board, settings.handle);
@@ -67,11 +66,14 @@ export function agentSource(runner: Runner, name: string, settings: Settings): S
     const first = seen?.ready[0];
     if (!first || (hasRun && !runner.looping)) return undefined;
     checkBudget(runner, "run");
-    const { name: inboxName, message } = first.claim ?? claim(runner, name, seen.tasks.board, first.task);
+    const file = first.claim;
+    const message = withFields(file ? file.message : messageOf(seen.tasks.board, first.task), {
+      [TASK_SUM]: undefined,
+    });
     hasRun = true;
     tell.starting(first);
-    const work = taskWork(seen.desk, first.id);
-    return { name: first.id, inboxName, message: withFields(message, { [TASK_SUM]: undefined }), work };
+    const origin = { kind: "task", agent: name, task: first.id } as const;
+    return { name: `${name}-${keyOf(first.id)}`, origin, file, message, work: taskWork(seen.desk, first.id) };
   };
 
   return {
@@ -81,7 +83,7 @@ export function agentSource(runner: Runner, name: string, settings: Settings): S
         while (!runner.idleSignal.aborted) {
           const seen = look();
           if (seen && (await tidyDeadLetters(seen))) continue;
-          if (seen?.ready[0] || followUps.hasWork(runner)) return true;
+          if (seen?.ready[0] || followUps.hasWork()) return true;
           if (seen) tell.idle(seen.desk.worker);
           if (!runner.looping || reachedItsLimit(runner)) return false;
           const untilDeadline = (deadlineOf(runner) ?? Number.POSITIVE_INFINITY) - clock.now();
@@ -95,7 +97,7 @@ export function agentSource(runner: Runner, name: string, settings: Settings): S
         tell.awake();
       }
     },
-    next: () => followUps.next(runner) ?? withClaimsLock(project, claimNext),
+    next: () => followUps.next() ?? claimNext(),
     [Symbol.dispose]() {
       watch.close();
       lock[Symbol.dispose]();
@@ -114,17 +116,12 @@ export function refuseParallelHooks({ agent }: Worker, { hooks }: Config): void 
 function isInChainOf({ project, parallel }: Runner, agent: string, file: string): boolean {
   const chain = parallel ? undefined : chainOfFile(file);
   const first = chain === undefined ? undefined : readRunMessage(project, `${chain}-0`);
-  return first !== undefined && agentOf(first) === agent;
+  return first !== undefined && fieldText(first, "trigger") === `agent:${agent}`;
 }
 
-function claim(runner: Runner, agent: string, board: Board, task: Task): Pick<Claim, "name" | "message"> {
+function messageOf(board: Board, task: Task): Message {
   const text = orProblem(() => readTaskText(board, task.path)).value ?? "";
-  const body = cut(`# ${task.id}: ${singleSpaced(task.title)}\n\n${text}`, MIB);
-  const { id, chain } = runner.newChain(`${agent}-${task.key}`, runner.clock.now());
-  const fields = { id, chain, seq: "0", trigger: `agent:${agent}`, task: task.id };
-  const message = composeMessage(`.decree/inbox/${id}.md`, fields, body);
-  writeAtomic(`${runner.project.inbox}/${id}.md`, formatMessage(message));
-  return { name: `${id}.md`, message };
+  return composeMessage(task.id, {}, cut(`# ${task.id}: ${singleSpaced(task.title)}\n\n${text}`, MIB));
 }
 
 /** Drops the letters of tasks that have been edited since, and writes notes that a crash left out. True if it did. */

@@ -1,14 +1,17 @@
 import { type AiOptions, chooseTool } from "../../ai/tools.ts";
+import type { Gate } from "../../gates/gate.ts";
 import { selfCommand } from "../../os/self.ts";
 import { shellWord } from "../../os/text.ts";
 import { describeCause } from "../../os/user-error.ts";
+import type { Config } from "../../project/config-schema.ts";
 import type { RunRecord } from "../../project/run-record.ts";
 import { Stopped } from "../../runner/events.ts";
-import type { Command, Run, Work } from "../../runner/job.ts";
+import type { Command, Work } from "../../runner/job.ts";
+import { configOf } from "../../runner/step.ts";
 import { type Desk, lookUp } from "./desk.ts";
 import { editTask } from "./edit.ts";
 import { MOST_PASSES, noteGivenUp, passesOf, setPasses } from "./give-up.ts";
-import { pausedPrompt, promptFor } from "./prompt.ts";
+import { promptFor, promptToResume } from "./prompt.ts";
 import { reopen } from "./reopen.ts";
 import { keyOf, type Task, type Tasks } from "./tasks.ts";
 
@@ -17,30 +20,30 @@ export function taskWork(desk: Desk, id: string): Work {
   const { runner, settings, worker } = desk;
   const { agent } = worker;
   const key = keyOf(id);
-  // Read once, since the run may delete the file.
   const passes = passesOf(runner.project, key);
   const say = (text: string): Command => ({ argv: [runner.bash, "-c", 'printf "%s\\n" "$1"', "bash", text] });
-  const base = {
-    name: `agent ${agent.name}`,
-    settle: (_: Run, record: RunRecord) => settle(desk, key, passes, record),
-  };
+  const routine = `agent ${agent.name}`;
+  const afterRun = (record: RunRecord): Promise<void> => updateBoard(desk, key, passes, record);
   if (passes >= MOST_PASSES) {
     const reason = `agents have passed ${id} around ${passes} times without finishing it`;
+    const gates: Gate[] = [async () => ({ stage: "task", exitCode: 1, reason })];
     return {
-      ...base,
-      maxAttempts: 1,
-      check: "",
+      settings: { routine, maxAttempts: 1, check: "" },
       command: () => say("The AI is not started."),
-      objection: () => reason,
+      gates,
+      afterRun,
     };
   }
   /** The task as the AI got it in this attempt. */
   let given: Task | undefined;
   return {
-    ...base,
-    maxAttempts: agent.maxRetries ?? settings.maxRetries,
-    timeoutS: agent.timeoutS,
-    check: agent.check,
+    settings: {
+      routine,
+      maxAttempts: agent.maxRetries ?? settings.maxRetries,
+      timeoutS: agent.timeoutS,
+      check: agent.check,
+    },
+    settingsFile: agent.file && `${runner.project.root}/${agent.file.file}`,
     retryDelayS(failures) {
       const first = settings.retryBaseS ?? runner.config.retry_delay_s ?? settings.waitS;
       return Math.min(first * 2 ** (failures - 1), settings.retryCapS);
@@ -50,22 +53,29 @@ export function taskWork(desk: Desk, id: string): Work {
       given = task && (worker.owns(task) || worker.wants(task)) ? task : undefined;
       if (!given) return say(`${id} is no longer a task of ${worker.handle}, so the AI is not started.`);
       if (!worker.owns(given)) await assign(desk, given);
-      const paused = run.resumeEnv && pausedPrompt(run);
-      return { ...aiCommand(desk), input: paused || promptFor(desk, run, tasks.board, given) };
+      const resumed = run.waited && promptToResume(run);
+      return { ...aiCommand(desk, configOf(run)), input: resumed || promptFor(desk, run, tasks.board, given) };
     },
-    async objection() {
-      const { tasks, task } = await lookUp(desk, key);
-      if (!task) return whyMissing(tasks, id);
-      if (worker.hasFinished(task) || worker.hasHandedOn(task)) return undefined;
-      return `${id} is ${task.status || "without a status"}: it has not reached ${worker.doneStatus}, nor been handed to someone else`;
-    },
-    afterFailure: (_, failure) => given && reopen(desk, given, failure),
+    gates: [taskGate(desk, id)],
+    afterFailure: (failure) => given && reopen(desk, given, failure),
+    afterRun,
   };
 }
 
-function aiCommand({ runner, settings, worker }: Desk): Command {
+/** The task must have reached its status, or have been handed on. */
+function taskGate(desk: Desk, id: string): Gate {
+  const { worker } = desk;
+  return async () => {
+    const { tasks, task } = await lookUp(desk, keyOf(id));
+    if (task && (worker.hasFinished(task) || worker.hasHandedOn(task))) return undefined;
+    const unfinished = `${id} is ${task?.status || "without a status"}: it has not reached ${worker.doneStatus}, nor been handed to someone else`;
+    return { stage: "task", exitCode: 1, reason: task ? unfinished : whyMissing(tasks, id) };
+  };
+}
+
+function aiCommand({ settings, worker }: Desk, config: Config): Command {
   const { model, tool: named } = worker.agent;
-  const tool = chooseTool(runner.config, named, true);
+  const tool = chooseTool(config, named, true);
   const options: AiOptions = {
     ...(tool === "pi" && { executable: settings.piCommand, args: settings.piFlags }),
     allow: [...new Set(["backlog", settings.backlog.map(shellWord).join(" "), "git add", "git commit"])],
@@ -86,7 +96,7 @@ function whyMissing({ unreadable }: Tasks, id: string): string {
   return `${id} has left the board without being finished: it was archived, demoted or deleted`;
 }
 
-async function settle(desk: Desk, key: string, passes: number, record: RunRecord): Promise<void> {
+async function updateBoard(desk: Desk, key: string, passes: number, record: RunRecord): Promise<void> {
   if (record.outcome === "dead") return noteGivenUp(desk);
   desk.onSuccess();
   const { runner, settings, worker } = desk;

@@ -1,7 +1,7 @@
 import { existsSync, rmSync } from "node:fs";
 import { readJson } from "../../os/files.ts";
 import { moveFile, removeFile, syncPath, writeAtomic } from "../../os/writes.ts";
-import { listMarkdown, type Project, stateFile, stemOf } from "../../project/layout.ts";
+import { listMarkdown, type Project, stemOf } from "../../project/layout.ts";
 import { runFolder } from "../../project/runs.ts";
 
 /** How far one cron file has been dealt with. */
@@ -27,20 +27,16 @@ export function loadMarks(project: Project): Marks {
 }
 
 export function saveMarks(project: Project, marks: Marks): void {
-  writeAtomic(stateFile(project, MARKS), JSON.stringify(Object.fromEntries(marks)), { sync: true });
+  writeAtomic(`${project.state}/${MARKS}`, JSON.stringify(Object.fromEntries(marks)), { sync: true });
 }
 
-export function marksAreSaved(project: Project): boolean {
-  return existsSync(`${project.state}/${MARKS}`);
-}
-
-/** A firing takes three steps, so that a kill neither loses nor repeats it: stage it, save a mark with its id, settle. */
+/** A firing takes three steps, so that a kill neither loses nor repeats it: stage it, save a mark with its id, queue it. */
 export function stageFiring(project: Project, id: string, text: string): void {
-  writeAtomic(stateFile(project, `${STAGE}/${id}.md`), text, { sync: true });
+  writeAtomic(`${project.state}/${STAGE}/${id}.md`, text, { sync: true });
 }
 
 /** A staged message goes to the inbox if a mark names it. Any other is dropped, since its time is still due. */
-export function settleStaged(project: Project, marks: Marks): void {
+export function queueStaged(project: Project, marks: Marks): void {
   const stage = `${project.state}/${STAGE}`;
   // Asked at every look, and an error for a missing folder costs more than the rest of it.
   if (!existsSync(stage)) return;

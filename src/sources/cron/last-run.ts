@@ -1,8 +1,8 @@
-import { readTail, statOf } from "../../os/files.ts";
 import { type Project, stemOf } from "../../project/layout.ts";
 import { fieldText } from "../../project/message.ts";
-import { readProgress, readRunRecord } from "../../project/run-record.ts";
-import { messageFile, readRunMessage, runFolder, sortRunIds } from "../../project/runs.ts";
+import { readRunRecord } from "../../project/run-record.ts";
+import { readRunMessage, runFolder, sortRunIds } from "../../project/runs.ts";
+import { startInLog } from "../../runs/rust-decree.ts";
 
 export function triggerOf(cronFile: string): string {
   return `cron:${stemOf(cronFile)}`;
@@ -12,7 +12,8 @@ export function triggerOf(cronFile: string): string {
 export function lastRunOf(project: Project, cronFile: string, runIds: string[]): number | undefined {
   const candidates = sortRunIds(runIds.filter((id) => couldBeIdOf(cronFile, id)));
   const id = candidates.findLast((each) => isRunOf(project, cronFile, each));
-  return id === undefined ? undefined : startOf(runFolder(project, id));
+  const dir = id && runFolder(project, id);
+  return dir ? Date.parse(readRunRecord(dir)?.start ?? "") || startInLog(dir) : undefined;
 }
 
 /** An id has the file's name, which may be cut if it is long, and numbered if it was taken. */
@@ -34,11 +35,4 @@ function isRunOf(project: Project, cronFile: string, id: string): boolean {
   if (!message || message.fields.has("migration")) return false;
   // The Rust decree 0.3 stored no trigger, so there the name decides.
   return (fieldText(message, "trigger") ?? `cron:${nameIn(id)}`) === triggerOf(cronFile);
-}
-
-function startOf(dir: string): number | undefined {
-  const start =
-    (readRunRecord(dir) ?? readProgress(dir))?.start ??
-    /\[decree\] (?:start|duration \S+ end) (\S+)/.exec(readTail(`${dir}/routine.log`, 4096))?.[1];
-  return Date.parse(start ?? "") || statOf(messageFile(dir))?.mtimeMs;
 }

@@ -8,7 +8,7 @@ import { fieldText, formatMessage, messageIfReadable, withFields } from "../../p
 import { listRunIds } from "../../project/runs.ts";
 import type { Emit } from "../../runner/events.ts";
 import { type CronFile, type CronJob, type NextCronJob, readCronFile } from "./files.ts";
-import { loadMarks, type Mark, marksAreSaved, saveMarks, settleStaged, stageFiring } from "./firings.ts";
+import { loadMarks, type Mark, queueStaged, saveMarks, stageFiring } from "./firings.ts";
 import { couldBeIdOf, lastRunOf, triggerOf } from "./last-run.ts";
 
 interface Scheduler {
@@ -23,7 +23,6 @@ export interface CronOutlook {
 }
 
 export function openScheduler(project: Project, newChain: NewChain, emit: Emit): Scheduler {
-  // Kept in memory too, or a job that deletes the state folder would be due again at once.
   let marks = loadMarks(project);
   const known = new Map<string, { print: string; file: CronFile }>();
 
@@ -56,7 +55,7 @@ export function openScheduler(project: Project, newChain: NewChain, emit: Emit):
     const identity = { id, chain, seq: "0", trigger: triggerOf(job.name), migration: undefined };
     stageFiring(project, id, formatMessage(withFields(job.message, { ...identity, cron: undefined })));
     setMark(job.name, { ...mark, through: now, id });
-    settleStaged(project, marks);
+    queueStaged(project, marks);
     emit({ type: "cron_fired", file: job.name, id });
   };
 
@@ -82,8 +81,7 @@ export function openScheduler(project: Project, newChain: NewChain, emit: Emit):
   return {
     fireDue(now) {
       const names = listMarkdown(project.cron);
-      if (marks.size > 0 && !marksAreSaved(project)) saveMarks(project, marks);
-      settleStaged(project, marks);
+      queueStaged(project, marks);
       const outlook: CronOutlook = { wakeAt: Number.POSITIVE_INFINITY };
       for (const name of names) {
         const unsettledUntil = settlesAt(`${project.cron}/${name}`, now);

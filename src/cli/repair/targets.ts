@@ -1,18 +1,20 @@
-import { didYouMean, shellWord, someOf } from "../os/text.ts";
-import { UserError } from "../os/user-error.ts";
-import { sameTask } from "./ids.ts";
-import { type DeadLetter, letterField } from "./inbox.ts";
-import { stemOf } from "./layout.ts";
-import { type MigrationQueue, matchMigrations } from "./migrations.ts";
+import { didYouMean, shellWord, someOf } from "../../os/text.ts";
+import { UserError } from "../../os/user-error.ts";
+import { sameTask } from "../../project/ids.ts";
+import { stemOf } from "../../project/layout.ts";
+import { type MigrationQueue, matchMigrations } from "../../project/migrations.ts";
+import type { UnfinishedRun } from "../../runs/journal.ts";
+import { migrationOf, type Origin } from "../../runs/origin.ts";
+import type { QueuedFile } from "../../runs/queue.ts";
 
 /** What a word given to `retry` or `skip` stands for. */
-export type Target = { migration: string; letters?: undefined } | { migration?: undefined; letters: DeadLetter[] };
+export type Target = { migration: string; letters?: undefined } | { migration?: undefined; letters: QueuedFile[] };
 
 /**
  * A whole name comes before the start of one: a dead letter's, a migration's (or its number), then a chain's, a task's
  * or a cron job's. A migration that has a file comes before a missing one.
  */
-export function findTargets(words: string[], { all, missing }: MigrationQueue, letters: DeadLetter[]): Target[] {
+export function findTargets(words: string[], { all, missing }: MigrationQueue, letters: QueuedFile[]): Target[] {
   const byStem = Map.groupBy(letters, ({ name }) => stemOf(name));
   return words.map((word) => {
     const stem = stemOf(word.split("/").at(-1) ?? "");
@@ -40,21 +42,20 @@ function ofMigration(word: string, named: string[]): Target | undefined {
   return named[0] === undefined ? undefined : { migration: named[0] };
 }
 
-function ofLetters(letters: DeadLetter[]): Target | undefined {
+function ofLetters(letters: QueuedFile[]): Target | undefined {
   return letters.length > 0 ? { letters } : undefined;
 }
 
-function relatedLetters(word: string, stem: string, letters: DeadLetter[]): DeadLetter[] {
-  const cronTrigger = `cron:${stem.replace(/^cron:/, "")}`;
+function relatedLetters(word: string, stem: string, letters: QueuedFile[]): QueuedFile[] {
   return letters.filter(
-    (letter) =>
-      letterField(letter, "chain") === stem ||
-      letterField(letter, "trigger") === cronTrigger ||
-      sameTask(letterField(letter, "task"), word),
+    ({ chain, origin }) =>
+      chain === stem ||
+      (origin.kind === "cron" && origin.name === stem.replace(/^cron:/, "")) ||
+      (origin.kind === "task" && sameTask(origin.task, word)),
   );
 }
 
-function letterStartingSo(word: string, stem: string, letters: DeadLetter[]): DeadLetter[] {
+function letterStartingSo(word: string, stem: string, letters: QueuedFile[]): QueuedFile[] {
   // A file that was dropped into the inbox is still known by the name that it came with.
   const partial = letters.filter(
     ({ name }) => stem !== "" && (name.startsWith(stem) || name.endsWith(`-${stem}-0.md`)),
@@ -68,8 +69,22 @@ function letterStartingSo(word: string, stem: string, letters: DeadLetter[]): De
   return partial;
 }
 
-export function lettersBy(key: string, letters: DeadLetter[]): Map<string | undefined, DeadLetter[]> {
-  return Map.groupBy(letters, (letter) => letterField(letter, key));
+/** Those that are these migrations' own runs, or later steps of their chains. */
+export function ofMigrations<T extends { origin: Origin }>(
+  items: T[],
+  names: Iterable<string>,
+  kind?: Origin["kind"],
+): T[] {
+  const wanted = new Set<string | undefined>(names);
+  return items.filter(({ origin }) => (kind ?? origin.kind) === origin.kind && wanted.has(migrationOf(origin)?.name));
+}
+
+/** `retry` and `skip` never disturb a run. */
+export function refuseIfRunning(runs: UnfinishedRun[]): void {
+  const running = runs.find(({ live }) => live);
+  if (!running) return;
+  const cause = `${migrationOf(running.origin)?.name ?? running.id} is running now`;
+  throw new UserError({ cause, next: `Let it finish, or stop decree (pid ${running.holder.pid}) first.` });
 }
 
 function ambiguous(word: string, matches: string[]): UserError {

@@ -1,11 +1,14 @@
 import { KIB, listNames, readJson, readTail } from "../os/files.ts";
 import { count, cut, printable, someOf } from "../os/text.ts";
-import type { Project } from "./layout.ts";
-import { readLedger } from "./ledger.ts";
-import { fieldText, isBookkeeping, type Message, readMessage, titleOf } from "./message.ts";
-import { changedFiles, closingSummary, type FinishedRun, latestRuns, migrationBody } from "./migration-history.ts";
-import { attemptLogName, countOldRecords, oldRecordFile, type RunRecord } from "./run-record.ts";
-import { messageFile } from "./runs.ts";
+import type { Project } from "../project/layout.ts";
+import { readLedger } from "../project/ledger.ts";
+import { fieldText, isBookkeeping, type Message, readMessage, titleOf } from "../project/message.ts";
+import { migrationBody } from "../project/migrations.ts";
+import { type Receipt, readReceipt } from "../project/receipts.ts";
+import { countOldRecords, oldRecordFile, type RunRecord, readRunRecord } from "../project/run-record.ts";
+import { attemptLogName, listRunIds, messageFile, runFolder } from "../project/runs.ts";
+import { changedFiles, closingSummary } from "../runs/chain.ts";
+import { runsOfMigration } from "../runs/lookup.ts";
 
 /** What an AI needs to know for one attempt. It holds nothing that changes while the attempt lasts. */
 interface RunContext {
@@ -19,11 +22,11 @@ interface RunContext {
 interface EarlierMigration {
   name: string;
   title: string;
-  /** The AI's closing summary; or where no run is on record, as in a fresh clone, the start of the migration. */
+  /** The AI's closing summary; or where none is on record, the start of the migration. */
   summary?: string;
   asked?: string;
   files?: string;
-  /** True if its last run failed, and it was recorded all the same. */
+  /** True if it was recorded without a run that passed. */
   skipped?: boolean;
 }
 
@@ -54,14 +57,25 @@ export function gatherContext(project: Project, runDir: string, lastAttempt?: Om
   const processed = [...readLedger(project).names].filter((name) => name !== migration);
   const listed = processed.slice(-MOST_LISTED);
   const detailOf = (index: number): Detail | undefined => DETAIL.find(({ latest }) => listed.length - index <= latest);
-  const runs = latestRuns(project, [
-    ...listed.filter((_, index) => detailOf(index)),
-    ...(migration ? [migration] : []),
-  ]);
-  const failed = lastAttempt ?? failureOf(runBeforeReplay(runDir) ?? runs.get(migration ?? ""));
+  const ids = listRunIds(project);
+  const lastRunOf = (name: string): RunRecord | undefined => {
+    const own = runsOfMigration(project, name, ids).filter((id) => id.endsWith("-0"));
+    const records = own.flatMap((id) => {
+      const record = readRunRecord(runFolder(project, id));
+      return record ? { ...record, message_id: id } : [];
+    });
+    return records.at(-1);
+  };
+  const died = (): RunRecord | undefined =>
+    recordBeforeReplay(runDir) ?? (migration ? lastRunOf(migration) : undefined);
+  const failed = lastAttempt ?? failureOf(project, died());
   return {
     message: { id: fieldText(message, "id"), migration, fields: ownFields(message), body: message.body },
-    earlier: listed.map((name, index) => describeMigration(project, name, runs.get(name), detailOf(index))),
+    earlier: listed.map((name, index) => {
+      const detail = detailOf(index);
+      const receipt = readReceipt(project, name) ?? (detail && receiptOfRun(project, lastRunOf(name)));
+      return describeMigration(project, name, receipt, detail);
+    }),
     omitted: processed.length - listed.length,
     failure: failed ? { ...failed, tail: printable(Bun.stripANSI(logTail(failed.log))) } : null,
   };
@@ -96,7 +110,7 @@ export function formatContext({ message, earlier, omitted, failure }: RunContext
 
 function formatMigration({ name, title, summary, asked, files, skipped }: EarlierMigration): string {
   const details = [summary && `Summary: ${summary}`, asked && `It asked: ${asked}`, files && `Files changed: ${files}`];
-  if (skipped) details.unshift("It failed and was skipped, so do not count on its work.");
+  if (skipped) details.unshift("It was skipped, so do not count on its work.");
   const lines = details.flatMap((text) => text?.split(/\r?\n/) ?? []).filter((line) => line.trim() !== "");
   return [`- ${name}${title && `: ${title}`}`, ...lines].join("\n  ");
 }
@@ -104,43 +118,45 @@ function formatMigration({ name, title, summary, asked, files, skipped }: Earlie
 function describeMigration(
   project: Project,
   name: string,
-  run: FinishedRun | undefined,
+  receipt: Omit<Receipt, "date"> | undefined,
   detail: Detail | undefined,
 ): EarlierMigration {
   // Comments, such as the hints that `decree new` writes, would crowd out what was asked.
   const body = cut(migrationBody(project, name), 16 * KIB).replace(/<!--.*?(-->|$)/gs, "");
   const title = cut(titleOf(body), 120);
-  if (!detail) return { name, title };
+  const skipped = receipt && receipt.outcome !== "done";
+  if (!detail) return { name, title, skipped };
   const shorten = (text: string): string | undefined =>
     text.length > detail.characters ? `${cut(text, detail.characters)}…` : text || undefined;
-  // A migration that was skipped after it died has a run, but that run's work was not accepted.
-  const done = run?.record.outcome === "done" ? run : undefined;
-  const summary = done && shorten(closingSummary(done));
+  const summary = shorten(receipt?.summary ?? "");
   const asked = summary ? undefined : shorten(body.replace(/\S.*/, "").trim());
-  const files = done && shorten(someOf(changedFiles(done), detail.files));
-  return { name, title, summary, asked, files, skipped: run && !done };
+  const files = shorten(someOf(receipt?.files ?? [], detail.files));
+  return { name, title, summary, asked, files, skipped };
+}
+
+/** 1.0 wrote no receipts. A migration that it recorded after a failed run was skipped. */
+function receiptOfRun(project: Project, record: RunRecord | undefined): Omit<Receipt, "date"> | undefined {
+  if (record?.outcome !== "done") return record && { outcome: "skipped" };
+  return { outcome: "done", summary: closingSummary(project, record), files: changedFiles(project, record) };
 }
 
 /** The fields that say something about the work, and not about how decree runs it. */
 function ownFields({ fields }: Message): Record<string, string> {
-  const steering = ["check", "draft", "tool", "model"];
+  const steering = ["check", "draft", "tool", "model", "max_retries", "timeout_s"];
   const own = [...fields].filter(([key]) => !steering.includes(key) && !isBookkeeping(key));
   return Object.fromEntries(own.flatMap(([key, { value }]) => (value === undefined ? [] : [[key, value]])));
 }
 
 /** How this run ended before it was queued again, if it was. */
-function runBeforeReplay(dir: string): FinishedRun | undefined {
-  const record = readJson<RunRecord>(oldRecordFile(dir, countOldRecords(listNames(dir))));
-  return record && { dir, record };
+function recordBeforeReplay(dir: string): RunRecord | undefined {
+  return readJson<RunRecord>(oldRecordFile(dir, countOldRecords(listNames(dir))));
 }
 
-function failureOf(run: FinishedRun | undefined): Omit<Failure, "tail"> | undefined {
-  if (run?.record.outcome !== "dead" || !run.record.attempts) return undefined;
-  const last = run.record.attempt_log.at(-1);
-  return {
-    reason: last?.reason ?? run.record.reason,
-    log: `${run.dir}/${last?.log ?? attemptLogName(run.record.attempts)}`,
-  };
+function failureOf(project: Project, record: RunRecord | undefined): Omit<Failure, "tail"> | undefined {
+  if (record?.outcome !== "dead" || !record.attempts) return undefined;
+  const last = record.attempt_log.at(-1);
+  const log = `${runFolder(project, record.message_id)}/${last?.log ?? attemptLogName(record.attempts)}`;
+  return { reason: last?.reason ?? record.reason, log };
 }
 
 function logTail(path: string): string {

@@ -1,12 +1,11 @@
-import { statIfReadable } from "../os/files.ts";
 import { cut } from "../os/text.ts";
-import { chainOf, parseId, sameTask } from "./ids.ts";
-import { ORIGIN } from "./inbox.ts";
-import { isStray, type Project, stemOf } from "./layout.ts";
-import { fieldText } from "./message.ts";
-import { listMigrationFolder, matchMigrations } from "./migrations.ts";
-import { runReporter } from "./run-state.ts";
-import { listRunIds, readRunMessage, runFolder, sortRunIds } from "./runs.ts";
+import { chainOf, parseId, sameTask } from "../project/ids.ts";
+import { CHAIN_MIGRATION } from "../project/inbox.ts";
+import { isStray, type Project, stemOf } from "../project/layout.ts";
+import { fieldText } from "../project/message.ts";
+import { listMigrationFolder, matchMigrations } from "../project/migrations.ts";
+import { isRun, listRunIds, readRunMessage, sortRunIds } from "../project/runs.ts";
+import { runReporter } from "./report.ts";
 
 /** The runs that a word stands for, oldest first. The most exact reading that finds any wins. */
 export function findRuns(project: Project, word: string): string[] {
@@ -30,8 +29,9 @@ export function findRuns(project: Project, word: string): string[] {
   return [];
 }
 
-export function isRun(project: Project, id: string): boolean {
-  return statIfReadable(runFolder(project, id))?.isDirectory() ?? false;
+/** Every run of a migration and of its chains, oldest first. `ids` spares listing the runs again. */
+export function runsOfMigration(project: Project, name: string, ids: string[] = listRunIds(project)): string[] {
+  return sortRunIds(runsOfMigrations(project, ids, [name]));
 }
 
 /** The name that an id was made from, without the `_2` that a clash adds. It may have been shortened. */
@@ -49,7 +49,7 @@ function runsOfMigrations(project: Project, ids: string[], migrations: string[])
   const wanted = new Set(migrations);
   return wholeChains(likely, (id) => {
     const message = readRunMessage(project, id);
-    return wanted.has(report(id).migration ?? (message && fieldText(message, ORIGIN)) ?? "");
+    return wanted.has(report(id).migration ?? (message && fieldText(message, CHAIN_MIGRATION)) ?? "");
   });
 }
 

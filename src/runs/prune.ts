@@ -2,13 +2,16 @@ import { appendFileSync, fstatSync, readFileSync, renameSync, rmSync } from "nod
 import { ifExists, listNames, namesIfReadable, readBytes, statIfReadable, withFile } from "../os/files.ts";
 import { orProblem, type Problem } from "../os/user-error.ts";
 import { writeAtomic } from "../os/writes.ts";
-import { chainOf } from "./ids.ts";
-import type { Project } from "./layout.ts";
-import { isRun } from "./run-lookup.ts";
-import { chainsInUse } from "./run-references.ts";
-import { type RunReport, runReporter } from "./run-state.ts";
-import { HISTORY, listRunIds, runFolder, sortRunIds } from "./runs.ts";
-import { deleteSnapshots } from "./snapshots.ts";
+import { chainOf } from "../project/ids.ts";
+import { chainOfFile, PARENT } from "../project/inbox.ts";
+import { listMarkdown, type Project, stemOf } from "../project/layout.ts";
+import { readLedger } from "../project/ledger.ts";
+import { fieldText, parseMessage, readMessageText } from "../project/message.ts";
+import { listMigrations } from "../project/migrations.ts";
+import { HISTORY, isRun, listRunIds, messageFile, runFolder, sortRunIds } from "../project/runs.ts";
+import { listJournalIds } from "./journal.ts";
+import { listDeadLetters } from "./queue.ts";
+import { type RunReport, runReporter } from "./report.ts";
 
 interface PrunePlan {
   /** Finished before the cut-off, with nothing that refers to them. */
@@ -26,12 +29,8 @@ export function planPrune(project: Project, cutOff: number): PrunePlan {
     .filter((id) => isRun(project, id))
     .map(report)
     .map((run) => ({ id: run.message_id, state: run.state, endedAt: endOf(project, run) }));
-  const newestFirst = runs.toSorted((a, b) => a.endedAt - b.endedAt).reverse();
   // Asked last, so that work which began meanwhile counts too.
-  const inUse = chainsInUse(
-    project,
-    newestFirst.map(({ id }) => id),
-  );
+  const inUse = chainsInUse(project, new Set(runs.map(({ id }) => chainOf(id))));
   const plan: PrunePlan = { expired: [], kept: [] };
   for (const { id, state, endedAt } of runs) {
     const finished = state === "done" || state === "dead";
@@ -42,8 +41,6 @@ export function planPrune(project: Project, cutOff: number): PrunePlan {
 
 /** Takes no lock. A folder that cannot be deleted becomes a problem, and stops no other. */
 export function deleteRuns(project: Project, ids: string[]): { deleted: string[]; problems: Problem[] } {
-  // Snapshots first: once a folder is gone, nothing would lead to them.
-  deleteSnapshots(project, ids);
   const problems: Problem[] = [];
   const succeeds = (step: () => void): boolean => {
     const { problem } = orProblem(() => ifExists(step));
@@ -59,7 +56,7 @@ export function deleteRuns(project: Project, ids: string[]): { deleted: string[]
   return { deleted, problems };
 }
 
-/** The Rust decree's runs have no record, and are as old as their newest file. */
+/** A run with no record is as old as its newest file. */
 function endOf(project: Project, { message_id, end }: RunReport): number {
   const recorded = typeof end === "string" ? Date.parse(end) : Number.NaN;
   if (!Number.isNaN(recorded)) return recorded;
@@ -80,5 +77,45 @@ function trimHistory(project: Project): void {
     writeAtomic(path, kept.join(""));
     // A runner may have added to the old file meanwhile.
     appendFileSync(path, readBytes(fd, bytes.length, fstatSync(fd).size - bytes.length));
+  });
+}
+
+/** The chains that running, pending or dead work belongs to, descends from, or names anywhere in its text. */
+function chainsInUse(project: Project, known: Set<string>): Set<string | undefined> {
+  const inUse = new Set<string | undefined>();
+  const noteFile = (path: string): void => {
+    const text = orProblem(() => readMessageText(path, path)).value ?? "";
+    for (const chain of chainsNamedIn(text, known)) inUse.add(chain);
+    const message = orProblem(() => parseMessage(text, path)).value;
+    if (!message) return;
+    inUse.add(fieldText(message, "chain"));
+    for (const key of ["id", PARENT]) inUse.add(chainOf(fieldText(message, key) ?? ""));
+  };
+  const noteRunning = (): void => {
+    for (const id of listJournalIds(project)) {
+      inUse.add(chainOf(id));
+      noteFile(messageFile(runFolder(project, id)));
+    }
+  };
+
+  // Work moves on while we look, so the journals and the inbox are looked at both before and after the rest.
+  noteRunning();
+  for (const folder of [project.outbox, project.inbox, project.dead, project.refused, project.cron, project.inbox]) {
+    for (const name of listMarkdown(folder)) {
+      inUse.add(chainOfFile(name) ?? stemOf(name));
+      noteFile(`${folder}/${name}`);
+    }
+  }
+  for (const name of listMigrations(project, readLedger(project)).pending) noteFile(`${project.migrations}/${name}`);
+  noteRunning();
+  for (const { chain } of listDeadLetters(project)) inUse.add(chain);
+  return inUse;
+}
+
+/** A chain's name may hold any character, so each place where it could end is tried. */
+function chainsNamedIn(text: string, known: Set<string>): string[] {
+  return [...text.matchAll(/D\d{4,9}-\d{4}-/g)].flatMap(({ index }) => {
+    const rest = text.slice(index, index + 200);
+    return [...rest.matchAll(/\W|$/g)].map((end) => rest.slice(0, end.index)).filter((chain) => known.has(chain));
   });
 }

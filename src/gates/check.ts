@@ -1,0 +1,15 @@
+import { HOUR, SECOND } from "../os/clock.ts";
+import { cut } from "../os/text.ts";
+import { formatDuration } from "../os/time-text.ts";
+import type { Gate } from "./gate.ts";
+
+/** The project's or the message's own command must exit 0. */
+export const checkGate: Gate = async ({ plan: { check, timeoutS }, runCheck }) => {
+  if (!check) return undefined;
+  const timeoutMs = timeoutS ? timeoutS * SECOND : HOUR;
+  const { exitCode, endedBy } = await runCheck(check, { env: { CI: "true" }, timeoutMs });
+  if (endedBy) return { stage: "check", exitCode: 1, reason: `the check timed out after ${formatDuration(timeoutMs)}` };
+  if (exitCode === 0) return undefined;
+  const reason = `the check failed with exit code ${exitCode}: ${cut(check.replaceAll("\n", " "), 200)}`;
+  return { stage: "check", exitCode, reason };
+};

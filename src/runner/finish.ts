@@ -1,0 +1,170 @@
+import { copyFileSync, existsSync } from "node:fs";
+import { otherBranch } from "../ai/wait.ts";
+import { SECOND } from "../os/clock.ts";
+import { listNames, statOf } from "../os/files.ts";
+import { cut, shellWord } from "../os/text.ts";
+import { isoTime } from "../os/time-text.ts";
+import { describeOnOneLine, orProblem, type Problem } from "../os/user-error.ts";
+import { TEXT_LIMIT } from "../os/user-text.ts";
+import { moveInto, removeFile, syncPath } from "../os/writes.ts";
+import { sumAiUsage } from "../project/ai-calls.ts";
+import { ALERT } from "../project/inbox.ts";
+import { stemOf, withQueueLock } from "../project/layout.ts";
+import { addToLedger, readLedger } from "../project/ledger.ts";
+import { receiptFile } from "../project/receipts.ts";
+import { type RunRecord, saveRunRecord } from "../project/run-record.ts";
+import { messageFile } from "../project/runs.ts";
+import { dropDeadLetter, entryOfChain, hasOpenSteps, recordsOfChain } from "../runs/chain.ts";
+import { migrationOf } from "../runs/origin.ts";
+import { listQueued, type QueuedFile } from "../runs/queue.ts";
+import { headerOf } from "../runs/report.ts";
+import { hasPassed } from "../runs/state.ts";
+import { forgetRun } from "../workspace/checkout.ts";
+import { spend } from "./budget.ts";
+import { heldByFollowUp, type Stop } from "./events.ts";
+import { planFollowUps, queueFollowUps, setOutboxAside } from "./follow-ups.ts";
+import { runHook } from "./hooks.ts";
+import type { Run } from "./job.ts";
+import { guardLedger, lostWork } from "./ledger-guard.ts";
+import { inboxFile, putInInbox } from "./run.ts";
+import { attemptVariables, configOf, openLog } from "./step.ts";
+
+/** Syncing costs as much as a short run does, so only a run that would hurt to repeat is made to survive a power cut. */
+const isWorthSyncing = ({ duration_s }: RunRecord): boolean => duration_s >= 1;
+
+/** The commit point: once `run.json` is in place, the run is over. `refusal` is why it could not be attempted. */
+export function saveRecord(run: Run, refusal?: Problem): RunRecord {
+  const { id, dir, runner, message } = run;
+  const { state } = run.journal;
+  const { origin, attempts, failure, startedAt, flags } = state;
+  const [done, now] = [hasPassed(state), runner.clock.now()];
+  const exhausted = !done && !refusal && failure?.stage !== "beforeEach";
+  const { routine = "", trigger = "inbox", ...subject } = headerOf(message, origin);
+  const record: RunRecord = {
+    ...{ message_id: id, routine, trigger, ...subject, origin },
+    outcome: done ? "done" : "dead",
+    reason: refusal ? describeOnOneLine(refusal) : failure?.reason,
+    max_attempts: exhausted ? state.plan?.maxAttempts : undefined,
+    attempts: attempts.length,
+    exit_code: attempts.at(-1)?.exit_code ?? 1,
+    start: isoTime(startedAt),
+    end: isoTime(now),
+    duration_s: Math.max(0, Math.floor((now - startedAt) / SECOND)),
+    attempt_log: attempts,
+    ...(done && planFollowUps(run)),
+    ai: sumAiUsage(state.calls),
+    changes: state.snapshots?.changes,
+    flags: flags.length > 0 ? flags : undefined,
+  };
+  // The inbox file is about to become the dead letter. A broken one stays byte for byte as it came.
+  if (run.job.file?.broken) orProblem(() => keepCopy(inboxFile(run), dir));
+  else if (!done) putInInbox(run);
+  if (isWorthSyncing(record)) syncBeforeRecord(run, record);
+  saveRunRecord(dir, record, isWorthSyncing(record));
+  // A run counts towards the budget only when it ends, so that one which is resumed counts once.
+  spend(runner, state.holder, { runs: 1 });
+  return record;
+}
+
+/** All that follows the commit point. After a crash it is done again, so each step may safely happen twice. */
+export async function finish(run: Run, record: RunRecord): Promise<{ followUps: QueuedFile[]; stop?: Stop }> {
+  const { runner, journal } = run;
+  const { project } = runner;
+  const done = record.outcome === "done";
+  const { followUps, gone, recorded } = withQueueLock(project, () => {
+    const followUps = done ? queueFollowUps(run, record, isWorthSyncing(record)) : [];
+    if (!done) setOutboxAside(run);
+    leaveInbox(run, done);
+    const gone = guardLedger(run);
+    return { followUps, gone, recorded: done && followUps.length === 0 ? recordMigration(run, record) : undefined };
+  });
+  if (isWorthSyncing(record)) {
+    const receipt = recorded?.migration ? [receiptFile(project, recorded.migration), project.receipts] : [];
+    for (const path of [...receipt, project.ledger, project.dir, project.dead, project.inbox, project.outbox])
+      syncPath(path);
+  }
+  runner.emit({ type: "run_finished", record });
+  if (recorded?.migration) runner.emit({ type: "migration_recorded", migration: recorded.migration });
+  if (recorded?.onOtherBranch) {
+    // The journal stays, and whoever next works on the run's own branch finishes it.
+    journal.append({ type: "stopped" });
+    return { followUps };
+  }
+  await run.job.work?.afterRun?.(record);
+  if (!done) await onDeadLetter(run, record);
+  forget(run);
+  return { followUps, stop: lostWork(runner, gone) ?? stopAfterDeath(run, record) };
+}
+
+export function forget({ id, runner, journal }: Run): void {
+  if (journal.state.snapshots) forgetRun(runner.project, id);
+  removeFile(journal.path);
+}
+
+/** A migration has one dead letter at most, and none once it has succeeded. */
+function leaveInbox(run: Run, done: boolean): void {
+  const { project } = run.runner;
+  const { origin } = run.job;
+  const queued = existsSync(inboxFile(run));
+  if (origin.kind === "migration" && (done || queued)) {
+    for (const letter of listQueued(project, project.dead, (name) => name.includes(cut(stemOf(origin.name), 30)))) {
+      if (letter.origin.kind === "migration" && letter.origin.name === origin.name) dropDeadLetter(project, letter);
+    }
+  }
+  if (queued && done) removeFile(inboxFile(run));
+  else if (queued) moveInto(inboxFile(run), project.dead, `${run.id}.md`);
+}
+
+/** Writes the ledger line, if this run is the last of a migration's chain. */
+function recordMigration(run: Run, record: RunRecord): { migration?: string; onOtherBranch?: true } | undefined {
+  const { project } = run.runner;
+  const { origin, branch } = run.journal.state;
+  const migration = migrationOf(origin);
+  const isAlone = origin.kind === "migration" && !record.follow_ups && !record.refused;
+  if (!migration || (!isAlone && hasOpenSteps(project, run.chain))) return undefined;
+  if (otherBranch(project.root, branch)) return { onOtherBranch: true };
+  if (readLedger(project).has(migration.name)) return undefined;
+  addToLedger(project, [
+    entryOfChain(project, migration, isAlone ? [record] : recordsOfChain(project, run.chain, run.seq)),
+  ]);
+  return { migration: migration.name };
+}
+
+/** Fires the hook if the message used up its attempts. A crash may skip it, but never repeats it. */
+async function onDeadLetter(run: Run, { attempt_log, max_attempts, exit_code }: RunRecord): Promise<void> {
+  const last = attempt_log.at(-1);
+  if (!configOf(run).hooks.onDeadLetter.trim() || !max_attempts || !last || run.message.fields.has(ALERT)) return;
+  run.journal.append({ type: "finished" });
+  using _ = openLog(run, last.log);
+  const failure = await runHook(run, "onDeadLetter", () => ({
+    ...attemptVariables(run, last.attempt, last.attempt),
+    DECREE_ROUTINE_EXIT_CODE: String(exit_code),
+  }));
+  if (failure) run.runner.emit({ type: "warning", problem: { cause: failure.reason } });
+}
+
+/** A death in a migration's chain holds up the queue. */
+function stopAfterDeath({ id, job: { origin } }: Run, { outcome }: RunRecord): Stop | undefined {
+  const name = outcome === "dead" ? migrationOf(origin)?.name : undefined;
+  if (!name) return undefined;
+  if (origin.kind === "follow-up") return heldByFollowUp(id, name);
+  const cause = `migration ${name} failed and is still pending, so no later one was started`;
+  const next = `Read \`decree log ${shellWord(id)}\`, fix the cause and run \`decree process\` again; or pass over it with \`decree skip ${shellWord(name)}\`.`;
+  return { kind: "failed", problem: { cause, next } };
+}
+
+/** Reading a pipe would never end, and a huge file would fill the disk. */
+function keepCopy(path: string, runDir: string): void {
+  const stat = statOf(path);
+  if (stat?.isFile() && stat.size <= TEXT_LIMIT) copyFileSync(path, messageFile(runDir));
+}
+
+function syncBeforeRecord(run: Run, record: RunRecord): void {
+  const { project } = run.runner;
+  run.journal.sync();
+  const own = listNames(run.dir).filter((name) => name.endsWith(".log") || name === "message.md");
+  const followUps = (record.follow_ups ?? []).map((name) => `${run.workspace.outbox}/${name}`);
+  const folders = [run.workspace.outbox, project.inbox, project.runs, project.dir];
+  for (const path of [...own.map((name) => `${run.dir}/${name}`), ...followUps, inboxFile(run), ...folders])
+    syncPath(path);
+}

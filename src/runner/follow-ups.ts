@@ -1,0 +1,168 @@
+import { existsSync, mkdirSync, readdirSync, readFileSync, utimesSync } from "node:fs";
+import { otherBranch } from "../ai/wait.ts";
+import { ifExists, sortByBytes, statOf } from "../os/files.ts";
+import { currentBranch } from "../os/git.ts";
+import { someOf } from "../os/text.ts";
+import { describeCause, orProblem } from "../os/user-error.ts";
+import { moveInto, removeFile, writeAtomic } from "../os/writes.ts";
+import type { AiCall } from "../project/ai-calls.ts";
+import { checkExportable } from "../project/field-variables.ts";
+import { ALERT, BRANCH, chainNameOf, followUpName } from "../project/inbox.ts";
+import { isMarkdown, isStray, shown, whyUnopenable } from "../project/layout.ts";
+import { fieldText, formatMessage, readMessage, withFields } from "../project/message.ts";
+import type { RunRecord } from "../project/run-record.ts";
+import { migrationOf, type Origin, originFields } from "../runs/origin.ts";
+import { type QueuedFile, readQueued } from "../runs/queue.ts";
+import type { HeldFile } from "../runs/state.ts";
+import type { Job, Run } from "./job.ts";
+import { configOf } from "./step.ts";
+
+/** A file's time may lag the clock by one tick of the kernel. */
+const TICK_MS = 5;
+
+/** The names in the outbox. Also makes the folder, which a routine expects to find. */
+export function listOutbox({ runner, workspace: { outbox } }: Run): string[] {
+  if (runner.parallel) return [];
+  const names = ifExists(() => readdirSync(outbox));
+  if (!names) mkdirSync(outbox, { recursive: true });
+  return (names ?? []).filter((name) => {
+    if (name === "dead" || isStray(name)) return false;
+    const problem = whyUnopenable(runner.project, `${outbox}/${name}`);
+    if (problem) runner.warnOnce(problem);
+    return !problem;
+  });
+}
+
+/** Any bytes survive the journal in this encoding. */
+const outboxText = (run: Run, name: string): string | undefined =>
+  statOf(`${run.workspace.outbox}/${name}`)?.isFile()
+    ? readFileSync(`${run.workspace.outbox}/${name}`, "latin1")
+    : undefined;
+
+/**
+ * Only a successful attempt's outbox counts, so the rest is set aside in the run's folder. But an AI session that is
+ * resumed after `wait` remembers what it has written, and will not write it again: that is held in the journal.
+ */
+export function setOutboxAside(run: Run, spared: string[] = [], wait = run.journal.state.wait): void {
+  const { runner, journal, workspace } = run;
+  const { heldFiles } = journal.state;
+  if (heldFiles.length > 0 && !(wait ?? run.waited)?.session) {
+    returnHeldFollowUps(run);
+    journal.append({ type: "follow_ups_held", files: [] });
+  }
+  const left = listOutbox(run).filter((name) => isMarkdown(name) && !spared.includes(name));
+  const isOfSession = (name: string): boolean =>
+    heldFiles.some((file) => file.name === name) ||
+    (statOf(`${workspace.outbox}/${name}`)?.mtimeMs ?? 0) + TICK_MS >= (wait?.callStart ?? 0);
+  const held = (wait?.session ? left.filter(isOfSession) : []).flatMap((name): HeldFile[] => {
+    const text = outboxText(run, name);
+    return text === undefined ? [] : [{ name, text }];
+  });
+  if (held.length > 0) {
+    const earlier = heldFiles.filter(({ name }) => !left.includes(name));
+    journal.append({ type: "follow_ups_held", files: [...earlier, ...held] });
+  }
+  for (const { name } of held) removeFile(`${workspace.outbox}/${name}`);
+  const unsent = left.filter((name) => !held.some((file) => file.name === name));
+  if (unsent.length === 0) return;
+  const aside = `${run.dir}/outbox-unsent`;
+  for (const name of unsent) moveInto(`${workspace.outbox}/${name}`, aside, name);
+  const text = `Set aside ${someOf(unsent)} in ${shown(runner.project, aside)}: no successful attempt wrote that.`;
+  runner.emit({ type: "note", text });
+}
+
+const HELD_TIME = new Date(0);
+
+/** Puts held follow-ups back in the outbox, dated so that one which is written again can be told from them. */
+export function returnHeldFollowUps({ journal, workspace }: Run): void {
+  for (const { name, text } of journal.state.heldFiles) {
+    const path = `${workspace.outbox}/${name}`;
+    if (existsSync(path)) continue;
+    writeAtomic(path, Buffer.from(text, "latin1"));
+    utimesSync(path, HELD_TIME, HELD_TIME);
+  }
+}
+
+/** A held follow-up gives way to a new one with its text, and to a session that could not be resumed after all. */
+export function dropRepeatedFollowUps(run: Run, calls: AiCall[]): void {
+  const { heldFiles } = run.journal.state;
+  if (heldFiles.length === 0) return;
+  const isHeld = (name: string): boolean => statOf(`${run.workspace.outbox}/${name}`)?.mtimeMs === HELD_TIME.getTime();
+  const { held = [], written = [] } = Object.groupBy(listOutbox(run), (name) => (isHeld(name) ? "held" : "written"));
+  const beganAnew = calls.length > 0 && !calls.some((call) => call.resumed);
+  const texts = new Set(written.map((name) => outboxText(run, name)));
+  for (const name of held)
+    if (beganAnew || texts.has(outboxText(run, name))) removeFile(`${run.workspace.outbox}/${name}`);
+}
+
+/** Decides, before the commit point, which outbox files go on and which are refused. */
+export function planFollowUps(run: Run): Pick<RunRecord, "follow_ups" | "refused"> {
+  const { project, warnOnce } = run.runner;
+  const { max_depth, max_chain_messages } = configOf(run);
+  const accepted: string[] = [];
+  const refused: { file: string; reason: string }[] = [];
+  const inChain = run.seq + 1 + (run.job.waiting?.length ?? 0);
+  const whyRefused = (path: string): string | undefined => {
+    const { problem } = orProblem(() => checkExportable(readMessage(project, path)));
+    if (problem) return describeCause(problem);
+    if (followUpOrigin(run).depth >= max_depth) return `MaxDepthExceeded: it would reach max_depth (${max_depth})`;
+    if (inChain + accepted.length < max_chain_messages) return undefined;
+    return `the chain already has ${max_chain_messages} messages (max_chain_messages)`;
+  };
+  for (const name of sortByBytes(listOutbox(run))) {
+    const path = `${run.workspace.outbox}/${name}`;
+    if (!isMarkdown(name)) {
+      warnOnce({ file: shown(project, path), cause: "this is not a .md file, so it stays in the outbox" });
+      continue;
+    }
+    const reason = whyRefused(path);
+    if (reason) refused.push({ file: name, reason });
+    else accepted.push(name);
+  }
+  return { follow_ups: accepted.length > 0 ? accepted : undefined, refused: refused.length > 0 ? refused : undefined };
+}
+
+/** Carries out the plan in a run's record. A file that has already gone was dealt with before a crash. */
+export function queueFollowUps(run: Run, record: RunRecord, sync: boolean): QueuedFile[] {
+  const { id, chain, runner, workspace } = run;
+  const { project } = runner;
+  for (const { file, reason } of record.refused ?? []) {
+    const name = ifExists(() => moveInto(`${workspace.outbox}/${file}`, project.refused, file));
+    if (name)
+      runner.emit({ type: "follow_up_refused", id, file: shown(project, `${project.refused}/${name}`), reason });
+  }
+  return (record.follow_ups ?? []).flatMap((file, index) => {
+    const written = ifExists(() => readMessage(project, `${workspace.outbox}/${file}`));
+    if (!written) return [];
+    const origin = followUpOrigin(run);
+    // A routine may switch branch, and its chain goes with it, unless a ledger line belongs on the first.
+    const branch = origin.migration ? run.journal.state.branch : currentBranch(project.root);
+    const own = { id: undefined, seq: undefined, chain, [BRANCH]: branch, [ALERT]: fieldText(run.message, ALERT) };
+    const message = withFields(written, { ...own, ...originFields(origin, written) });
+    const name = followUpName(chain, run.seq, index);
+    const path = `${project.inbox}/${name}`;
+    writeAtomic(path, formatMessage(message), { sync });
+    removeFile(`${workspace.outbox}/${file}`);
+    return { name, path, chain, message, origin, branch };
+  });
+}
+
+function followUpOrigin({ id, job: { origin } }: Run): Origin & { kind: "follow-up" } {
+  const depth = (origin.kind === "follow-up" ? origin.depth : 0) + 1;
+  return { kind: "follow-up", parent: id, depth, migration: migrationOf(origin) };
+}
+
+/** The first of the steps that is still in the inbox, unless their branch is no longer checked out. */
+export function nextStep({ runner: { project }, seq }: Run, steps: QueuedFile[]): Job | undefined {
+  for (const [index, { name }] of steps.entries()) {
+    const file = readQueued(project, project.inbox, name);
+    if (!file) continue;
+    if (otherBranch(project.root, file.branch)) return undefined;
+    return { ...jobOfFile(file), waiting: steps.slice(index + 1), firstFreeSeq: seq + 1 };
+  }
+  return undefined;
+}
+
+export function jobOfFile(file: QueuedFile): Job {
+  return { file, message: file.message, origin: file.origin, name: chainNameOf(file.name) };
+}

@@ -1,0 +1,90 @@
+// Someone's `git stash` or `git reset --hard` during a run takes uncommitted lines out of the ledger. Left so, finished
+// migrations would run again; put back blindly, they would be called done with their work gone.
+import { existsSync } from "node:fs";
+import { otherBranch } from "../ai/wait.ts";
+import { someOf } from "../os/text.ts";
+import { type Project, withQueueLock } from "../project/layout.ts";
+import { addToLedger, backUp, type LedgerEntry, readBackup, readLedger, removeFromLedger } from "../project/ledger.ts";
+import { receiptName } from "../project/receipts.ts";
+import { isStillThere } from "../workspace/past-runs.ts";
+import type { Stop } from "./events.ts";
+import type { Run } from "./job.ts";
+import type { Runner } from "./runner.ts";
+
+/** Between runs the ledger is the person's to edit, so the backup follows it. */
+export function acceptLedger(runner: Runner): void {
+  const { project } = runner;
+  const ledger = readLedger(project);
+  if (runner.parallel || runner.ledger === ledger) return;
+  const known = readBackup(project);
+  const isNews = (name: string): boolean => {
+    const entry = known.get(name);
+    return !entry || (entry.receipt !== undefined && !ledger.receipts.has(receiptName(name)));
+  };
+  const removed = [...known.keys()].filter((name) => !ledger.names.has(name));
+  backUp(
+    project,
+    [...ledger.names].filter(isNews).map((name) => ({ name })),
+    removed,
+  );
+  runner.ledger = ledger;
+}
+
+/**
+ * Puts back the lines and receipts that have vanished since the run began, where their work is still in the tree, and
+ * returns the migrations whose work is not. Without `wasAtWork`, a person may have removed a line to have it run again.
+ */
+export function guardLedger({ runner, journal }: Run, wasAtWork = true): string[] {
+  const { project } = runner;
+  // Another branch rightly has another ledger.
+  if (runner.parallel || readLedger(project) === runner.ledger || otherBranch(project.root, journal.state.branch))
+    return [];
+  return withQueueLock(project, () => {
+    const ledger = readLedger(project);
+    const lacksReceipt = ({ name, receipt }: LedgerEntry): boolean =>
+      !!receipt && !ledger.receipts.has(receiptName(name));
+    const lost = [...readBackup(project).values()].filter((entry) => !ledger.has(entry.name) || lacksReceipt(entry));
+    const vouchedFor = new Set<string>();
+    const states = lost.toReversed().map((entry) => workOf(project, entry, vouchedFor));
+    const { there = [], gone = [], unknown = [] } = Object.groupBy(lost, (_, at) => states.at(-1 - at) ?? "unknown");
+    if (!wasAtWork) return gone.map(({ name }) => name);
+    const restorable = there.filter(({ name }) => existsSync(`${project.migrations}/${name}`));
+    addToLedger(project, restorable);
+    if (restorable.length > 0) {
+      const cause = `the ledger lost ${someOf(restorable.map(({ name }) => name))} during a run, so decree put that back`;
+      runner.warnOnce({
+        file: ".decree/processed.md",
+        cause,
+        next: "To run a migration again, use `decree retry NAME`.",
+      });
+    }
+    return [...gone, ...unknown].map(({ name }) => name);
+  });
+}
+
+function workOf(
+  project: Project,
+  { receipt, changes = [] }: LedgerEntry,
+  vouchedFor: Set<string>,
+): "there" | "gone" | "unknown" {
+  if (!receipt || (changes.length === 0 && receipt.files?.length)) return "unknown";
+  const found = changes.toReversed().map((each) => isStillThere(project, each, vouchedFor));
+  if (found.includes(false)) return "gone";
+  return found.includes(undefined) ? "unknown" : "there";
+}
+
+/** Makes these migrations pending and says so. A daemon or an agent runs no migrations, and so need not stop. */
+export function lostWork(runner: Runner, names: string[]): Stop | undefined {
+  const { project } = runner;
+  if (names.length === 0) return undefined;
+  withQueueLock(project, () => {
+    removeFromLedger(project, names.filter(readLedger(project).has));
+    backUp(project, [], names);
+  });
+  const problem = {
+    cause: `the ledger lost ${someOf(names, 10)} during a run, and that work is no longer in the working tree`,
+    next: "If it is in a stash, bring it back with `git stash pop`. Otherwise `decree process` runs it again.",
+  };
+  if (runner.looping) runner.warnOnce(problem);
+  return runner.looping ? undefined : { kind: "pending", problem };
+}

@@ -1,0 +1,99 @@
+import { appendFileSync, existsSync, rmSync } from "node:fs";
+import { otherBranch } from "../ai/wait.ts";
+import { ifExists, listNames, statOf } from "../os/files.ts";
+import { endProcessTree } from "../os/process-tree.ts";
+import { someOf } from "../os/text.ts";
+import { localDate } from "../os/time-text.ts";
+import { removeFile } from "../os/writes.ts";
+import { withQueueLock } from "../project/layout.ts";
+import { parseMessage, withFields } from "../project/message.ts";
+import { readRunRecord } from "../project/run-record.ts";
+import { journalFile, listJournalIds, readUnfinished, reserveRoom, takeJournal } from "../runs/journal.ts";
+import { CRASH, hasPassed, type RunState } from "../runs/state.ts";
+import { charge } from "./budget.ts";
+import { Stopped } from "./events.ts";
+import { finish, forget, saveRecord } from "./finish.ts";
+import { setOutboxAside } from "./follow-ups.ts";
+import { endOrphanedSessionHook } from "./hooks.ts";
+import type { Run } from "./job.ts";
+import { guardLedger, lostWork } from "./ledger-guard.ts";
+import { attachRun, inboxFile, putInInbox, restoreFiles } from "./run.ts";
+import type { Runner } from "./runner.ts";
+
+const ENDED_ORPHANS = "Ended the processes that a killed decree left running";
+
+/** Puts in order every run that no live runner has. Each step may safely happen twice. */
+export async function recover(runner: Runner): Promise<void> {
+  const { project, parallel, command } = runner;
+  if (await endOrphanedSessionHook(runner)) runner.emit({ type: "note", text: `${ENDED_ORPHANS}.` });
+  const gone = new Set<string>();
+  for (const id of listJournalIds(project)) {
+    using journal = withQueueLock(project, () => {
+      const run = readUnfinished(project, id);
+      if (!run) removeFile(journalFile(project, id));
+      // A run that needs no lock on the checkout is its own agent's to recover, and no other is.
+      const isOurs = run && (parallel || run.holder.parallel ? run.holder.command === command : true);
+      return isOurs && !run.live ? takeJournal(project, id, runner.clock.now) : undefined;
+    });
+    if (!journal) continue;
+    const { origin, holder, routine, taken: crashed } = journal.state;
+    const stored = parseMessage(holder.message, `.decree/inbox/${holder.inboxName}`);
+    const message = routine ? withFields(stored, { routine }) : stored;
+    const run = attachRun(runner, { message, origin, name: id }, journal, message);
+    if (crashed) await endCrash(run);
+    for (const name of guardLedger(run, crashed)) gone.add(name);
+    await conclude(run, crashed);
+  }
+  withQueueLock(project, () => reserveRoom(project));
+  const stop = lostWork(runner, [...gone]);
+  if (stop) throw new Stopped(stop);
+}
+
+/** Does what the killed runner would have done had it been told to stop. */
+async function endCrash(run: Run): Promise<void> {
+  const { id, dir, runner, journal } = run;
+  if (journal.state.child && (await endProcessTree(journal.state.child))) {
+    runner.emit({ type: "note", text: `${ENDED_ORPHANS} for ${id}.` });
+  }
+  journal.refresh();
+  const { current, attempts, wait } = journal.state;
+  const lastOutputAt = current && statOf(`${dir}/${current.log}`)?.mtimeMs;
+  if (hasBegun(journal.state)) {
+    restoreFiles(run);
+    if (!readRunRecord(dir) && !hasPassed(journal.state)) {
+      if (!existsSync(inboxFile(run))) putInInbox(run);
+      setOutboxAside(run);
+    }
+    await run.workspace.recover();
+  }
+  const at = lastOutputAt ?? runner.clock.now();
+  journal.append({ type: "stopped", crashed: true, at });
+  // A killed daemon or agent still owes today's budget for the attempt that it was in.
+  if (localDate(at) === localDate(runner.clock.now())) charge(run);
+  if (!current || wait || journal.state.attempts.length === attempts.length) return;
+  ifExists(() => appendFileSync(`${dir}/${current.log}`, `\n[decree] ${CRASH.reason}\n`));
+  runner.emit({
+    type: "note",
+    text: `Attempt ${current.number} of ${id} was cut off by a crash, and counts as failed.`,
+  });
+}
+
+/** Finishes a run whose outcome is known, and forgets one whose message has been taken out of the inbox. */
+async function conclude(run: Run, crashed: boolean): Promise<void> {
+  const { id, dir, runner, journal } = run;
+  const { state } = journal;
+  const record = readRunRecord(dir);
+  if (state.finished) return forget(run);
+  if (record && !crashed && otherBranch(runner.project.root, state.branch)) return;
+  if (record || hasPassed(state)) return void (await finish(run, record ?? saveRecord(run)));
+  if (existsSync(inboxFile(run))) return;
+  const files = state.snapshots?.changes?.files;
+  if (files) runner.warnOnce({ cause: `${id} will not go on, and its unfinished work stays in ${someOf(files)}` });
+  // One that had not begun simply gets a new id.
+  if (!hasBegun(state) && listNames(dir).length <= 1) rmSync(dir, { recursive: true, force: true });
+  forget(run);
+}
+
+function hasBegun({ attempts, current, child, calls, wait, resumes, snapshots }: RunState): boolean {
+  return attempts.length + calls.length > 0 || Boolean(current || child || wait || resumes || snapshots);
+}

@@ -1,0 +1,205 @@
+import { readDirectCall } from "../ai/notices.ts";
+import { retryTime, waitOut } from "../ai/wait.ts";
+import type { ChildOptions, ChildResult, Env, Sink } from "../os/child.ts";
+import { SECOND } from "../os/clock.ts";
+import { KIB, MIB, readTail } from "../os/files.ts";
+import { keepTail } from "../os/tail.ts";
+import { lastLineOf, printable } from "../os/text.ts";
+import type { Problem } from "../os/user-error.ts";
+import { writeAtomic } from "../os/writes.ts";
+import { type AiCall, answerFile, type StopKind } from "../project/ai-calls.ts";
+import type { Config } from "../project/config-schema.ts";
+import { fieldVariables } from "../project/field-variables.ts";
+import { fieldText } from "../project/message.ts";
+import { messageFile, runFolder } from "../project/runs.ts";
+import { openAttemptLog } from "../runs/attempt-log.ts";
+import { migrationOf } from "../runs/origin.ts";
+import type { Wait } from "../runs/state.ts";
+import { charge, deadlineOf, warnOfUnpricedCalls } from "./budget.ts";
+import { Stopped } from "./events.ts";
+import type { Run } from "./job.ts";
+import { restoreFiles } from "./run.ts";
+import { stopIfSignalled, tryOrWarn } from "./runner.ts";
+
+/** A step is one child process of a run: its router, a hook, its routine or its check. */
+export type Step = Pick<ChildOptions, "argv" | "env" | "input" | "timeoutMs" | "onOutput" | "onStderr">;
+
+export interface StepResult extends ChildResult {
+  /** Its `decree ai` calls. */
+  calls: AiCall[];
+  /** The end of what it printed. */
+  output: string;
+  /** The first AI session that it printed, or else its last call's. */
+  session?: string;
+  /** Set if an AI that it called cannot work until a person acts. */
+  stop?: { kind: StopKind; problem: Problem };
+}
+
+/** A reader that is merely slow must not switch off the timeout of a routine that prints without end. */
+const STALL_MS = 250;
+const SESSION = /Session(?: ID)?:[ \t]*([\w-]{1,200})(?=[^\w-])/i;
+
+/** The settings that a run started with. */
+export function configOf({ journal, runner }: Run): Config {
+  return journal.state.config ?? runner.config;
+}
+
+/** Runs a step in the run's workspace, where a later runner can find it if this one dies. */
+export async function runStep(run: Run, step: Step): Promise<StepResult> {
+  const { runner, journal } = run;
+  const earlierCalls = journal.state.calls.length;
+  const tail = keepTail(8 * KIB);
+  let [session, scanned] = [undefined as string | undefined, 0];
+  let stalledAt = Number.POSITIVE_INFINITY;
+  const listening =
+    (sink: Sink): Sink =>
+    async (chunk) => {
+      // The end of a wait must be told before what the resumed call prints.
+      if (journal.state.wait) journal.refresh();
+      if (!session && scanned < 4 * MIB)
+        session = SESSION.exec(tail.text().slice(-256) + Buffer.from(chunk).toString("latin1"))?.[1];
+      scanned += chunk.length;
+      tail.add(chunk);
+      stalledAt = performance.now() + STALL_MS;
+      await sink(chunk);
+      stalledAt = Number.POSITIVE_INFINITY;
+    };
+  const result = await run.workspace
+    .exec({
+      ...step,
+      env: { ...runner.env, ...step.env, ...callVariables(run) },
+      onOutput: listening(step.onOutput),
+      onStderr: step.onStderr && listening(step.onStderr),
+      signal: runner.signal,
+      // Neither a wait nor a reader that has stalled (a pager, Ctrl-S) is the child's time.
+      isPaused: () => isWaiting(run) || performance.now() > stalledAt,
+      onStart: (child) => journal.append({ type: "child_started", child }),
+    })
+    .finally(journal.refresh);
+  // What the child left in the background is its own affair.
+  journal.append({ type: "child_ended" });
+  restoreFiles(run);
+  charge(run);
+  const calls = journal.state.calls.slice(earlierCalls);
+  warnOfUnpricedCalls(runner, run.id, calls);
+  // At a shutdown the child gets the signal too, and may die of it before we have ended it.
+  if (result.endedBy === "abort" || result.exitCode !== 0) stopIfSignalled(runner);
+  const output = tail.text();
+  session ??= SESSION.exec(`${output}\n`)?.[1] ?? calls.at(-1)?.sessions.at(-1);
+  return { ...result, calls, output, session, stop: stopOf(calls, result.exitCode) };
+}
+
+function isWaiting({ journal }: Run): boolean {
+  journal.refresh();
+  const { wait } = journal.state;
+  // A call that died in its wait must not switch the timeout off for good.
+  return wait !== undefined && !wait.refused && Date.parse(wait.until) + 10 * SECOND > Date.now();
+}
+
+/** Even if the step swallowed the exit code, work that the AI never did is not done, unless another call did it. */
+function stopOf(calls: AiCall[], exitCode: number): StepResult["stop"] {
+  if (exitCode === 0 && calls.at(-1)?.outcome === "done") return undefined;
+  const { stop, reason } = calls.findLast((call) => call.stop) ?? {};
+  return stop && { kind: stop.kind, problem: { cause: reason ?? stop.kind, next: stop.next } };
+}
+
+const DIRECT_FIX = {
+  missing: "Install that AI CLI or put it on PATH, then run decree again.",
+  "logged-out": "Log in to the AI CLI, then run decree again.",
+  "no-credit": "Add credit to the AI CLI's account, then run decree again.",
+};
+
+/**
+ * Runs the routine or the router, either of which may call an AI CLI by itself. A usage limit says nothing about the
+ * work, so after the wait the step is made and started again, with the session to resume.
+ */
+export async function runThroughLimits(run: Run, makeStep: () => Step | Promise<Step>): Promise<StepResult> {
+  const { runner, journal } = run;
+  for (let probes = 0, since: number | undefined; ; probes++) {
+    const step = await makeStep();
+    const { session: previous, promptSum } = run.waited ?? {};
+    run.waited = undefined;
+    const env = { ...step.env, DECREE_PREVIOUS_SESSION_ID: previous, DECREE_PREVIOUS_PROMPT_SUM: promptSum };
+    const result = await runStep(run, { ...step, env });
+    const { session, calls, endedBy } = result;
+    if (session) tryOrWarn(runner, () => writeAtomic(`${run.dir}/session_id.txt`, session));
+    if (result.stop) return result;
+    // A routine that ends a call in its wait leaves that wait to us.
+    let wait = calls.at(-1)?.outcome === "running" && !endedBy ? journal.state.wait : undefined;
+    const notice = directNotice(run, result);
+    if (notice?.kind === "limit") {
+      const until = retryTime("limit", notice.resetAt, probes, runner.clock.now());
+      wait = { kind: "limit", reason: notice.text, until, session: session ?? previous };
+    } else if (notice && notice.kind !== "outage" && notice.kind !== "context") {
+      return { ...result, stop: { kind: notice.kind, problem: { cause: notice.text, next: DIRECT_FIX[notice.kind] } } };
+    }
+    if (!wait) return result;
+    since ??= runner.clock.now();
+    await waitForReset(run, wait, since);
+  }
+}
+
+/** What a tool that the step called by itself has printed about why it cannot go on. */
+function directNotice(run: Run, { calls, output, endedBy, exitCode }: StepResult): ReturnType<typeof readDirectCall> {
+  const [last, failed] = [calls.at(-1), exitCode !== 0];
+  // `decree ai` has judged its own calls, so only a later failure can be a direct call's.
+  if (endedBy || output === "" || (last && (last.outcome !== "done" || !failed))) return undefined;
+  // An AI's answer may quote anything, a limit notice included, so only what was printed after it counts.
+  const answerEnd = last && lastLineOf(readTail(answerFile(run.dir, last.number ?? 0), KIB).trim());
+  const text = (answerEnd ? output.split(answerEnd).at(-1) : undefined) ?? output;
+  return readDirectCall(text, { failed, now: run.runner.clock.now() });
+}
+
+/** Waits out a limit in the runner, or throws `Stopped`. `since` is when the first of these waits in a row began. */
+export async function waitForReset(run: Run, wait: Wait, since: number): Promise<void> {
+  const { clock, signal } = run.runner;
+  const limits = { since, maxWaitS: configOf(run).max_wait_s, deadline: deadlineOf(run.runner) };
+  const problem = await waitOut(wait, { clock, signal, run, cwd: run.workspace.dir, ...limits });
+  stopIfSignalled(run.runner);
+  if (problem) throw new Stopped({ kind: "ai", problem });
+  run.waited = wait;
+}
+
+/** Makes this the run's log until it is disposed of. A log that was open for long is synced to disk. */
+export function openLog(run: Run, name: string): Disposable {
+  const { runner } = run;
+  const [log, openedAt] = [openAttemptLog(`${run.dir}/${name}`, configOf(run).max_log_size), runner.clock.now()];
+  run.log = log;
+  return {
+    [Symbol.dispose]() {
+      run.log = undefined;
+      tryOrWarn(runner, () => log.close(runner.clock.now() - openedAt > SECOND));
+    },
+  };
+}
+
+/** What lets a `decree ai` call find its run. */
+function callVariables({ dir, journal, runner }: Run): Env {
+  return { DECREE_RUN_DIR: dir, DECREE_JOURNAL: journal.path, DECREE_DEADLINE: deadlineOf(runner)?.toString() };
+}
+
+/** The variables of the routine, the gates and the hooks in this attempt. `failed` is the attempt to tell them of. */
+export function attemptVariables(run: Run, attempt: number, failed = attempt - 1): Env {
+  const { id, chain, seq, dir, message, runner } = run;
+  const { origin, plan, attempts, holder } = run.journal.state;
+  const { variables, warnings } = fieldVariables(message);
+  for (const problem of [...message.warnings, ...warnings]) runner.warnOnce(problem);
+  const previous = attempts[failed - 1];
+  return {
+    ...variables,
+    ...{ message_file: messageFile(dir), message_dir: dir, message_id: id, chain, seq: String(seq) },
+    DECREE_TRIGGER: fieldText(message, "trigger"),
+    DECREE_ROUTINE: plan?.routine,
+    DECREE_MIGRATION: migrationOf(origin)?.name,
+    DECREE_PARENT_DIR: origin.kind === "follow-up" ? runFolder(runner.project, origin.parent) : undefined,
+    DECREE_TURN: `${holder.pid}-${runner.startedAt}-${runner.lock.times}`,
+    DECREE_PARALLEL: runner.parallel ? "true" : undefined,
+    DECREE_ATTEMPT: String(attempt),
+    DECREE_MAX_RETRIES: plan && String(plan.maxAttempts),
+    DECREE_MAX_ATTEMPTS: plan && String(plan.maxAttempts),
+    DECREE_CHECK: plan?.check || undefined,
+    DECREE_PREVIOUS_LOG: previous && `${dir}/${previous.log}`,
+    // The reason may quote a routine's output, and no program starts with a NUL in its environment.
+    DECREE_PREVIOUS_FAILURE: previous && printable(previous.reason ?? ""),
+  };
+}

@@ -1,0 +1,98 @@
+import { existsSync } from "node:fs";
+import { MIB, readHead, readText } from "../os/files.ts";
+import { cut } from "../os/text.ts";
+import { isoTime } from "../os/time-text.ts";
+import { orProblem } from "../os/user-error.ts";
+import { removeFile } from "../os/writes.ts";
+import { aiCallNumbers, answerFile, readAiCalls, sumUsage } from "../project/ai-calls.ts";
+import { chainOfFile } from "../project/inbox.ts";
+import { listMarkdown, type Project } from "../project/layout.ts";
+import type { LedgerEntry } from "../project/ledger.ts";
+import { titleOf } from "../project/message.ts";
+import { migrationBody } from "../project/migrations.ts";
+import type { Receipt } from "../project/receipts.ts";
+import { type RunRecord, readRunRecord } from "../project/run-record.ts";
+import { DIFF, isRun, runFolder } from "../project/runs.ts";
+import type { MigrationRef } from "./origin.ts";
+import { listRefused, type QueuedFile } from "./queue.ts";
+import { recordDeath } from "./rust-decree.ts";
+
+const MOST_FILES = 200;
+const SUMMARY_CHARACTERS = 4000;
+
+/** Whether a step of the chain waits, has died or was refused. Until none does, its migration stays pending. */
+export function hasOpenSteps(project: Project, chain: string, exceptPath?: string): boolean {
+  const hasStep = (folder: string): boolean =>
+    listMarkdown(folder).some((name) => chainOfFile(name) === chain && `${folder}/${name}` !== exceptPath);
+  return (
+    hasStep(project.inbox) ||
+    hasStep(project.dead) ||
+    listRefused(project).some((file) => file.chain === chain && file.path !== exceptPath)
+  );
+}
+
+/** The records of a chain's runs, in order. Those up to `lastSeq` are looked for even past one that is missing. */
+export function recordsOfChain(project: Project, chain: string, lastSeq: number): RunRecord[] {
+  const records: RunRecord[] = [];
+  for (let seq = 0; seq <= lastSeq || isRun(project, `${chain}-${seq}`); seq++) {
+    const record = orProblem(() => readRunRecord(runFolder(project, `${chain}-${seq}`))).value;
+    if (record) records.push(record);
+  }
+  return records;
+}
+
+/** The ledger's entry for a migration whose chain has ended with these runs. */
+export function entryOfChain(project: Project, { name, sum }: MigrationRef, records: RunRecord[]): LedgerEntry {
+  const done = records.filter(({ outcome }) => outcome === "done");
+  const skipped = records.filter((record) => !done.includes(record));
+  const summaries = done.map((record) => (record.ai ? closingSummary(project, record) : ""));
+  const receipt: Receipt = {
+    ...plainReceipt(project, name, "done", sum),
+    run: records[0]?.message_id,
+    summary: cut(summaries.filter(Boolean).join("\n\n"), SUMMARY_CHARACTERS),
+    files: [...new Set(done.flatMap((record) => changedFiles(project, record)))].slice(0, MOST_FILES),
+    flags: [
+      ...records.flatMap((record) => record.flags ?? []),
+      ...skipped.map(({ message_id: id }) => ({
+        kind: "step_skipped",
+        text: `The step ${id} failed and was skipped.`,
+      })),
+    ],
+    cost_usd: sumUsage(records.flatMap((record) => record.ai ?? [])).cost_usd,
+  };
+  return {
+    name,
+    receipt,
+    changes: done.flatMap(({ changes }) => (changes ? { from: changes.from, to: changes.to } : [])),
+  };
+}
+
+/** A receipt that tells of no run. */
+export function plainReceipt(project: Project, name: string, outcome: Receipt["outcome"], hash?: string): Receipt {
+  return { hash, outcome, title: cut(titleOf(migrationBody(project, name)), 200), date: isoTime(Date.now()) };
+}
+
+/** The AI's last answer in a run, without its verdict. */
+export function closingSummary(project: Project, record: RunRecord): string {
+  const dir = runFolder(project, record.message_id);
+  const last = aiCallNumbers(dir).at(-1);
+  const answer = (last !== undefined && readText(answerFile(dir, last))) || "";
+  const summary = answer.replace(/^[ \t*_`]*VERDICT\b.*$/gim, "").trim();
+  // Where the routine called no AI, the last answer is the router's.
+  return summary === record.routine ? "" : summary;
+}
+
+/** From the snapshots, or from the diff that 1.0's git hooks wrote, or else from what the AI reported. */
+export function changedFiles(project: Project, { message_id, changes }: RunRecord): string[] {
+  if (changes) return changes.files;
+  const dir = runFolder(project, message_id);
+  const diff = existsSync(`${dir}/${DIFF}`) ? readHead(`${dir}/${DIFF}`, MIB).toString() : undefined;
+  if (diff !== undefined)
+    return [...diff.matchAll(/^diff --git .{1,4096}? "?b\/(.*?)"?$/gm)].map(([, path = ""]) => path);
+  return [...new Set(readAiCalls(dir).flatMap((call) => call.files_changed ?? []))];
+}
+
+export function dropDeadLetter(project: Project, letter: QueuedFile): void {
+  if (letter.id !== undefined) recordDeath(project, letter.id, letter);
+  removeFile(letter.path);
+}

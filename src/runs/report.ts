@@ -1,0 +1,71 @@
+import { existsSync } from "node:fs";
+import { isoTime } from "../os/time-text.ts";
+import { orProblem, type Problem } from "../os/user-error.ts";
+import { sumAiUsage } from "../project/ai-calls.ts";
+import type { Project } from "../project/layout.ts";
+import { fieldText, type Message, messageIfReadable, parseMessage } from "../project/message.ts";
+import { type RunRecord, readRunRecord } from "../project/run-record.ts";
+import { attemptLogNumber, listLogs, messageFile, runFolder } from "../project/runs.ts";
+import { readUnfinished, type UnfinishedRun } from "./journal.ts";
+import { type Origin, originInHeader } from "./origin.ts";
+import { endedUnderRustDecree, folderHoldsRun } from "./rust-decree.ts";
+import type { Wait } from "./state.ts";
+
+export type RunStatus = "done" | "dead" | "running" | "waiting" | "interrupted";
+
+/** A run's `run.json`, or as much of it as is known so far, and how it stands now. */
+export interface RunReport extends Partial<RunRecord> {
+  message_id: string;
+  state: RunStatus;
+  /** Set while a runner has it, or will take it up again. */
+  pending?: boolean;
+  pause?: Wait;
+  /** Why its AI could not go on, such as being logged out. */
+  stopped?: Problem;
+}
+
+/** Gives the function that tells how a run stands. No content of a file makes either throw. */
+export function runReporter(project: Project): (id: string) => RunReport {
+  const [isQueued, isDeadLetter] = [folderHoldsRun(project, project.inbox), folderHoldsRun(project, project.dead)];
+  return (id) => {
+    const dir = runFolder(project, id);
+    // The journal first: by the time that it has gone, the record is there.
+    const unfinished = orProblem(() => readUnfinished(project, id)).value;
+    const record = orProblem(() => readRunRecord(dir)).value;
+    if (record) return { ...record, message_id: id, state: record.outcome === "done" ? "done" : "dead" };
+    if (unfinished && (unfinished.taken || isQueued(id))) return reportUnfinished(unfinished);
+    const copies = [messageFile(dir), `${project.inbox}/${id}.md`, `${project.dead}/${id}.md`];
+    const message = messageIfReadable(project, copies.find(existsSync) ?? "");
+    const known = { message_id: id, ...(message && headerOf(message, originInHeader(message))) };
+    if (isQueued(id)) return { ...known, state: "interrupted", pending: true };
+    const logs = listLogs(dir).filter((name) => attemptLogNumber(name) !== undefined);
+    const ended = endedUnderRustDecree(message, `${dir}/${logs.at(-1)}`);
+    const outcome = isDeadLetter(id) ? "dead" : ended ? "done" : undefined;
+    return { ...known, state: outcome ?? "interrupted", outcome, attempts: logs.length };
+  };
+}
+
+export function reportUnfinished(run: UnfinishedRun): RunReport {
+  const { id, live, wait, plan, flags } = run;
+  const message = orProblem(() => parseMessage(run.holder.message, id)).value;
+  const pause = wait?.kind === "retry" && !live ? undefined : wait;
+  const state = pause ? "waiting" : live ? "running" : "interrupted";
+  return {
+    message_id: id,
+    ...(message && headerOf(message, run.origin)),
+    ...(plan && { routine: plan.routine }),
+    ...{ start: isoTime(run.startedAt), ai: sumAiUsage(run.calls), flags: flags.length > 0 ? flags : undefined },
+    ...{ state, pending: true, pause, stopped: state === "interrupted" ? run.stopped : undefined },
+  };
+}
+
+/** The fields of a record that say what the run was for. */
+export function headerOf(message: Message, origin: Origin): Partial<RunRecord> {
+  return {
+    routine: fieldText(message, "routine"),
+    trigger: fieldText(message, "trigger"),
+    migration: origin.kind === "migration" ? origin.name : undefined,
+    migration_sum: origin.kind === "migration" ? origin.sum : undefined,
+    task: origin.kind === "task" ? origin.task : undefined,
+  };
+}
