@@ -1,5 +1,5 @@
 import type { Env } from "../os/child.ts";
-import type { AiCall, Usage } from "../project/ai-calls.ts";
+import type { AiCall, Usage } from "../runs/calls.ts";
 import type { Action } from "./action.ts";
 import type { Permissions } from "./permissions.ts";
 

@@ -1,6 +1,6 @@
 import { type Clock, HOUR, SECOND } from "../os/clock.ts";
 import { shortSum } from "../os/sum.ts";
-import type { AiCall } from "../project/ai-calls.ts";
+import type { AiCall } from "../runs/calls.ts";
 import type { Wait } from "../runs/state.ts";
 import { type Action, describeAction } from "./action.ts";
 import type { OnCallEvent } from "./events.ts";

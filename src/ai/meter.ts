@@ -1,4 +1,4 @@
-import { sumUsage, type Usage } from "../project/ai-calls.ts";
+import { sumUsage, type Usage } from "../runs/calls.ts";
 
 /** Adds up what a call uses. Each method returns the total so far. */
 interface Meter {

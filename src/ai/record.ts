@@ -2,7 +2,7 @@ import { appendFileSync, closeSync, openSync } from "node:fs";
 import { keepTail } from "../os/tail.ts";
 import { errorCode, orProblem } from "../os/user-error.ts";
 import { inFolderOf, writeAtomic } from "../os/writes.ts";
-import { type AiCall, aiCallNumbers, aiFolder } from "../project/ai-calls.ts";
+import { type AiCall, aiCallNumbers, aiFolder } from "../runs/calls.ts";
 import type { Journal } from "../runs/journal.ts";
 
 /** One call's files in the run folder, and its entries in the journal. Outside a run, nothing is kept. */

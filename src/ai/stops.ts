@@ -1,6 +1,6 @@
 import { basename } from "node:path";
 import type { Env } from "../os/child.ts";
-import type { AiCall, StopKind } from "../project/ai-calls.ts";
+import type { AiCall, StopKind } from "../runs/calls.ts";
 import type { CallRequest } from "./request.ts";
 import { ADAPTERS } from "./tools.ts";
 

@@ -1,6 +1,6 @@
 import { basename } from "node:path";
-import { AI_TOOLS, type AiTool } from "../project/ai-tools.ts";
-import type { Config } from "../project/config-schema.ts";
+import { AI_TOOLS, type AiTool } from "../project/config/ai-tools.ts";
+import type { Config } from "../project/config/schema.ts";
 import type { Adapter } from "./adapter.ts";
 import { claude } from "./adapters/claude.ts";
 import { codex } from "./adapters/codex.ts";

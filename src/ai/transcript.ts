@@ -1,5 +1,5 @@
 import { MIB } from "../os/files.ts";
-import type { AiCall } from "../project/ai-calls.ts";
+import type { AiCall } from "../runs/calls.ts";
 import { type Action, describeAction } from "./action.ts";
 import type { Billing, Step, ToolError } from "./adapter.ts";
 import type { OnCallEvent } from "./events.ts";

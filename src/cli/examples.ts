@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join, relative } from "node:path";
-import { titleOf } from "../project/message.ts";
+import { titleOf } from "../project/messages/message.ts";
 
 interface Example {
   summary: string;

@@ -11,7 +11,7 @@ export function projectToReport(): Project {
 export function projectToWorkIn(): Project {
   const project = findProject();
   if (project) return upgraded(project);
-  const { listAgents } = require("../project/agents.ts") as typeof import("../project/agents.ts");
+  const { listAgents } = require("../project/messages/agents.ts") as typeof import("../project/messages/agents.ts");
   const { findBoard } = require("../sources/backlog/board.ts") as typeof import("../sources/backlog/board.ts");
   const ofAgents = loadAgentRoot().findAgentProject();
   if (listAgents(ofAgents).length === 0 || !findBoard(ofAgents.root)) return requireProject();

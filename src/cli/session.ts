@@ -1,10 +1,10 @@
 import { systemClock } from "../os/clock.ts";
 import { abortOnSignals, exitCodeOfSignal } from "../os/signals.ts";
 import { EXIT, problemOf } from "../os/user-error.ts";
-import type { AiTool } from "../project/ai-tools.ts";
-import type { LoadedConfig } from "../project/config.ts";
+import type { AiTool } from "../project/config/ai-tools.ts";
+import type { LoadedConfig } from "../project/config/load.ts";
 import type { Project } from "../project/layout.ts";
-import { findOverlooked } from "../project/overlooked.ts";
+import { findOverlooked } from "../project/queue/overlooked.ts";
 import { costCannotBeHeld, hasCostLimit } from "../runner/budget.ts";
 import { unlockCheckout } from "../runner/checkout-lock.ts";
 import { type Emit, type RunEvent, type Stop, Stopped } from "../runner/events.ts";

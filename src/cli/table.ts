@@ -1,4 +1,4 @@
-import { AI_TOOLS } from "../project/ai-tools.ts";
+import { AI_TOOLS } from "../project/config/ai-tools.ts";
 
 export interface Flag {
   help: string;

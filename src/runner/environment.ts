@@ -7,7 +7,7 @@ import { shellWord } from "../os/text.ts";
 import { orProblem, UserError } from "../os/user-error.ts";
 import { writeAtomic } from "../os/writes.ts";
 import type { Project } from "../project/layout.ts";
-import { OWN_VARIABLES } from "../project/variables.ts";
+import { OWN_VARIABLES } from "../project/routines/variables.ts";
 
 /** The environment that every child starts from. */
 export function baseEnvironment(project: Project): Env {

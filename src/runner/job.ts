@@ -1,12 +1,12 @@
 import type { Gate } from "../gates/gate.ts";
 import type { Env } from "../os/child.ts";
-import type { Identity } from "../project/ids.ts";
-import type { Message } from "../project/message.ts";
-import type { RunRecord } from "../project/run-record.ts";
+import type { Message } from "../project/messages/message.ts";
+import type { Identity } from "../project/queue/ids.ts";
 import type { AttemptLog } from "../runs/attempt-log.ts";
 import type { Journal } from "../runs/journal.ts";
 import type { Origin } from "../runs/origin.ts";
 import type { QueuedFile } from "../runs/queue.ts";
+import type { RunRecord } from "../runs/record.ts";
 import type { Failure, Plan, Wait } from "../runs/state.ts";
 import type { Workspace } from "../workspace/workspace.ts";
 import type { Runner } from "./runner.ts";

@@ -4,8 +4,15 @@ import { existsSync } from "node:fs";
 import { otherBranch } from "../ai/wait.ts";
 import { someOf } from "../os/text.ts";
 import { type Project, withQueueLock } from "../project/layout.ts";
-import { addToLedger, backUp, type LedgerEntry, readBackup, readLedger, removeFromLedger } from "../project/ledger.ts";
-import { receiptName } from "../project/receipts.ts";
+import {
+  addToLedger,
+  backUp,
+  type LedgerEntry,
+  readBackup,
+  readLedger,
+  removeFromLedger,
+} from "../project/migrations/ledger.ts";
+import { receiptName } from "../project/migrations/receipts.ts";
 import { isStillThere } from "../workspace/past-runs.ts";
 import type { Stop } from "./events.ts";
 import type { Run } from "./job.ts";

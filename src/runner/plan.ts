@@ -1,7 +1,7 @@
 import { orProblem, type ValueOrProblem } from "../os/user-error.ts";
 import { shown } from "../project/layout.ts";
-import { fieldText, withFields } from "../project/message.ts";
-import { requireRoutine, scriptCommand } from "../project/routines.ts";
+import { fieldText, withFields } from "../project/messages/message.ts";
+import { requireRoutine, scriptCommand } from "../project/routines/routines.ts";
 import type { Happening, Plan } from "../runs/state.ts";
 import { isBuiltIn } from "./hooks.ts";
 import type { Run, Work } from "./job.ts";

@@ -3,8 +3,8 @@ import { SECOND } from "../os/clock.ts";
 import { KIB } from "../os/files.ts";
 import { cut, singleSpaced } from "../os/text.ts";
 import type { Project } from "../project/layout.ts";
-import { readRoutineHeader } from "../project/routine-header.ts";
-import { scriptCommand } from "../project/routines.ts";
+import { readRoutineHeader } from "../project/routines/header.ts";
+import { scriptCommand } from "../project/routines/routines.ts";
 import { baseEnvironment, findBash } from "./environment.ts";
 
 const TIMEOUT_S = 60;

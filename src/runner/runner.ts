@@ -4,11 +4,11 @@ import { fingerprint, statOf } from "../os/files.ts";
 import type { Lock } from "../os/lock.ts";
 import { describeProblem, orProblem, type Problem } from "../os/user-error.ts";
 import { settlesAt } from "../os/watch.ts";
-import type { Config } from "../project/config-schema.ts";
-import { chainNamer, type NewChain } from "../project/ids.ts";
+import type { Config } from "../project/config/schema.ts";
 import type { Project } from "../project/layout.ts";
-import type { Ledger } from "../project/ledger.ts";
-import { loadSyncedConfig } from "../project/registry.ts";
+import type { Ledger } from "../project/migrations/ledger.ts";
+import { loadSyncedConfig } from "../project/routines/registry.ts";
+import { chainNamer, type NewChain } from "../runs/new-ids.ts";
 import { baseEnvironment, findBash, refuseNestedRunner } from "./environment.ts";
 import { type Emit, Stopped } from "./events.ts";
 

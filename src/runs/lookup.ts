@@ -1,10 +1,10 @@
 import { cut } from "../os/text.ts";
-import { chainOf, parseId, sameTask } from "../project/ids.ts";
-import { CHAIN_MIGRATION } from "../project/inbox.ts";
 import { isStray, type Project, stemOf } from "../project/layout.ts";
-import { fieldText } from "../project/message.ts";
-import { listMigrationFolder, matchMigrations } from "../project/migrations.ts";
-import { isRun, listRunIds, readRunMessage, sortRunIds } from "../project/runs.ts";
+import { fieldText } from "../project/messages/message.ts";
+import { listMigrationFolder, matchMigrations } from "../project/migrations/migrations.ts";
+import { chainOf, parseId, sameTask } from "../project/queue/ids.ts";
+import { CHAIN_MIGRATION } from "../project/queue/inbox.ts";
+import { isRun, listRunIds, readRunMessage, sortRunIds } from "./folders.ts";
 import { runReporter } from "./report.ts";
 
 /** The runs that a word stands for, oldest first. The most exact reading that finds any wins. */

@@ -1,5 +1,5 @@
-import { CHAIN_MIGRATION, DEPTH, PARENT } from "../project/inbox.ts";
-import { fieldText, type Message } from "../project/message.ts";
+import { fieldText, type Message } from "../project/messages/message.ts";
+import { CHAIN_MIGRATION, DEPTH, PARENT } from "../project/queue/inbox.ts";
 
 /** What a job is. Its source decides that, and no header field can. */
 export type Origin =

@@ -2,18 +2,18 @@ import { existsSync } from "node:fs";
 import { SECOND } from "../os/clock.ts";
 import { statIfReadable } from "../os/files.ts";
 import { orProblem, type Problem } from "../os/user-error.ts";
-import { checkExportable } from "../project/field-variables.ts";
-import { parseId } from "../project/ids.ts";
-import { BRANCH, DEPTH, PARENT, parseFollowUpName } from "../project/inbox.ts";
 import { listMarkdown, type Project, shown, stemOf } from "../project/layout.ts";
-import { readLedger } from "../project/ledger.ts";
-import { composeMessage, fieldError, fieldText, type Message, readMessage } from "../project/message.ts";
-import { listMigrations } from "../project/migrations.ts";
-import { readRunRecord } from "../project/run-record.ts";
-import { isRun, readRunMessage, recentRunIds, runFolder } from "../project/runs.ts";
+import { checkExportable } from "../project/messages/field-variables.ts";
+import { composeMessage, fieldError, fieldText, type Message, readMessage } from "../project/messages/message.ts";
+import { readLedger } from "../project/migrations/ledger.ts";
+import { listMigrations } from "../project/migrations/migrations.ts";
+import { parseId } from "../project/queue/ids.ts";
+import { BRANCH, DEPTH, PARENT, parseFollowUpName } from "../project/queue/inbox.ts";
+import { isRun, readRunMessage, recentRunIds, runFolder } from "./folders.ts";
 import { readUnfinished } from "./journal.ts";
 import { runsOfMigration } from "./lookup.ts";
 import { type MigrationRef, type Origin, originInHeader } from "./origin.ts";
+import { readRunRecord } from "./record.ts";
 
 /** What a file's name and header say of its id. A follow-up that has not started knows only its chain. */
 export interface StatedIdentity {

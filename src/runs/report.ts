@@ -1,13 +1,13 @@
 import { existsSync } from "node:fs";
 import { isoTime } from "../os/time-text.ts";
 import { orProblem, type Problem } from "../os/user-error.ts";
-import { sumAiUsage } from "../project/ai-calls.ts";
 import type { Project } from "../project/layout.ts";
-import { fieldText, type Message, messageIfReadable, parseMessage } from "../project/message.ts";
-import { type RunRecord, readRunRecord } from "../project/run-record.ts";
-import { attemptLogNumber, listLogs, messageFile, runFolder } from "../project/runs.ts";
+import { fieldText, type Message, messageIfReadable, parseMessage } from "../project/messages/message.ts";
+import { sumAiUsage } from "./calls.ts";
+import { attemptLogNumber, listLogs, messageFile, runFolder } from "./folders.ts";
 import { readUnfinished, type UnfinishedRun } from "./journal.ts";
 import { type Origin, originInHeader } from "./origin.ts";
+import { type RunRecord, readRunRecord } from "./record.ts";
 import { endedUnderRustDecree, folderHoldsRun } from "./rust-decree.ts";
 import type { Wait } from "./state.ts";
 

@@ -3,11 +3,11 @@ import { existsSync } from "node:fs";
 import { readTail, statOf } from "../os/files.ts";
 import { isoTime } from "../os/time-text.ts";
 import { orProblem } from "../os/user-error.ts";
-import { isOwnFile } from "../project/inbox.ts";
 import { listMarkdown, type Project } from "../project/layout.ts";
-import { fieldText, type Message, messageIfReadable } from "../project/message.ts";
-import { type RunRecord, recordFile, saveRunRecord } from "../project/run-record.ts";
-import { attemptLogNumber, isRun, listLogs, messageFile, runFolder } from "../project/runs.ts";
+import { fieldText, type Message, messageIfReadable } from "../project/messages/message.ts";
+import { isOwnFile } from "../project/queue/inbox.ts";
+import { attemptLogNumber, isRun, listLogs, messageFile, runFolder } from "./folders.ts";
+import { type RunRecord, recordFile, saveRunRecord } from "./record.ts";
 
 /** Whether a folder has a run's message. The Rust decree left a dropped file's name alone, and wrote the id inside. */
 export function folderHoldsRun(project: Project, folder: string): (id: string) => boolean {

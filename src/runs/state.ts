@@ -1,12 +1,12 @@
 import type { ProcessTree } from "../os/process-tree.ts";
 import { isoTime } from "../os/time-text.ts";
 import type { Problem } from "../os/user-error.ts";
-import type { AiCall } from "../project/ai-calls.ts";
-import type { Config } from "../project/config-schema.ts";
-import type { Identity } from "../project/ids.ts";
-import type { Flag } from "../project/receipts.ts";
-import type { AttemptRecord } from "../project/run-record.ts";
+import type { Config } from "../project/config/schema.ts";
+import type { Flag } from "../project/migrations/receipts.ts";
+import type { Identity } from "../project/queue/ids.ts";
+import type { AiCall } from "./calls.ts";
 import type { Origin } from "./origin.ts";
+import type { AttemptRecord } from "./record.ts";
 import type { Snapshots } from "./snapshots.ts";
 
 /** One thing that happened to a run. `at` is in epoch milliseconds. */

@@ -5,15 +5,15 @@ import { isLocked } from "../os/lock.ts";
 import { isAlive, type ProcessTree } from "../os/process-tree.ts";
 import { UserError } from "../os/user-error.ts";
 import { removeFile } from "../os/writes.ts";
-import { readAiCalls } from "../project/ai-calls.ts";
-import { chainOf } from "../project/ids.ts";
 import { listMarkdown, type Project, stemOf, withQueueLock } from "../project/layout.ts";
-import { backUp } from "../project/ledger.ts";
-import { fieldText, formatMessage, messageIfReadable } from "../project/message.ts";
-import { type AttemptRecord, type RunRecord, saveRunRecord } from "../project/run-record.ts";
-import { readRunMessage, runFolder } from "../project/runs.ts";
+import { fieldText, formatMessage, messageIfReadable } from "../project/messages/message.ts";
+import { backUp } from "../project/migrations/ledger.ts";
+import { chainOf } from "../project/queue/ids.ts";
+import { readAiCalls } from "./calls.ts";
+import { readRunMessage, runFolder } from "./folders.ts";
 import { journalFile, takeJournal } from "./journal.ts";
 import { originInHeader } from "./origin.ts";
+import { type AttemptRecord, type RunRecord, saveRunRecord } from "./record.ts";
 import type { Entry, Wait } from "./state.ts";
 
 /** `state/running-<slot>.json`: what a runner was doing. One that has a run was killed in it. */

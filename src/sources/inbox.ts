@@ -1,8 +1,8 @@
 import { otherBranch } from "../ai/wait.ts";
 import { statOf } from "../os/files.ts";
 import { STILL_MS } from "../os/watch.ts";
-import { chainOfFile, isOwnFile, listInbox } from "../project/inbox.ts";
 import { whyUnopenable } from "../project/layout.ts";
+import { chainOfFile, isOwnFile, listInbox } from "../project/queue/inbox.ts";
 import type { Job } from "../runner/job.ts";
 import type { Runner } from "../runner/runner.ts";
 import { listJournalIds } from "../runs/journal.ts";

@@ -5,7 +5,7 @@ import { runGit, runGitSync } from "../os/git.ts";
 import { count, printableLine, someOf } from "../os/text.ts";
 import { orProblem, UserError } from "../os/user-error.ts";
 import { removeFile } from "../os/writes.ts";
-import type { Flag } from "../project/receipts.ts";
+import type { Flag } from "../project/migrations/receipts.ts";
 import { blobOf, makeCommit, onDisk, type Repository, readEntries, splitLines, toText } from "./repository.ts";
 import { foldersOf, lookAt, lstatOf, stampOf } from "./snapshot.ts";
 import { listUndoable, recordRestore, type Version, type Work } from "./work.ts";

@@ -1,5 +1,5 @@
 import { runGit } from "../os/git.ts";
-import type { Flag } from "../project/receipts.ts";
+import type { Flag } from "../project/migrations/receipts.ts";
 import type { Difference, Repository, TreeEntry } from "./repository.ts";
 import { compareTrees, DIFF_TREE, parseDifferences, splitLines } from "./repository.ts";
 import { covers, type FileFacts, type Snapshot } from "./snapshot.ts";

@@ -9,7 +9,7 @@ import { simpleCommands } from "../../src/ai/permissions.ts";
 import { toRequest } from "../../src/ai/request.ts";
 import { ADAPTERS } from "../../src/ai/tools.ts";
 import { Transcript } from "../../src/ai/transcript.ts";
-import { parseConfig } from "../../src/project/config.ts";
+import { parseConfig } from "../../src/project/config/load.ts";
 import { checkoutFor } from "../support/checkout.ts";
 import { fakeAi } from "../support/fake-ai.ts";
 import { makeProject, sharedDir } from "../support/project.ts";

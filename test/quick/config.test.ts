@@ -1,5 +1,5 @@
 import { expect, test } from "bun:test";
-import { parseConfig } from "../../src/project/config.ts";
+import { parseConfig } from "../../src/project/config/load.ts";
 import { makeProject } from "../support/project.ts";
 
 test.each(

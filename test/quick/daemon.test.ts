@@ -1,7 +1,7 @@
 import { expect, test } from "bun:test";
 import * as fs from "node:fs";
-import { readDaemonState } from "../../src/project/daemon-state.ts";
 import { projectAt } from "../../src/project/layout.ts";
+import { readDaemonState } from "../../src/project/queue/daemon-state.ts";
 import { isRunning, makeProject, message, routine, waitFor } from "../support/project.ts";
 
 const NOTE = 'tail -n 1 "$message_file" >>seen';

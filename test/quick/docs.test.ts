@@ -2,8 +2,8 @@ import { expect, test } from "bun:test";
 import { existsSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { COMMANDS, GLOBAL_FLAGS } from "../../src/cli/table.ts";
-import { configSchema } from "../../src/project/config-schema.ts";
-import { PRIVATE_VARIABLES, VARIABLES } from "../../src/project/variables.ts";
+import { configSchema } from "../../src/project/config/schema.ts";
+import { PRIVATE_VARIABLES, VARIABLES } from "../../src/project/routines/variables.ts";
 import { repoRoot } from "../support/project.ts";
 
 const read = (file) => readFileSync(join(repoRoot, file), "utf8");

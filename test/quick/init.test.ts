@@ -1,7 +1,7 @@
 import { describe, expect, test } from "bun:test";
 import { lstatSync, statSync, symlinkSync } from "node:fs";
 import { EXAMPLES } from "../../src/cli/examples.ts";
-import { parseConfig } from "../../src/project/config.ts";
+import { parseConfig } from "../../src/project/config/load.ts";
 import { isRunning, makeProject, startInTerminal, waitFor } from "../support/project.ts";
 
 const folder = (spec = {}) => makeProject({ bare: true, ...spec });

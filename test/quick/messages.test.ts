@@ -2,9 +2,9 @@ import { expect, test } from "bun:test";
 import { utimesSync } from "node:fs";
 import fc from "fast-check";
 import { orProblem } from "../../src/os/user-error.ts";
-import { chainNamer } from "../../src/project/ids.ts";
 import { projectAt } from "../../src/project/layout.ts";
-import { composeMessage, formatMessage, parseMessage } from "../../src/project/message.ts";
+import { composeMessage, formatMessage, parseMessage } from "../../src/project/messages/message.ts";
+import { chainNamer } from "../../src/runs/new-ids.ts";
 import { makeProject, message, scratchDir } from "../support/project.ts";
 
 const seeded = { seed: 7, numRuns: 1500 };

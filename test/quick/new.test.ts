@@ -1,7 +1,7 @@
 import { expect, test } from "bun:test";
 import fc from "fast-check";
 import { sortByBytes } from "../../src/os/files.ts";
-import { nextMigrationName } from "../../src/project/numbering.ts";
+import { nextMigrationName } from "../../src/project/migrations/numbering.ts";
 import { makeProject } from "../support/project.ts";
 
 test("writes a draft and prints only its path", async () => {

@@ -1,5 +1,5 @@
 import { expect, test } from "bun:test";
-import { parseRoutineHeader } from "../../src/project/routine-header.ts";
+import { parseRoutineHeader } from "../../src/project/routines/header.ts";
 import { makeProject } from "../support/project.ts";
 
 test("no command that only looks runs a script that has no pre-check block", async () => {

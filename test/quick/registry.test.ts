@@ -1,9 +1,9 @@
 import { expect, test } from "bun:test";
 import { chmodSync, lstatSync, mkdirSync, rmSync, statSync } from "node:fs";
 import fc from "fast-check";
-import { loadConfig } from "../../src/project/config.ts";
+import { loadConfig } from "../../src/project/config/load.ts";
 import { projectAt } from "../../src/project/layout.ts";
-import { loadSyncedConfig } from "../../src/project/registry.ts";
+import { loadSyncedConfig } from "../../src/project/routines/registry.ts";
 import { makeProject } from "../support/project.ts";
 
 const CONFIG = ".decree/config.yml";

@@ -2,7 +2,7 @@
 import { expect, test } from "bun:test";
 import { writeFileSync } from "node:fs";
 import fc from "fast-check";
-import { parseRoutineHeader, readRoutineHeader } from "../../src/project/routine-header.ts";
+import { parseRoutineHeader, readRoutineHeader } from "../../src/project/routines/header.ts";
 import { scratchDir } from "../support/project.ts";
 
 test.each([

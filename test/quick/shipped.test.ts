@@ -1,7 +1,7 @@
 import { expect, test } from "bun:test";
-import { AI_TOOLS } from "../../src/project/ai-tools.ts";
-import { isShipped, replacementFor, SHIPPED } from "../../src/project/shipped.ts";
-import { VARIABLES } from "../../src/project/variables.ts";
+import { AI_TOOLS } from "../../src/project/config/ai-tools.ts";
+import { isShipped, replacementFor, SHIPPED } from "../../src/project/routines/shipped.ts";
+import { VARIABLES } from "../../src/project/routines/variables.ts";
 import { lacksOldScripts, oldScript } from "../support/old-scripts.ts";
 import { makeProject, message } from "../support/project.ts";
 

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "bun:test";
-import { AI_TOOLS } from "../../src/project/ai-tools.ts";
+import { AI_TOOLS } from "../../src/project/config/ai-tools.ts";
 import { waitFor } from "../support/project.ts";
 import { makeRealAiProject } from "../support/real-ai.ts";
 

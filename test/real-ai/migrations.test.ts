@@ -1,6 +1,6 @@
 import { describe, expect, test } from "bun:test";
 import { readdirSync, readFileSync, readlinkSync } from "node:fs";
-import { AI_TOOLS } from "../../src/project/ai-tools.ts";
+import { AI_TOOLS } from "../../src/project/config/ai-tools.ts";
 import { waitFor } from "../support/project.ts";
 import { makeRealAiProject } from "../support/real-ai.ts";
 

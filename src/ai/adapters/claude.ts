@@ -1,4 +1,4 @@
-import type { Usage } from "../../project/ai-calls.ts";
+import type { Usage } from "../../runs/calls.ts";
 import { toAction } from "../action.ts";
 import type { Adapter, Step, ToolError } from "../adapter.ts";
 import type { Permissions } from "../permissions.ts";

@@ -5,8 +5,8 @@ import header from "../../../templates/agent-header.md" with { type: "text" };
 import { printable, shellWord } from "../../os/text.ts";
 import { EXIT, UserError } from "../../os/user-error.ts";
 import { inFolderOf } from "../../os/writes.ts";
-import { agentsFolder, listAgents } from "../../project/agents.ts";
 import type { Project } from "../../project/layout.ts";
+import { agentsFolder, listAgents } from "../../project/messages/agents.ts";
 import { printJson } from "../terminal.ts";
 
 export function initAgent(project: Project, name: string, json: boolean): number {

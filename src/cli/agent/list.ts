@@ -1,7 +1,7 @@
 import { printable, someOf } from "../../os/text.ts";
 import { describeCause, EXIT, orProblem } from "../../os/user-error.ts";
-import { agentsFolder, listAgents } from "../../project/agents.ts";
 import type { Project } from "../../project/layout.ts";
+import { agentsFolder, listAgents } from "../../project/messages/agents.ts";
 import { requireBoard } from "../../sources/backlog/board.ts";
 import { isAgentRunning } from "../../sources/backlog/claims.ts";
 import { select } from "../../sources/backlog/select.ts";

@@ -1,6 +1,6 @@
 import { UserError } from "../../os/user-error.ts";
 import type { Project } from "../../project/layout.ts";
-import { loadSyncedConfig } from "../../project/registry.ts";
+import { loadSyncedConfig } from "../../project/routines/registry.ts";
 import { requireBoard } from "../../sources/backlog/board.ts";
 import { missingBacklogCli } from "../../sources/backlog/edit.ts";
 import { ensureRunFolders } from "../../sources/backlog/root.ts";

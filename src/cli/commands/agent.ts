@@ -1,5 +1,5 @@
 import { usageError } from "../../os/user-error.ts";
-import { agentNameOf, refuseMistypedAgent } from "../../project/agents.ts";
+import { agentNameOf, refuseMistypedAgent } from "../../project/messages/agents.ts";
 import { findAgentProject } from "../../sources/backlog/root.ts";
 import { upgraded } from "../find-project.ts";
 import type { Invocation } from "../table.ts";

@@ -1,7 +1,7 @@
 import { SECOND } from "../../os/clock.ts";
 import { orProblem, usageError } from "../../os/user-error.ts";
-import { becomeDaemon } from "../../project/daemon-state.ts";
-import { loadSyncedConfig } from "../../project/registry.ts";
+import { becomeDaemon } from "../../project/queue/daemon-state.ts";
+import { loadSyncedConfig } from "../../project/routines/registry.ts";
 import { daemonSource } from "../../sources/daemon.ts";
 import { projectToWorkIn } from "../find-project.ts";
 import { runSession } from "../session.ts";

@@ -1,7 +1,7 @@
 import manual from "../../../templates/manual.txt" with { type: "text" };
 import { fillTemplate } from "../../os/text.ts";
 import { EXIT } from "../../os/user-error.ts";
-import { VARIABLES } from "../../project/variables.ts";
+import { VARIABLES } from "../../project/routines/variables.ts";
 import { findCommand } from "../parse.ts";
 import { columns } from "../render/columns.ts";
 import { COMMANDS, GLOBAL_FLAGS, type Invocation } from "../table.ts";

@@ -1,9 +1,9 @@
 import { existsSync, rmSync } from "node:fs";
 import { ADAPTERS, toolIn } from "../../ai/tools.ts";
 import { EXIT, orProblem, type Problem, usageError } from "../../os/user-error.ts";
-import type { AiTool } from "../../project/ai-tools.ts";
-import { CONFIG_FILE, loadConfig } from "../../project/config.ts";
-import { GIT_HOOKS } from "../../project/config-schema.ts";
+import type { AiTool } from "../../project/config/ai-tools.ts";
+import { CONFIG_FILE, loadConfig } from "../../project/config/load.ts";
+import { GIT_HOOKS } from "../../project/config/schema.ts";
 import { findProject, type Project, projectAt } from "../../project/layout.ts";
 import { type Choices, defaultChoices } from "../setup/choices.ts";
 import { describeInit } from "../setup/init-report.ts";

@@ -1,10 +1,10 @@
 import { statOf } from "../../os/files.ts";
 import { someOf } from "../../os/text.ts";
 import { EXIT, UserError, usageError } from "../../os/user-error.ts";
-import { chainOf } from "../../project/ids.ts";
 import type { Project } from "../../project/layout.ts";
-import { listMigrationFolder, matchMigrations } from "../../project/migrations.ts";
-import { DIFF, listLogs, recentRunIds, runFolder } from "../../project/runs.ts";
+import { listMigrationFolder, matchMigrations } from "../../project/migrations/migrations.ts";
+import { chainOf } from "../../project/queue/ids.ts";
+import { DIFF, listLogs, recentRunIds, runFolder } from "../../runs/folders.ts";
 import { listUnfinished } from "../../runs/journal.ts";
 import { findRuns } from "../../runs/lookup.ts";
 import { runReporter } from "../../runs/report.ts";

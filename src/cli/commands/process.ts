@@ -1,6 +1,6 @@
 import { describeOnOneLine } from "../../os/user-error.ts";
-import { loadSyncedConfig } from "../../project/registry.ts";
-import { migrationSource } from "../../sources/migrations.ts";
+import { loadSyncedConfig } from "../../project/routines/registry.ts";
+import { migrationSource } from "../../sources/migrations/source.ts";
 import { stashNotice } from "../../workspace/past-runs.ts";
 import { projectToWorkIn } from "../find-project.ts";
 import { noteInSummary, type Summary, summaryEvent, summaryText } from "../render/summary.ts";

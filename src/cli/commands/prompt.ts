@@ -1,8 +1,8 @@
 import { cut, printable } from "../../os/text.ts";
 import { EXIT, orProblem } from "../../os/user-error.ts";
-import { loadConfig } from "../../project/config.ts";
+import { loadConfig } from "../../project/config/load.ts";
 import type { Project } from "../../project/layout.ts";
-import { fillPrompt, listPrompts, type Prompt, readPrompt, requirePrompt } from "../../project/prompts.ts";
+import { fillPrompt, listPrompts, type Prompt, readPrompt, requirePrompt } from "../../project/routines/prompts.ts";
 import { projectToWorkIn } from "../find-project.ts";
 import { columns } from "../render/columns.ts";
 import type { Invocation } from "../table.ts";

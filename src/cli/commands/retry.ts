@@ -1,7 +1,7 @@
 import { printable, shellWord } from "../../os/text.ts";
 import { EXIT } from "../../os/user-error.ts";
-import { readDaemonState } from "../../project/daemon-state.ts";
 import type { Project } from "../../project/layout.ts";
+import { readDaemonState } from "../../project/queue/daemon-state.ts";
 import { migrationOf } from "../../runs/origin.ts";
 import { readQueued } from "../../runs/queue.ts";
 import { isAgentRunning } from "../../sources/backlog/claims.ts";

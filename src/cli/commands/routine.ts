@@ -1,6 +1,6 @@
 import { EXIT } from "../../os/user-error.ts";
-import { loadSyncedConfig } from "../../project/registry.ts";
-import { activeRoutines } from "../../project/routines.ts";
+import { loadSyncedConfig } from "../../project/routines/registry.ts";
+import { activeRoutines } from "../../project/routines/routines.ts";
 import { projectToWorkIn } from "../find-project.ts";
 import { cell } from "../render/run-text.ts";
 import { reportRoutine, routineDetail, routineList, routineNamed } from "../routine/text.ts";

@@ -1,6 +1,6 @@
 import { type JsonSchema, toJsonSchema } from "@valibot/to-json-schema";
 import { EXIT } from "../../os/user-error.ts";
-import { configSchema } from "../../project/config-schema.ts";
+import { configSchema } from "../../project/config/schema.ts";
 import { printJson } from "../terminal.ts";
 
 export function run(): number {

@@ -6,9 +6,8 @@ import { cut, printable } from "../../os/text.ts";
 import { EXIT, orProblem, UserError, usageError } from "../../os/user-error.ts";
 import { decodeUserText, TEXT_LIMIT } from "../../os/user-text.ts";
 import { moveFile } from "../../os/writes.ts";
-import { checkExportable, fieldVariables } from "../../project/field-variables.ts";
-import { ALERT, postMessage } from "../../project/inbox.ts";
 import { findProject, type Project, projectAt, shown } from "../../project/layout.ts";
+import { checkExportable, fieldVariables } from "../../project/messages/field-variables.ts";
 import {
   composeMessage,
   fieldText,
@@ -18,7 +17,8 @@ import {
   parseMessage,
   titleOf,
   withFields,
-} from "../../project/message.ts";
+} from "../../project/messages/message.ts";
+import { ALERT, postMessage } from "../../project/queue/inbox.ts";
 import { isInsideRun } from "../../runner/environment.ts";
 import { readUnfinished } from "../../runs/journal.ts";
 import { projectToWorkIn } from "../find-project.ts";
@@ -79,8 +79,8 @@ function refuseOversized(message: Message): void {
 
 /** Only a warning, since the routine may be written before the message's turn comes. */
 async function warnIfUnknown(project: Project, routine: string): Promise<void> {
-  const { loadConfig } = await import("../../project/config.ts");
-  const { requireRoutine } = await import("../../project/routines.ts");
+  const { loadConfig } = await import("../../project/config/load.ts");
+  const { requireRoutine } = await import("../../project/routines/routines.ts");
   const { problem } = orProblem(() => requireRoutine(project, loadConfig(project).config, routine));
   if (problem) printProblem("warning", problem);
 }

@@ -1,8 +1,8 @@
 import { abortOnSignals, exitCodeOfSignal } from "../../os/signals.ts";
 import { EXIT, problemOf } from "../../os/user-error.ts";
-import { HOOKS, type Hook } from "../../project/config-schema.ts";
-import { loadSyncedConfig } from "../../project/registry.ts";
-import { activeRoutines, findRoutine } from "../../project/routines.ts";
+import { HOOKS, type Hook } from "../../project/config/schema.ts";
+import { loadSyncedConfig } from "../../project/routines/registry.ts";
+import { activeRoutines, findRoutine } from "../../project/routines/routines.ts";
 import { type PreCheck, preChecker, type Readiness } from "../../runner/pre-check.ts";
 import { projectToWorkIn } from "../find-project.ts";
 import { cell, verdictText } from "../render/run-text.ts";

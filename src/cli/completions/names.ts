@@ -1,11 +1,11 @@
 import { orProblem, usageError } from "../../os/user-error.ts";
-import { listAgents } from "../../project/agents.ts";
-import { loadConfig, parseConfig } from "../../project/config.ts";
-import type { Config } from "../../project/config-schema.ts";
+import { loadConfig, parseConfig } from "../../project/config/load.ts";
+import type { Config } from "../../project/config/schema.ts";
 import { findProject, listMarkdown, type Project, stemOf } from "../../project/layout.ts";
-import { listPrompts } from "../../project/prompts.ts";
-import { activeRoutines } from "../../project/routines.ts";
-import { listRunIds, sortRunIds } from "../../project/runs.ts";
+import { listAgents } from "../../project/messages/agents.ts";
+import { listPrompts } from "../../project/routines/prompts.ts";
+import { activeRoutines } from "../../project/routines/routines.ts";
+import { listRunIds, sortRunIds } from "../../runs/folders.ts";
 import { findAgentProject } from "../../sources/backlog/root.ts";
 import { EXAMPLES } from "../examples.ts";
 import { COMMANDS, type NameKind } from "../table.ts";

@@ -1,9 +1,9 @@
 import { missingProgramOf } from "../../ai/stops.ts";
 import { ADAPTERS, type ChosenTool, chooseTool, installedTools, toolIn } from "../../ai/tools.ts";
-import { AI_TOOLS, type AiTool, toolNamed } from "../../project/ai-tools.ts";
-import { CONFIG_FILE } from "../../project/config.ts";
-import type { Config } from "../../project/config-schema.ts";
-import { fieldText } from "../../project/message.ts";
+import { AI_TOOLS, type AiTool, toolNamed } from "../../project/config/ai-tools.ts";
+import { CONFIG_FILE } from "../../project/config/load.ts";
+import type { Config } from "../../project/config/schema.ts";
+import { fieldText } from "../../project/messages/message.ts";
 import { type Finding, fail, ok, orOk, warn } from "./finding.ts";
 import type { Need } from "./needs.ts";
 import type { Patient } from "./patient.ts";

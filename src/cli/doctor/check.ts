@@ -6,7 +6,7 @@ import { isLocked } from "../../os/lock.ts";
 import { keepTail } from "../../os/tail.ts";
 import { cut } from "../../os/text.ts";
 import { formatDuration } from "../../os/time-text.ts";
-import type { Config } from "../../project/config-schema.ts";
+import type { Config } from "../../project/config/schema.ts";
 import { baseEnvironment, findBash } from "../../runner/environment.ts";
 import { type Finding, fail, ok, orOk, warn } from "./finding.ts";
 import type { Need } from "./needs.ts";

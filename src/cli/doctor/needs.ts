@@ -1,11 +1,11 @@
 import { readText } from "../../os/files.ts";
 import { orProblem } from "../../os/user-error.ts";
-import { AI_TOOLS, type AiTool } from "../../project/ai-tools.ts";
-import type { Config } from "../../project/config-schema.ts";
+import { AI_TOOLS, type AiTool } from "../../project/config/ai-tools.ts";
+import type { Config } from "../../project/config/schema.ts";
 import type { Project } from "../../project/layout.ts";
-import { fieldText, type Message } from "../../project/message.ts";
-import { defaultRoutine, findRoutine, type Routine, requireRoutine } from "../../project/routines.ts";
-import { replacementFor } from "../../project/shipped.ts";
+import { fieldText, type Message } from "../../project/messages/message.ts";
+import { defaultRoutine, findRoutine, type Routine, requireRoutine } from "../../project/routines/routines.ts";
+import { replacementFor } from "../../project/routines/shipped.ts";
 import { routeWithoutAsking, routingCandidates } from "../../runner/routing.ts";
 import { type Finding, fail, warn } from "./finding.ts";
 

@@ -1,4 +1,4 @@
-import type { Config } from "../../project/config-schema.ts";
+import type { Config } from "../../project/config/schema.ts";
 import type { Project } from "../../project/layout.ts";
 
 /** The project under examination. In a letsdo project, `.decree/` may not exist, and doctor does not make it. */

@@ -1,17 +1,17 @@
 import { count, someOf } from "../../os/text.ts";
 import { orProblem } from "../../os/user-error.ts";
-import { readDaemonState } from "../../project/daemon-state.ts";
-import { checkExportable, fieldVariables } from "../../project/field-variables.ts";
-import { listInbox } from "../../project/inbox.ts";
 import { type Project, stemOf } from "../../project/layout.ts";
-import { readLedger } from "../../project/ledger.ts";
-import type { Message } from "../../project/message.ts";
-import { listMigrations } from "../../project/migrations.ts";
+import { checkExportable, fieldVariables } from "../../project/messages/field-variables.ts";
+import type { Message } from "../../project/messages/message.ts";
+import { readLedger } from "../../project/migrations/ledger.ts";
+import { listMigrations } from "../../project/migrations/migrations.ts";
+import { readDaemonState } from "../../project/queue/daemon-state.ts";
+import { listInbox } from "../../project/queue/inbox.ts";
 import { listDeadLetters, readQueued } from "../../runs/queue.ts";
 import { listCronFiles } from "../../sources/cron/files.ts";
-import { renamedFrom } from "../../sources/drift.ts";
-import { listHolds } from "../../sources/holds.ts";
-import { readEach, reviewMigrations, stopBefore } from "../../sources/migration-review.ts";
+import { renamedFrom } from "../../sources/migrations/drift.ts";
+import { listHolds } from "../../sources/migrations/holds.ts";
+import { readEach, reviewMigrations, stopBefore } from "../../sources/migrations/review.ts";
 import { type Finding, fail, orOk, warn } from "./finding.ts";
 
 // Each source adds the messages that it will run to `waiting`, which tells the later checks what the work needs.

@@ -1,8 +1,8 @@
 import { SECOND } from "../../os/clock.ts";
-import { chainOf } from "../../project/ids.ts";
-import { chainOfFile } from "../../project/inbox.ts";
 import { listMarkdown, type Project } from "../../project/layout.ts";
-import { attemptLogNumber, listLogs, runFolder } from "../../project/runs.ts";
+import { chainOf } from "../../project/queue/ids.ts";
+import { chainOfFile } from "../../project/queue/inbox.ts";
+import { attemptLogNumber, listLogs, runFolder } from "../../runs/folders.ts";
 import { readUnfinished } from "../../runs/journal.ts";
 import { type RunReport, runReporter } from "../../runs/report.ts";
 import type { LogPrinter } from "./printer.ts";

@@ -1,5 +1,5 @@
-import { chainOf } from "../../project/ids.ts";
 import type { Project } from "../../project/layout.ts";
+import { chainOf } from "../../project/queue/ids.ts";
 import { runReporter } from "../../runs/report.ts";
 import { pick } from "../ask.ts";
 import { cell, subjectOf } from "../render/run-text.ts";

@@ -1,6 +1,6 @@
 import { writeSync } from "node:fs";
 import { errorCode } from "../../os/user-error.ts";
-import { attemptLogNumber } from "../../project/runs.ts";
+import { attemptLogNumber } from "../../runs/folders.ts";
 import type { RunReport } from "../../runs/report.ts";
 import { cell } from "../render/run-text.ts";
 import { color } from "../terminal.ts";

@@ -1,4 +1,4 @@
-import { type AiUsage, sumUsage } from "../../project/ai-calls.ts";
+import { type AiUsage, sumUsage } from "../../runs/calls.ts";
 
 export type Cost = Pick<AiUsage, "cost_usd" | "cost_is_estimate" | "unpriced_tokens">;
 

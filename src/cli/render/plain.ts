@@ -4,8 +4,8 @@ import { keepTail, type Tail } from "../../os/tail.ts";
 import { printable, shellWord } from "../../os/text.ts";
 import { clockTime } from "../../os/time-text.ts";
 import { describeProblem, type Problem } from "../../os/user-error.ts";
-import type { RunRecord } from "../../project/run-record.ts";
 import type { Emit, RunEvent, Stop } from "../../runner/events.ts";
+import type { RunRecord } from "../../runs/record.ts";
 import { color, problemLine } from "../terminal.ts";
 import { outputsAreJoined, type Streams } from "./streams.ts";
 

@@ -1,8 +1,8 @@
 import { SECOND } from "../../os/clock.ts";
 import { count, printable } from "../../os/text.ts";
 import { formatDuration } from "../../os/time-text.ts";
-import { chainOf } from "../../project/ids.ts";
-import type { Flag } from "../../project/receipts.ts";
+import type { Flag } from "../../project/migrations/receipts.ts";
+import { chainOf } from "../../project/queue/ids.ts";
 import type { RunEvent } from "../../runner/events.ts";
 import { color } from "../terminal.ts";
 import { columns } from "./columns.ts";

@@ -2,15 +2,15 @@ import { existsSync } from "node:fs";
 import { currentBranch } from "../../os/git.ts";
 import { UserError } from "../../os/user-error.ts";
 import { moveFile, moveInto, writeAtomic } from "../../os/writes.ts";
-import { BRANCH, followUpName } from "../../project/inbox.ts";
 import { type Project, stemOf, withQueueLock } from "../../project/layout.ts";
-import { hasReceipt, readLedger, removeFromLedger } from "../../project/ledger.ts";
-import { formatMessage, withFields } from "../../project/message.ts";
-import { listMigrations } from "../../project/migrations.ts";
+import { formatMessage, withFields } from "../../project/messages/message.ts";
+import { hasReceipt, readLedger, removeFromLedger } from "../../project/migrations/ledger.ts";
+import { listMigrations } from "../../project/migrations/migrations.ts";
+import { BRANCH, followUpName } from "../../project/queue/inbox.ts";
 import { joinJournal, journalFile, listUnfinished } from "../../runs/journal.ts";
 import { listDeadLetters, listQueued, type QueuedFile } from "../../runs/queue.ts";
-import { findRenames } from "../../sources/drift.ts";
-import { holdOfLetter } from "../../sources/holds.ts";
+import { findRenames } from "../../sources/migrations/drift.ts";
+import { holdOfLetter } from "../../sources/migrations/holds.ts";
 import { findTargets, ofMigrations, refuseIfRunning, type Target } from "./targets.ts";
 
 export interface Retried {

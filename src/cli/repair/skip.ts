@@ -10,14 +10,14 @@ import {
   readLedger,
   removeConflictMarkers,
   removeFromLedger,
-} from "../../project/ledger.ts";
-import { listMigrations, sumOfFile } from "../../project/migrations.ts";
-import { readReceipt } from "../../project/receipts.ts";
+} from "../../project/migrations/ledger.ts";
+import { listMigrations, sumOfFile } from "../../project/migrations/migrations.ts";
+import { readReceipt } from "../../project/migrations/receipts.ts";
 import { dropDeadLetter, entryOfChain, hasOpenSteps, plainReceipt, recordsOfChain } from "../../runs/chain.ts";
 import { listUnfinished } from "../../runs/journal.ts";
 import { listDeadLetters, listQueued, type QueuedFile } from "../../runs/queue.ts";
-import { findRenames } from "../../sources/drift.ts";
-import { giveFirstReceipts } from "../../sources/migrations.ts";
+import { findRenames } from "../../sources/migrations/drift.ts";
+import { giveFirstReceipts } from "../../sources/migrations/source.ts";
 import { findTargets, ofMigrations, refuseIfRunning } from "./targets.ts";
 
 interface Skipped {

@@ -1,8 +1,8 @@
 import { didYouMean, shellWord, someOf } from "../../os/text.ts";
 import { UserError } from "../../os/user-error.ts";
-import { sameTask } from "../../project/ids.ts";
 import { stemOf } from "../../project/layout.ts";
-import { type MigrationQueue, matchMigrations } from "../../project/migrations.ts";
+import { type MigrationQueue, matchMigrations } from "../../project/migrations/migrations.ts";
+import { sameTask } from "../../project/queue/ids.ts";
 import type { UnfinishedRun } from "../../runs/journal.ts";
 import { migrationOf, type Origin } from "../../runs/origin.ts";
 import type { QueuedFile } from "../../runs/queue.ts";

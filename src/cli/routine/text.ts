@@ -1,9 +1,9 @@
 import { didYouMean, printable } from "../../os/text.ts";
 import { orProblem, UserError } from "../../os/user-error.ts";
-import { type Config, HOOKS } from "../../project/config-schema.ts";
+import { type Config, HOOKS } from "../../project/config/schema.ts";
 import { type Project, shown } from "../../project/layout.ts";
-import { type Parameter, readRoutineHeader } from "../../project/routine-header.ts";
-import { activeRoutines, findRoutine, type Routine, requireRoutine } from "../../project/routines.ts";
+import { type Parameter, readRoutineHeader } from "../../project/routines/header.ts";
+import { activeRoutines, findRoutine, type Routine, requireRoutine } from "../../project/routines/routines.ts";
 import { columns } from "../render/columns.ts";
 import { cell } from "../render/run-text.ts";
 import { color } from "../terminal.ts";

@@ -1,4 +1,4 @@
-import type { AiTool } from "../../project/ai-tools.ts";
+import type { AiTool } from "../../project/config/ai-tools.ts";
 import type { Survey } from "./survey.ts";
 
 /** What goes into a new `config.yml`. */

@@ -2,7 +2,7 @@ import { confirm, intro, log, outro, text } from "@clack/prompts";
 import { ADAPTERS } from "../../ai/tools.ts";
 import { runChild } from "../../os/child.ts";
 import { abortOnSignals, dieOnSignals } from "../../os/signals.ts";
-import type { AiTool } from "../../project/ai-tools.ts";
+import type { AiTool } from "../../project/config/ai-tools.ts";
 import { answerTo, cancelled, pick } from "../ask.ts";
 import { wrap } from "../render/wrap.ts";
 import { type Choices, EMPTY_FOLDER_ADVICE } from "./choices.ts";

@@ -5,8 +5,8 @@ import { readText } from "../../os/files.ts";
 import { UserError } from "../../os/user-error.ts";
 import { readUserText } from "../../os/user-text.ts";
 import { rewriteUserFile } from "../../os/writes.ts";
-import { splitFrontMatter } from "../../project/front-matter.ts";
 import { findProject } from "../../project/layout.ts";
+import { splitFrontMatter } from "../../project/messages/front-matter.ts";
 
 const SKILL_PATHS = {
   claude: ".claude/skills/decree/SKILL.md",

@@ -5,10 +5,10 @@ import routinePrompt from "../../../templates/prompts/routine.md" with { type: "
 import sowPrompt from "../../../templates/prompts/sow.md" with { type: "text" };
 import router from "../../../templates/router.md" with { type: "text" };
 import { fillTemplate } from "../../os/text.ts";
-import { AI_TOOLS } from "../../project/ai-tools.ts";
-import { GIT_HOOKS } from "../../project/config-schema.ts";
-import { SHIPPED } from "../../project/shipped.ts";
-import { VARIABLES } from "../../project/variables.ts";
+import { AI_TOOLS } from "../../project/config/ai-tools.ts";
+import { GIT_HOOKS } from "../../project/config/schema.ts";
+import { SHIPPED } from "../../project/routines/shipped.ts";
+import { VARIABLES } from "../../project/routines/variables.ts";
 import type { Choices } from "./choices.ts";
 import type { Survey } from "./survey.ts";
 

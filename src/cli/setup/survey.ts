@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { listNames, parseJson, readText } from "../../os/files.ts";
 import { askGit } from "../../os/git.ts";
-import type { AiTool } from "../../project/ai-tools.ts";
+import type { AiTool } from "../../project/config/ai-tools.ts";
 import { isStray, listMarkdown } from "../../project/layout.ts";
 
 /** What `init` can tell about a folder and a machine without asking. */

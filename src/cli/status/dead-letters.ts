@@ -2,11 +2,11 @@ import { statIfReadable } from "../../os/files.ts";
 import { isoTime } from "../../os/time-text.ts";
 import { orProblem } from "../../os/user-error.ts";
 import { type Project, shown, stemOf } from "../../project/layout.ts";
-import { readRunRecord } from "../../project/run-record.ts";
-import { runFolder } from "../../project/runs.ts";
+import { runFolder } from "../../runs/folders.ts";
 import { migrationOf } from "../../runs/origin.ts";
 import type { QueuedFile } from "../../runs/queue.ts";
-import { holdOfLetter } from "../../sources/holds.ts";
+import { readRunRecord } from "../../runs/record.ts";
+import { holdOfLetter } from "../../sources/migrations/holds.ts";
 
 export interface DeadLetterReport {
   name: string;

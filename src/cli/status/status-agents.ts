@@ -1,6 +1,6 @@
 import { listNames } from "../../os/files.ts";
-import { listAgents } from "../../project/agents.ts";
 import { type Project, stemOf } from "../../project/layout.ts";
+import { listAgents } from "../../project/messages/agents.ts";
 import { isAgentRunning, listClaims } from "../../sources/backlog/claims.ts";
 
 export interface AgentReport {

@@ -1,10 +1,10 @@
 import type { Problem } from "../../os/user-error.ts";
 import type { Project } from "../../project/layout.ts";
-import { readLedger } from "../../project/ledger.ts";
-import { listMigrations } from "../../project/migrations.ts";
-import { readReceipt } from "../../project/receipts.ts";
-import { findEdited, findWithoutReceipt, renamedFrom } from "../../sources/drift.ts";
-import { readEach, reviewMigrations, stopBefore } from "../../sources/migration-review.ts";
+import { readLedger } from "../../project/migrations/ledger.ts";
+import { listMigrations } from "../../project/migrations/migrations.ts";
+import { readReceipt } from "../../project/migrations/receipts.ts";
+import { findEdited, findWithoutReceipt, renamedFrom } from "../../sources/migrations/drift.ts";
+import { readEach, reviewMigrations, stopBefore } from "../../sources/migrations/review.ts";
 
 export interface MigrationFacts {
   total: number;

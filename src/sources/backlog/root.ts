@@ -3,8 +3,8 @@ import { resolve } from "node:path";
 import { statOf } from "../../os/files.ts";
 import { UserError } from "../../os/user-error.ts";
 import { writeAtomic } from "../../os/writes.ts";
-import { listAgents } from "../../project/agents.ts";
 import { findProject, type Project, projectAt, requireProject } from "../../project/layout.ts";
+import { listAgents } from "../../project/messages/agents.ts";
 import { findBoard } from "./board.ts";
 
 /** The project that agents work in. A letsdo project has no `.decree/`, and is known by its board. */

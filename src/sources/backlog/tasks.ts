@@ -3,7 +3,7 @@ import { relative } from "node:path";
 import { fingerprint, KIB, listNames } from "../../os/files.ts";
 import { orProblem, type Problem, UserError } from "../../os/user-error.ts";
 import { decodeUserText, readUserText } from "../../os/user-text.ts";
-import { plainTaskId } from "../../project/ids.ts";
+import { plainTaskId } from "../../project/queue/ids.ts";
 import type { Board } from "./board.ts";
 import { parseTask, type TaskFields } from "./task-file.ts";
 

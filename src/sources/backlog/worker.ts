@@ -1,8 +1,8 @@
 import { shellWord } from "../../os/text.ts";
 import type { Problem } from "../../os/user-error.ts";
-import { type Agent, agentsFolder, readAgent } from "../../project/agents.ts";
 import type { Project } from "../../project/layout.ts";
-import { fieldError } from "../../project/message.ts";
+import { type Agent, agentsFolder, readAgent } from "../../project/messages/agents.ts";
+import { fieldError } from "../../project/messages/message.ts";
 import { type Board, indexOfName, plainName } from "./board.ts";
 import type { Task } from "./tasks.ts";
 

@@ -2,7 +2,14 @@ import { MINUTE } from "../../os/clock.ts";
 import { nearestWord } from "../../os/text.ts";
 import { orProblem, type Problem } from "../../os/user-error.ts";
 import { listMarkdown, type Project, shown } from "../../project/layout.ts";
-import { fieldError, fieldSwitch, fieldText, type Message, misspeltField, readMessage } from "../../project/message.ts";
+import {
+  fieldError,
+  fieldSwitch,
+  fieldText,
+  type Message,
+  misspeltField,
+  readMessage,
+} from "../../project/messages/message.ts";
 import type { Schedule } from "./schedule.ts";
 
 export interface CronJob {

@@ -2,7 +2,7 @@ import { existsSync, rmSync } from "node:fs";
 import { readJson } from "../../os/files.ts";
 import { moveFile, removeFile, syncPath, writeAtomic } from "../../os/writes.ts";
 import { listMarkdown, type Project, stemOf } from "../../project/layout.ts";
-import { runFolder } from "../../project/runs.ts";
+import { runFolder } from "../../runs/folders.ts";
 
 /** How far one cron file has been dealt with. */
 export interface Mark {

@@ -1,7 +1,7 @@
 import { type Project, stemOf } from "../../project/layout.ts";
-import { fieldText } from "../../project/message.ts";
-import { readRunRecord } from "../../project/run-record.ts";
-import { readRunMessage, runFolder, sortRunIds } from "../../project/runs.ts";
+import { fieldText } from "../../project/messages/message.ts";
+import { readRunMessage, runFolder, sortRunIds } from "../../runs/folders.ts";
+import { readRunRecord } from "../../runs/record.ts";
 import { startInLog } from "../../runs/rust-decree.ts";
 
 export function triggerOf(cronFile: string): string {

@@ -1,6 +1,6 @@
 import { Cron, CronPattern } from "croner";
 import { cut } from "../../os/text.ts";
-import { fieldError, fieldText, type Message } from "../../project/message.ts";
+import { fieldError, fieldText, type Message } from "../../project/messages/message.ts";
 
 /** The first due time after `after`, or undefined if none is left. */
 export type Schedule = (after: number) => number | undefined;

@@ -1,0 +1,88 @@
+import * as v from "valibot";
+import { ifExists, MIB } from "../../os/files.ts";
+import { cut, nearestWord } from "../../os/text.ts";
+import { type Problem, UserError } from "../../os/user-error.ts";
+import { readUserText } from "../../os/user-text.ts";
+import type { Project } from "../layout.ts";
+import { parseYaml } from "../yaml.ts";
+import { type Config, coerceScalar, configSchema, type SchemaShape } from "./schema.ts";
+
+export const CONFIG_FILE = ".decree/config.yml";
+
+export interface LoadedConfig {
+  config: Config;
+  warnings: Problem[];
+}
+
+/** A missing file gives the defaults. */
+export function loadConfig(project: Project): LoadedConfig {
+  return parseConfig(readConfigText(project) ?? "");
+}
+
+export function readConfigText(project: Project): string | undefined {
+  return ifExists(() => readUserText(project.config, CONFIG_FILE, MIB));
+}
+
+export function parseConfig(text: string): LoadedConfig {
+  const { toValue, lineOf } = parseYaml(text, CONFIG_FILE, 1, { stringKeys: true });
+  const warnings: Problem[] = [];
+  const onUnknownKey = (path: string[], meant: string): void => {
+    const cause = `unknown key "${path.join(".")}"; did you mean "${meant}"?`;
+    warnings.push({ file: CONFIG_FILE, line: lineOf(path, sameKey), cause });
+  };
+  const result = v.safeParse(configSchema, tidy(toValue() ?? {}, configSchema, [], onUnknownKey));
+  if (result.success) {
+    const { routines, shared_routines } = result.output;
+    const registries = { routines: unmarkNames(routines), shared_routines: unmarkNames(shared_routines) };
+    return { config: { ...result.output, ...registries }, warnings };
+  }
+  const [issue] = result.issues;
+  const path = issue.path?.map((step) => unmark(String(step.key))) ?? [];
+  throw new UserError({
+    file: CONFIG_FILE,
+    line: lineOf(path, sameKey),
+    cause: `${path.join(".") || "the file"} ${issue.message}, not ${cut(JSON.stringify(issue.input) ?? "", 60)}`,
+    next: "Correct the value, or remove the line to get the default.",
+  });
+}
+
+/** Keys that differ only in letter case, dashes or underscores are the same key. */
+export function sameKey(a: string, b: string): boolean {
+  const bare = (key: string): string => key.toLowerCase().replace(/[-_]/g, "");
+  return a === b || bare(a) === bare(b);
+}
+
+/** valibot drops an entry named `prototype` or `constructor`, so routines' names pass through it behind a mark. */
+const NAME_MARK = "/";
+const unmark = (key: string): string => (key.startsWith(NAME_MARK) ? key.slice(1) : key);
+const unmarkNames = (registry: Config["routines"]): Config["routines"] =>
+  Object.fromEntries(Object.entries(registry).map(([name, entry]) => [unmark(name), entry]));
+
+type OnUnknownKey = (path: string[], meant: string) => void;
+
+/** Brings a value as people type it to the schema's spelling and types. What cannot be read is left to validation. */
+function tidy(value: unknown, schema: SchemaShape, path: string[], onUnknownKey: OnUnknownKey): unknown {
+  const { type, entries, item, value: entrySchema } = schema.wrapped ?? schema;
+  // An empty value means the default, but an empty check turns the check off.
+  if (value === null) return type === "object" ? {} : path.at(-1) === "check" ? "" : undefined;
+  if (typeof value !== "object") return coerceScalar(value as string, type);
+  if (Array.isArray(value)) {
+    if (item) return value.map((each) => tidy(each, item, path, onUnknownKey));
+    // valibot would take a list for an object.
+    if (value.length === 0) return type === "object" ? {} : undefined;
+    return entries || entrySchema ? JSON.stringify(value) : value;
+  }
+  if (!entries && !entrySchema) return value;
+  const known = Object.keys(entries ?? {});
+  const tidied = Object.entries(value as object).flatMap(([typed, child]) => {
+    const key = known.find((each) => sameKey(each, typed)) ?? typed;
+    const childSchema = entrySchema ?? (known.includes(key) ? entries?.[key] : undefined);
+    if (childSchema) {
+      return [[entrySchema ? NAME_MARK + key : key, tidy(child, childSchema, [...path, key], onUnknownKey)]];
+    }
+    const meant = nearestWord(typed, known, typed.length > 5 ? 3 : Math.floor(typed.length / 2));
+    if (meant) onUnknownKey([...path, typed], meant);
+    return [];
+  });
+  return Object.fromEntries(tidied);
+}

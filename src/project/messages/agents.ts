@@ -1,0 +1,121 @@
+import { parseJson } from "../../os/files.ts";
+import { cut, nearestWord, shellWord } from "../../os/text.ts";
+import { orProblem, type Problem, UserError, usageError } from "../../os/user-error.ts";
+import { readUserText } from "../../os/user-text.ts";
+import { AI_TOOLS, type AiTool, toolNamed } from "../config/ai-tools.ts";
+import { listMarkdown, type Project, stemOf } from "../layout.ts";
+import { splitFrontMatter } from "./front-matter.ts";
+import { fieldError, fieldSwitch, fieldText, type Message, misspeltField, parseMessage } from "./message.ts";
+
+/** `agents/<name>.md`: settings in the front matter, and the prompt below it. */
+export interface Agent {
+  name: string;
+  /** Undefined if there is no such file. Its body is the prompt. */
+  file?: Message;
+  model?: string;
+  tool?: AiTool;
+  /** Empty turns the config's check off. */
+  check?: string;
+  timeoutS?: number;
+  maxRetries?: number;
+  doneStatus?: string;
+  types: string[];
+  skills: string[];
+  parallel: boolean;
+}
+
+/** Those that letsdo does not have. */
+const OWN_KEYS = ["tool", "check", "timeout_s", "max_retries", "done_status", "types", "skills", "parallel"];
+
+export const agentsFolder = (project: Project): string => `${project.root}/agents`;
+
+export function listAgents(project: Project): string[] {
+  return listMarkdown(agentsFolder(project))
+    .map(stemOf)
+    .filter((name) => name.toLowerCase() !== "readme");
+}
+
+/** The name in a word such as `dev`, `@dev` or `dev.md`, spelt as its file is. */
+export function agentNameOf(project: Project, word: string): string {
+  const name = stemOf(word.trim().replace(/^@/, ""));
+  if (!/^[^./\\,\p{Cc}][^/\\,\p{Cc}]*$/u.test(name) || Buffer.byteLength(name) > 100) {
+    const next = "Use a short name such as `developer`, with no slash, comma or leading dot.";
+    throw usageError(`"${cut(word, 60)}" cannot be an agent's name`, next);
+  }
+  const names = listAgents(project);
+  return names.includes(name) ? name : (names.find((each) => each.toLowerCase() === name.toLowerCase()) ?? name);
+}
+
+/** A slip of the finger must not start a new agent with the built-in prompt. */
+export function refuseMistypedAgent(project: Project, name: string): void {
+  const meant = nearestWord(name, listAgents(project), Math.min(2, Math.floor(name.length / 3)));
+  if (meant === undefined || meant === name) return;
+  throw new UserError({
+    cause: `there is no agent named "${name}"`,
+    next: `Did you mean "${meant}"? For a new agent, run \`decree agent ${shellWord(name)} --init\`.`,
+  });
+}
+
+export function readAgent(project: Project, name: string): Agent {
+  const fileName = listMarkdown(agentsFolder(project)).find((each) => stemOf(each) === name);
+  if (!fileName) return { name, types: [], skills: [], parallel: false };
+  const read = parseAgentFile(
+    readUserText(`${agentsFolder(project)}/${fileName}`, `agents/${fileName}`),
+    `agents/${fileName}`,
+  );
+  const fields = [...read.fields].map(([key, field]) => [key.toLowerCase().replaceAll("-", "_"), field] as const);
+  const file: Message = { ...read, fields: new Map(fields) };
+  file.warnings = [...read.warnings, ...misspeltKeys(file)];
+  return {
+    name,
+    file,
+    model: fieldText(file, "model"),
+    tool: toolOf(file),
+    check: file.fields.has("check") ? (fieldText(file, "check") ?? "") : undefined,
+    timeoutS: numberOf(file, "timeout_s", /^\d+(\.\d+)?$/, "a number of seconds"),
+    maxRetries: numberOf(file, "max_retries", /^0*[1-9]\d*$/, "a whole number, 1 or more"),
+    doneStatus: fieldText(file, "done_status"),
+    types: listOf(file, "types"),
+    skills: listOf(file, "skills"),
+    parallel: fieldSwitch(file, "parallel") ?? false,
+  };
+}
+
+/** letsdo ignores front matter that is not YAML. So does decree, unless that would drop a setting such as the check. */
+function parseAgentFile(text: string, file: string): Message {
+  const { value, problem } = orProblem(() => parseMessage(text, file));
+  if (value) return value;
+  const header = splitFrontMatter(text);
+  const settings = new RegExp(`^[ \\t]*(${OWN_KEYS.join("|").replaceAll("_", ".")})\\b`, "im");
+  if (typeof header === "string" || settings.test(header.yaml)) throw new UserError(problem);
+  const warning = { ...problem, cause: `${problem.cause}; the front matter is ignored` };
+  return { file, fields: new Map(), body: header.body, warnings: [warning] };
+}
+
+function misspeltKeys({ file, fields }: Message): Problem[] {
+  return [...fields].flatMap(([key, { line }]) => {
+    const meant = nearestWord(key, ["model", ...OWN_KEYS], key.length > 4 ? 2 : 1);
+    return meant && meant !== key ? { file, line, cause: misspeltField(key, meant) } : [];
+  });
+}
+
+function toolOf(file: Message): AiTool | undefined {
+  const text = fieldText(file, "tool");
+  const tool = toolNamed(text);
+  if (tool || text === undefined) return tool;
+  throw fieldError(file, "tool", `tool must be one of ${AI_TOOLS.join(", ")}, not "${cut(text, 60)}"`, "Correct it.");
+}
+
+function numberOf(file: Message, key: string, form: RegExp, rule: string): number | undefined {
+  const text = fieldText(file, key);
+  if (text === undefined) return undefined;
+  if (form.test(text)) return Number(text);
+  throw fieldError(file, key, `${key} must be ${rule}, not "${cut(text, 60)}"`, "Correct it, or remove the line.");
+}
+
+/** A YAML list, or words with commas between them. */
+function listOf(file: Message, key: string): string[] {
+  const text = fieldText(file, key) ?? "";
+  const parsed = parseJson(text);
+  return (Array.isArray(parsed) ? parsed : text.split(",")).map((each) => String(each ?? "").trim()).filter(Boolean);
+}

@@ -1,0 +1,45 @@
+import { isMap, isScalar, type Node, type Tags } from "yaml";
+import { UserError } from "../../os/user-error.ts";
+import { parseYaml } from "../yaml.ts";
+import { type Field, type Fields, textField } from "./front-matter.ts";
+
+// TypeScript's library does not declare this yet.
+const { rawJSON } = JSON as unknown as { rawJSON(text: string): object };
+
+/** Keys are text. A number or boolean that JSON can hold as written stays one, and any other spelling is text. */
+const AS_TYPED: Tags = [
+  { tag: "key", default: "key", test: /^(?!<<$)/, resolve: String },
+  { tag: "json", default: true, test: /^(true|false|-?(0|[1-9]\d*)(\.\d+)?(e[+-]?\d+)?)$/, resolve: rawJSON },
+  "null",
+];
+
+/** Reads front matter, keeping scalars as they were typed: `007` and `1.10` are not numbers here. */
+export function parseYamlFields(text: string, file: string, firstLine: number): Fields {
+  const { document, lineAt, toValue } = parseYaml(text, file, firstLine, { schema: "failsafe", customTags: AS_TYPED });
+  const root = document.contents;
+  if (root === null || (isScalar(root) && root.value === null)) return new Map();
+  if (!isMap(root)) {
+    throw new UserError({
+      file,
+      line: lineAt(root.range[0]),
+      cause: "the front matter is not `key: value` lines",
+      next: "Put a space after each colon. If this is text and not front matter, remove the first `---`.",
+    });
+  }
+  const pairs = new Map(root.items.map((pair) => [isScalar(pair.key) ? pair.key.value : "", pair]));
+  const values = Object.entries(toValue() as Record<string, unknown>);
+  return new Map(
+    values.map(([key, value]) => {
+      const pair = pairs.get(key);
+      const line = lineAt((pair?.key as Node | undefined)?.range?.[0] ?? 0);
+      return [key, { ...fieldOf(value, isScalar(pair?.value) && pair.value.type !== "PLAIN"), line }];
+    }),
+  );
+}
+
+function fieldOf(value: unknown, quoted: boolean): Omit<Field, "line"> {
+  if (value === null) return { value: undefined, yaml: "null" };
+  if (typeof value === "string") return quoted ? { value, yaml: JSON.stringify(value) } : textField(value);
+  const json = JSON.stringify(value);
+  return { value: json, yaml: json };
+}

@@ -1,0 +1,102 @@
+import { untilChanged } from "../../os/changes.ts";
+import { listNames, sortByBytes } from "../../os/files.ts";
+import { orProblem, UserError } from "../../os/user-error.ts";
+import { readUserText } from "../../os/user-text.ts";
+import { isMarkdown, type Project, shown } from "../layout.ts";
+import { checkExportable } from "../messages/field-variables.ts";
+import { splitFrontMatter } from "../messages/front-matter.ts";
+import { fieldSwitch, type Message, parseMessage } from "../messages/message.ts";
+import { contentSum, type Ledger } from "./ledger.ts";
+
+export interface Migration {
+  name: string;
+  message: Message;
+  draft: boolean;
+  sum: string;
+}
+
+/** How the migration files stand against the ledger, each list in run order. */
+export interface MigrationQueue {
+  all: readonly string[];
+  pending: string[];
+  /** In the ledger, with no file. */
+  missing: string[];
+}
+
+/** What `migrations/` holds: the `*.md` names in run order, and the rest. */
+interface Listing {
+  markdown: readonly string[];
+  others: readonly string[];
+}
+
+/** The folder only ever grows and a command asks more than once, so it is listed again only when it has changed. */
+export const listMigrationFolder: (dir: string) => Listing = untilChanged((dir) => {
+  const { markdown = [], others = [] } = Object.groupBy(listNames(dir), (name) =>
+    isMarkdown(name) ? "markdown" : "others",
+  );
+  return { markdown: sortByBytes(markdown), others };
+});
+
+export function listMigrations(project: Project, ledger: Ledger): MigrationQueue {
+  const all = listMigrationFolder(project.migrations).markdown;
+  const pending = all.filter((name) => !ledger.has(name));
+  if (all.length - pending.length === ledger.names.size) return { all, pending, missing: [] };
+  const files = new Set(all.map((name) => name.normalize()));
+  return { all, pending, missing: [...ledger.names].filter((name) => !files.has(name)) };
+}
+
+/** Throws an error that names the file and line if the migration could not run as it is. `earlier` spares a parse. */
+export function readMigration(project: Project, name: string, earlier?: Migration): Migration {
+  if (/^\s|[\r\n]/.test(name)) {
+    const cause = "the ledger cannot hold a name that starts with a space or has a line break";
+    throw new UserError({ file: `.decree/migrations/${name}`, cause, next: "Rename the file." });
+  }
+  const text = readMigrationText(project, name);
+  const sum = contentSum(text);
+  if (earlier?.sum === sum) return earlier;
+  const message = parseMessage(text, shown(project, `${project.migrations}/${name}`));
+  checkExportable(message);
+  return { name, message, draft: fieldSwitch(message, "draft") ?? false, sum };
+}
+
+export function readMigrationText(project: Project, name: string): string {
+  const path = `${project.migrations}/${name}`;
+  return readUserText(path, shown(project, path));
+}
+
+/** A migration's text without its front matter. Empty if the file is gone or cannot be read. */
+export function migrationBody(project: Project, name: string): string {
+  const text = orProblem(() => readMigrationText(project, name)).value ?? "";
+  const header = splitFrontMatter(text);
+  return typeof header === "string" ? text : header.body;
+}
+
+export function sumOfFile(project: Project, name: string): string | undefined {
+  return orProblem(() => contentSum(readMigrationText(project, name))).value;
+}
+
+/** The migrations that a word stands for: a file name or path, with or without `.md`, a number, or a name's start. */
+export function matchMigrations(names: readonly string[], word: string): string[] {
+  const wanted = (word.split("/").at(-1) ?? "").normalize().toLowerCase();
+  if (wanted === "") return [];
+  const { byName, byNumber } = indexes.getOrInsertComputed(names, indexNames);
+  const named = [wanted, `${wanted}.md`].flatMap((name) => byName.get(name) ?? []);
+  if (named.length > 0) return named.includes(word) ? [word] : named;
+  if (/^\d+$/.test(wanted)) return byNumber.get(Number(wanted)) ?? [];
+  return names.filter((name) => name.normalize().toLowerCase().startsWith(wanted));
+}
+
+interface NameIndex {
+  byName: Map<string, string[]>;
+  byNumber: Map<number, string[]>;
+}
+
+/** One for each list, since a shell's `*` can bring a word for every migration. */
+const indexes = new WeakMap<readonly string[], NameIndex>();
+
+function indexNames(names: readonly string[]): NameIndex {
+  return {
+    byName: Map.groupBy(names, (name) => name.normalize().toLowerCase()),
+    byNumber: Map.groupBy(names, (name) => Number.parseInt(name, 10)),
+  };
+}

@@ -1,0 +1,35 @@
+import { readJson } from "../../os/files.ts";
+import { isLocked, lockIfFree } from "../../os/lock.ts";
+import { isoTime } from "../../os/time-text.ts";
+import { UserError } from "../../os/user-error.ts";
+import { writeAtomic } from "../../os/writes.ts";
+import type { Project } from "../layout.ts";
+
+export interface DaemonState {
+  pid: number;
+  /** When it started, in ISO 8601. */
+  since: string;
+  /** Why it starts nothing for now: a spent budget, an AI tool that cannot work, or a person's hold. */
+  resting?: { reason: string; until?: string };
+}
+
+/** The running daemon, or undefined if there is none. Its lock decides, so a killed one never seems alive. */
+export function readDaemonState(project: Project): DaemonState | undefined {
+  if (!isLocked(`${project.state}/daemon.lock`)) return undefined;
+  return readJson<DaemonState>(`${project.state}/daemon.json`);
+}
+
+/** Makes this process the project's one daemon until it exits, or throws. Returns the way to say why it rests. */
+export function becomeDaemon(project: Project, now: number): (resting: DaemonState["resting"]) => void {
+  if (!lockIfFree(`${project.state}/daemon.lock`)) {
+    const other = readDaemonState(project);
+    throw new UserError({
+      cause: `a daemon is already running in this project${other ? ` (pid ${other.pid}, since ${other.since})` : ""}`,
+      next: "Stop it first, or see what it is doing with `decree status`.",
+    });
+  }
+  const save = (resting?: DaemonState["resting"]): void =>
+    writeAtomic(`${project.state}/daemon.json`, JSON.stringify({ pid: process.pid, since: isoTime(now), resting }));
+  save();
+  return save;
+}

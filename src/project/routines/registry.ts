@@ -1,0 +1,82 @@
+import { MIB, readText, statOf } from "../../os/files.ts";
+import { orProblem, type Problem } from "../../os/user-error.ts";
+import { rewriteUserFile } from "../../os/writes.ts";
+import type { Changes } from "../config/edit.ts";
+import { editYaml } from "../config/edit.ts";
+import { CONFIG_FILE, type LoadedConfig, parseConfig, readConfigText } from "../config/load.ts";
+import type { Config } from "../config/schema.ts";
+import type { Project } from "../layout.ts";
+import { listScripts, sharedFolder } from "./routines.ts";
+
+interface SyncOptions {
+  /** False for a dry run, which sees the result but leaves the file alone. */
+  save?: boolean;
+  /** Stands in for `routine_source` this once. */
+  source?: string;
+}
+
+interface SyncedConfig extends LoadedConfig {
+  /** True if the file should have changed and could not. A warning says why. */
+  unsaved: boolean;
+}
+
+/** Loads the config with its registry brought in step with the scripts on disk. */
+export function loadSyncedConfig(project: Project, { save = true, source }: SyncOptions = {}): SyncedConfig {
+  const text = readConfigText(project);
+  const { config: stored, warnings } = parseConfig(text ?? "");
+  const config = { ...stored, routine_source: source ?? stored.routine_source };
+  const shared = sharedFolder(project, config);
+  const changes: Changes = {};
+  for (const [block, folder] of [
+    ["routines", project.routines],
+    ["shared_routines", shared],
+  ] as const) {
+    // A shared folder that is absent may only be unmounted, so its entries are left alone.
+    if (folder === undefined || (block === "shared_routines" && !statOf(folder)?.isDirectory())) continue;
+    const changed = syncEntries(config[block], listScripts(folder), block === "routines");
+    config[block] = changed.registry;
+    if (Object.keys(changed.changes).length > 0) changes[block] = changed.changes;
+  }
+  const wanted = { ...config, routine_source: stored.routine_source };
+  const due = save && text !== undefined && Object.keys(changes).length > 0;
+  const problem = due ? saveChanges(project, text, changes, wanted) : undefined;
+  return { config, warnings: problem ? [...warnings, problem] : warnings, unsaved: problem !== undefined };
+}
+
+function syncEntries(
+  stored: Config["routines"],
+  scripts: string[],
+  enabled: boolean,
+): { registry: Config["routines"]; changes: Changes } {
+  // Maps, since a script may have any name, `__proto__` included.
+  const registry = new Map(Object.entries(stored));
+  const changes = new Map<string, Changes>();
+  const present = new Set(scripts);
+  for (const [name, entry] of registry) {
+    if (entry.deprecated !== present.has(name)) continue;
+    registry.set(name, { ...entry, deprecated: !entry.deprecated });
+    changes.set(name, { deprecated: entry.deprecated ? undefined : true });
+  }
+  for (const name of scripts.filter((each) => !registry.has(each))) {
+    registry.set(name, { enabled, deprecated: false });
+    changes.set(name, { enabled });
+  }
+  return { registry: Object.fromEntries(registry), changes: Object.fromEntries(changes) };
+}
+
+/** The registry is only a record, so failing to save it stops nothing. */
+function saveChanges(project: Project, text: string, changes: Changes, wanted: Config): Problem | undefined {
+  const edited = editYaml(text, changes);
+  if (Buffer.byteLength(edited) > MIB) {
+    return { file: CONFIG_FILE, cause: "the registry was not updated, because the file would pass its limit of 1 MiB" };
+  }
+  if (!Bun.deepEquals(orProblem(() => parseConfig(edited).config).value, wanted)) {
+    const cause = "the registry was not updated, because that would have changed other settings";
+    return { file: CONFIG_FILE, cause, next: "Write its entries as plain blocks, without YAML aliases." };
+  }
+  return orProblem(() => {
+    // Reading dropped the BOM, if there was one.
+    const bom = readText(project.config)?.startsWith("\ufeff") ? "\ufeff" : "";
+    rewriteUserFile(project.config, bom + edited);
+  }).problem;
+}

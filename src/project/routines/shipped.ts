@@ -1,0 +1,63 @@
+import { basename, dirname } from "node:path";
+import develop from "../../../templates/routines/develop.sh" with { type: "text" };
+import gitBaseline from "../../../templates/routines/git-baseline.sh" with { type: "text" };
+import gitStashChanges from "../../../templates/routines/git-stash-changes.sh" with { type: "text" };
+import rustDevelop from "../../../templates/routines/rust-develop.sh" with { type: "text" };
+import { KIB, readHead } from "../../os/files.ts";
+import { shortSum } from "../../os/sum.ts";
+import { orProblem } from "../../os/user-error.ts";
+import { AI_TOOLS } from "../config/ai-tools.ts";
+
+interface Shipped {
+  /** With `{tool}` where `init` names the chosen tool. */
+  text: string;
+  /** The sum of each version that 1.0 shipped, with `{tool}` put back. */
+  oldSums: string[];
+  /** 1.0's git hooks share their functions, so an edited one needs the other to stay as it is. */
+  partner?: string;
+}
+
+/** The scripts that `init` writes, by file name. */
+export const SHIPPED: ReadonlyMap<string, Shipped> = new Map(
+  Object.entries({
+    "develop.sh": { text: develop, oldSums: ["e0fbe7993ff817f4", "e07c3e8edd826e8d", "9d9ca852d08fe5d6"] },
+    "rust-develop.sh": { text: rustDevelop, oldSums: ["11c33710a72d2f93", "36f11ded5b9deee4", "3c6839aa1de334e6"] },
+    "git-baseline.sh": {
+      text: gitBaseline,
+      oldSums: ["2e4833595a363bb8", "59c69243bd55b6cc", "c6d301ff94e1147e", "e0fed3943ba5add5"],
+      partner: "git-stash-changes.sh",
+    },
+    "git-stash-changes.sh": {
+      text: gitStashChanges,
+      oldSums: ["fcf53af1372b881f", "18ef7fca9bd41fbe"],
+      partner: "git-baseline.sh",
+    },
+  }),
+);
+
+const TOOL_LINE = new RegExp(`started out with (${AI_TOOLS.join("|")})\\.`);
+
+/** Whether today's text of a shipped script is what runs for this file. */
+export function isShipped(path: string): boolean {
+  return uneditedCopy(path)?.old === false || replacementFor(path) !== undefined;
+}
+
+/** Today's text, if the file is an unedited copy of a script that 1.0 shipped. It is used in the file's place. */
+export function replacementFor(path: string): string | undefined {
+  const copy = uneditedCopy(path);
+  if (!copy?.old || (copy.partner && !uneditedCopy(`${dirname(path)}/${copy.partner}`))) return undefined;
+  return copy.text;
+}
+
+function uneditedCopy(path: string): { old: boolean; text: string; partner?: string } | undefined {
+  const shipped = SHIPPED.get(basename(path));
+  const found = shipped && orProblem(() => readHead(path, 32 * KIB).toString()).value;
+  if (!shipped || !found) return undefined;
+  const template = found
+    .replace(/^\uFEFF/, "")
+    .replace(/\r\n?/g, "\n")
+    .replace(TOOL_LINE, "started out with {tool}.");
+  const old = template !== shipped.text;
+  if (old && !shipped.oldSums.includes(shortSum(template))) return undefined;
+  return { old, text: shipped.text.replace("{tool}", TOOL_LINE.exec(found)?.[1] ?? ""), partner: shipped.partner };
+}

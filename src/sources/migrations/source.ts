@@ -1,0 +1,192 @@
+import { existsSync } from "node:fs";
+import { sleepUntil } from "../../os/clock.ts";
+import { fingerprint } from "../../os/files.ts";
+import { someOf } from "../../os/text.ts";
+import { removeFile } from "../../os/writes.ts";
+import { type Project, stemOf, withQueueLock } from "../../project/layout.ts";
+import { fieldText } from "../../project/messages/message.ts";
+import {
+  addToLedger,
+  type Ledger,
+  readLedger,
+  removeConflictMarkers,
+  removeFromLedger,
+} from "../../project/migrations/ledger.ts";
+import { listMigrations, type Migration, readMigration, sumOfFile } from "../../project/migrations/migrations.ts";
+import { readReceipt } from "../../project/migrations/receipts.ts";
+import { type Stop, Stopped } from "../../runner/events.ts";
+import { jobOfFile } from "../../runner/follow-ups.ts";
+import type { Job, Source } from "../../runner/job.ts";
+import type { Runner } from "../../runner/runner.ts";
+import { plainReceipt } from "../../runs/chain.ts";
+import { readUnfinished } from "../../runs/journal.ts";
+import { listQueued, type QueuedFile } from "../../runs/queue.ts";
+import { isCopyOf } from "../../runs/rust-decree.ts";
+import { inboxReader } from "../inbox.ts";
+import { predatesReceipts, renamedFrom } from "./drift.ts";
+import { type Hold, listHolds } from "./holds.ts";
+import { reviewMigrations, reviewUnlisted, stopBefore } from "./review.ts";
+
+/** The pending migrations, listed again only when the folder or the ledger has changed. */
+interface Pending {
+  ledger: Ledger;
+  folder: string;
+  /** With the next at the end. */
+  names: string[];
+  oldNameOf: ReturnType<typeof renamedFrom>;
+}
+
+/** The source of `process`: unfinished chains, then the inbox, then the next migration. */
+export function migrationSource(runner: Runner): Source {
+  const { project } = runner;
+  let pending: Pending | undefined;
+  /** The pending migrations as they were first read, so that one which is unchanged is parsed once. */
+  const parsed = new Map<string, Migration>();
+  let holds = { lockTimes: -1, list: [] as Hold[] };
+  let last: string | undefined;
+  let started = 0;
+  let begun = false;
+
+  const pendingNow = (): Pending => {
+    const [ledger, folder] = [readLedger(project), fingerprint(project.migrations)];
+    while (pending?.names.length && ledger.has(pending.names.at(-1) ?? "")) pending.names.pop();
+    if (pending?.ledger === ledger && pending.folder === folder && pending.names.length > 0) return pending;
+    const queue = listMigrations(project, ledger);
+    stopIfVanished(pending?.names.filter((name) => !ledger.has(name)) ?? [], queue.all);
+    pending = {
+      ledger,
+      folder,
+      names: queue.pending.reverse(),
+      oldNameOf: renamedFrom(project, ledger, queue.missing),
+    };
+    return pending;
+  };
+
+  /** A renamed file has not gone, and nor has one that its author replaced with another. */
+  const stopIfVanished = (before: string[], now: readonly string[]): void => {
+    const gone = before.filter((name) => !existsSync(`${project.migrations}/${name}`)).reverse();
+    const isNew = (name: string): boolean => !before.includes(name) && !readLedger(project).has(name);
+    if (gone.length === 0 || now.filter(isNew).length >= gone.length) return;
+    const cause = `pending when decree started, and now gone from .decree/migrations/: ${someOf(gone, 10)}`;
+    const next = "If a stash took that, bring it back with `git stash pop`. Then run `decree process` again.";
+    throw new Stopped({ kind: "pending", problem: { cause, next } });
+  };
+
+  // A new hold comes from another runner, or from a chain of ours that has ended with its migration still pending.
+  const holdsNow = (): Hold[] => {
+    const isStale = holds.lockTimes !== runner.lock.times || (last !== undefined && !readLedger(project).has(last));
+    if (isStale || holds.list.length > 0) holds = { lockTimes: runner.lock.times, list: listHolds(project) };
+    return holds.list;
+  };
+
+  /** The next migration, or what stands in its way. */
+  const nextMigration = (): Migration | Stop | undefined => {
+    const { names, oldNameOf } = pendingNow();
+    const name = names.at(-1);
+    const hold = holdsNow().find(({ kind, migration }) => kind !== "branch" || (name && migration === name));
+    if (hold || name === undefined) return hold?.stop;
+    const migration = readMigration(project, name, parsed.get(name));
+    return stopBefore(migration, oldNameOf(name)) ?? migration;
+  };
+
+  const jobOf = ({ name, sum, message }: Migration, file?: QueuedFile): Job => {
+    last = name;
+    parsed.delete(name);
+    const place = { total: started + (pending?.names.length ?? 0), index: ++started };
+    return {
+      name: stemOf(name),
+      message,
+      ...(file && jobOfFile(file)),
+      origin: { kind: "migration", name, sum },
+      place,
+    };
+  };
+
+  const inbox = inboxReader(runner, {
+    take(file) {
+      const { origin, chain } = file;
+      if (origin.kind === "follow-up" && origin.migration) {
+        if (holdsNow().some((hold) => hold.kind === "dead" && hold.chain === chain)) return undefined;
+        last = origin.migration.name;
+      }
+      const fate = fateOfLeftover(runner, file);
+      if (fate !== "resume") return fate === "run" ? jobOfFile(file) : undefined;
+      const due = nextMigration();
+      return due && "sum" in due && origin.kind === "migration" && due.name === origin.name
+        ? jobOf(due, file)
+        : undefined;
+    },
+  });
+
+  return {
+    prepare() {
+      withQueueLock(project, () => giveFirstReceipts(project));
+      const ledger = readLedger(project);
+      const queue = listMigrations(project, ledger);
+      // A broken migration stops everything before anything runs.
+      for (const name of queue.pending) parsed.set(name, readMigration(project, name));
+      const problems = [
+        ...reviewMigrations(project, ledger, queue, [...parsed.values()]),
+        ...reviewUnlisted(ledger, queue),
+      ];
+      [...ledger.warnings, ...problems].forEach(runner.warnOnce);
+      if (ledger.warnings.length > 0) withQueueLock(project, () => removeConflictMarkers(project));
+      pendingNow();
+    },
+    async waitForWork() {
+      const readyAt = begun ? inbox.readyAt() : 0;
+      begun = true;
+      if (readyAt !== undefined) await sleepUntil(runner.clock, readyAt, runner.idleSignal);
+      return readyAt !== undefined;
+    },
+    next() {
+      const queued = inbox.next();
+      if (queued || inbox.readyAt() !== undefined) return queued;
+      const next = nextMigration() ?? listHolds(project)[0]?.stop;
+      if (next && !("sum" in next)) throw new Stopped(next);
+      return next && jobOf(next);
+    },
+  };
+}
+
+/** A ledger that the Rust decree kept has no receipts. It also lists a migration that failed, beside its dead letter. */
+export function giveFirstReceipts(project: Project): void {
+  const ledger = readLedger(project);
+  if (!predatesReceipts(ledger)) return;
+  const letters = [project.dead, project.inbox].flatMap((folder) => listQueued(project, folder));
+  const failed = new Set(letters.map(({ origin }) => origin.kind === "migration" && origin.name));
+  const entries = listMigrations(project, ledger)
+    .all.filter(ledger.has)
+    .map((name) => ({
+      name,
+      receipt: plainReceipt(project, name, failed.has(name) ? "skipped" : "done", sumOfFile(project, name)),
+    }));
+  addToLedger(project, entries);
+}
+
+/**
+ * Decides about an inbox file that may stand for a migration: a run that was cut off, or a dead letter moved back.
+ * `resume` runs it when its migration's turn comes, and `run` treats it like any message.
+ */
+function fateOfLeftover({ project, emit }: Runner, file: QueuedFile): "resume" | "run" | "dropped" {
+  const { id, origin, message, path } = file;
+  const name = origin.kind === "migration" ? origin.name : id && fieldText(message, "migration");
+  if (!name) return "run";
+  const drop = (why: string): "dropped" => {
+    removeFile(path);
+    emit({ type: "note", text: `${id} is not taken up again: ${name} ${why}.` });
+    return "dropped";
+  };
+  const migration = !name.includes("/") && existsSync(`${project.migrations}/${name}`) && readMigration(project, name);
+  const isProcessed = readLedger(project).has(name);
+  // The Rust decree left such copies in the inbox whenever it was stopped.
+  if (origin.kind !== "migration")
+    return migration && isCopyOf(message, migration.message) ? drop("runs by itself") : "run";
+  if (!migration) return origin.sum ? drop("has been renamed or removed") : "run";
+  // A dead letter that a person moved back is wanted, unless its migration has succeeded since.
+  const isWanted = readReceipt(project, name)?.outcome === "skipped" && !readUnfinished(project, id ?? "");
+  if (isProcessed && !isWanted) return drop("is already processed");
+  if (isProcessed) removeFromLedger(project, [name]);
+  const edited = origin.sum ? origin.sum !== migration.sum : !isCopyOf(message, migration.message);
+  return edited ? drop("has been edited, and starts afresh") : "resume";
+}
