@@ -34,6 +34,23 @@ export function addFiles(dir: string, files: Record<string, string>): void {
   }
 }
 
+export const LARGE_REPO_FILES = 20_000;
+export const largeRepoFile = (n: number): string => `src/module${n % 50}/part${n % 1000}/file${n}.txt`;
+
+/** A git repository of 20,000 committed files. */
+export async function makeLargeRepo(bench: Bench): Promise<string> {
+  const files = Array.from({ length: LARGE_REPO_FILES }, (_, n) => [
+    largeRepoFile(n),
+    `line of file ${n}\n`.repeat(20),
+  ]);
+  const dir = makeFolder(bench, Object.fromEntries(files));
+  // git rereads files that are as new as its index, which would slow the baseline and flatter the ratio.
+  await Bun.sleep(1100);
+  const commit = "git -c user.name=bench -c user.email=bench@example.com -c gc.auto=0 commit -qm start";
+  time(["bash", "-ec", `git init -q; git add -A; ${commit}`], dir);
+  return dir;
+}
+
 /** Wall time of a command in milliseconds. It must succeed, or the figure would mean nothing. */
 export function time(argv: string[], cwd: string, env: Record<string, string | undefined> = process.env): number {
   const start = performance.now();

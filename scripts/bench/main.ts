@@ -13,6 +13,8 @@ const unknown = wanted.find((name) => !all.includes(name));
 if (unknown) throw new Error(`no benchmark named ${unknown}; choose from ${all.join(", ")}`);
 
 const bench: Bench = { decree: compile(), scratch: mkdtempSync(join(tmpdir(), "decree-bench-")) };
+// Projects outside git keep their private state there.
+process.env.XDG_STATE_HOME = join(bench.scratch, "state");
 console.log(`${cpus().length} cores, ${cpus()[0]?.model}, ${process.platform} ${process.arch}, Bun ${Bun.version}\n`);
 console.log("| job | baseline | decree | baseline | result | target |\n|---|---|---|---|---|---|");
 try {

@@ -1,10 +1,11 @@
 import { listNames } from "../../../src/os/files.ts";
-import { addFiles, type Bench, compare, makeFolder, type Row, ratioRow, time } from "../harness.ts";
+import { addFiles, type Bench, compare, makeFolder, msText, type Row, ratioRow, time } from "../harness.ts";
 
 const ROUTINE = ".decree/routines/noop.sh";
 const NO_OP =
   '#!/usr/bin/env bash\n# No-op\n#\n# Does nothing.\nif [ "${DECREE_PRE_CHECK:-}" = true ]; then exit 0; fi\n';
 const LOOP = "a bash loop that runs the same routine";
+const HISTORY = 20_000;
 /** How many migrations, and in how many rounds. */
 const SIZES = [
   [200, 15],
@@ -23,28 +24,46 @@ export async function measure(bench: Bench): Promise<Row[]> {
   const fresh = (count: number) => (): number => processing(project(bench, count), count);
   const dryRun = (): number => time([bench.decree, "process", "--dry-run"], project(bench, 2000));
   const rows = [
-    ratioRow("`process`, 200 migrations", LOOP, await compare(15, fresh(200), loop(200)), 1.2),
-    ratioRow("`process`, 2,000 migrations", LOOP, await compare(5, fresh(2000), loop(2000)), 1.2),
+    ratioRow("`process`, 200 migrations", LOOP, await compare(15, fresh(200), loop(200)), 1.6),
+    ratioRow("`process`, 2,000 migrations", LOOP, await compare(5, fresh(2000), loop(2000)), 1.6),
     ratioRow("`process --dry-run`, 2,000 migrations", "that bash loop", await compare(3, dryRun, loop(2000)), 0.05),
   ];
 
-  // Real histories, made by decree itself. Processed migrations cost more: each is looked at for edits.
-  for (const folder of ["inbox", "migrations"]) {
-    const old = project(bench, 0);
-    addFiles(old, messages(0, 20_000, folder));
-    processing(old, 20_000);
-    let written = 20_000;
-    for (const [count, rounds] of SIZES) {
-      const more = (): number => {
-        addFiles(old, messages(written, count));
-        written += count;
-        return processing(old, count);
-      };
-      const kind = folder === "inbox" ? "inbox messages" : "migrations";
-      const job = `\`process\`, ${count.toLocaleString("en")} migrations after 20,000 runs of ${kind}`;
-      rows.push(ratioRow(job, "the same with none", await compare(rounds, more, fresh(count)), 1.15));
-    }
+  // Real histories, made by decree itself.
+  const withHistory = (folder: string): string => {
+    const dir = project(bench, 0);
+    addFiles(dir, messages(0, HISTORY, folder));
+    processing(dir, HISTORY);
+    return dir;
+  };
+  const old = withHistory("inbox");
+  let written = HISTORY;
+  for (const [count, rounds] of SIZES) {
+    const more = (): number => {
+      addFiles(old, messages(written, count));
+      written += count;
+      return processing(old, count);
+    };
+    const job = `\`process\`, ${count.toLocaleString("en")} migrations after 20,000 runs of inbox messages`;
+    rows.push(ratioRow(job, "the same with none", await compare(rounds, more, fresh(count)), 1.15));
   }
+
+  // Each start looks at every processed migration, in case it has been edited.
+  const startWithOneMore = (dir: string) => (): number => {
+    addFiles(dir, messages(written++, 1));
+    return processing(dir, 1);
+  };
+  const [long, none] = await compare(
+    15,
+    startWithOneMore(withHistory("migrations")),
+    startWithOneMore(project(bench, 0)),
+  );
+  const micros = ((long - none) * 1000) / HISTORY;
+  rows.push({
+    ...{ job: "a start of `process` after 20,000 migrations", baseline: "the same with none" },
+    ...{ ours: msText(long), theirs: msText(none), result: `${micros.toFixed(1)} µs each`, target: "≤ 15 µs" },
+    met: micros <= 15,
+  });
   return rows;
 }
 

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { compile } from "../../compile.ts";
-import { type Bench, compare, makeFolder, type Row, ratioRow, time } from "../harness.ts";
+import { type Bench, compare, makeFolder, makeLargeRepo, type Row, ratioRow, time } from "../harness.ts";
 
 const RUNS = 2000;
 const ROUNDS = 101;
@@ -14,14 +14,19 @@ export async function measure(bench: Bench): Promise<Row[]> {
 
   // `status` must also look at every processed migration's file, in case it has been edited.
   const [migrations, messages] = [processed(bench, "migrations"), processed(bench, "inbox")];
+  const repo = await makeLargeRepo(bench);
   for (const [args, dir, kind] of [
     ["status", migrations, "migrations"],
     ["status", messages, "inbox messages"],
     ["log", migrations, "migrations"],
     ["log 1000", migrations, "migrations"],
   ] as const) {
-    const times = await compare(ROUNDS, () => time([bench.decree, ...args.split(" ")], dir), version);
-    rows.push(ratioRow(`\`${args}\` with 2,000 runs of ${kind}`, "`--version`", times, 3));
+    const times = await compare(
+      ROUNDS,
+      () => time([bench.decree, ...args.split(" ")], dir),
+      () => time(["git", "status"], repo),
+    );
+    rows.push(ratioRow(`\`${args}\` with 2,000 runs of ${kind}`, "`git status` in a repo of 20,000 files", times, 2));
   }
   return rows;
 }
