@@ -64,10 +64,10 @@ export async function waitOut(wait: Wait, options: WaitOptions): Promise<Problem
 export function otherBranch(cwd: string, branch?: string, name?: string, when?: string): Problem | undefined {
   const now = branch && currentBranch(cwd);
   if (now === branch) return undefined;
-  const goOn = name ? `, or run \`decree retry ${shellWord(name)}\` to go on here` : "";
+  const goOn = name ? `If its work belongs here, run \`decree retry ${shellWord(name)}\`. Otherwise switch` : "Switch";
   return {
     cause: `the git branch changed from ${branch} to ${now ?? "none"} ${when ?? `since ${name} began`}`,
-    next: `Switch back to ${branch} and run decree again${goOn}.`,
+    next: `${goOn} back to ${branch} and run decree again.`,
   };
 }
 

@@ -55,7 +55,9 @@ export function projectAt(root: string): Project {
 
 /** In git's folder if there is one. State that was begun outside it stays there, since a run may call `git init`. */
 function stateFolder(root: string): string {
-  const { XDG_STATE_HOME: named = "" } = process.env;
+  const { XDG_STATE_HOME: named = "", DECREE_PROJECT_ROOT, DECREE_JOURNAL } = process.env;
+  // A routine may change HOME, and its `decree` commands must still find their run.
+  if (DECREE_JOURNAL && DECREE_PROJECT_ROOT === root) return dirname(dirname(DECREE_JOURNAL));
   const keyOf = (path: string): string => Bun.SHA256.hash(path, "hex").slice(0, 16);
   const outside = `${isAbsolute(named) ? named : `${homedir()}/.local/state`}/decree/projects/${keyOf(root)}`;
   const git = existsSync(outside) ? undefined : findGitFolder(root);

@@ -35,6 +35,7 @@ const isWorthSyncing = ({ duration_s }: RunRecord): boolean => duration_s >= 1;
 /** The commit point: once `run.json` is in place, the run is over. `refusal` is why it could not be attempted. */
 export function saveRecord(run: Run, refusal?: Problem): RunRecord {
   const { id, dir, runner, message } = run;
+  flagOtherBranch(run);
   const { state } = run.journal;
   const { origin, attempts, failure, startedAt, flags } = state;
   const [done, now] = [hasPassed(state), runner.clock.now()];
@@ -64,6 +65,15 @@ export function saveRecord(run: Run, refusal?: Problem): RunRecord {
   // A run counts towards the budget only when it ends, so that one which is resumed counts once.
   spend(runner, state.holder, { runs: 1 });
   return record;
+}
+
+/** A migration's line goes to the branch where it began, which may lack what it committed on another. */
+function flagOtherBranch({ runner, journal }: Run): void {
+  const { origin, branch, flags } = journal.state;
+  const moved = migrationOf(origin) && otherBranch(runner.project.root, branch, undefined, "during the run");
+  if (!moved || flags.some(({ kind }) => kind === "branch_switched")) return;
+  const text = `Its commits may not be on ${branch}: ${moved.cause}.`;
+  journal.append({ type: "flag", flag: { kind: "branch_switched", text } });
 }
 
 /** All that follows the commit point. After a crash it is done again, so each step may safely happen twice. */

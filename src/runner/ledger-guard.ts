@@ -1,7 +1,10 @@
 // Someone's `git stash` or `git reset --hard` during a run takes uncommitted lines out of the ledger. Left so, finished
 // migrations would run again; put back blindly, they would be called done with their work gone.
 import { existsSync } from "node:fs";
-import { otherBranch } from "../ai/wait.ts";
+import { dirname } from "node:path";
+import { mayBeAfter } from "../os/changes.ts";
+import { statIfReadable } from "../os/files.ts";
+import { askGit, currentBranch } from "../os/git.ts";
 import { someOf } from "../os/text.ts";
 import { type Project, withQueueLock } from "../project/layout.ts";
 import {
@@ -11,6 +14,7 @@ import {
   readBackup,
   readLedger,
   removeFromLedger,
+  replaceBackup,
 } from "../project/migrations/ledger.ts";
 import { receiptName } from "../project/migrations/receipts.ts";
 import { isStillThere } from "../workspace/past-runs.ts";
@@ -24,16 +28,9 @@ export function acceptLedger(runner: Runner): void {
   const ledger = readLedger(project);
   if (runner.parallel || runner.ledger === ledger) return;
   const known = readBackup(project);
-  const isNews = (name: string): boolean => {
-    const entry = known.get(name);
-    return !entry || (entry.receipt !== undefined && !ledger.receipts.has(receiptName(name)));
-  };
-  const removed = [...known.keys()].filter((name) => !ledger.names.has(name));
-  backUp(
-    project,
-    [...ledger.names].filter(isNews).map((name) => ({ name })),
-    removed,
-  );
+  const entryOf = (name: string): LedgerEntry =>
+    (ledger.receipts.has(receiptName(name)) && known.get(name)) || { name };
+  replaceBackup(project, [...ledger.names].map(entryOf));
   runner.ledger = ledger;
 }
 
@@ -43,22 +40,26 @@ export function acceptLedger(runner: Runner): void {
  */
 export function guardLedger({ runner, journal }: Run, wasAtWork = true): string[] {
   const { project } = runner;
+  if (runner.parallel || readLedger(project) === runner.ledger) return [];
   // Another branch rightly has another ledger.
-  if (runner.parallel || readLedger(project) === runner.ledger || otherBranch(project.root, journal.state.branch))
-    return [];
+  const branch = currentBranch(project.root);
+  if (branch !== (journal.state.branch ?? branch)) return [];
   return withQueueLock(project, () => {
     const ledger = readLedger(project);
     const lacksReceipt = ({ name, receipt }: LedgerEntry): boolean =>
       !!receipt && !ledger.receipts.has(receiptName(name));
-    const lost = [...readBackup(project).values()].filter((entry) => !ledger.has(entry.name) || lacksReceipt(entry));
+    const lost = [...readBackup(project).values()].filter(
+      (entry) => (entry.branch ?? branch) === branch && (!ledger.has(entry.name) || lacksReceipt(entry)),
+    );
     const vouchedFor = new Set<string>();
-    const states = lost.toReversed().map((entry) => workOf(project, entry, vouchedFor));
+    const untouched = lost.length === 0 || isTreeUntouched(project, journal.state.startedAt, lost.some(lacksReceipt));
+    const states = lost.toReversed().map((entry) => workOf(project, entry, vouchedFor, untouched));
     const { there = [], gone = [], unknown = [] } = Object.groupBy(lost, (_, at) => states.at(-1 - at) ?? "unknown");
     if (!wasAtWork) return gone.map(({ name }) => name);
     const restorable = there.filter(({ name }) => existsSync(`${project.migrations}/${name}`));
     addToLedger(project, restorable);
     if (restorable.length > 0) {
-      const cause = `the ledger lost ${someOf(restorable.map(({ name }) => name))} during a run, so decree put that back`;
+      const cause = `the ledger lost ${someOf(restorable.map(({ name }) => name))} during a run; the work is still here, so decree restored the ledger`;
       runner.warnOnce({
         file: ".decree/processed.md",
         cause,
@@ -73,11 +74,28 @@ function workOf(
   project: Project,
   { receipt, changes = [] }: LedgerEntry,
   vouchedFor: Set<string>,
+  untouched: boolean,
 ): "there" | "gone" | "unknown" {
-  if (!receipt || (changes.length === 0 && receipt.files?.length)) return "unknown";
+  if (receipt?.outcome === "skipped") return "there";
+  if (!receipt || (changes.length === 0 && !untouched)) return "unknown";
   const found = changes.toReversed().map((each) => isStillThere(project, each, vouchedFor));
   if (found.includes(false)) return "gone";
   return found.includes(undefined) ? "unknown" : "there";
+}
+
+/**
+ * The evidence for a run that has no snapshots. Git has thrown nothing away if it has rewritten no tracked file since
+ * then, nor changed a folder that holds one, which matters only if it has taken untracked files.
+ */
+function isTreeUntouched({ root }: Project, since: number, tookUntracked: boolean): boolean {
+  const listed = (...args: string[]): string[] => askGit(root, ...args, "-z", "--", ":!.decree")?.split("\0") ?? [];
+  const edited = new Set(listed("diff", "HEAD", "--name-only", "--relative"));
+  const tracked = listed("ls-files");
+  const paths = [
+    ...tracked.filter((file) => file && !edited.has(file)),
+    ...(tookUntracked ? tracked.map(dirname) : []),
+  ];
+  return [...new Set(paths)].every((path) => !mayBeAfter(statIfReadable(`${root}/${path}`)?.ctimeMs, since));
 }
 
 /** Makes these migrations pending and says so. A daemon or an agent runs no migrations, and so need not stop. */
@@ -89,8 +107,8 @@ export function lostWork(runner: Runner, names: string[]): Stop | undefined {
     backUp(project, [], names);
   });
   const problem = {
-    cause: `the ledger lost ${someOf(names, 10)} during a run, and that work is no longer in the working tree`,
-    next: "If it is in a stash, bring it back with `git stash pop`. Otherwise `decree process` runs it again.",
+    cause: `the ledger lost ${someOf(names, 10)} during a run, and decree no longer finds that work in the working tree`,
+    next: "If it is in a stash, bring it back with `git stash pop`. Otherwise `decree process` runs it again, unless you `decree skip` it.",
   };
   if (runner.looping) runner.warnOnce(problem);
   return runner.looping ? undefined : { kind: "pending", problem };

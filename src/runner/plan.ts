@@ -26,7 +26,7 @@ export async function planRun(run: Run): Promise<ValueOrProblem<Work>> {
   const [frozen, plan] = [journal.state.plan, nearestSettings(run, work)];
   if (frozen?.routine !== routine) {
     journal.append({ type: "planned", plan }, ...builtInHooks(run));
-  } else if (!Bun.deepEquals(frozen, plan)) {
+  } else if (!Bun.deepEquals([frozen, configOf(run).ai], [plan, runner.config.ai])) {
     const text = `${run.id} keeps the settings that it started with. To give it the present ones, stop decree and run \`decree retry ${run.id}\`.`;
     runner.emit({ type: "note", text });
   }

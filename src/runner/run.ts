@@ -2,9 +2,11 @@ import { existsSync, mkdirSync, renameSync, writeFileSync } from "node:fs";
 import { listNames, readText, statOf } from "../os/files.ts";
 import { currentBranch } from "../os/git.ts";
 import { inFolderOf, writeAtomic } from "../os/writes.ts";
+import type { Project } from "../project/layout.ts";
 import { fieldText, formatMessage, type Message, withFields } from "../project/messages/message.ts";
 import type { Identity } from "../project/queue/ids.ts";
 import { BRANCH, parseFollowUpName } from "../project/queue/inbox.ts";
+import { configSavedAt } from "../project/routines/registry.ts";
 import { sumAiUsage } from "../runs/calls.ts";
 import { attemptLogNumber, messageFile, noteRunStarted, runFolder } from "../runs/folders.ts";
 import { type Journal, readUnfinished, takeJournal } from "../runs/journal.ts";
@@ -25,31 +27,28 @@ export function openRun(runner: Runner, job: Job): Run {
   checkBudget(runner, "run");
   acceptLedger(runner);
   const { isNew, ...identity } = identify(runner, job);
-  const { id, chain, seq } = identity;
-  const earlier = isNew ? undefined : readUnfinished(project, id);
-  const routine = job.work?.settings.routine ?? fieldText(job.message, "routine") ?? earlier?.routine;
-  const header = { id, chain, seq: String(seq), routine, ...originFields(origin, job.message) };
-  // A dead letter is bound to a branch only if a ledger line belongs there.
-  const message = withFields(job.message, { ...header, ...(!migrationOf(origin) && { [BRANCH]: undefined }) });
+  const { id, chain } = identity;
+  // A run whose folder a routine deleted still has its journal.
+  const earlier = file?.id === id ? readUnfinished(project, id) : undefined;
+  const earlierLogs = isNew || earlier ? 0 : keepEarlierRun(runFolder(project, id));
+  const message = completeHeader(job, identity, earlier?.routine);
   const inboxName = file && existsSync(`${project.inbox}/${id}.md`) ? file.name : `${id}.md`;
   const holder = { pid: process.pid, command, parallel, daily: hasDailyBudget(runner), inboxName };
-  const first: Happening[] = [
-    { type: "taken", ...holder, message: formatMessage(message), chainFiles: chainFiles(runner, job, identity) },
-  ];
-  if (!earlier) {
-    first.unshift({
-      type: "opened",
-      ...identity,
-      origin,
-      earlierLogs: isNew ? 0 : keepEarlierRun(runFolder(project, id)),
-    });
-    first.push({ type: "bound", branch: currentBranch(project.root) });
-  }
-  if (!earlier || wasReconfigured(earlier, [project.config, job.work?.settingsFile])) {
-    first.push({ type: "configured", config: { ...config, routines: {}, shared_routines: {} } });
+  const opened: Happening = { type: "opened", ...identity, origin, earlierLogs };
+  const taken: Happening = {
+    type: "taken",
+    ...holder,
+    message: formatMessage(message),
+    chainFiles: chainFiles(project, job, chain),
+  };
+  const entries: Happening[] = earlier
+    ? [taken]
+    : [opened, taken, { type: "bound", branch: currentBranch(project.root) }];
+  if (!earlier || wasReconfigured(project, earlier, job.work?.settingsFile)) {
+    entries.push({ type: "configured", config: { ...config, routines: {}, shared_routines: {} } });
   }
   const journal = takeJournal(project, id, runner.clock.now);
-  journal.append(...first);
+  journal.append(...entries);
   const run = attachRun(runner, job, journal, message);
   if (!file?.broken) writeMessage(run);
   if (file && file.name !== inboxName) renameSync(file.path, inboxFile(run));
@@ -57,6 +56,20 @@ export function openRun(runner: Runner, job: Job): Run {
   if (!file && origin.kind === "task") putInInbox(run);
   noteRunStarted(project, id);
   return run;
+}
+
+function completeHeader({ message, origin, work }: Job, { id, chain, seq }: Identity, routed?: string): Message {
+  const routine = work?.settings.routine ?? fieldText(message, "routine") ?? routed;
+  // A dead letter stays bound to its branch only if a ledger line belongs there.
+  const branch = migrationOf(origin) && fieldText(message, BRANCH);
+  return withFields(message, {
+    id,
+    chain,
+    seq: String(seq),
+    routine,
+    ...originFields(origin, message),
+    [BRANCH]: branch,
+  });
 }
 
 /** The run that a journal tells of. Its entries become the runner's events, whichever process writes them. */
@@ -92,20 +105,15 @@ export function restoreFiles(run: Run): void {
   writeMessage(run);
 }
 
-function identify(
-  { project, newChain, clock }: Runner,
-  { file, name, firstFreeSeq = 0 }: Job,
-): Identity & { isNew: boolean } {
-  const { id, chain, seq } = file ?? {};
-  if (chain === undefined) return { ...newChain(name, clock.now()), isNew: true };
-  if (id !== undefined && seq !== undefined)
-    return { id, chain, seq, isNew: reserveId(project, id) && !readUnfinished(project, id) };
+function identify(runner: Runner, job: Job): Identity & { isNew: boolean } {
+  const { project } = runner;
+  const { id, chain, seq, name = "" } = job.file ?? {};
+  if (chain === undefined) return { ...runner.newChain(job.name, runner.clock.now()), isNew: true };
+  if (id !== undefined && seq !== undefined) return { id, chain, seq, isNew: reserveId(project, id) };
   // Seqs are given out as steps start, so a chain's ids count up in the order that it ran.
-  const afterParent = (parseFollowUpName(file?.name ?? "")?.parentSeq ?? -1) + 1;
-  for (let free = Math.max(afterParent, firstFreeSeq); ; free++) {
-    const next = `${chain}-${free}`;
-    if (!existsSync(`${project.inbox}/${next}.md`) && reserveId(project, next))
-      return { id: next, chain, seq: free, isNew: true };
+  for (let free = Math.max((parseFollowUpName(name)?.parentSeq ?? -1) + 1, job.firstFreeSeq ?? 0); ; free++) {
+    const next = { id: `${chain}-${free}`, chain, seq: free, isNew: true };
+    if (!existsSync(`${project.inbox}/${next.id}.md`) && reserveId(project, next.id)) return next;
   }
 }
 
@@ -117,15 +125,13 @@ function keepEarlierRun(dir: string): number {
 }
 
 /** A run takes up new settings only if they were saved while it stood still, so it cannot have written them itself. */
-function wasReconfigured(
-  { config, idleSince = Number.POSITIVE_INFINITY }: RunState,
-  files: (string | undefined)[],
-): boolean {
-  return !config || files.some((path) => path !== undefined && (statOf(path)?.ctimeMs ?? 0) > idleSince);
+function wasReconfigured(project: Project, { config, idleSince }: RunState, settingsFile?: string): boolean {
+  const savedAt = Math.max(configSavedAt(project), (settingsFile && statOf(settingsFile)?.ctimeMs) || 0);
+  return !config || (idleSince !== undefined && Math.floor(savedAt) > idleSince);
 }
 
 /** The steps that wait, and the record that ties them to their migration. */
-function chainFiles({ project }: Runner, { waiting = [], origin }: Job, { chain }: Identity): Record<string, string> {
+function chainFiles(project: Project, { waiting = [], origin }: Job, chain: string): Record<string, string> {
   const first = `runs/${chain}-0/run.json`;
   const record = origin.kind === "follow-up" && origin.migration && readText(`${project.dir}/${first}`);
   const steps = waiting.flatMap(({ name, message, broken }) =>

@@ -1,4 +1,4 @@
-import { closeSync, constants, existsSync, fsyncSync, openSync, writeFileSync } from "node:fs";
+import { closeSync, constants, existsSync, fstatSync, fsyncSync, openSync, readSync, writeFileSync } from "node:fs";
 import { ifExists, KIB, listNames, parseJson, readBytes, readText } from "../os/files.ts";
 import { isLocked, waitForLock } from "../os/lock.ts";
 import { errorCode, orProblem } from "../os/user-error.ts";
@@ -71,6 +71,8 @@ export function reserveRoom(project: Project): void {
   if (!existsSync(path)) orProblem(() => inFolderOf(path, () => writeFileSync(path, Buffer.alloc(32 * KIB, 1))));
 }
 
+const buffer = Buffer.allocUnsafe(64 * KIB);
+
 function journalOn(fd: number, path: string, now: () => number): Journal {
   const entries: Entry[] = [];
   let state: RunState | undefined;
@@ -95,8 +97,10 @@ function journalOn(fd: number, path: string, now: () => number): Journal {
       journal.refresh();
     },
     refresh() {
-      let bytes = readBytes(fd, offset, 4 * KIB);
-      for (let size = 4 * KIB; bytes.length === size; bytes = readBytes(fd, offset, size)) size *= 8;
+      const length = readSync(fd, buffer, 0, buffer.length, offset);
+      if (length === 0) return;
+      const bytes =
+        length < buffer.length ? buffer.subarray(0, length) : readBytes(fd, offset, fstatSync(fd).size - offset);
       const whole = bytes.lastIndexOf(10) + 1;
       offset += whole;
       for (const entry of parseEntries(bytes.toString("utf8", 0, whole))) {

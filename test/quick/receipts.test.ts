@@ -1,5 +1,6 @@
 import { describe, expect, test } from "bun:test";
 import * as fs from "node:fs";
+import { makeProject } from "../support/project.ts";
 import {
   cloneOf,
   FAR,
@@ -82,6 +83,31 @@ describe("ledger lines that vanish while a later migration waits", () => {
     expect(project.ledger().toSorted()).toEqual(NAMES);
     expect([project.read("01-a.txt"), project.read("02-b.txt")]).toEqual(["work\n", "work\n"]);
   });
+});
+
+test.each([
+  ["echo work >>01-a.txt", "git reset -q --hard", 4],
+  ["echo work >>01-a.txt", "git stash -q", 4],
+  ["echo work >new.txt", "git stash -qu", 4],
+  ["echo work >new.txt", "git reset -q --hard", 0],
+  ["echo work >>01-a.txt", "git checkout -q .decree/processed.md", 0],
+])("without the git hooks, `%s` and then `%s` end in exit %d", async (work, tidy, exitCode) => {
+  const project = makeProject({
+    routines: { develop: `if [ "$DECREE_MIGRATION" = 1.md ]; then ${work}; else ${tidy}; fi` },
+    migrations: { "1.md": "1", "2.md": "2" },
+    files: { ...tracked, ".decree/.gitignore": "inbox/\noutbox/\nruns/\n", ".decree/processed.md": "" },
+  });
+  await project.sh("git init -q && git add -A && git commit -qm start && sleep 0.05");
+  expect([(await project.run("process")).code, project.ledger()]).toEqual([exitCode, exitCode ? [] : ["1.md", "2.md"]]);
+});
+
+test("a migration that ends on another branch is flagged when its own branch records it", async () => {
+  const project = makeProject({ routines: { develop: "git switch -qc side" }, migrations: { "1.md": "1" } });
+  await project.sh("git init -qb main && git add -A && git commit -qm start");
+  expect((await project.run("process")).stderr).toContain("If its work belongs here, run `decree retry 1.md`");
+  await project.sh("git switch -q main");
+  expect((await project.run("process")).code).toBe(0);
+  expect(JSON.parse(project.read(".decree/receipts/1.md.json")).flags).toMatchObject([{ kind: "branch_switched" }]);
 });
 
 test.each(["git stash -qu", "git clean -qf .decree/migrations"])(

@@ -1,8 +1,9 @@
 import { fstatSync, ftruncateSync, writeSync } from "node:fs";
 import { fingerprint, ifExists, MIB, parseJson, readBytes, readText, withFile } from "../../os/files.ts";
+import { currentBranch } from "../../os/git.ts";
 import type { Problem } from "../../os/user-error.ts";
 import { readUserText } from "../../os/user-text.ts";
-import { rewriteUserFile } from "../../os/writes.ts";
+import { rewriteUserFile, writeIfChanged } from "../../os/writes.ts";
 import { type Project, shown, withQueueLock } from "../layout.ts";
 import { listReceipts, type Receipt, readReceipt, receiptName, removeReceipt, writeReceipt } from "./receipts.ts";
 
@@ -23,6 +24,8 @@ export interface LedgerEntry {
   name: string;
   receipt?: Receipt;
   changes?: { from: string; to: string }[];
+  /** In the backup: the git branch whose ledger had the line. */
+  branch?: string;
 }
 
 /** A migration's hash, whatever its line ends. Reading has already dropped a BOM. */
@@ -32,11 +35,12 @@ export function contentSum(text: string): string {
 
 let cached: { print: string; ledger: Ledger } | undefined;
 
-const printOf = (project: Project): string => [project.ledger, project.sums, project.receipts].map(fingerprint).join();
+const printOf = (project: Project): string =>
+  `${project.root} ${fingerprint(project.ledger)} ${fingerprint(project.receipts)}`;
 
 /** Gives the same object until the files are changed by anything but `addToLedger`. */
 export function readLedger(project: Project): Ledger {
-  const print = project.root + printOf(project);
+  const print = printOf(project);
   if (cached?.print === print) return cached.ledger;
   const [nameText, sumText] = [readWhole(project, project.ledger), readWhole(project, project.sums)];
   const names = new Set(linesOf(nameText));
@@ -91,7 +95,7 @@ export function addToLedger(project: Project, entries: LedgerEntry[]): void {
     appendLines(project.ledger, added.map(({ name }) => `${name}\n`).join(""));
     for (const { name } of added) ledger.names.add(name.normalize());
     backUp(project, entries);
-    cached = { print: project.root + printOf(project), ledger };
+    cached = { print: printOf(project), ledger };
   });
 }
 
@@ -114,8 +118,19 @@ const backupFile = (project: Project): string => `${project.state}/ledger.jsonl`
 
 /** Notes changes in the private backup, from which the lines that vanish during a run are known, even after a crash. */
 export function backUp(project: Project, added: LedgerEntry[], removed: string[] = []): void {
-  const changes = [...added, ...removed.map((name) => ({ name, removed: true }))];
-  appendLines(backupFile(project), changes.map((change) => `${JSON.stringify(change)}\n`).join(""));
+  appendLines(
+    backupFile(project),
+    backupLines(project, [...added, ...removed.map((name) => ({ name, removed: true }))]),
+  );
+}
+
+export function replaceBackup(project: Project, entries: LedgerEntry[]): void {
+  writeIfChanged(backupFile(project), backupLines(project, entries));
+}
+
+function backupLines(project: Project, entries: LedgerEntry[]): string {
+  const branch = currentBranch(project.root);
+  return entries.map((entry) => `${JSON.stringify({ ...entry, branch })}\n`).join("");
 }
 
 /** The ledger as decree last knew it, by name. Only what decree recorded on this machine has its receipt. */

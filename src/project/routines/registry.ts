@@ -1,6 +1,6 @@
-import { MIB, readText, statOf } from "../../os/files.ts";
+import { fingerprint, MIB, readJson, readText, statOf } from "../../os/files.ts";
 import { orProblem, type Problem } from "../../os/user-error.ts";
-import { rewriteUserFile } from "../../os/writes.ts";
+import { rewriteUserFile, writeAtomic } from "../../os/writes.ts";
 import type { Changes } from "../config/edit.ts";
 import { editYaml } from "../config/edit.ts";
 import { CONFIG_FILE, type LoadedConfig, parseConfig, readConfigText } from "../config/load.ts";
@@ -77,6 +77,18 @@ function saveChanges(project: Project, text: string, changes: Changes, wanted: C
   return orProblem(() => {
     // Reading dropped the BOM, if there was one.
     const bom = readText(project.config)?.startsWith("\ufeff") ? "\ufeff" : "";
+    const savedAt = configSavedAt(project);
     rewriteUserFile(project.config, bom + edited);
+    orProblem(() =>
+      writeAtomic(lastSyncFile(project), JSON.stringify({ print: fingerprint(project.config), savedAt })),
+    );
   }).problem;
+}
+
+const lastSyncFile = (project: Project): string => `${project.state}/last-sync.json`;
+
+/** When the config was last saved, not counting decree's own updates of the registry. */
+export function configSavedAt(project: Project): number {
+  const sync = readJson<{ print: string; savedAt: number }>(lastSyncFile(project));
+  return sync?.print === fingerprint(project.config) ? sync.savedAt : (statOf(project.config)?.ctimeMs ?? 0);
 }

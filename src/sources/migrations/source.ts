@@ -67,23 +67,23 @@ export function migrationSource(runner: Runner): Source {
     const gone = before.filter((name) => !existsSync(`${project.migrations}/${name}`)).reverse();
     const isNew = (name: string): boolean => !before.includes(name) && !readLedger(project).has(name);
     if (gone.length === 0 || now.filter(isNew).length >= gone.length) return;
-    const cause = `pending when decree started, and now gone from .decree/migrations/: ${someOf(gone, 10)}`;
-    const next = "If a stash took that, bring it back with `git stash pop`. Then run `decree process` again.";
+    const cause = `pending migrations have vanished from .decree/migrations/ since decree started: ${someOf(gone, 10)}`;
+    const next = "If they are in a stash, bring them back with `git stash pop`. Then run `decree process` again.";
     throw new Stopped({ kind: "pending", problem: { cause, next } });
   };
 
   // A new hold comes from another runner, or from a chain of ours that has ended with its migration still pending.
-  const holdsNow = (): Hold[] => {
-    const isStale = holds.lockTimes !== runner.lock.times || (last !== undefined && !readLedger(project).has(last));
+  const holdsNow = (ledger: Ledger = readLedger(project)): Hold[] => {
+    const isStale = holds.lockTimes !== runner.lock.times || (last !== undefined && !ledger.has(last));
     if (isStale || holds.list.length > 0) holds = { lockTimes: runner.lock.times, list: listHolds(project) };
     return holds.list;
   };
 
   /** The next migration, or what stands in its way. */
   const nextMigration = (): Migration | Stop | undefined => {
-    const { names, oldNameOf } = pendingNow();
+    const { ledger, names, oldNameOf } = pendingNow();
     const name = names.at(-1);
-    const hold = holdsNow().find(({ kind, migration }) => kind !== "branch" || (name && migration === name));
+    const hold = holdsNow(ledger).find(({ kind, migration }) => kind !== "branch" || (name && migration === name));
     if (hold || name === undefined) return hold?.stop;
     const migration = readMigration(project, name, parsed.get(name));
     return stopBefore(migration, oldNameOf(name)) ?? migration;
