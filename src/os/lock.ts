@@ -1,4 +1,4 @@
-import { closeSync, fstatSync, mkdirSync, openSync } from "node:fs";
+import { closeSync, fstatSync, openSync } from "node:fs";
 import { constants } from "node:os";
 import { ifExists, statOf, withFile } from "./files.ts";
 import { lastErrno, libc } from "./libc.ts";
@@ -56,7 +56,6 @@ const heldFolders = new Set<string>();
 /** Holds a folder's lock around a few file operations, which may ask for the same lock again. */
 export function withFolderLock<T>(dir: string, work: () => T): T {
   if (heldFolders.has(dir)) return work();
-  if (!statOf(dir)) mkdirSync(dir, { recursive: true, mode: 0o700 });
   return withFile(dir, "r", (fd) => {
     waitForLock(fd, dir);
     heldFolders.add(dir);

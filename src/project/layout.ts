@@ -1,10 +1,10 @@
-import { existsSync, lstatSync, realpathSync } from "node:fs";
+import { accessSync, constants, existsSync, lstatSync, mkdirSync, realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, isAbsolute, join, relative } from "node:path";
 import { ifExists, listNames, sortByBytes, statOf } from "../os/files.ts";
 import { findGitFolder } from "../os/git.ts";
 import { withFolderLock } from "../os/lock.ts";
-import { type Problem, UserError } from "../os/user-error.ts";
+import { orProblem, type Problem, UserError } from "../os/user-error.ts";
 
 /** The absolute paths of one project. Any of them but `root` may be missing. */
 export interface Project {
@@ -67,7 +67,20 @@ function stateFolder(root: string): string {
 
 /** Choosing a job, and every change to the queue or the ledger by a command, happens inside this. */
 export function withQueueLock<T>(project: Project, change: () => T): T {
+  if (!existsSync(project.state)) makeStateFolder(project);
   return withFolderLock(project.state, change);
+}
+
+export function makeStateFolder({ state }: Project): void {
+  const { problem } = orProblem(() => {
+    mkdirSync(state, { recursive: true, mode: 0o700 });
+    accessSync(state, constants.W_OK);
+  });
+  if (!problem) return;
+  const next = state.includes("/decree/projects/")
+    ? "Set XDG_STATE_HOME to a folder that you can write to."
+    : problem.next;
+  throw new UserError({ file: state, cause: `decree cannot keep its private state here: ${problem.cause}`, next });
 }
 
 /** The nearest folder, from `start` upward, that holds `.decree/`. */

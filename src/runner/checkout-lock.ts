@@ -1,4 +1,5 @@
 import { type Lock, openLock } from "../os/lock.ts";
+import { makeStateFolder } from "../project/layout.ts";
 import { listUnfinished } from "../runs/journal.ts";
 import { type Runner, stopIfAsked } from "./runner.ts";
 
@@ -13,6 +14,7 @@ export async function lockCheckout(runner: Runner): Promise<void> {
   unlockCheckout(runner);
   lock.times++;
   lock.held = {};
+  makeStateFolder(project);
   if (runner.parallel) return;
   const [waiter, checkout] = [openLock(`${project.state}/waiter.lock`), openLock(project.dir)];
   lock.held = { waiter, checkout };

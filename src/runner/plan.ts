@@ -49,7 +49,8 @@ function routineWork({ project, config, bash, warnOnce }: Runner, name: string):
 function nearestSettings(run: Run, { settings }: Work): Plan {
   const { config } = run.runner;
   const check = run.message.fields.get("check");
-  const ownAttempts = numberField(run, "max_retries", /^0*[1-9]\d{0,8}$/, "a whole number, 1 or more");
+  const attemptsKey = run.message.fields.has("max_attempts") ? "max_attempts" : "max_retries";
+  const ownAttempts = numberField(run, attemptsKey, /^0*[1-9]\d{0,8}$/, "a whole number, 1 or more");
   const ownTimeoutS = numberField(run, "timeout_s", /^\d+(\.\d+)?$/, "a number of seconds");
   return {
     routine: settings.routine,

@@ -250,3 +250,20 @@ test.each(["0", "-1", "1.5", "soon"])("--interval %s is a usage error", async (v
   const result = await makeProject().run("daemon", `--interval=${value}`);
   expect(result).toMatchObject({ code: 2, stderr: expect.stringContaining("--interval") });
 });
+
+test("a daemon that keeps its state elsewhere is refused too, so no cron job fires twice", async () => {
+  const project = makeProject({ files: { ".decree/cron/yearly.md": '---\ncron: "0 0 1 7 *"\n---\nhello\n' } });
+  const daemon = await startDaemon(project);
+  const { code, stderr } = await project.sh('XDG_STATE_HOME=$PWD/../elsewhere "$DECREE" daemon');
+  await daemon.stop("SIGKILL");
+  expect([code, stderr]).toEqual([1, expect.stringContaining("a daemon is already running")]);
+});
+
+test.each(["daemon", "process", "skip 1", "doctor"])(
+  "`%s` names XDG_STATE_HOME if it cannot be used",
+  async (command) => {
+    const project = makeProject({ routines: { develop: NOTE }, migrations: { "1.md": "one" }, files: { blocked: "" } });
+    const { code, stdout } = await project.sh(`XDG_STATE_HOME=$PWD/blocked "$DECREE" ${command} 2>&1`);
+    expect([code, stdout]).toEqual([command === "doctor" ? 3 : 1, expect.stringContaining("Set XDG_STATE_HOME")]);
+  },
+);

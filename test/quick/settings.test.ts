@@ -40,11 +40,11 @@ test("a stopped run takes up a config that was saved while it stood still", asyn
   expect([(await project.run("process")).code, mayDoAnything(ai)]).toEqual([0, [false, true]]);
 });
 
-test("a message's own max_retries and timeout_s win, and still reach the routine", async () => {
+test.each(["max_retries", "max_attempts"])("a message's %s and timeout_s win, and reach the routine", async (key) => {
   const project = makeProject({
     config: "routines:\n  develop: {max_retries: 5, timeout_s: 600}\n",
-    routines: { develop: 'echo "$max_retries $timeout_s" >>notes; sleep 30' },
-    migrations: { "01-a.md": message({ max_retries: 2, timeout_s: 0.2 }) },
+    routines: { develop: `echo "$${key} $timeout_s" >>notes; sleep 30` },
+    migrations: { "01-a.md": message({ [key]: 2, timeout_s: 0.2 }) },
   });
   await project.run("process");
   expect([project.lines("notes"), project.record("").reason]).toEqual([["2 0.2", "2 0.2"], "timed out after 0s"]);

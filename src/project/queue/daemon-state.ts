@@ -1,9 +1,10 @@
+import { lstatSync } from "node:fs";
 import { readJson } from "../../os/files.ts";
 import { isLocked, lockIfFree } from "../../os/lock.ts";
 import { isoTime } from "../../os/time-text.ts";
 import { UserError } from "../../os/user-error.ts";
 import { writeAtomic } from "../../os/writes.ts";
-import type { Project } from "../layout.ts";
+import { makeStateFolder, type Project } from "../layout.ts";
 
 export interface DaemonState {
   pid: number;
@@ -21,7 +22,10 @@ export function readDaemonState(project: Project): DaemonState | undefined {
 
 /** Makes this process the project's one daemon until it exits, or throws. Returns the way to say why it rests. */
 export function becomeDaemon(project: Project, now: number): (resting: DaemonState["resting"]) => void {
-  if (!lockIfFree(`${project.state}/daemon.lock`)) {
+  makeStateFolder(project);
+  // Outside git, a daemon with another HOME has other state, and would fire each cron job a second time.
+  const ownsCron = lstatSync(project.cron, { throwIfNoEntry: false })?.isDirectory();
+  if (!lockIfFree(`${project.state}/daemon.lock`) || (ownsCron && !lockIfFree(project.cron))) {
     const other = readDaemonState(project);
     throw new UserError({
       cause: `a daemon is already running in this project${other ? ` (pid ${other.pid}, since ${other.since})` : ""}`,
