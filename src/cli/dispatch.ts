@@ -9,7 +9,7 @@ export async function dispatch(argv: string[], version: string): Promise<number>
     if (invocation.has("version")) {
       console.log(`decree ${version}`);
     } else if (invocation.has("help")) {
-      const { commandHelp, shortHelp } = await import("./usage.ts");
+      const { commandHelp, shortHelp } = await import("./commands/help.ts");
       console.log(named ? commandHelp(command) : shortHelp());
     } else {
       return await (await command.load()).run(invocation);

@@ -4,7 +4,7 @@ import { didYouMean, nearestWord, shellWord } from "../os/text.ts";
 import { usageError } from "../os/user-error.ts";
 import { COMMANDS, type Command, type Flag, GLOBAL_FLAGS, type Invocation } from "./table.ts";
 
-export interface Parsed {
+interface Parsed {
   command: Command;
   /** False for bare `decree`, which means `process`. */
   named: boolean;

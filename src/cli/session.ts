@@ -1,6 +1,8 @@
-import { systemClock } from "../os/clock.ts";
+import { SECOND, systemClock } from "../os/clock.ts";
+import { keepAwake } from "../os/keep-awake.ts";
 import { abortOnSignals, exitCodeOfSignal } from "../os/signals.ts";
-import { EXIT, problemOf } from "../os/user-error.ts";
+import { parseDuration } from "../os/time-text.ts";
+import { EXIT, problemOf, usageError } from "../os/user-error.ts";
 import type { AiTool } from "../project/config/ai-tools.ts";
 import type { LoadedConfig } from "../project/config/load.ts";
 import type { Project } from "../project/layout.ts";
@@ -9,15 +11,11 @@ import { costCannotBeHeld, hasCostLimit } from "../runner/budget.ts";
 import { unlockCheckout } from "../runner/checkout-lock.ts";
 import { type Emit, type RunEvent, type Stop, Stopped } from "../runner/events.ts";
 import type { Source } from "../runner/job.ts";
-import { createRunner, type Runner, type RunnerOptions } from "../runner/runner.ts";
+import { createRunner, type Limits, type Runner, type RunnerOptions } from "../runner/runner.ts";
 import { afterAll, beforeAll, work } from "../runner/work.ts";
 import { upgradeState } from "../runs/upgrade.ts";
-import { readBudgetFlags } from "./budget-flags.ts";
 import type { LiveView } from "./live/view.ts";
-import { jsonLine, jsonRenderer } from "./render/json-lines.ts";
-import { plainRenderer } from "./render/plain.ts";
-import { openStreams } from "./render/streams.ts";
-import { awakeKeeper } from "./stay-awake.ts";
+import { jsonLine, jsonRenderer, openStreams, plainRenderer } from "./render/events.ts";
 import type { Invocation } from "./table.ts";
 import { isTerminal } from "./terminal.ts";
 
@@ -128,4 +126,66 @@ async function warnIfCostUnknown(runner: Runner, named?: AiTool): Promise<void> 
   const { ADAPTERS, chooseTool } = await import("../ai/tools.ts");
   const tool = chooseTool(runner.config, named, runner.command.startsWith("agent "));
   if (tool && (tool === "command" || !ADAPTERS[tool].reportsCost)) runner.warnOnce(costCannotBeHeld(tool));
+}
+
+function readBudgetFlags(invocation: Invocation): Limits {
+  return {
+    runs: flagNumber(invocation, "max-runs", readWholeNumber, "a whole number"),
+    ms: flagNumber(invocation, "max-time", parseDuration, "a length of time, such as 90m or 8h"),
+    usd: flagNumber(invocation, "max-cost", readDollars, "US dollars, such as 5 or 0.50"),
+  };
+}
+
+/** A flag's value as a number, or a usage error that says what is `wanted`. */
+function flagNumber(
+  invocation: Invocation,
+  flag: string,
+  read: (text: string) => number | undefined,
+  wanted: string,
+): number | undefined {
+  const text = invocation.value(flag);
+  const value = text === undefined ? undefined : read(text.trim());
+  if (text !== undefined && value === undefined) {
+    throw usageError(`invalid value '${text}' for --${flag}`, `Give ${wanted}.`);
+  }
+  return value;
+}
+
+function readWholeNumber(text: string): number | undefined {
+  return /^\d+$/.test(text) ? Number(text) : undefined;
+}
+
+function readDollars(text: string): number | undefined {
+  return /^\$?(\d+\.?\d*|\.\d+)$/.test(text) ? Number(text.replace("$", "")) : undefined;
+}
+
+/** Short runs, and short gaps between runs, change nothing. */
+const AFTER_MS = 3 * SECOND;
+
+/** Keeps the machine awake while a run, with any wait inside it, goes on for long. */
+function awakeKeeper(wanted: () => boolean): { show(event: RunEvent): void; close(): void } {
+  let running = false;
+  let timer: Timer | undefined;
+  let release: (() => void) | undefined;
+  const letGo = (): void => {
+    release?.();
+    release = undefined;
+  };
+  const decide = (): void => {
+    timer = undefined;
+    if (!running || !wanted()) letGo();
+    else release ??= keepAwake("decree is running work");
+  };
+  return {
+    show(event) {
+      const betweenRuns = event.type === "run_finished" || (event.type === "wait_started" && event.id === undefined);
+      if (event.type !== "run_started" && !betweenRuns) return;
+      running = !betweenRuns;
+      timer ??= setTimeout(decide, AFTER_MS);
+    },
+    close() {
+      clearTimeout(timer);
+      letGo();
+    },
+  };
 }

@@ -3,6 +3,8 @@ import type { Colors } from "picocolors/types";
 import { printable } from "../os/text.ts";
 import { describeProblem, type Problem } from "../os/user-error.ts";
 
+export const CTRL_C = "\x03";
+
 /** Avoids `process.stdout` and `node:tty` unless it must: loading them costs more than a short command. */
 export function isTerminal(fd: 0 | 1 | 2): boolean {
   return fstatSync(fd).isCharacterDevice() && (require("node:tty") as typeof import("node:tty")).isatty(fd);
@@ -11,6 +13,12 @@ export function isTerminal(fd: 0 | 1 | 2): boolean {
 /** Whether a person is there to answer. Nothing asks a question otherwise. */
 export function canAsk(): boolean {
   return isTerminal(0) && isTerminal(1);
+}
+
+/** Whether stdout and stderr go to one place, such as a terminal. */
+export function outputsAreJoined(): boolean {
+  const [out, err] = [fstatSync(1), fstatSync(2)];
+  return out.dev === err.dev && out.ino === err.ino;
 }
 
 const wantsColor = !process.argv.includes("--no-color") && !process.env.NO_COLOR && process.env.TERM !== "dumb";
@@ -33,4 +41,68 @@ export function problemLine(level: "error" | "warning", problem: Problem): strin
 export function printProblem(level: "error" | "warning", problem: Problem): void {
   // With "%s", Bun neither colours the line red nor reads a percent sign in it.
   console.error("%s", problemLine(level, problem));
+}
+
+const GAP = "  ";
+/** A last column is wrapped where it stands only if it has this much room. */
+const LEAST_ROOM = 30;
+
+/** Lines up rows of cells, which may be coloured. */
+export function columns(rows: string[][], indent = "  "): string {
+  return tableRows(rows, indent, screenWidth()).join("\n");
+}
+
+/** The text of each row. Columns that do not fit `width` go below the others, in every row alike. */
+export function tableRows(rows: string[][], indent: string, width: number): string[] {
+  const widths: number[] = [];
+  for (const row of rows) {
+    for (const [index, cell] of row.entries()) widths[index] = Math.max(widths[index] ?? 0, Bun.stringWidth(cell));
+  }
+  const pad = (cell: string, index: number): string => cell + " ".repeat((widths[index] ?? 0) - Bun.stringWidth(cell));
+  const aligned = (cells: string[]): string => (indent + cells.map(pad).join(GAP)).trimEnd();
+  const startOf = (column: number): number =>
+    widths.slice(0, column).reduce((sum, each) => sum + each + GAP.length, indent.length);
+  const tooWide = widths.findIndex((each, column) => startOf(column) + each > width);
+  if (tooWide < 0) return rows.map(aligned);
+  if (tooWide > 0 && tooWide === widths.length - 1 && width - startOf(tooWide) >= LEAST_ROOM) {
+    return rows.map((row) => wrapLine(aligned(row), width, " ".repeat(startOf(tooWide))));
+  }
+  const [kept, below] = [Math.max(1, tooWide), indent + GAP];
+  return rows.map((row) => {
+    const rest = row.slice(kept).filter((cell) => Bun.stringWidth(cell) > 0);
+    const lines = [aligned(row.slice(0, kept)), ...(rest.length > 0 ? [below + rest.join(GAP)] : [])];
+    return lines.map((line) => wrapLine(line, width, below)).join("\n");
+  });
+}
+
+/** Piped text stays whole, for scripts to read. */
+export function screenWidth(): number {
+  return isTerminal(1) ? Math.max(20, process.stdout.columns || 80) : Number.POSITIVE_INFINITY;
+}
+
+/** Breaks prose to fit a terminal, leaving `margin` columns for what stands to its left. */
+export function wrap(text: string, margin = 4): string {
+  const width = screenWidth();
+  return Number.isFinite(width) ? wrapLine(text, Math.min(width, 100) - margin, "") : text;
+}
+
+/** Fits a report to the terminal. A broken line goes on a little further in than it began. */
+export function wrapReport(text: string, width: number = screenWidth()): string {
+  return text.replace(/^( *).*/gm, (line, indent: string) => wrapLine(line, width, `${indent}  `));
+}
+
+/**
+ * Breaks at spaces, and starts each further line with `indent`. A `command` or a word that is too long stays whole
+ * and is left for the terminal to fold, so that it can still be copied.
+ */
+export function wrapLine(line: string, width: number, indent: string): string {
+  if (Bun.stringWidth(line) <= width) return line;
+  const [first = "", ...words] = line.match(/ *(?:`[^`]*`|[^ ])+/g) ?? [];
+  const lines = [first];
+  for (const word of words) {
+    const longer = lines.at(-1) + word;
+    if (Bun.stringWidth(longer) <= width) lines[lines.length - 1] = longer;
+    else lines.push(indent + word.trimStart());
+  }
+  return lines.join("\n");
 }

@@ -1,8 +1,7 @@
 import { describe, expect, test } from "bun:test";
 import fc from "fast-check";
-import { applyEvent } from "../../src/cli/live/board.ts";
-import { footerRows } from "../../src/cli/live/footer.ts";
-import { openScrollback } from "../../src/cli/live/scrollback.ts";
+import { applyEvent, footerRows } from "../../src/cli/live/footer.ts";
+import { openScrollback } from "../../src/cli/live/screen.ts";
 import { decreeBin, makeProject, message, startInTerminal, waitFor } from "../support/project.ts";
 
 describe("in a terminal", () => {

@@ -1,6 +1,6 @@
 import { expect, test } from "bun:test";
 import fc from "fast-check";
-import { tableRows } from "../../src/cli/render/columns.ts";
+import { tableRows } from "../../src/cli/terminal.ts";
 import { fakeAi } from "../support/fake-ai.ts";
 import { makeProject, startInTerminal } from "../support/project.ts";
 

@@ -1,9 +1,9 @@
 import { expect, test } from "bun:test";
 import { appendFileSync, existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import fc from "fast-check";
-import { adviceFor } from "../../src/cli/status/status-advice.ts";
-import { readStatus } from "../../src/cli/status/status-facts.ts";
-import { statusText } from "../../src/cli/status/status-text.ts";
+import { statusText } from "../../src/cli/commands/status.ts";
+import { adviceFor } from "../../src/cli/status/advice.ts";
+import { readStatus } from "../../src/cli/status/facts.ts";
 import { projectAt } from "../../src/project/layout.ts";
 import { makeBoardProject } from "../support/board.ts";
 import { fakeAi } from "../support/fake-ai.ts";

@@ -1,8 +1,22 @@
-import { usageError } from "../../os/user-error.ts";
-import { agentNameOf, refuseMistypedAgent } from "../../project/messages/agents.ts";
+import { writeFileSync } from "node:fs";
+import { relative } from "node:path";
+import builtInPrompt from "../../../templates/agent.md" with { type: "text" };
+import header from "../../../templates/agent-header.md" with { type: "text" };
+import { printable, printableLine, shellWord, someOf } from "../../os/text.ts";
+import { describeCause, EXIT, orProblem, UserError, usageError } from "../../os/user-error.ts";
+import { inFolderOf } from "../../os/writes.ts";
+import type { Project } from "../../project/layout.ts";
+import { agentNameOf, agentsFolder, listAgents, refuseMistypedAgent } from "../../project/messages/agents.ts";
+import { requireBoard } from "../../sources/backlog/board.ts";
+import { isAgentRunning } from "../../sources/backlog/claims.ts";
 import { findAgentProject } from "../../sources/backlog/root.ts";
+import { select } from "../../sources/backlog/select.ts";
+import { readSettings } from "../../sources/backlog/settings.ts";
+import { type Tasks, taskReader } from "../../sources/backlog/tasks.ts";
+import { missingFile, readWorker } from "../../sources/backlog/worker.ts";
 import { upgraded } from "../find-project.ts";
 import type { Invocation } from "../table.ts";
+import { color, columns, printJson, printProblem } from "../terminal.ts";
 
 export async function run(invocation: Invocation): Promise<number> {
   const [word] = invocation.args;
@@ -10,14 +24,90 @@ export async function run(invocation: Invocation): Promise<number> {
   const project = upgraded(findAgentProject());
   if (word === undefined) {
     if (modes[0]) throw usageError(`--${modes[0]} needs an agent's name`, "Run `decree agent` to list the agents.");
-    return (await import("../agent/list.ts")).showAgents(project, invocation.json);
+    return showAgents(project, invocation.json);
   }
   const name = agentNameOf(project, word);
   if (modes[0] === "init") {
     if (modes[1]) throw usageError(`--init runs nothing, so it cannot be used with --${modes[1]}`);
-    return (await import("../agent/init.ts")).initAgent(project, name, invocation.json);
+    return initAgent(project, name, invocation.json);
   }
   refuseMistypedAgent(project, name);
-  if (modes[0] === "dry-run") return (await import("../agent/dry-run.ts")).showRunOrder(project, name, invocation.json);
-  return (await import("../agent/run.ts")).runAgent(project, name, invocation);
+  if (modes[0] === "dry-run") return showRunOrder(project, name, invocation.json);
+  return (await import("../run-agent.ts")).runAgent(project, name, invocation);
+}
+
+interface Row {
+  name: string;
+  running: boolean;
+  handle?: string;
+  open?: number;
+  /** Ids, in run order. */
+  ready?: string[];
+  problem?: string;
+}
+
+function showAgents(project: Project, json: boolean): number {
+  const names = listAgents(project);
+  const { value: tasks, problem } = orProblem(() => taskReader()(requireBoard(project.root)));
+  const problems = tasks ? [...tasks.unreadable.map((file) => file.problem), ...tasks.warnings] : [problem];
+  if (names.length > 0) for (const each of problems) printProblem("warning", each);
+  const rows = names.map((name) => rowOf(project, name, tasks));
+  const none = `There are no agents in ${agentsFolder(project)}. To add one, run \`decree agent developer --init\`.`;
+  if (json) printJson(rows);
+  else console.log("%s", rows.length > 0 ? columns(rows.map(cellsOf), "") : printable(none));
+  return EXIT.ok;
+}
+
+function rowOf(project: Project, name: string, tasks: Tasks | undefined): Row {
+  const row = { name, running: isAgentRunning(project, name) };
+  if (!tasks) return row;
+  const { value: worker, problem } = orProblem(() => readWorker(project, name, tasks.board, readSettings().handle));
+  if (!worker) return { ...row, problem: describeCause(problem) };
+  const { ready, left } = select(project, worker, tasks);
+  return { ...row, handle: worker.handle, open: left, ready: ready.map(({ id }) => id) };
+}
+
+function cellsOf({ name, running, open, ready = [], problem }: Row): string[] {
+  const tasks = open === undefined ? "" : `${open} open, ${ready.length} ready`;
+  const details = problem ? color.red(printable(problem)) : tasks + (ready[0] ? `: ${printable(someOf(ready))}` : "");
+  return [color.bold(printable(name)), running ? color.green("running") : color.dim("stopped"), details];
+}
+
+function initAgent(project: Project, name: string, json: boolean): number {
+  const path = `${agentsFolder(project)}/${name}.md`;
+  const file = relative(process.cwd(), path);
+  if (listAgents(project).includes(name)) {
+    throw new UserError({ file, cause: "this agent exists already", next: "Edit the file, or choose another name." });
+  }
+  inFolderOf(path, () => writeFileSync(path, `${header}\n${builtInPrompt}`, { flag: "wx" }));
+  const next = `Edit it, assign tasks to @${name}, and run \`decree agent ${shellWord(name)}\`.`;
+  if (json) printJson({ name, path });
+  else console.log("%s", printable(`Created ${file}\n${next}`));
+  return EXIT.ok;
+}
+
+function showRunOrder(project: Project, name: string, json: boolean): number {
+  const board = requireBoard(project.root);
+  const worker = readWorker(project, name, board, readSettings().handle);
+  const tasks = taskReader()(board);
+  const { ready, skipped } = select(project, worker, tasks);
+  const warnings = [...(worker.agent.file?.warnings ?? [missingFile(project, name)]), ...tasks.warnings];
+  for (const problem of warnings) printProblem("warning", problem);
+  if (json) {
+    printJson({ ready: ready.map(({ id, title }) => ({ id, title })), skipped });
+    return EXIT.ok;
+  }
+
+  const order = ready.map(({ id, title, claim, task }, index) => {
+    const note = claim ? " (unfinished run)" : worker.owns(task) ? "" : " (unassigned)";
+    return [`${index + 1}.`, printableLine(id), printableLine(title) + color.dim(note)];
+  });
+  const handle = printableLine(worker.handle);
+  const passedOver = skipped.map(({ id, reason }) => [printableLine(id), printableLine(reason)]);
+  const parts = [
+    order.length > 0 ? `${color.bold(`Ready for ${handle}:`)}\n${columns(order)}` : `No task is ready for ${handle}.`,
+    ...(passedOver.length > 0 ? [`${color.bold("Passed over:")}\n${columns(passedOver)}`] : []),
+  ];
+  console.log("%s", parts.join("\n\n"));
+  return EXIT.ok;
 }

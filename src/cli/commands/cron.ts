@@ -13,9 +13,8 @@ import { listRunIds } from "../../runs/folders.ts";
 import { listCronFiles } from "../../sources/cron/files.ts";
 import { lastRunOf } from "../../sources/cron/last-run.ts";
 import { projectToWorkIn } from "../find-project.ts";
-import { columns } from "../render/columns.ts";
 import type { Invocation } from "../table.ts";
-import { color, printJson, printProblem, problemLine } from "../terminal.ts";
+import { color, columns, printJson, printProblem, problemLine } from "../terminal.ts";
 
 interface Row {
   name: string;

@@ -6,10 +6,9 @@ import { noChangeFault, saveFileList } from "../../gates/change.ts";
 import { readText } from "../../os/files.ts";
 import { UserError } from "../../os/user-error.ts";
 import { removeFile, writeAtomic } from "../../os/writes.ts";
-import { say } from "../render/ai-progress.ts";
 import type { Invocation } from "../table.ts";
 import { printJson } from "../terminal.ts";
-import { askAi, readRequest } from "./ai.ts";
+import { askAi, readRequest, say } from "./ai.ts";
 import { currentContext } from "./context.ts";
 
 export function run(invocation: Invocation): Promise<number> {

@@ -1,11 +1,49 @@
+import { accessSync, constants, existsSync } from "node:fs";
+import { resolve } from "node:path";
+import { chooseTool } from "../../ai/tools.ts";
+import { ifExists } from "../../os/files.ts";
 import { abortOnSignals, exitCodeOfSignal } from "../../os/signals.ts";
-import { count, printable } from "../../os/text.ts";
-import { describeProblem, EXIT } from "../../os/user-error.ts";
-import { examine } from "../doctor/examine.ts";
-import type { Finding, Level } from "../doctor/finding.ts";
-import { screenWidth, wrapLine } from "../render/wrap.ts";
+import { count, printable, someOf } from "../../os/text.ts";
+import { describeProblem, EXIT, orProblem, problemOf } from "../../os/user-error.ts";
+import { CONFIG_FILE } from "../../project/config/load.ts";
+import type { Config } from "../../project/config/schema.ts";
+import { listMarkdown, type Project, shown, stemOf } from "../../project/layout.ts";
+import { type Agent, listAgents } from "../../project/messages/agents.ts";
+import { checkExportable, fieldVariables } from "../../project/messages/field-variables.ts";
+import type { Message } from "../../project/messages/message.ts";
+import { readLedger } from "../../project/migrations/ledger.ts";
+import { listMigrations } from "../../project/migrations/migrations.ts";
+import { readDaemonState } from "../../project/queue/daemon-state.ts";
+import { listInbox } from "../../project/queue/inbox.ts";
+import { findOverlooked } from "../../project/queue/overlooked.ts";
+import { loadSyncedConfig } from "../../project/routines/registry.ts";
+import { listDeadLetters, readQueued } from "../../runs/queue.ts";
+import { findBoard, requireBoard } from "../../sources/backlog/board.ts";
+import { missingBacklogCli } from "../../sources/backlog/edit.ts";
+import { requireAnyProject } from "../../sources/backlog/root.ts";
+import { readSettings } from "../../sources/backlog/settings.ts";
+import { refuseParallelHooks } from "../../sources/backlog/source.ts";
+import { taskReader } from "../../sources/backlog/tasks.ts";
+import { readWorker } from "../../sources/backlog/worker.ts";
+import { listCronFiles } from "../../sources/cron/files.ts";
+import { renamedFrom } from "../../sources/migrations/drift.ts";
+import { listHolds } from "../../sources/migrations/holds.ts";
+import { readEach, reviewMigrations, stopBefore } from "../../sources/migrations/review.ts";
+import { examineProgram, type Finding, fail, type Level, ok, orOk, type Patient, warn } from "../doctor/findings.ts";
+import {
+  type AiUse,
+  aiUsesOfRoutines,
+  type Check,
+  checksOfRoutines,
+  examineAi,
+  examineChecks,
+  examineHooks,
+  examineRoutines,
+  findNeeds,
+  type Need,
+} from "../doctor/routines.ts";
 import type { Invocation } from "../table.ts";
-import { color, printJson } from "../terminal.ts";
+import { color, printJson, screenWidth, wrapLine } from "../terminal.ts";
 
 const PAINT: Record<Level, (text: string) => string> = { ok: color.green, warn: color.yellow, fail: color.red };
 const SUBJECT_WIDTH = 14;
@@ -34,4 +72,181 @@ function findingText(subject: string, finding: Finding): string {
     .split(/\n */)
     .flatMap((line) => wrapLine(line, width - indent.length, "").split("\n"));
   return PAINT[finding.level](tag) + subject.padEnd(SUBJECT_WIDTH) + lines.join(`\n${indent}`);
+}
+
+type Report = (subject: string, findings: Finding[]) => void;
+
+/** Reports each subject as soon as it is known. A fault in one does not hide the others. */
+async function examine(report: Report, signal: AbortSignal): Promise<void> {
+  const look = async (subject: string, find: () => Finding[] | Promise<Finding[]>): Promise<void> => {
+    const findings = signal.aborted ? [] : await Promise.try(find).catch(asFailure);
+    if (!signal.aborted) report(subject, findings);
+  };
+  const { value: project, problem: noProject } = orProblem(requireAnyProject);
+  const loaded = project && orProblem(() => loadSyncedConfig(project, { save: false }));
+  const config = loaded?.value?.config;
+
+  await look("bash", async () => [await examineProgram(["bash"], "Install bash: routines run with it.", signal)]);
+  await look("git", () => examineGit(config, signal));
+  await look("project", () => (project ? examineFolder(project) : [fail(noProject)]));
+  if (!project || !loaded) return;
+  await look("config", () =>
+    loaded.problem ? [fail(loaded.problem)] : orOk(loaded.value.warnings.map(warn), "valid"),
+  );
+
+  const waiting: Message[] = [];
+  await look("ledger", () => examineLedger(project));
+  await look("migrations", () => examineMigrations(project, waiting));
+  await look("inbox", () => examineInbox(project, waiting));
+  await look("dead-letters", () => examineDeadLetters(project));
+  await look("cron", () => examineCron(project, waiting));
+  if (!config) {
+    return look("routines", () => [warn({ cause: `not examined, nor is the rest, until ${CONFIG_FILE} is valid` })]);
+  }
+
+  const patient = { project, config, signal };
+  let needs: Need[] = [];
+  await look("routines", () => {
+    const found = findNeeds(project, config, waiting);
+    needs = found.needs;
+    return examineRoutines(patient, needs, found.findings);
+  });
+  await look("hooks", () => examineHooks(patient));
+  const agents: Agent[] = [];
+  const uses: AiUse[] = [];
+  await look("agents", () => examineAgents(patient, agents, uses));
+  await look("ai", () => examineAi(patient, [...uses, ...aiUsesOfRoutines(config, needs)]));
+  await look("check", () =>
+    examineChecks(patient, [...checksOfRoutines(config, needs), ...checksOfAgents(config, agents)]),
+  );
+}
+
+function asFailure(error: unknown): Finding[] {
+  const problem = problemOf(error);
+  if (!problem) throw error;
+  return [fail(problem)];
+}
+
+async function examineGit(config: Config | undefined, signal: AbortSignal): Promise<Finding[]> {
+  const git = await examineProgram(["git"], "Install git: the git hooks need it.", signal);
+  const needed = Object.values(config?.hooks ?? {}).some((name) => name.trim().startsWith("git-"));
+  return [git.level === "fail" && !needed ? { ...git, level: "warn" } : git];
+}
+
+function examineFolder(project: Project): Finding[] {
+  ifExists(() => accessSync(project.dir, constants.W_OK));
+  return [ok(project.root), ...findOverlooked(project).map(warn)];
+}
+
+// Each source adds the messages that it will run to `waiting`, which tells the later checks what the work needs.
+
+function examineLedger(project: Project): Finding[] {
+  const ledger = readLedger(project);
+  const queue = listMigrations(project, ledger);
+  const drift = [
+    ...ledger.warnings,
+    ...reviewMigrations(project, ledger, queue, readEach(project, queue.pending).read),
+  ];
+  return orOk(drift.map(warn), `${ledger.names.size} processed, none edited or missing`);
+}
+
+function examineMigrations(project: Project, waiting: Message[]): Finding[] {
+  const ledger = readLedger(project);
+  const { pending, missing } = listMigrations(project, ledger);
+  const oldNameOf = renamedFrom(project, ledger, missing);
+  const { read, broken } = readEach(project, pending);
+  const findings = read.flatMap((migration) => {
+    const oldName = oldNameOf(migration.name);
+    const stop = stopBefore(migration, oldName);
+    // A draft stops the queue because its author asked for that.
+    return [...admit(migration.message, waiting), ...(stop ? [(oldName ? fail : warn)(stop.problem)] : [])];
+  });
+  return orOk([...broken.map(fail), ...findings], `${pending.length} pending`);
+}
+
+function examineInbox(project: Project, waiting: Message[]): Finding[] {
+  const names = listInbox(project, []);
+  const findings = names.flatMap((name) => {
+    const file = readQueued(project, project.inbox, name);
+    if (!file || file.origin.kind === "task") return [];
+    return file.broken ? fail(file.broken) : admit(file.message, waiting);
+  });
+  return orOk(findings, `${count(names.length, "message")} waiting`);
+}
+
+function examineDeadLetters(project: Project): Finding[] {
+  const blocking = listHolds(project).map(({ stop }) => fail(stop.problem));
+  const names = listDeadLetters(project).map(({ name }) => stemOf(name));
+  if (blocking.length > 0 || names.length === 0) return orOk(blocking, "none");
+  const next = "Read why with `decree log ID`, then run `decree retry ID` or `decree skip ID`.";
+  return [warn({ cause: `${count(names.length, "dead letter")}, holding nothing up: ${someOf(names)}`, next })];
+}
+
+function examineCron(project: Project, waiting: Message[]): Finding[] {
+  const files = listCronFiles(project);
+  const findings = files.flatMap((file) => (file.problem ? fail(file.problem) : admit(file.message, waiting)));
+  const schedules = files.filter(({ problem }) => !problem).length;
+  if (schedules === 0 || readDaemonState(project)) return orOk(findings, count(schedules, "schedule"));
+  const cause = `no daemon is running, so ${count(schedules, "schedule")} will not fire`;
+  return [...findings, warn({ cause, next: "Run `decree daemon`." })];
+}
+
+function admit(message: Message, waiting: Message[]): Finding[] {
+  const { problem } = orProblem(() => checkExportable(message));
+  if (problem) return [fail(problem)];
+  waiting.push(message);
+  return [...message.warnings, ...fieldVariables(message).warnings].map(warn);
+}
+
+/** Adds the agents that can start to `agents`, and what they need of the AI to `uses`. */
+async function examineAgents(patient: Patient, agents: Agent[], uses: AiUse[]): Promise<Finding[]> {
+  const { project, config } = patient;
+  const names = listAgents(project);
+  if (names.length === 0 && existsSync(project.config)) return [ok("none")];
+  const { value: board, problem } = orProblem(() => requireBoard(project.root));
+  if (!board) {
+    if (names.length === 0 && !findBoard(project.root) && existsSync(project.dir)) return [ok("none")];
+    // In a project of migrations, a folder named agents/ may have nothing to do with decree.
+    return [(findBoard(project.root) || listMarkdown(project.migrations).length === 0 ? fail : warn)(problem)];
+  }
+  const settings = readSettings();
+  const findings = names.flatMap((name) => {
+    const { value: agent, problem } = orProblem(() => {
+      const worker = readWorker(project, name, board, settings.handle);
+      if (worker.agent.parallel) refuseParallelHooks(worker, config);
+      return worker.agent;
+    });
+    if (!agent) return fail(problem);
+    agents.push(agent);
+    return [ok(name), ...(agent.file?.warnings ?? []).map(warn)];
+  });
+  if (names.length === 0) {
+    const next = "To write one, run `decree agent developer --init`.";
+    findings.push(warn({ cause: "there is no file in agents/, so an agent gets the built-in prompt", next }));
+  }
+  for (const named of names.length > 0 ? agents.map(({ tool }) => tool) : [undefined]) {
+    const tool = chooseTool(config, named, true);
+    uses.push({ tool, required: true, executable: tool === "pi" ? settings.piCommand : undefined });
+  }
+  const { byKey, unreadable, warnings } = taskReader()(board);
+  return [
+    ...findings,
+    ok(`${count(byKey.size, "task")} on the board in ${shown(project, board.dir)}`),
+    // It stops no other task.
+    ...unreadable.map((file) => warn(file.problem)),
+    ...warnings.map(warn),
+    await examineBacklogCli(patient, settings.backlog),
+  ];
+}
+
+function checksOfAgents(config: Config, agents: Agent[]): Check[] {
+  return agents.map(({ check, timeoutS }) => ({ command: check ?? "", timeoutS: timeoutS ?? config.timeout_s }));
+}
+
+async function examineBacklogCli({ project, signal }: Patient, argv: string[]): Promise<Finding> {
+  const missing = missingBacklogCli(argv, project.root);
+  if (missing) return fail(missing);
+  const [program = "", ...args] = argv;
+  const anchored = program.includes("/") ? resolve(project.root, program) : program;
+  return examineProgram([anchored, ...args], "Install it with `npm install -g backlog.md`.", signal);
 }

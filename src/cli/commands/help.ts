@@ -3,10 +3,8 @@ import { fillTemplate } from "../../os/text.ts";
 import { EXIT } from "../../os/user-error.ts";
 import { VARIABLES } from "../../project/routines/variables.ts";
 import { findCommand } from "../parse.ts";
-import { columns } from "../render/columns.ts";
-import { COMMANDS, GLOBAL_FLAGS, type Invocation } from "../table.ts";
-import { color, printJson } from "../terminal.ts";
-import { commandHelp, synopsis } from "../usage.ts";
+import { COMMANDS, type Command, type Flag, GLOBAL_FLAGS, type Invocation } from "../table.ts";
+import { color, columns, printJson } from "../terminal.ts";
 
 export function run({ args: [name], json }: Invocation): number {
   const command = name === undefined ? undefined : findCommand(name);
@@ -20,5 +18,39 @@ function manualText(): string {
   return fillTemplate(manual.trimEnd(), { commands, variables: () => columns(VARIABLES) }).replace(
     /^[A-Z].*:$/gm,
     (heading) => color.bold(heading),
+  );
+}
+
+export function shortHelp(): string {
+  return [
+    "decree runs AI coding work like database migrations.",
+    "",
+    "Usage: decree [COMMAND] [OPTIONS]",
+    "",
+    "Commands:",
+    columns(COMMANDS.map((command) => [command.name, command.summary])),
+    "",
+    "Options:",
+    flagLines(GLOBAL_FLAGS),
+    "",
+    "Run `decree help` for the manual, or `decree COMMAND --help` for one command.",
+  ].join("\n");
+}
+
+export function commandHelp(command: Command): string {
+  const flags = flagLines({ ...command.flags, ...GLOBAL_FLAGS });
+  return `${command.summary}\n\nUsage: ${synopsis(command)} [OPTIONS]\n\nOptions:\n${flags}`;
+}
+
+function synopsis(command: Command): string {
+  return `decree ${command.name} ${command.args ?? ""}`.trimEnd();
+}
+
+function flagLines(flags: Record<string, Flag>): string {
+  return columns(
+    Object.entries(flags).map(([name, { value, help, choices }]) => [
+      `--${name} ${value ?? ""}`.trimEnd(),
+      choices ? `${help}: ${choices.join(", ")}` : help,
+    ]),
   );
 }

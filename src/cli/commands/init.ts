@@ -1,17 +1,32 @@
-import { existsSync, rmSync } from "node:fs";
+import { existsSync, lstatSync, mkdirSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import configTemplate from "../../../templates/config.yml.in" with { type: "text" };
+import gitattributes from "../../../templates/gitattributes" with { type: "text" };
+import migrationPrompt from "../../../templates/prompts/migration.md" with { type: "text" };
+import routinePrompt from "../../../templates/prompts/routine.md" with { type: "text" };
+import sowPrompt from "../../../templates/prompts/sow.md" with { type: "text" };
+import router from "../../../templates/router.md" with { type: "text" };
 import { ADAPTERS, toolIn } from "../../ai/tools.ts";
+import { readText } from "../../os/files.ts";
+import { count, fillTemplate, printable, someOf } from "../../os/text.ts";
 import { EXIT, orProblem, type Problem, usageError } from "../../os/user-error.ts";
-import type { AiTool } from "../../project/config/ai-tools.ts";
+import { rewriteUserFile, writeAtomic } from "../../os/writes.ts";
+import { AI_TOOLS, type AiTool } from "../../project/config/ai-tools.ts";
 import { CONFIG_FILE, loadConfig } from "../../project/config/load.ts";
 import { GIT_HOOKS } from "../../project/config/schema.ts";
 import { findProject, type Project, projectAt } from "../../project/layout.ts";
-import { type Choices, defaultChoices } from "../setup/choices.ts";
-import { describeInit } from "../setup/init-report.ts";
-import { scaffold } from "../setup/scaffold.ts";
-import { starterFiles } from "../setup/starter-files.ts";
-import { type Survey, surveyFolder } from "../setup/survey.ts";
+import { SHIPPED } from "../../project/routines/shipped.ts";
+import { VARIABLES } from "../../project/routines/variables.ts";
+import {
+  type Choices,
+  defaultChoices,
+  describeAllow,
+  EMPTY_FOLDER_ADVICE,
+  type Survey,
+  surveyFolder,
+} from "../setup/survey.ts";
 import type { Invocation } from "../table.ts";
-import { canAsk, printJson, printProblem } from "../terminal.ts";
+import { canAsk, color, columns, printJson, printProblem, wrap } from "../terminal.ts";
 
 export async function run(invocation: Invocation): Promise<number> {
   const project = projectAt(process.cwd());
@@ -80,4 +95,127 @@ function insideAnother(outer: Project): Problem {
 function notInstalled({ tool }: Choices, { installed }: Survey): Problem {
   const cause = installed.length === 0 ? `No AI tool found on PATH; using ${tool}` : `${tool} is not on PATH`;
   return { cause, next: `Routines of plain shell need none. To install it: ${ADAPTERS[tool].install}` };
+}
+
+interface InitResult {
+  root: string;
+  /** Whether the project had its `config.yml` before. */
+  already: boolean;
+  example?: string;
+  created: string[];
+  /** The example's files that were there already, and were left alone. */
+  kept: string[];
+  /** Absent when `config.yml` was not ours to write. */
+  choices?: Choices;
+}
+
+/** What was set up, what was chosen on the user's behalf, and what to do next. */
+function describeInit(result: InitResult, survey: Survey, wasAsked: boolean): string {
+  const { already, example, created, kept, choices } = result;
+  const added = created.length === 0 ? "Nothing was missing." : `Added ${someOf(created, 12)}.`;
+  const paragraphs = [
+    already ? wrap(`Decree is already set up here. ${added}`, 0) : color.green("Decree initialized successfully."),
+    example && `Copied the example ${example}.`,
+    kept.length > 0 && wrap(`Kept your ${count(kept.length, "file")} in place of the example's: ${someOf(kept)}.`, 0),
+    choices && describeChoices(choices, survey),
+    ...(choices && !wasAsked ? notesOn(choices, survey).map((note) => wrap(note, 0)) : []),
+    `Next:\n${columns(nextSteps(result))}`,
+  ];
+  return paragraphs.filter(Boolean).join("\n\n");
+}
+
+function describeChoices({ tool, allow, check, gitHooks }: Choices, survey: Survey): string {
+  const others = survey.installed.filter((each) => each !== tool);
+  return `Settings, in .decree/config.yml:\n${columns([
+    ["AI tool", tool + (others.length > 0 ? color.dim(` (also found: ${others.join(", ")})`) : "")],
+    ["Allowed to", printable(describeAllow(allow))],
+    ["Check", printable(check) || "none, so only the AI's own verdict judges its work"],
+    ["Git hooks", gitHooks ? "on" : survey.inGit ? "off" : "off (not a git repository)"],
+  ])}`;
+}
+
+/** What the questions would have explained. */
+function notesOn({ tool, check }: Choices, survey: Survey): string[] {
+  return [
+    ADAPTERS[tool].allowNote,
+    ...(survey.isEmpty ? [`${EMPTY_FOLDER_ADVICE} List them under ai.allow, such as [npm, node].`] : []),
+    ...(check ? [`Run \`${check}\` once yourself: if it fails already, so will every migration.`] : []),
+  ];
+}
+
+function nextSteps({ example, created }: InitResult): string[][] {
+  const readme = created.find((name) => /^README\b/i.test(name));
+  const steps = example
+    ? [...(readme ? [[`cat ${readme}`, "how to run this example"]] : []), ["decree status", "see what is pending"]]
+    : [
+        ['decree new "Your first change"', "write a migration"],
+        ["decree prompt migration", "or plan several with the AI"],
+      ];
+  return [...steps, ["decree doctor", "check the set-up"], ["decree process", "run what is pending"]].map(
+    ([command = "", purpose = ""]) => [color.cyan(command), purpose],
+  );
+}
+
+/** Makes the project's folders and those of `files` that are missing. Returns the paths that it wrote. */
+function scaffold(project: Project, files: Record<string, string>): string[] {
+  const { migrations, cron, prompts, routines, dead, refused, runs } = project;
+  for (const folder of [migrations, cron, prompts, routines, dead, refused, runs]) {
+    mkdirSync(folder, { recursive: true });
+  }
+  showToGit(project);
+  // A link that leads nowhere is still the user's file.
+  const missing = Object.entries(files).filter(
+    ([name]) => !lstatSync(join(project.root, name), { throwIfNoEntry: false }),
+  );
+  for (const [name, text] of missing) {
+    writeAtomic(join(project.root, name), text, { mode: name.endsWith(".sh") ? 0o755 : undefined });
+  }
+  return missing.map(([name]) => name);
+}
+
+/** In a project that was never initialised, `decree agent` writes a `.gitignore` that ignores itself. */
+function showToGit(project: Project): void {
+  const path = `${project.dir}/.gitignore`;
+  const text = readText(path) ?? "";
+  const kept = text.replace(/^\.gitignore[ \t]*(\r?\n|$)/gm, "");
+  if (kept !== text) rewriteUserFile(path, kept);
+}
+
+/** Every file of a new project, by its path from the root. */
+function starterFiles(choices: Choices, survey: Survey): Record<string, string> {
+  const scripts = [...SHIPPED].filter(([name]) => choices.gitHooks || !name.startsWith("git-"));
+  const variables = (): string => VARIABLES.map(([name, meaning]) => `| \`$${name}\` | ${meaning} |`).join("\n");
+  return {
+    ".decree/.gitignore": "inbox/\noutbox/\nruns/\n",
+    ".decree/.gitattributes": gitattributes,
+    ".decree/processed.md": "",
+    ".decree/router.md": router,
+    ".decree/prompts/migration.md": migrationPrompt,
+    ".decree/prompts/routine.md": fillTemplate(routinePrompt, { variables }),
+    ".decree/prompts/sow.md": sowPrompt,
+    ...Object.fromEntries(
+      scripts.map(([name, { text }]) => [`.decree/routines/${name}`, text.replace("{tool}", choices.tool)]),
+    ),
+    ".decree/config.yml": configText(choices, survey),
+  };
+}
+
+function configText({ tool, allow, check, gitHooks }: Choices, survey: Survey): string {
+  const entry = (name: string, enabled: boolean): string => `  ${name}:\n    enabled: ${enabled}`;
+  const checkLine = check && `\n    check: ${JSON.stringify(check)}`;
+  const registry = [
+    entry("develop", true) + checkLine,
+    ...(gitHooks ? Object.values(GIT_HOOKS).map((name) => entry(name, true)) : []),
+    // Where it cannot apply, it would only fail `verify` and cost a routing call for each message.
+    entry("rust-develop", !survey.isOtherThanRust) + checkLine,
+  ];
+  const listItem = (word: string): string => (/^(?!null$)[a-z][\w./-]*$/.test(word) ? word : JSON.stringify(word));
+  return fillTemplate(configTemplate, {
+    tool: () => tool,
+    tools: () => AI_TOOLS.join(", "),
+    allow: () => `[${allow.map(listItem).join(", ")}]`,
+    beforeEach: () => (gitHooks ? GIT_HOOKS.beforeEach : ""),
+    afterEach: () => (gitHooks ? GIT_HOOKS.afterEach : ""),
+    registry: () => registry.join("\n"),
+  });
 }

@@ -1,16 +1,26 @@
+import { SECOND } from "../../os/clock.ts";
 import { statOf } from "../../os/files.ts";
 import { someOf } from "../../os/text.ts";
 import { EXIT, UserError, usageError } from "../../os/user-error.ts";
-import type { Project } from "../../project/layout.ts";
+import { listMarkdown, type Project } from "../../project/layout.ts";
 import { listMigrationFolder, matchMigrations } from "../../project/migrations/migrations.ts";
 import { chainOf } from "../../project/queue/ids.ts";
-import { DIFF, listLogs, recentRunIds, runFolder } from "../../runs/folders.ts";
-import { listUnfinished } from "../../runs/journal.ts";
+import { chainOfFile } from "../../project/queue/inbox.ts";
+import { attemptLogNumber, DIFF, listLogs, recentRunIds, runFolder } from "../../runs/folders.ts";
+import { listUnfinished, readUnfinished } from "../../runs/journal.ts";
 import { findRuns } from "../../runs/lookup.ts";
-import { runReporter } from "../../runs/report.ts";
+import { type RunReport, runReporter } from "../../runs/report.ts";
 import { projectToReport } from "../find-project.ts";
-import { eventPrinter, jsonPrinter, type LogPrinter, plainPrinter, ReaderGone } from "../log/printer.ts";
-import { openLogReader } from "../log/reader.ts";
+import {
+  eventPrinter,
+  jsonPrinter,
+  type LogPrinter,
+  type LogReader,
+  openLogReader,
+  plainPrinter,
+  ReaderGone,
+} from "../log-output.ts";
+import { cell, subjectOf } from "../render/run-text.ts";
 import type { Invocation } from "../table.ts";
 import { canAsk } from "../terminal.ts";
 
@@ -27,11 +37,10 @@ export async function run({ args: [word], json, has }: Invocation): Promise<numb
     return EXIT.ok;
   }
   if (ask && (word === undefined ? ids.length : new Set(ids.map(chainOf)).size) > 1) {
-    ids = await (await import("../log/picker.ts")).pickRuns(project, ids, word !== undefined, MOST_OFFERED);
+    ids = await pickRuns(project, ids, word !== undefined, MOST_OFFERED);
   }
   try {
     if (has("follow")) {
-      const { followRuns } = await import("../log/follow.ts");
       const find = (): string[] => (word === undefined ? ids : findRuns(project, word));
       await followRuns(project, find, json ? eventPrinter() : plainPrinter(true));
     } else if (has("diff")) {
@@ -93,4 +102,70 @@ function printRuns(project: Project, ids: string[], filesOf: (dir: string) => st
     printer.endRun(report(id), hadFiles);
   }
   printer.close();
+}
+
+/** Asks which of the runs to show, newest first. Matches of a word are offered by chain, and all together. */
+async function pickRuns(project: Project, ids: string[], areMatches: boolean, most: number): Promise<string[]> {
+  const { pick } = await import("../ask.ts");
+  const report = runReporter(project);
+  const groups = Map.groupBy(ids, (id) => (areMatches ? chainOf(id) : id));
+  const options = [...groups].slice(-most).map(([value, members]) => {
+    const last = report(members.at(-1) ?? "");
+    return { value, label: `${cell(value)}  ${last.state}`, hint: subjectOf(report(members[0] ?? "")) };
+  });
+  const all = areMatches ? [{ value: "", label: `All ${ids.length} runs` }] : [];
+  return groups.get(await pick("Which run?", [...options.reverse(), ...all])) ?? ids;
+}
+
+const POLL_MS = 50;
+
+/** Prints the runs that `find` gives, each until it ends. Those that join them, as follow-ups do, are printed too. */
+async function followRuns(project: Project, find: () => string[], printer: LogPrinter): Promise<void> {
+  const printed = new Set<string>();
+  const unprinted = (): string[] => find().filter((id) => !printed.has(id));
+  for (let ids = unprinted(); ids.length > 0; ) {
+    // A reporter may read every dead letter, so the runs share one.
+    const report = runReporter(project);
+    for (const id of ids) {
+      printed.add(id);
+      await followRun(project, id, printer, report);
+    }
+    const chain = chainOf(ids.at(-1) ?? "");
+    // Between two steps of a chain, neither is running.
+    const stepIsDue = (): boolean => listMarkdown(project.inbox).some((name) => chainOfFile(name) === chain);
+    for (let waited = 0; unprinted().length === 0 && waited < SECOND && stepIsDue(); waited += POLL_MS) {
+      await Bun.sleep(POLL_MS);
+    }
+    ids = unprinted();
+  }
+}
+
+async function followRun(
+  project: Project,
+  id: string,
+  printer: LogPrinter,
+  report: (id: string) => RunReport,
+): Promise<void> {
+  const dir = runFolder(project, id);
+  const opened = new Set<string>();
+  let reader: LogReader | undefined;
+  for (;;) {
+    // Asked before reading, so that the last pass sees everything.
+    const running = readUnfinished(project, id)?.live;
+    // A routine's own logs come last, when they are whole.
+    const logs = listLogs(dir).filter((name) => !running || attemptLogNumber(name) !== undefined);
+    reader?.drain(printer.write);
+    for (const name of logs.filter((each) => !opened.has(each))) {
+      reader?.close();
+      reader = openLogReader(`${dir}/${name}`);
+      if (!reader) continue;
+      printer.startFile(id, name, opened.size === 0 && logs.length === 1);
+      opened.add(name);
+      reader.drain(printer.write);
+    }
+    if (!running) break;
+    await Bun.sleep(POLL_MS);
+  }
+  reader?.close();
+  printer.endRun(report(id), opened.size > 0);
 }

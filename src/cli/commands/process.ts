@@ -1,15 +1,27 @@
-import { describeOnOneLine } from "../../os/user-error.ts";
+import { SECOND } from "../../os/clock.ts";
+import { abortOnSignals, exitCodeOfSignal } from "../../os/signals.ts";
+import { count, printable } from "../../os/text.ts";
+import { formatDuration } from "../../os/time-text.ts";
+import { describeOnOneLine, EXIT } from "../../os/user-error.ts";
+import type { Project } from "../../project/layout.ts";
+import type { Flag } from "../../project/migrations/receipts.ts";
+import { chainOf } from "../../project/queue/ids.ts";
+import { findOverlooked } from "../../project/queue/overlooked.ts";
 import { loadSyncedConfig } from "../../project/routines/registry.ts";
+import type { RunEvent } from "../../runner/events.ts";
+import { preChecker } from "../../runner/pre-check.ts";
+import { type PreviewItem, previewQueue } from "../../sources/migrations/preview.ts";
 import { migrationSource } from "../../sources/migrations/source.ts";
 import { stashNotice } from "../../workspace/past-runs.ts";
 import { projectToWorkIn } from "../find-project.ts";
-import { noteInSummary, type Summary, summaryEvent, summaryText } from "../render/summary.ts";
+import { type Cost, costText, totalCost, verdictText } from "../render/run-text.ts";
 import { runSession } from "../session.ts";
 import type { Invocation } from "../table.ts";
+import { color, columns, printJson, printProblem } from "../terminal.ts";
 
 export async function run(invocation: Invocation): Promise<number> {
   const project = projectToWorkIn();
-  if (invocation.has("dry-run")) return (await import("../dry-run.ts")).dryRun(project, invocation);
+  if (invocation.has("dry-run")) return dryRun(project, invocation);
   const summary: Summary = { startedAt: Date.now(), processed: 0, rows: [], flags: [] };
   return runSession({
     project,
@@ -24,4 +36,138 @@ export async function run(invocation: Invocation): Promise<number> {
       return { out: summaryText(summary), event: summaryEvent(summary) };
     },
   });
+}
+
+async function dryRun(project: Project, { json }: Invocation): Promise<number> {
+  const { config, warnings } = loadSyncedConfig(project, { save: false });
+  const { signal } = abortOnSignals();
+  const { inbox, migrations, warnings: found } = await previewQueue(project, config, preChecker(project, signal));
+  if (signal.aborted) return exitCodeOfSignal(signal);
+  for (const warning of [...warnings, ...findOverlooked(project), ...found]) printProblem("warning", warning);
+  const items = [...inbox, ...migrations];
+  const failures = items.filter((item) => item.failure !== undefined).length;
+  if (json) {
+    printJson({ inbox, migrations, failures });
+  } else {
+    const lines = [
+      "Dry run: nothing is processed.",
+      ...(inbox.length > 0 ? ["Inbox:", ...inbox.map(itemLine)] : []),
+      ...(migrations.length > 0 ? ["Migrations:", ...migrations.map(itemLine)] : ["No unprocessed migrations."]),
+      ...(failures > 0 ? [`Pre-check failures: ${failures} of ${items.length}`] : []),
+    ];
+    console.log(lines.join("\n"));
+  }
+  return failures > 0 ? EXIT.notReady : EXIT.ok;
+}
+
+function itemLine({ file, routine, routed, stop, ...readiness }: PreviewItem): string {
+  const notes = [
+    routed ? "unless the router chooses another" : "",
+    stop ? `process stops here: ${stop.cause}` : "",
+  ].filter(Boolean);
+  const note = notes.length > 0 ? color.dim(`  (${printable(notes.join("; "))})`) : "";
+  return `  ${printable(`${file} → ${routine}`)}  ${verdictText(readiness)}${note}`;
+}
+
+/** A migration or an inbox message, with its follow-ups added in. */
+interface Row extends Cost {
+  name: string;
+  is_migration: boolean;
+  outcome: "done" | "dead" | "pending";
+  attempts: number;
+  follow_ups: number;
+  duration_s: number;
+  tokens?: number;
+}
+
+/** What `process` ends with, gathered from its events. */
+interface Summary {
+  startedAt: number;
+  processed: number;
+  rows: Row[];
+  flags: (Flag & { id?: string })[];
+  /** The last row's chain, and the cost of its finished runs. */
+  last?: { chain: string; recorded: Cost };
+}
+
+/** Past this many rows, only those that need a look are shown. */
+const MOST_ROWS = 100;
+
+function noteInSummary(summary: Summary, event: RunEvent): void {
+  const row = summary.rows.at(-1);
+  const { last } = summary;
+  if (event.type === "run_started") {
+    if (row && event.trigger === "chain" && chainOf(event.id) === last?.chain) {
+      row.follow_ups++;
+      if (row.outcome === "done") row.outcome = "pending";
+      return;
+    }
+    summary.last = { chain: chainOf(event.id), recorded: {} };
+    const name = event.migration ?? event.id;
+    summary.rows.push({
+      name,
+      is_migration: name !== event.id,
+      outcome: "pending",
+      attempts: 0,
+      follow_ups: 0,
+      duration_s: 0,
+    });
+  } else if (row && last && event.type === "cost_changed") {
+    Object.assign(row, totalCost([last.recorded, event]));
+  } else if (row && event.type === "attempt_started") {
+    if (row.follow_ups === 0) row.attempts = event.attempt;
+  } else if (event.type === "migration_recorded") {
+    summary.processed++;
+    if (row?.name === event.migration) row.outcome = "done";
+  } else if (event.type === "run_finished") {
+    const { message_id: id, outcome, duration_s, ai, flags = [] } = event.record;
+    summary.flags.push(...flags.map((flag) => ({ id, ...flag })));
+    if (!row || !last) return;
+    if (ai) {
+      last.recorded = totalCost([last.recorded, ai]);
+      Object.assign(row, last.recorded);
+    }
+    // A migration is done only once it is in the ledger.
+    if (row.outcome !== "dead" && !(row.is_migration && outcome === "done")) row.outcome = outcome;
+    row.duration_s += duration_s;
+    if (ai?.input_tokens !== undefined) row.tokens = (row.tokens ?? 0) + ai.input_tokens + (ai.output_tokens ?? 0);
+  }
+}
+
+function summaryText({ rows, flags, processed, startedAt }: Summary): string {
+  const shown =
+    rows.length <= MOST_ROWS ? rows : rows.filter((row) => row.outcome !== "done" || row.attempts > 1 || row.tokens);
+  const total = costText(totalCost(rows));
+  return [
+    ...(shown.length > 0 ? ["", "Summary:", columns(shown.map(cellsOf))] : []),
+    ...(shown.length > 0 && shown.length < rows.length
+      ? [`  and ${rows.length - shown.length} more, each done at the first attempt`]
+      : []),
+    ...flags.map(({ id, text }) => printable(`Flag: ${id ? `${id}: ` : ""}${text}`)),
+    ...(total ? [`Total cost: ${total}`] : []),
+    `Processed ${count(processed, "migration")} in ${formatDuration(Date.now() - startedAt)}\n`,
+  ].join("\n");
+}
+
+function summaryEvent({ rows, flags, processed, startedAt }: Summary): object {
+  return {
+    type: "summary",
+    processed,
+    duration_s: Math.floor((Date.now() - startedAt) / SECOND),
+    ...totalCost(rows),
+    runs: rows,
+    flags,
+  };
+}
+
+function cellsOf(row: Row): string[] {
+  const paint = { done: color.green, dead: color.red, pending: color.yellow }[row.outcome];
+  return [
+    printable(row.name),
+    paint(row.outcome),
+    count(row.attempts, "attempt") + (row.follow_ups > 0 ? `, ${count(row.follow_ups, "follow-up")}` : ""),
+    formatDuration(row.duration_s * SECOND, true),
+    row.tokens === undefined ? "" : count(row.tokens, "token"),
+    costText(row),
+  ];
 }

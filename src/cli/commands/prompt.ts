@@ -1,12 +1,15 @@
+import { ADAPTERS, toolIn } from "../../ai/tools.ts";
+import { KIB } from "../../os/files.ts";
 import { cut, printable } from "../../os/text.ts";
-import { EXIT, orProblem } from "../../os/user-error.ts";
-import { loadConfig } from "../../project/config/load.ts";
+import { EXIT, orProblem, UserError } from "../../os/user-error.ts";
+import { writeAtomic } from "../../os/writes.ts";
+import { CONFIG_FILE, loadConfig } from "../../project/config/load.ts";
+import type { Config } from "../../project/config/schema.ts";
 import type { Project } from "../../project/layout.ts";
 import { fillPrompt, listPrompts, type Prompt, readPrompt, requirePrompt } from "../../project/routines/prompts.ts";
 import { projectToWorkIn } from "../find-project.ts";
-import { columns } from "../render/columns.ts";
 import type { Invocation } from "../table.ts";
-import { canAsk, printJson } from "../terminal.ts";
+import { CTRL_C, canAsk, color, columns, printJson } from "../terminal.ts";
 
 const NO_PROMPTS = "No prompts found in .decree/prompts/. `decree init` adds the standard ones.";
 
@@ -33,7 +36,7 @@ export async function run(invocation: Invocation): Promise<number> {
   const text = fillPrompt(project, config, readPrompt(project, prompt));
   if (invocation.json) printJson({ ...prompt, text });
   else console.log((asks ? printable(text.replaceAll("\r\n", "\n")) : text).replace(/\n$/, ""));
-  return asks ? (await import("../setup/hand-over.ts")).handOver(project, config, text) : EXIT.ok;
+  return asks ? handOver(project, config, text) : EXIT.ok;
 }
 
 /** The first line that has text; for a file that cannot be read, why not. */
@@ -47,4 +50,74 @@ function printList(listed: (Prompt & { description: string })[], json: boolean):
   else if (listed.length === 0) console.log(NO_PROMPTS);
   else console.log(columns(listed.map(({ name, description }) => [printable(name), printable(description)])));
   return EXIT.ok;
+}
+
+/** Linux refuses an argument of 128 KiB. */
+const LONGEST_ARGUMENT = 120 * KIB;
+
+/** Waits for one key, then copies the prompt, starts the AI with it, or does nothing. */
+async function handOver(project: Project, config: Config, prompt: string): Promise<number> {
+  const command = config.commands.ai_interactive.trim() || config.ai.tool;
+  const launch = command ? `${color.bold("Enter")} starts ${command} with it, ` : "";
+  const key = await readKey(`\n${color.bold("C")} copies this prompt, ${launch}any other key quits.`);
+  if (key === CTRL_C) return EXIT.interrupted;
+  if (key.toLowerCase() === "c") await copy(prompt);
+  return command && /^[\r\n]/.test(key) ? startAi(project, command, prompt) : EXIT.ok;
+}
+
+async function readKey(question: string): Promise<string> {
+  process.stdin.setRawMode(true);
+  console.log(question);
+  const key = await new Promise<string>((resolve) => {
+    process.stdin.once("data", (chunk) => resolve(chunk.toString())).once("end", () => resolve(""));
+    process.stdin.resume();
+  });
+  process.stdin.setRawMode(false).pause();
+  return key;
+}
+
+async function copy(text: string): Promise<void> {
+  try {
+    await (await import("clipboardy")).default.write(text);
+    console.log("Copied to the clipboard.");
+  } catch {
+    // No clipboard program, as over ssh. OSC 52 asks the terminal itself, which never answers.
+    const request = `\x1b]52;c;${Buffer.from(text).toString("base64")}\x07`;
+    console.log(`${request}Asked the terminal to copy it. If the clipboard is unchanged, select the text above.`);
+  }
+}
+
+async function startAi(project: Project, command: string, prompt: string): Promise<number> {
+  // Ctrl-C now belongs to the AI, which shares this terminal.
+  process.on("SIGINT", () => {});
+  const exitCode = await Bun.spawn(launchCommand(command, asArgument(project, prompt)), {
+    cwd: project.root,
+    env: { ...process.env, PWD: project.root },
+    stdio: ["inherit", "inherit", "inherit"],
+  }).exited;
+  if (exitCode !== 127) return exitCode;
+  const next = "Install it, or correct commands.ai_interactive.";
+  throw new UserError({ file: CONFIG_FILE, cause: `\`${command}\` was not found`, next });
+}
+
+/** The prompt is an argument of the script and never part of it, in the form in which the tool takes a first prompt. */
+function launchCommand(command: string, prompt: string): string[] {
+  const placed = command.replace(/(["']?)\{prompt\}\1/g, () => '"$1"');
+  if (placed !== command) return ["bash", "-c", placed, "decree", prompt];
+  const tool = toolIn(command);
+  return [
+    "bash",
+    "-c",
+    `${command} "$@"`,
+    "decree",
+    ...(tool ? ADAPTERS[tool].interactive(prompt).slice(1) : [prompt]),
+  ];
+}
+
+function asArgument(project: Project, prompt: string): string {
+  if (Buffer.byteLength(prompt) <= LONGEST_ARGUMENT) return prompt;
+  // Inside the project, where the AI may read, and ignored by git.
+  const path = `${project.runs}/.prompt.md`;
+  writeAtomic(path, prompt);
+  return `Read ${path} in full and follow it: it is my prompt, which was too long to pass here.`;
 }

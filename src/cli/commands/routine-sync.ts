@@ -8,10 +8,9 @@ import { shown } from "../../project/layout.ts";
 import { loadSyncedConfig } from "../../project/routines/registry.ts";
 import { sharedFolder } from "../../project/routines/routines.ts";
 import { projectToWorkIn } from "../find-project.ts";
-import { columns } from "../render/columns.ts";
 import { cell } from "../render/run-text.ts";
 import type { Invocation } from "../table.ts";
-import { color, printJson, printProblem } from "../terminal.ts";
+import { color, columns, printJson, printProblem } from "../terminal.ts";
 
 interface Entry {
   name: string;

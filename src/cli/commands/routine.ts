@@ -1,11 +1,14 @@
-import { EXIT } from "../../os/user-error.ts";
+import { didYouMean, printable } from "../../os/text.ts";
+import { EXIT, orProblem, UserError } from "../../os/user-error.ts";
+import { type Config, HOOKS } from "../../project/config/schema.ts";
+import { type Project, shown } from "../../project/layout.ts";
+import { type Parameter, readRoutineHeader } from "../../project/routines/header.ts";
 import { loadSyncedConfig } from "../../project/routines/registry.ts";
-import { activeRoutines } from "../../project/routines/routines.ts";
+import { activeRoutines, findRoutine, type Routine, requireRoutine } from "../../project/routines/routines.ts";
 import { projectToWorkIn } from "../find-project.ts";
 import { cell } from "../render/run-text.ts";
-import { reportRoutine, routineDetail, routineList, routineNamed } from "../routine/text.ts";
 import type { Invocation } from "../table.ts";
-import { canAsk, printJson, printProblem } from "../terminal.ts";
+import { canAsk, color, columns, printJson, printProblem } from "../terminal.ts";
 
 export async function run(invocation: Invocation): Promise<number> {
   const { json } = invocation;
@@ -34,5 +37,57 @@ export async function run(invocation: Invocation): Promise<number> {
   if (json) printJson(report);
   else console.log("%s", routineDetail(report));
   if (!asks) return EXIT.ok;
-  return (await import("../routine/run.ts")).runByHand(project, config, routine, invocation);
+  return (await import("../run-by-hand.ts")).runByHand(project, config, routine, invocation);
+}
+
+export const NO_ROUTINES = "No routines found in .decree/routines/. `decree init` adds the standard ones.";
+
+/** A routine as `decree routine --json` has it. */
+interface RoutineReport {
+  name: string;
+  path: string;
+  shared: boolean;
+  /** With the header's line breaks. */
+  description: string;
+  parameters: Parameter[];
+  has_pre_check: boolean;
+  /** The hooks that it is set as. */
+  hooks: string[];
+}
+
+function reportRoutine(project: Project, config: Config, { name, path, shared }: Routine): RoutineReport {
+  const { value: header, problem } = orProblem(() => readRoutineHeader(path));
+  return {
+    name,
+    path: shown(project, path),
+    shared,
+    description: header ? header.description.join("\n") : `(${problem.cause})`,
+    parameters: header?.parameters ?? [],
+    has_pre_check: header?.hasPreCheck ?? false,
+    hooks: HOOKS.filter((hook) => config.hooks[hook].trim() === name),
+  };
+}
+
+/** The active routine that a person means by `name`, or an error that helps them find it. */
+function routineNamed(project: Project, config: Config, name: string): Routine {
+  if (findRoutine(project, config, name)) return requireRoutine(project, config, name);
+  const names = activeRoutines(project, config).map((routine) => routine.name);
+  const available = names.length > 0 ? ["Available routines:", ...names].join("\n    ") : NO_ROUTINES;
+  throw new UserError({ cause: `unknown routine '${name}'`, next: didYouMean(name, names) ?? available });
+}
+
+function routineList(routines: RoutineReport[]): string {
+  if (routines.length === 0) return NO_ROUTINES;
+  return columns(routines.map(({ name, description }) => [color.bold(cell(name)), cell(description, 1000)]));
+}
+
+function routineDetail({ name, path, description, parameters }: RoutineReport): string {
+  const parameterLines = parameters.map((each) => printable(`  ${each.name}: [default: "${each.default}"]`));
+  return [
+    `${color.bold(cell(name))} (${cell(path, 1000)})`,
+    printable(description),
+    parameters.length > 0 ? ["Parameters:", ...parameterLines].join("\n") : "",
+  ]
+    .filter(Boolean)
+    .join("\n\n");
 }

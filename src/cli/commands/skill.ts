@@ -1,6 +1,13 @@
+import { homedir } from "node:os";
+import { join } from "node:path";
+import skill from "../../../templates/skill/SKILL.md" with { type: "text" };
+import { readText } from "../../os/files.ts";
 import { printable } from "../../os/text.ts";
 import { EXIT, UserError } from "../../os/user-error.ts";
-import { installSkill, type SkillResult, type SkillScope, type SkillTarget } from "../setup/skill-file.ts";
+import { readUserText } from "../../os/user-text.ts";
+import { rewriteUserFile } from "../../os/writes.ts";
+import { findProject } from "../../project/layout.ts";
+import { splitFrontMatter } from "../../project/messages/front-matter.ts";
 import type { Invocation } from "../table.ts";
 import { canAsk, printJson } from "../terminal.ts";
 
@@ -42,4 +49,62 @@ async function flagOrAnswer<T extends string>(
     message,
     Object.entries<string>(hints).map(([value, hint]) => ({ value: value as T, hint })),
   );
+}
+
+const SKILL_PATHS = {
+  claude: ".claude/skills/decree/SKILL.md",
+  copilot: ".github/copilot-instructions.md",
+  agents: ".agents/skills/decree/SKILL.md",
+} as const;
+
+type SkillTarget = keyof typeof SKILL_PATHS;
+type SkillScope = "project" | "user";
+type SkillResult = "installed" | "overwrote" | "up-to-date";
+
+/** A file in which only `ours` is decree's to change. It is undefined if the skill is not there yet. */
+interface Placement {
+  before: string;
+  ours: string | undefined;
+  after: string;
+  wanted: string;
+}
+
+const [BEGIN, END] = ["<!-- decree:begin -->", "<!-- decree:end -->"];
+
+function installSkill(scope: SkillScope, target: SkillTarget, force: boolean): { path: string; result: SkillResult } {
+  if (scope === "user" && target === "copilot") {
+    const next = "Use --scope project, or --target agents, which Copilot's CLI also reads.";
+    throw new UserError({ cause: "user scope is not supported for copilot", next });
+  }
+  const path = join(scope === "user" ? homedir() : (findProject()?.root ?? process.cwd()), SKILL_PATHS[target]);
+  const text = readText(path);
+  // The user's own part would not survive being read and written as UTF-8.
+  if (text !== undefined && target === "copilot") readUserText(path, path);
+  const { before, ours, after, wanted } =
+    target === "copilot" ? placeSection(text ?? "", path) : { before: "", ours: text, after: "", wanted: skill };
+  if (ours?.replaceAll("\r\n", "\n").trim() === wanted.trim()) return { path, result: "up-to-date" };
+  if (ours !== undefined && !force) {
+    const cause = `conflict: ${target === "copilot" ? "decree's section" : "the file"} differs from this version's skill`;
+    throw new UserError({ file: path, cause, next: "Add --force to overwrite it." });
+  }
+  rewriteUserFile(path, before + wanted + after);
+  return { path, result: ours === undefined ? "installed" : "overwrote" };
+}
+
+/** Copilot has one instructions file for everything, so the skill is a marked section of it. */
+function placeSection(text: string, path: string): Placement {
+  const header = splitFrontMatter(skill);
+  const section = `${BEGIN}\n${(typeof header === "string" ? skill : header.body).trim()}\n${END}`;
+  const newline = text.includes("\r\n") ? "\r\n" : "\n";
+  const [start, end] = [text.indexOf(BEGIN), text.indexOf(END)];
+  if (start < 0 && end < 0) {
+    const gap = text === "" ? "" : newline.repeat(text.endsWith("\n") ? 1 : 2);
+    return { before: text + gap, ours: undefined, after: newline, wanted: section };
+  }
+  if (start < 0 || end < start) {
+    const next = `Put ${BEGIN} before it and ${END} after it, or delete the section.`;
+    throw new UserError({ file: path, cause: "decree's section has lost one of its two markers", next });
+  }
+  const stop = end + END.length;
+  return { before: text.slice(0, start), ours: text.slice(start, stop), after: text.slice(stop), wanted: section };
 }

@@ -1,10 +1,22 @@
-import { EXIT } from "../../os/user-error.ts";
+import { SECOND } from "../../os/clock.ts";
+import { count, printable, someOf } from "../../os/text.ts";
+import { clockTime, formatDuration } from "../../os/time-text.ts";
+import { describeProblem, EXIT, type Problem } from "../../os/user-error.ts";
+import { stemOf } from "../../project/layout.ts";
+import type { RunReport } from "../../runs/report.ts";
 import { projectToReport } from "../find-project.ts";
-import { adviceFor } from "../status/status-advice.ts";
-import { readStatus } from "../status/status-facts.ts";
-import { statusText } from "../status/status-text.ts";
+import { cell, costText, paintState, subjectOf } from "../render/run-text.ts";
+import { adviceFor } from "../status/advice.ts";
+import {
+  type DeadLetterReport,
+  RECENT,
+  type RecentUsage,
+  readStatus,
+  type Status,
+  type Waiting,
+} from "../status/facts.ts";
 import type { Invocation } from "../table.ts";
-import { printJson } from "../terminal.ts";
+import { color, printJson, screenWidth, tableRows, wrapReport } from "../terminal.ts";
 
 export async function run({ json }: Invocation): Promise<number> {
   const now = Date.now();
@@ -13,4 +25,143 @@ export async function run({ json }: Invocation): Promise<number> {
   if (json) printJson({ ...status, advice });
   else console.log("%s", statusText(status, advice, now));
   return EXIT.ok;
+}
+
+/** No list is longer than this. */
+const MOST_LISTED = 10;
+
+const INDENT = "  ";
+const WAIT_CAUSES: Record<Waiting["kind"], string> = {
+  limit: "A usage limit",
+  outage: "An outage",
+  retry: "The delay after a failed attempt",
+};
+
+type Line = string | false | null | undefined;
+
+export function statusText(status: Status, advice: Problem[], now: number): string {
+  const sections: [string, Line[]][] = [
+    ["Migrations:", migrationLines(status)],
+    ["Inbox:", inboxLines(status)],
+    ["Now:", nowLines(status, now)],
+    [`Recent Activity (last ${RECENT}):`, recentLines(status, now)],
+    ["What next:", advice.length > 0 ? shortList(advice, adviceLines) : ["Nothing needs you."]],
+  ];
+  const indented = (lines: Line[]): string => wrapReport(lines.filter(Boolean).join("\n").replace(/^/gm, INDENT));
+  return sections.map(([heading, lines]) => `${color.bold(heading)}\n${indented(lines)}`).join("\n\n");
+}
+
+function migrationLines({ migrations }: Status): Line[] {
+  const { total, processed, pending, drafts, edited, missing, skipped } = migrations;
+  const listed = (label: string, names: string[]): Line => names.length > 0 && `${label}: ${cell(someOf(names), 600)}`;
+  return [
+    `Processed: ${processed} of ${total}`,
+    listed("Next", pending.slice(0, 1)),
+    listed("Then", pending.slice(1)),
+    listed("Drafts", drafts),
+    listed("Skipped", skipped),
+    listed("Edited", edited),
+    listed("Missing", missing),
+  ];
+}
+
+function inboxLines({ inbox, dead_letters: letters }: Status): Line[] {
+  const oldest = letters.map(({ since }) => since).sort()[0];
+  return [
+    `Pending: ${count(inbox.length, "message")}`,
+    inbox.length > 0 && `  ${cell(someOf(inbox, 3), 600)}`,
+    `Dead-lettered: ${count(letters.length, "message")}${oldest ? ` (oldest: ${oldest.slice(0, 19)})` : ""}`,
+    ...shortList(letters, letterLines).map((line) => line.replace(/^/gm, "  ")),
+  ];
+}
+
+function letterLines({ name, refused, run, reason, holds_queue }: DeadLetterReport): string {
+  const kind = refused ? ` (a refused follow-up${run ? ` of ${cell(run)}` : ""})` : "";
+  const holding = holds_queue ? color.red(" (holds the queue)") : "";
+  return `${cell(stemOf(name))}${kind}${holding}\n  ${cell(reason ?? "no reason is on record", 500)}`;
+}
+
+function nowLines(status: Status, now: number): Line[] {
+  const { all_running, all_waiting, interrupted, next_cron } = status;
+  const agents = status.agents.filter((agent) => agent.running);
+  const running = all_running.filter(({ id }) => !all_waiting.some((wait) => wait.id === id));
+  return [
+    all_running.length === 0 && "Nothing is running.",
+    ...shortList(running, ({ id, attempt, routine, start, command, pid }) => {
+      const what = `${cell(id)} (attempt ${cell(attempt)})${routine ? ` via ${cell(routine)}` : ""}`;
+      return `Running: ${what}, since ${timeText(start, now)}, in decree ${cell(command)} (pid ${cell(pid)})`;
+    }),
+    ...shortList(all_waiting, ({ id, kind, reason, until, pid }) => {
+      const why = `${WAIT_CAUSES[kind] ?? WAIT_CAUSES.limit}: ${cell(reason)}`;
+      return `Waiting: ${cell(id)} until ${dueText(until, now)}${pid ? ` (pid ${cell(pid)})` : ""}\n  ${why}`;
+    }),
+    interrupted.length > 0 && `Interrupted: ${cell(someOf(interrupted), 600)}`,
+    `Daemon: ${daemonText(status, now)}`,
+    ...shortList(agents, ({ name }) => {
+      const run = all_running.find(({ command }) => command === `agent ${name}`);
+      return `Agent ${cell(name)}: running, ${run ? `working on ${cell(run.id)}` : "idle"}`;
+    }),
+    next_cron && `Next cron job: ${cell(next_cron.name)} at ${dueText(next_cron.at, now)}`,
+  ];
+}
+
+function daemonText({ daemon, all_running }: Status, now: number): string {
+  if (!daemon) return "not running";
+  const { pid, since, resting } = daemon;
+  const run = all_running.find((each) => each.pid === pid);
+  const until = resting?.until ? ` until ${dueText(resting.until, now)}` : "";
+  const rest = resting ? `resting${until}: ${cell(resting.reason)}` : "idle";
+  return `running (pid ${cell(pid)}, since ${timeText(since, now)}), ${run ? `working on ${cell(run.id)}` : rest}`;
+}
+
+function recentLines({ recent, ai }: Status, now: number): Line[] {
+  if (recent.length === 0) return ["No activity yet."];
+  const cells = recent.map((run) => runCells(run, now));
+  const rows = tableRows(cells, "", screenWidth() - INDENT.length);
+  const sessionsOf = ({ ai }: RunReport): Line =>
+    Array.isArray(ai?.sessions) && ai.sessions.length > 0 && color.dim(`  session ${cell(someOf(ai.sessions, 2))}`);
+  return [...recent.flatMap((run, index) => [rows[index], sessionsOf(run)]), ai && totalLine(ai, now)];
+}
+
+function runCells(run: RunReport, now: number): string[] {
+  const { attempts = 0, duration_s, end, ai } = run;
+  const details = [
+    end && timeText(end, now),
+    typeof duration_s === "number" && formatDuration(duration_s * SECOND, true),
+    typeof attempts === "number" && attempts > 1 && count(attempts, "attempt"),
+    ...(ai ? usageTexts(ai) : []),
+  ];
+  const rest = color.dim(details.filter(Boolean).join(", "));
+  return [cell(run.message_id), cell(run.routine || "—", 60), paintState(run.state), subjectOf(run), rest];
+}
+
+function totalLine(usage: RecentUsage, now: number): string {
+  const parts = [count(usage.runs, "run"), count(usage.sessions, "session"), ...usageTexts(usage)];
+  return `AI use since ${timeText(usage.since, now)}: ${parts.filter(Boolean).join(", ")}`;
+}
+
+function usageTexts(usage: Omit<RecentUsage, "since" | "runs" | "sessions">): Line[] {
+  const tokens = [usage.input_tokens, usage.output_tokens].filter((amount) => typeof amount === "number");
+  const total = tokens.reduce((sum, amount) => sum + amount, 0);
+  return [tokens.length > 0 && count(total, "token"), typeof usage.cost_usd === "number" && costText(usage)];
+}
+
+const adviceLines = (problem: Problem): string => `- ${printable(describeProblem(problem))}`;
+
+function shortList<T>(items: T[], show: (item: T) => string): string[] {
+  const more = items.length - MOST_LISTED;
+  return [
+    ...items.slice(0, MOST_LISTED).map(show),
+    ...(more > 0 ? [`and ${more} more (see \`decree status --json\`)`] : []),
+  ];
+}
+
+function timeText(time: string | undefined, now: number): string {
+  const at = Date.parse(cell(time));
+  return Number.isNaN(at) ? "an unknown time" : clockTime(at, now);
+}
+
+function dueText(time: string, now: number): string {
+  const left = Date.parse(cell(time)) - now;
+  return `${timeText(time, now)} (${left > 0 ? `in ${formatDuration(left, true)}` : "now past"})`;
 }

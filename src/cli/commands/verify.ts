@@ -6,9 +6,9 @@ import { activeRoutines, findRoutine } from "../../project/routines/routines.ts"
 import { type PreCheck, preChecker, type Readiness } from "../../runner/pre-check.ts";
 import { projectToWorkIn } from "../find-project.ts";
 import { cell, verdictText } from "../render/run-text.ts";
-import { NO_ROUTINES } from "../routine/text.ts";
 import type { Invocation } from "../table.ts";
 import { color, printJson, printProblem } from "../terminal.ts";
+import { NO_ROUTINES } from "./routine.ts";
 
 interface Script {
   name: string;

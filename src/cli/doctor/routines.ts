@@ -1,17 +1,79 @@
-import { captureChild } from "../../os/child.ts";
-import { readText } from "../../os/files.ts";
-import { count, someOf } from "../../os/text.ts";
-import type { Problem } from "../../os/user-error.ts";
+import { existsSync } from "node:fs";
+import { missingProgramOf } from "../../ai/stops.ts";
+import { ADAPTERS, type ChosenTool, chooseTool, installedTools, toolIn } from "../../ai/tools.ts";
+import { captureChild, runChild } from "../../os/child.ts";
+import { MINUTE, SECOND } from "../../os/clock.ts";
+import { KIB, readText } from "../../os/files.ts";
+import { isLocked } from "../../os/lock.ts";
+import { keepTail } from "../../os/tail.ts";
+import { count, cut, someOf } from "../../os/text.ts";
+import { formatDuration } from "../../os/time-text.ts";
+import { orProblem, type Problem } from "../../os/user-error.ts";
+import { AI_TOOLS, type AiTool, toolNamed } from "../../project/config/ai-tools.ts";
 import { CONFIG_FILE } from "../../project/config/load.ts";
-import { HOOKS } from "../../project/config/schema.ts";
-import { shown } from "../../project/layout.ts";
-import { findRoutine, type Routine } from "../../project/routines/routines.ts";
+import { type Config, HOOKS } from "../../project/config/schema.ts";
+import { type Project, shown } from "../../project/layout.ts";
+import { fieldText, type Message } from "../../project/messages/message.ts";
+import { defaultRoutine, findRoutine, type Routine, requireRoutine } from "../../project/routines/routines.ts";
 import { replacementFor } from "../../project/routines/shipped.ts";
-import { findBash } from "../../runner/environment.ts";
+import { baseEnvironment, findBash } from "../../runner/environment.ts";
 import { preChecker } from "../../runner/pre-check.ts";
-import { type Finding, fail, ok, orOk, warn } from "./finding.ts";
-import type { Need } from "./needs.ts";
-import type { Patient } from "./patient.ts";
+import { routeWithoutAsking, routingCandidates } from "../../runner/routing.ts";
+import { describeExit, examineProgram, type Finding, fail, ok, orOk, type Patient, warn } from "./findings.ts";
+
+/** A routine that the project uses, and how it calls an AI: through `decree ai`, or a tool by name. */
+export interface Need {
+  routine: Routine;
+  aiCalls: (AiTool | "decree ai")[];
+  /** The waiting messages that go to it. */
+  messages: Message[];
+  /** False for an AI routine that nothing asks for, such as those that `init` leaves in a project of plain shell. */
+  required: boolean;
+}
+
+/** Which routines the waiting messages go to, and which messages have nowhere to go. */
+export function findNeeds(
+  project: Project,
+  config: Config,
+  waiting: Message[],
+): { needs: Need[]; findings: Finding[] } {
+  const candidates = routingCandidates(project, config);
+  const unasked = routeWithoutAsking(project, config);
+  const unnamed = unasked ?? defaultRoutine(config);
+  const needs = new Map(candidates.map((routine) => [routine.name, needOf(routine)]));
+  const findings: Finding[] = [];
+  for (const [named, messages] of Map.groupBy(waiting, (message) => fieldText(message, "routine"))) {
+    const { value: routine, problem } = orProblem(() => requireRoutine(project, config, named ?? unnamed));
+    if (routine) {
+      const need = needs.get(routine.name) ?? needOf(routine);
+      needs.set(routine.name, { ...need, messages: [...need.messages, ...messages], required: true });
+      continue;
+    }
+    // The router may well place these, and only its fallback is missing.
+    const level = named === undefined && unasked === undefined ? warn : fail;
+    const [{ file, fields }] = messages as [Message];
+    const cause = named === undefined ? `it names no routine, and for the default: ${problem.cause}` : problem.cause;
+    findings.push(level({ ...problem, file, line: fields.get("routine")?.line, cause }));
+  }
+  // With nothing else to go by, the default routine is what the next message will need.
+  const fallback = needs.get(findRoutine(project, config, unnamed)?.name ?? "");
+  if (fallback && ![...needs.values()].some(({ required }) => required)) fallback.required = true;
+  return { needs: [...needs.values()], findings };
+}
+
+const AI_CALL = new RegExp(
+  String.raw`(?:^|[|;&(!]|\b(?:exec|if|then|do|timeout \S+|command -v) ) *(decree ai|decree develop|${AI_TOOLS.join("|")})(?= +[^ =]|$)`,
+  "g",
+);
+
+function needOf(routine: Routine): Need {
+  const script = replacementFor(routine.path) ?? readText(routine.path) ?? "";
+  const lines = script.split("\n").map((line) => line.trim().slice(0, 500));
+  const code = lines.filter((line) => !line.startsWith("#"));
+  const names = code.flatMap((line) => [...line.matchAll(AI_CALL)].map(([, name]) => name));
+  const aiCalls = [...new Set(names.map((name) => (name === "decree develop" ? "decree ai" : name)))];
+  return { routine, aiCalls: aiCalls as Need["aiCalls"], messages: [], required: aiCalls.length === 0 };
+}
 
 export async function examineRoutines(patient: Patient, needs: Need[], unplaced: Finding[]): Promise<Finding[]> {
   const findings = [...unplaced];
@@ -69,4 +131,128 @@ async function examineScript({ project, signal }: Patient, { path }: Routine): P
   const { failure, has_pre_check } = await preChecker(project, signal)(path);
   const next = "Fix that, then run `decree verify`.";
   return failure ? { problem: { file, cause: `the pre-check failed: ${failure}`, next } } : { has_pre_check };
+}
+
+const PATIENCE_MS = 2 * MINUTE;
+
+export interface Check {
+  command: string;
+  timeoutS?: number;
+}
+
+/** A message's own check is left out: it describes work that has not been done yet. */
+export function checksOfRoutines(config: Config, needs: Need[]): Check[] {
+  const entries = needs.filter(({ required }) => required).map(({ routine }) => routine.entry);
+  return [...entries, undefined].map((entry) => ({
+    command: entry?.check ?? config.check ?? "",
+    timeoutS: entry?.timeout_s ?? config.timeout_s,
+  }));
+}
+
+/** Runs each different check once, as an attempt would. */
+export async function examineChecks(patient: Patient, checks: Check[]): Promise<Finding[]> {
+  const findings: Finding[] = [];
+  for (const [command, [first]] of Map.groupBy(checks, (check) => check.command.trim())) {
+    if (command) findings.push(await tryCheck(patient, { ...first, command }));
+  }
+  return orOk(findings, "none set");
+}
+
+async function tryCheck({ project, signal }: Patient, { command, timeoutS }: Check): Promise<Finding> {
+  const name = `\`${cut(command.replace(/\s*\n\s*/g, "; "), 100)}\``;
+  if (/\$\{?(message_|DECREE_|chain\b|seq\b)/.test(command)) {
+    return ok(`${name} was not tried: it needs a run's variables`);
+  }
+  if (isLocked(project.dir)) return ok(`${name} was not tried: a run is under way in this tree`);
+  const limitMs = timeoutS ? timeoutS * SECOND : Number.POSITIVE_INFINITY;
+  const output = keepTail(4 * KIB);
+  const { exitCode, endedBy } = await runChild({
+    argv: [findBash(), "-c", command],
+    cwd: project.root,
+    env: { ...(existsSync(project.dir) ? baseEnvironment(project) : process.env), CI: "true", LC_MESSAGES: "C" },
+    timeoutMs: Math.min(limitMs, PATIENCE_MS),
+    onOutput: output.add,
+    signal,
+  });
+  if (endedBy) {
+    const cause = `${name} had not ended after ${formatDuration(Math.min(limitMs, PATIENCE_MS))}`;
+    const next = "Make sure that it ends by itself, with no watch mode, and within timeout_s.";
+    return (limitMs <= PATIENCE_MS ? fail : warn)({ cause, next });
+  }
+  if (exitCode === 0) return ok(`${name} passes`);
+  const cause = `${name} ${describeExit(exitCode, output.text())}`;
+  const cannotRun = (exitCode === 127 && /not found/.test(output.text())) || /: -c: line \d+:/.test(output.text());
+  if (cannotRun) return fail({ cause, next: "Install what it calls, or correct the `check:` line." });
+  // A check may be red because the work that it describes is still to be done.
+  return warn({
+    cause,
+    next: "Every attempt fails until it passes. Unless the next run is meant to fix that, fix it first.",
+  });
+}
+
+/** A call of an AI that the project may make. `tool` is undefined if none is set and none is installed. */
+export interface AiUse {
+  tool: ChosenTool | undefined;
+  required: boolean;
+  executable?: string;
+}
+
+export function aiUsesOfRoutines(config: Config, needs: Need[]): AiUse[] {
+  const uses = needs.flatMap(({ aiCalls, messages, required }) => {
+    const named = messages.map((message) => toolNamed(fieldText(message, "tool")));
+    const chosen = (named.length > 0 ? named : [undefined]).map(
+      (tool) => chooseTool(config, tool) ?? installedTools()[0],
+    );
+    return aiCalls.flatMap((call) => (call === "decree ai" ? chosen : call)).map((tool) => ({ tool, required }));
+  });
+  const router = config.commands.ai_router;
+  const routerTool = toolIn(router) ?? (router.includes("decree ai") ? chooseTool(config) : undefined);
+  // Without its tool, routing falls back to the default routine.
+  return routerTool && needs.length > 1 ? [...uses, { tool: routerTool, required: false }] : uses;
+}
+
+/** No model is called, so this costs nothing, and cannot tell whether the tool is logged in. */
+export async function examineAi(patient: Patient, uses: AiUse[]): Promise<Finding[]> {
+  const findings: Finding[] = [];
+  for (const same of Map.groupBy(uses, ({ tool, executable }) => `${tool} ${executable}`).values()) {
+    const found = await examineUse(patient, same[0] as AiUse);
+    const optional = (finding: Finding): Finding =>
+      finding.level === "fail"
+        ? { ...finding, level: "warn", cause: `${finding.cause}, but only AI routines and routing need it` }
+        : finding;
+    findings.push(...(same.some(({ required }) => required) ? found : found.map(optional)));
+  }
+  return orOk(findings, "no routine calls one");
+}
+
+async function examineUse({ config, project, signal }: Patient, { tool, executable }: AiUse): Promise<Finding[]> {
+  if (tool === undefined) {
+    const next = `Install one of ${AI_TOOLS.join(", ")}; or set ai.command in ${CONFIG_FILE}.`;
+    return [fail({ cause: "a routine calls `decree ai`, but no AI CLI is on PATH", next })];
+  }
+  if (tool === "command") return [examineCommand(config.ai.command, project.root)];
+  const install = `Install it with \`${ADAPTERS[tool].install}\`.`;
+  const program = await examineProgram([executable ?? tool], install, signal);
+  return program.level === "ok" ? [program, ...examineBilling(tool, config)] : [program];
+}
+
+/** It is not started: an unknown program might take `--version` for a prompt. */
+function examineCommand(command: string, cwd: string): Finding {
+  const program = missingProgramOf(command.trim().replace(/^(?:(?!PATH=)\w+=[^\s"'$]*\s+)+/, ""), process.env, cwd);
+  if (!program) return ok("ai.command is set, and was not tried");
+  return fail({ file: CONFIG_FILE, cause: `${program} is not on PATH`, next: "Install it, or correct ai.command." });
+}
+
+function examineBilling(tool: AiTool, { budget }: Config): Finding[] {
+  const { apiKeyVariables, reportsCost } = ADAPTERS[tool];
+  const keys = apiKeyVariables.filter((name) => process.env[name]);
+  const findings = keys.map((name) =>
+    warn({
+      cause: `${name} is set, so ${tool} may bill that key for each token, and not use a subscription`,
+      next: `To use a subscription, run \`unset ${name}\` before you start decree.`,
+    }),
+  );
+  if (budget.max_cost === undefined || reportsCost) return findings;
+  const cause = `${tool} reports no cost, so budget.max_cost cannot be held`;
+  return [...findings, warn({ file: CONFIG_FILE, cause, next: "Set budget.max_runs or budget.max_time." })];
 }

@@ -1,9 +1,8 @@
 import { SECOND } from "../../os/clock.ts";
 import { isInForeground } from "../../os/foreground.ts";
 import type { RunEvent } from "../../runner/events.ts";
-import { applyEvent, type Board } from "./board.ts";
-import { footerRows } from "./footer.ts";
-import { CTRL_C, CTRL_Z, openKeyboard } from "./keyboard.ts";
+import { CTRL_C, isTerminal } from "../terminal.ts";
+import { applyEvent, type Board, footerRows } from "./footer.ts";
 import { openScreen } from "./screen.ts";
 
 interface Controls {
@@ -76,5 +75,35 @@ export function startLiveView(controls: Controls): LiveView {
     },
     write: screen.write,
     close,
+  };
+}
+
+interface Keyboard {
+  /** Starts or stops reading single keys, and says whether they are being read now. */
+  listen(on: boolean): boolean;
+}
+
+const CTRL_Z = "\x1a";
+
+/** While it listens the terminal sends no signals: Ctrl-C and Ctrl-Z arrive as keys. */
+function openKeyboard(onKey: (key: string) => void): Keyboard {
+  if (!isTerminal(0)) return { listen: () => false };
+  let listening = false;
+  const onData = (data: Buffer): void => {
+    // Function keys end in letters too: F1 is ESC O P, and F2 is ESC O Q.
+    const [typed = ""] = data.toString().split("\x1b");
+    for (const key of typed) onKey(key.toLowerCase());
+  };
+  // A terminal that has hung up refuses every call, and the hang-up signal deals with that.
+  process.stdin.on("error", () => {});
+  return {
+    listen(on) {
+      if (on === listening) return on;
+      listening = on;
+      process.stdin.setRawMode(on);
+      if (on) process.stdin.on("data", onData).resume();
+      else process.stdin.off("data", onData).pause();
+      return on;
+    },
   };
 }

@@ -4,9 +4,8 @@ import { runChild } from "../../os/child.ts";
 import { abortOnSignals, dieOnSignals } from "../../os/signals.ts";
 import type { AiTool } from "../../project/config/ai-tools.ts";
 import { answerTo, cancelled, pick } from "../ask.ts";
-import { wrap } from "../render/wrap.ts";
-import { type Choices, EMPTY_FOLDER_ADVICE } from "./choices.ts";
-import { SEARCH_ORDER, type Survey } from "./survey.ts";
+import { wrap } from "../terminal.ts";
+import { type Choices, EMPTY_FOLDER_ADVICE, SEARCH_ORDER, type Survey } from "./survey.ts";
 
 /** Asks every question before anything is written, so that cancelling leaves the folder as it was. */
 export async function askChoices(root: string, survey: Survey): Promise<Choices> {

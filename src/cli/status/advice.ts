@@ -2,9 +2,8 @@ import { count, shellWord, someOf } from "../../os/text.ts";
 import { clockTime } from "../../os/time-text.ts";
 import type { Problem } from "../../os/user-error.ts";
 import { stemOf } from "../../project/layout.ts";
-import type { DeadLetterReport } from "./dead-letters.ts";
-import type { AgentReport } from "./status-agents.ts";
-import type { Status } from "./status-facts.ts";
+import type { AgentReport } from "./agents.ts";
+import type { DeadLetterReport, Status } from "./facts.ts";
 
 /** What a person should do next, the most pressing first. */
 export function adviceFor(status: Status, now: number): Problem[] {

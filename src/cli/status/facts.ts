@@ -1,23 +1,28 @@
 import { existsSync } from "node:fs";
 import { DAY } from "../../os/clock.ts";
+import { statIfReadable } from "../../os/files.ts";
 import { isoTime } from "../../os/time-text.ts";
 import { describeOnOneLine, orProblem, type Problem } from "../../os/user-error.ts";
-import { listMarkdown, type Project } from "../../project/layout.ts";
-import type { Flag } from "../../project/migrations/receipts.ts";
+import { listMarkdown, type Project, shown, stemOf } from "../../project/layout.ts";
+import { readLedger } from "../../project/migrations/ledger.ts";
+import { listMigrations } from "../../project/migrations/migrations.ts";
+import { type Flag, readReceipt } from "../../project/migrations/receipts.ts";
 import { type DaemonState, readDaemonState } from "../../project/queue/daemon-state.ts";
 import { listInbox } from "../../project/queue/inbox.ts";
 import { findOverlooked } from "../../project/queue/overlooked.ts";
 import { sumUsage, type Usage } from "../../runs/calls.ts";
-import { recentRunIds } from "../../runs/folders.ts";
+import { recentRunIds, runFolder } from "../../runs/folders.ts";
 import { listUnfinished } from "../../runs/journal.ts";
-import { listDeadLetters } from "../../runs/queue.ts";
+import { migrationOf } from "../../runs/origin.ts";
+import { listDeadLetters, type QueuedFile } from "../../runs/queue.ts";
+import { readRunRecord } from "../../runs/record.ts";
 import { type RunReport, runReporter } from "../../runs/report.ts";
 import type { Wait } from "../../runs/state.ts";
-import { listHolds } from "../../sources/migrations/holds.ts";
+import { findEdited, findWithoutReceipt, renamedFrom } from "../../sources/migrations/drift.ts";
+import { holdOfLetter, listHolds } from "../../sources/migrations/holds.ts";
+import { readEach, reviewMigrations, stopBefore } from "../../sources/migrations/review.ts";
 import { stashNotice } from "../../workspace/past-runs.ts";
-import { type DeadLetterReport, reportDeadLetters } from "./dead-letters.ts";
-import type { AgentReport } from "./status-agents.ts";
-import { type MigrationFacts, NO_MIGRATIONS, readMigrationFacts } from "./status-migrations.ts";
+import type { AgentReport } from "./agents.ts";
 
 /** All that `status` reports, in the shape of its JSON. */
 export interface Status {
@@ -45,7 +50,7 @@ export interface Status {
   problems: Problem[];
 }
 
-export interface Running {
+interface Running {
   id: string;
   pid: number;
   attempt: number;
@@ -100,7 +105,7 @@ export async function readStatus(project: Project, now: number): Promise<Status>
     return pause ? [{ id, kind: pause.kind, reason: pause.reason, until: pause.until, pid }] : [];
   });
   const stash = stashNotice(project);
-  const agents = existsSync(`${project.state}/agents`) ? await import("./status-agents.ts") : undefined;
+  const { reportAgents } = existsSync(`${project.state}/agents`) ? await import("./agents.ts") : {};
   const cron = tolerate(() => listMarkdown(project.cron))?.length ? await readCron(project, now, problems) : null;
   return {
     migrations: tolerate(() => readMigrationFacts(project)) ?? NO_MIGRATIONS,
@@ -113,7 +118,7 @@ export async function readStatus(project: Project, now: number): Promise<Status>
     all_waiting: waiting,
     interrupted: runs.filter(({ state }) => state === "interrupted").map((run) => run.message_id),
     daemon: tolerate(() => readDaemonState(project)) ?? null,
-    agents: tolerate(() => agents?.reportAgents(project)) ?? [],
+    agents: tolerate(() => reportAgents?.(project)) ?? [],
     next_cron: cron,
     recent,
     ai: recent.some((run) => run.ai) ? addUpUsage(recentRunIds(project, MOST_ADDED_UP).map(report), now) : null,
@@ -149,4 +154,94 @@ function addUpUsage(runs: RunReport[], now: number): RecentUsage | null {
     ...sumUsage(counted.map(amountsOf)),
     cost_is_estimate: counted.some(({ ai }) => ai?.cost_is_estimate),
   };
+}
+
+interface MigrationFacts {
+  total: number;
+  processed: number;
+  pending: string[];
+  edited: string[];
+  missing: string[];
+  drafts: string[];
+  /** Among the latest processed ones. */
+  skipped: string[];
+  no_receipt: string[];
+  /** Where `process` will stop, and how many migrations it can run before that. */
+  stop?: { after: number; problem: Problem };
+  warnings: Problem[];
+}
+
+const NO_MIGRATIONS: MigrationFacts = {
+  total: 0,
+  processed: 0,
+  pending: [],
+  edited: [],
+  missing: [],
+  drafts: [],
+  skipped: [],
+  no_receipt: [],
+  warnings: [],
+};
+
+/** This many migrations on either side of the next one are read, so a long queue or history costs no more. */
+const LOOK_AHEAD = 200;
+
+function readMigrationFacts(project: Project): MigrationFacts {
+  const ledger = readLedger(project);
+  const queue = listMigrations(project, ledger);
+  const { all, pending, missing } = queue;
+  const edited = findEdited(project, ledger, queue);
+  const { read, broken } = readEach(project, pending.slice(0, LOOK_AHEAD));
+  const oldNameOf = renamedFrom(project, ledger, missing);
+  const stops = read.map((migration) => stopBefore(migration, oldNameOf(migration.name))?.problem);
+  // A broken file stops the queue before anything runs, wherever it stands.
+  const [after, problem] = broken[0] ? [0, broken[0]] : [stops.findIndex(Boolean), stops.find(Boolean)];
+  const latest = all.filter(ledger.has).slice(-LOOK_AHEAD);
+  return {
+    ...{ total: all.length, processed: all.length - pending.length, pending, edited, missing },
+    drafts: read.filter(({ draft }) => draft).map(({ name }) => name),
+    skipped: latest.filter((name) => readReceipt(project, name)?.outcome === "skipped"),
+    no_receipt: findWithoutReceipt(ledger, queue),
+    stop: problem && { after, problem },
+    warnings: [...ledger.warnings, ...reviewMigrations(project, ledger, queue, read, edited)],
+  };
+}
+
+export interface DeadLetterReport {
+  name: string;
+  file: string;
+  /** True for a follow-up in `outbox/dead/`, which never ran. */
+  refused: boolean;
+  /** The run whose log tells more: its own, or a refused follow-up's parent. */
+  run?: string;
+  reason?: string;
+  since: string;
+  /** The migration that it is, or that began its chain. */
+  migration?: string;
+  /** The Backlog.md task that an agent gave up. */
+  task?: string;
+  /** The cron job that queued it. */
+  cron?: string;
+  /** Whether later migrations wait until it is retried or skipped. */
+  holds_queue: boolean;
+}
+
+/** Those that hold the queue come first, then the newest. */
+function reportDeadLetters(project: Project, letters: QueuedFile[]): DeadLetterReport[] {
+  const reports = letters.map((letter) => {
+    const { name, path, id = stemOf(name), origin, refusal } = letter;
+    const at = statIfReadable(path)?.mtimeMs ?? Date.now();
+    const report = {
+      ...{ name, file: shown(project, path), refused: refusal !== undefined, run: refusal ? refusal.parent : id },
+      reason: refusal ? refusal.reason : orProblem(() => readRunRecord(runFolder(project, id))?.reason).value,
+      since: isoTime(at),
+      migration: migrationOf(origin)?.name,
+      task: origin.kind === "task" ? origin.task : undefined,
+      cron: origin.kind === "cron" ? origin.name : undefined,
+      holds_queue: holdOfLetter(project, letter) !== undefined,
+    };
+    return { at, report };
+  });
+  reports.sort((a, b) => Number(b.report.holds_queue) - Number(a.report.holds_queue) || b.at - a.at);
+  return reports.map(({ report }) => report);
 }

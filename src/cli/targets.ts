@@ -1,11 +1,16 @@
-import { didYouMean, shellWord, someOf } from "../../os/text.ts";
-import { UserError } from "../../os/user-error.ts";
-import { stemOf } from "../../project/layout.ts";
-import { type MigrationQueue, matchMigrations } from "../../project/migrations/migrations.ts";
-import { sameTask } from "../../project/queue/ids.ts";
-import type { UnfinishedRun } from "../../runs/journal.ts";
-import { migrationOf, type Origin } from "../../runs/origin.ts";
-import type { QueuedFile } from "../../runs/queue.ts";
+import { didYouMean, shellWord, someOf } from "../os/text.ts";
+import { orProblem, UserError } from "../os/user-error.ts";
+import { type Project, stemOf } from "../project/layout.ts";
+import { type MigrationQueue, matchMigrations } from "../project/migrations/migrations.ts";
+import { sameTask } from "../project/queue/ids.ts";
+import type { UnfinishedRun } from "../runs/journal.ts";
+import { migrationOf, type Origin } from "../runs/origin.ts";
+import type { QueuedFile } from "../runs/queue.ts";
+import { requireBoard } from "../sources/backlog/board.ts";
+import { listClaims } from "../sources/backlog/claims.ts";
+import { wasEditedSince } from "../sources/backlog/give-up.ts";
+import { taskReader } from "../sources/backlog/tasks.ts";
+import { readWorker } from "../sources/backlog/worker.ts";
 
 /** What a word given to `retry` or `skip` stands for. */
 export type Target = { migration: string; letters?: undefined } | { migration?: undefined; letters: QueuedFile[] };
@@ -92,4 +97,24 @@ function ambiguous(word: string, matches: string[]): UserError {
     cause: `'${word}' matches ${someOf(matches)}`,
     next: `Name one in full, such as ${shellWord(matches[0] ?? "")}.`,
   });
+}
+
+interface EditedTask {
+  task: string;
+  /** Its letter's. */
+  path: string;
+  finished: boolean;
+}
+
+/** The tasks edited since they were given up. Their letters no longer count, but stay until their agent next runs. */
+export function listEditedTasks(project: Project, folder: string): EditedTask[] {
+  const letters = listClaims(project, folder);
+  const tasks = letters.length > 0 ? orProblem(() => taskReader()(requireBoard(project.root))).value : undefined;
+  if (!tasks) return [];
+  return letters
+    .filter((letter) => wasEditedSince(letter, tasks))
+    .map(({ agent, task, key, path }) => {
+      const worker = orProblem(() => readWorker(project, agent, tasks.board)).value;
+      return { task, path, finished: tasks.byKey.get(key)?.some((each) => worker?.hasFinished(each)) ?? false };
+    });
 }

@@ -2,12 +2,11 @@ import { SECOND } from "../../os/clock.ts";
 import { KIB } from "../../os/files.ts";
 import { keepTail, type Tail } from "../../os/tail.ts";
 import { printable, shellWord } from "../../os/text.ts";
-import { clockTime } from "../../os/time-text.ts";
+import { clockTime, isoTime } from "../../os/time-text.ts";
 import { describeProblem, type Problem } from "../../os/user-error.ts";
 import type { Emit, RunEvent, Stop } from "../../runner/events.ts";
 import type { RunRecord } from "../../runs/record.ts";
-import { color, problemLine } from "../terminal.ts";
-import { outputsAreJoined, type Streams } from "./streams.ts";
+import { color, outputsAreJoined, problemLine } from "../terminal.ts";
 
 const LIMIT_TAG = "[Claude token limit]";
 
@@ -109,4 +108,68 @@ function waitText({ kind, reason, until }: Extract<RunEvent, { type: "wait_start
   const when = `${time} (${Math.floor(seconds / 60)}m ${seconds % 60}s)`;
   if (kind !== "limit") return `Waiting until ${when}${date ? ` on ${date}` : ""}: ${reason}`;
   return `${LIMIT_TAG} Usage limit reached. Waiting until ${when} to retry.${date ? ` That is on ${date}.` : ""}\n  ${reason}`;
+}
+
+export function jsonLine(event: object): string {
+  return `${JSON.stringify({ ...event, time: isoTime(Date.now()) })}\n`;
+}
+
+/** Renders each event as one line of JSON. Output becomes `text`, cut only between characters. */
+export function jsonRenderer(out: Write): Emit {
+  const decoder = new TextDecoder();
+  return (event) => {
+    if (event.type !== "output") return out(jsonLine(event));
+    const { chunk, ...rest } = event;
+    return out(jsonLine({ ...rest, text: decoder.decode(chunk, { stream: true }) }));
+  };
+}
+
+/** Where a long command's output goes. A returned promise settles once a slow reader has caught up. */
+type Write = (data: string | Uint8Array) => Promise<void> | undefined;
+
+interface Streams {
+  out: Write;
+  err: Write;
+  /** Resolves when all is written. */
+  flush(): Promise<unknown>;
+}
+
+/** A reader that has gone away (`| head`) only ends the echo: the work and its logs go on. */
+export function openStreams(signal: AbortSignal): Streams {
+  const [out, err] = [openStream(process.stdout, signal), openStream(process.stderr, signal)];
+  return { out: out.write, err: err.write, flush: () => Promise.all([out.drained(), err.drained()]) };
+}
+
+function openStream(
+  stream: NodeJS.WriteStream,
+  signal: AbortSignal,
+): { write: Write; drained(): Promise<void> | undefined } {
+  let closed = false;
+  let unfinished = 0;
+  let waiting: PromiseWithResolvers<void> | undefined;
+  const wake = (): void => {
+    waiting?.resolve();
+    waiting = undefined;
+  };
+  stream.on("error", () => {
+    closed = true;
+    wake();
+  });
+  // A reader that has stalled must not keep decree from stopping.
+  signal.addEventListener("abort", wake);
+  const written = (): void => {
+    if (--unfinished === 0) wake();
+  };
+  const drained = (): Promise<void> | undefined => {
+    if (closed || unfinished === 0) return undefined;
+    if (signal.aborted) return Bun.sleep(1);
+    waiting ??= Promise.withResolvers();
+    return waiting.promise;
+  };
+  const write: Write = (data) => {
+    if (closed) return undefined;
+    unfinished++;
+    return stream.write(data, written) ? undefined : drained();
+  };
+  return { write, drained };
 }

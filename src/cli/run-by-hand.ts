@@ -1,19 +1,19 @@
 import { createInterface } from "node:readline";
 import { confirm, log, text } from "@clack/prompts";
-import { printable, shellWord } from "../../os/text.ts";
-import { EXIT } from "../../os/user-error.ts";
-import type { Config } from "../../project/config/schema.ts";
-import type { Project } from "../../project/layout.ts";
-import { checkExportable } from "../../project/messages/field-variables.ts";
-import { composeMessage, IDENTITY_FIELDS, type Message } from "../../project/messages/message.ts";
-import { type Parameter, readRoutineHeader } from "../../project/routines/header.ts";
-import type { Routine } from "../../project/routines/routines.ts";
-import type { Job, Source } from "../../runner/job.ts";
-import { preChecker } from "../../runner/pre-check.ts";
-import { answerTo, cancelled } from "../ask.ts";
-import { cell, paintState, verdictText } from "../render/run-text.ts";
-import { runSession } from "../session.ts";
-import type { Invocation } from "../table.ts";
+import { printable, shellWord } from "../os/text.ts";
+import { EXIT } from "../os/user-error.ts";
+import type { Config } from "../project/config/schema.ts";
+import type { Project } from "../project/layout.ts";
+import { checkExportable } from "../project/messages/field-variables.ts";
+import { composeMessage, IDENTITY_FIELDS, type Message } from "../project/messages/message.ts";
+import { type Parameter, readRoutineHeader } from "../project/routines/header.ts";
+import type { Routine } from "../project/routines/routines.ts";
+import type { Job, Source } from "../runner/job.ts";
+import { preChecker } from "../runner/pre-check.ts";
+import { answerTo, cancelled } from "./ask.ts";
+import { cell, paintState, verdictText } from "./render/run-text.ts";
+import { runSession } from "./session.ts";
+import type { Invocation } from "./table.ts";
 
 /** Asks for one message and runs it, with its follow-ups. The rest of the inbox and the migrations are left alone. */
 export async function runByHand(

@@ -1,14 +1,14 @@
-import { orProblem, usageError } from "../../os/user-error.ts";
-import { loadConfig, parseConfig } from "../../project/config/load.ts";
-import type { Config } from "../../project/config/schema.ts";
-import { findProject, listMarkdown, type Project, stemOf } from "../../project/layout.ts";
-import { listAgents } from "../../project/messages/agents.ts";
-import { listPrompts } from "../../project/routines/prompts.ts";
-import { activeRoutines } from "../../project/routines/routines.ts";
-import { listRunIds, sortRunIds } from "../../runs/folders.ts";
-import { findAgentProject } from "../../sources/backlog/root.ts";
-import { EXAMPLES } from "../examples.ts";
-import { COMMANDS, type NameKind } from "../table.ts";
+import { orProblem, usageError } from "../os/user-error.ts";
+import { loadConfig, parseConfig } from "../project/config/load.ts";
+import type { Config } from "../project/config/schema.ts";
+import { findProject, listMarkdown, type Project, stemOf } from "../project/layout.ts";
+import { listAgents } from "../project/messages/agents.ts";
+import { listPrompts } from "../project/routines/prompts.ts";
+import { activeRoutines } from "../project/routines/routines.ts";
+import { listRunIds, sortRunIds } from "../runs/folders.ts";
+import { findAgentProject } from "../sources/backlog/root.ts";
+import { EXAMPLES } from "./examples.ts";
+import { COMMANDS, type NameKind } from "./table.ts";
 
 const LISTS: Record<NameKind, () => string[]> = {
   routine: inProject((project) => activeRoutines(project, configOrDefaults(project)).map(({ name }) => name)),

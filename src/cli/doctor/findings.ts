@@ -2,7 +2,33 @@ import { captureChild } from "../../os/child.ts";
 import { SECOND } from "../../os/clock.ts";
 import { KIB } from "../../os/files.ts";
 import { cut } from "../../os/text.ts";
-import { type Finding, fail, ok } from "./finding.ts";
+import type { Problem } from "../../os/user-error.ts";
+import type { Config } from "../../project/config/schema.ts";
+import type { Project } from "../../project/layout.ts";
+
+/** `fail` is for what will stop or waste work that is waiting. What only might is a `warn`. */
+export type Level = "ok" | "warn" | "fail";
+
+/** One line of the report. For an `ok`, `cause` says what was found. */
+export interface Finding extends Problem {
+  level: Level;
+}
+
+export const ok = (cause: string): Finding => ({ level: "ok", cause });
+export const warn = (problem: Problem): Finding => ({ level: "warn", ...problem });
+export const fail = (problem: Problem): Finding => ({ level: "fail", ...problem });
+
+/** The findings, or if there are none, that all is well. */
+export function orOk(findings: Finding[], summary: string): Finding[] {
+  return findings.length > 0 ? findings : [ok(summary)];
+}
+
+/** The project under examination. In a letsdo project, `.decree/` may not exist, and doctor does not make it. */
+export interface Patient {
+  project: Project;
+  config: Config;
+  signal: AbortSignal;
+}
 
 const VERSION_TIMEOUT_S = 30;
 
