@@ -12,11 +12,7 @@ export async function answerTo<T>(question: Promise<T>): Promise<Exclude<T, symb
   return answer as Exclude<T, symbol>;
 }
 
-interface Option<T> {
-  value: T;
-  label?: string;
-  hint?: string;
-}
+type Option<T> = { value: T; label?: string; hint?: string };
 
 /** Asks for one of `options`, proposing the first. */
 export async function pick<T extends string>(message: string, options: Option<T>[]): Promise<T> {

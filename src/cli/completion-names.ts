@@ -21,7 +21,7 @@ const LISTS: Record<NameKind, () => string[]> = {
   command: () => COMMANDS.map(({ name }) => name),
 };
 
-/** It runs at a press of Tab, so it changes nothing, and what cannot be read is left out without a word. */
+/** Lists names for shell completion. It runs at each Tab, so it writes nothing and silently omits what it cannot read. */
 export function listNamesOf(kinds: string[]): string[] {
   const names = kinds.flatMap((kind) => {
     if (Object.hasOwn(LISTS, kind)) return orProblem(LISTS[kind as NameKind]).value ?? [];

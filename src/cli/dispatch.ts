@@ -1,6 +1,38 @@
 import { EXIT, problemOf, UserError } from "../os/user-error.ts";
 import { parseArguments } from "./parse.ts";
+import type { CommandName, ExitCode, Invocation } from "./table.ts";
 import { printProblem } from "./terminal.ts";
+
+type CommandModule = { run(invocation: Invocation): ExitCode | Promise<ExitCode> };
+
+/** Each command is loaded on demand, so that it does not slow the start of the others. */
+const MODULES: Record<CommandName, () => Promise<CommandModule>> = {
+  init: () => import("./commands/init.ts"),
+  "new": () => import("./commands/new.ts"),
+  process: () => import("./commands/process.ts"),
+  send: () => import("./commands/send.ts"),
+  daemon: () => import("./commands/daemon.ts"),
+  cron: () => import("./commands/cron.ts"),
+  agent: () => import("./commands/agent.ts"),
+  ai: () => import("./commands/ai.ts"),
+  context: () => import("./commands/context.ts"),
+  develop: () => import("./commands/develop.ts"),
+  snapshot: () => import("./commands/snapshot.ts"),
+  status: () => import("./commands/status.ts"),
+  log: () => import("./commands/log.ts"),
+  retry: () => import("./commands/retry.ts"),
+  skip: () => import("./commands/skip.ts"),
+  prune: () => import("./commands/prune.ts"),
+  routine: () => import("./commands/routine.ts"),
+  "routine-sync": () => import("./commands/routine-sync.ts"),
+  verify: () => import("./commands/verify.ts"),
+  prompt: () => import("./commands/prompt.ts"),
+  skill: () => import("./commands/skill.ts"),
+  doctor: () => import("./commands/doctor.ts"),
+  schema: () => import("./commands/schema.ts"),
+  completions: () => import("./commands/completions.ts"),
+  help: () => import("./commands/help.ts"),
+};
 
 /** Arguments in, exit code out. A command must have finished its writes when it returns. */
 export async function dispatch(argv: string[], version: string): Promise<number> {
@@ -12,7 +44,8 @@ export async function dispatch(argv: string[], version: string): Promise<number>
       const { commandHelp, shortHelp } = await import("./commands/help.ts");
       console.log(named ? commandHelp(command) : shortHelp());
     } else {
-      return await (await command.load()).run(invocation);
+      const { run } = await MODULES[command.name as CommandName]();
+      return (await run(invocation)) ?? EXIT.ok;
     }
     return EXIT.ok;
   } catch (error) {

@@ -2,17 +2,11 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join, relative } from "node:path";
 import { titleOf } from "../project/messages/message.ts";
 
-interface Example {
-  summary: string;
-  /** Each file's text, by its path from the project's root. */
-  files: Record<string, string>;
-}
-
 // The compile step embeds the folder in the binary's own file system.
 const FOLDER = Bun.isStandaloneExecutable ? "/$bunfs/root/examples" : join(import.meta.dir, "../../examples");
 
 /** Every folder of `examples/`. Its summary is its README's title. */
-export const EXAMPLES: Record<string, Example> = Object.fromEntries(
+export const EXAMPLES = Object.fromEntries(
   readdirSync(FOLDER, { withFileTypes: true })
     .filter((entry) => entry.isDirectory())
     .map(({ name }) => name)
@@ -20,7 +14,8 @@ export const EXAMPLES: Record<string, Example> = Object.fromEntries(
     .map((name) => [name, readExample(join(FOLDER, name))]),
 );
 
-function readExample(root: string): Example {
+/** `files` has each file's text, by its path from the project's root. */
+function readExample(root: string): { summary: string; files: Record<string, string> } {
   const paths = readdirSync(root, { recursive: true, withFileTypes: true })
     .filter((entry) => entry.isFile())
     .map((entry) => join(entry.parentPath, entry.name));

@@ -2,12 +2,12 @@ import { existsSync } from "node:fs";
 import { orProblem, UserError } from "../os/user-error.ts";
 import { findProject, type Project, requireProject } from "../project/layout.ts";
 
-/** A letsdo project has no `.decree/` until an agent has run. The board's code is loaded only then. */
+/** Finds the project for `status` and `log`. It may be a letsdo project, which has no `.decree/` until an agent runs. */
 export function projectToReport(): Project {
   return upgraded(findProject() ?? loadAgentRoot().requireAnyProject());
 }
 
-/** For the commands that need `.decree/`. */
+/** Finds the project for the commands that need `.decree/`. */
 export function projectToWorkIn(): Project {
   const project = findProject();
   if (project) return upgraded(project);
@@ -21,7 +21,7 @@ export function projectToWorkIn(): Project {
   });
 }
 
-/** Where 1.0's state cannot be moved yet, a runner refuses to start, and other commands do without it. */
+/** Moves 1.0's state to its new place. A failure is ignored here: a runner tries again, and then refuses to start. */
 export function upgraded(project: Project): Project {
   if (!existsSync(`${project.dir}/state`)) return project;
   const { upgradeState } = require("../runs/upgrade.ts") as typeof import("../runs/upgrade.ts");
@@ -29,6 +29,7 @@ export function upgraded(project: Project): Project {
   return project;
 }
 
+/** Loaded on demand, since only a folder without `.decree/` needs the code for task boards. */
 function loadAgentRoot(): typeof import("../sources/backlog/root.ts") {
   return require("../sources/backlog/root.ts");
 }

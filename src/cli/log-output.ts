@@ -117,7 +117,7 @@ export function openLogReader(path: string): LogReader | undefined {
   };
   return {
     drain(take) {
-      // Look first: once it has been replaced, the old file grows no more.
+      // Look for a replacement before reading: once replaced, the old file is complete.
       const { ino, size } = fstatSync(fd);
       const replacement = statOf(path)?.ino === ino ? undefined : open();
       if (size < position) position = 0;

@@ -2,24 +2,18 @@ import { existsSync } from "node:fs";
 import { parseArgs } from "node:util";
 import { didYouMean, nearestWord, shellWord } from "../os/text.ts";
 import { usageError } from "../os/user-error.ts";
-import { COMMANDS, type Command, type Flag, GLOBAL_FLAGS, type Invocation } from "./table.ts";
-
-interface Parsed {
-  command: Command;
-  /** False for bare `decree`, which means `process`. */
-  named: boolean;
-  invocation: Invocation;
-}
+import { COMMANDS, type Command, GLOBAL_FLAGS, type Invocation } from "./table.ts";
+import { printJson } from "./terminal.ts";
 
 const SHORT: Record<string, string> = { help: "h", version: "v", follow: "f" };
 
-export function parseArguments(argv: string[]): Parsed {
+/** `named` is false for bare `decree`, which means `process`. */
+export function parseArguments(argv: string[]): { command: Command; named: boolean; invocation: Invocation } {
   const isGlobal = (word: string): boolean => /^-[hv]$/.test(word) || Object.hasOwn(GLOBAL_FLAGS, word.slice(2));
   const at = argv.findIndex((word) => !word.startsWith("-") || !isGlobal(word));
   const name = argv[at]?.startsWith("-") ? undefined : argv[at];
   const command = findCommand(name ?? "process");
-  const flags = { ...GLOBAL_FLAGS, ...command.flags };
-  const { args, given } = readWords(name === undefined ? argv : argv.toSpliced(at, 1), command, flags);
+  const { args, given } = readWords(name === undefined ? argv : argv.toSpliced(at, 1), command);
   if (!given.has("help") && !given.has("version")) checkArguments(command, args);
   const invocation: Invocation = {
     args,
@@ -27,6 +21,10 @@ export function parseArguments(argv: string[]): Parsed {
     has: (flag) => given.has(flag),
     value: (flag) => given.get(flag)?.at(-1),
     values: (flag) => given.get(flag) ?? [],
+    print(data, text) {
+      if (given.has("json")) printJson(data);
+      else if (text !== "") console.log("%s", text);
+    },
   };
   return { command, named: name !== undefined, invocation };
 }
@@ -42,11 +40,8 @@ export function findCommand(name: string): Command {
   throw usageError(`unknown command '${name}'`, didYouMean(name, names, 2) ?? "Run `decree --help` for a list.");
 }
 
-function readWords(
-  words: string[],
-  command: Command,
-  flags: Record<string, Flag>,
-): { args: string[]; given: Map<string, string[]> } {
+function readWords(words: string[], command: Command): { args: string[]; given: Map<string, string[]> } {
+  const flags = { ...GLOBAL_FLAGS, ...command.flags };
   const options = Object.fromEntries(
     Object.entries(flags).map(([name, flag]) => [
       name,

@@ -28,8 +28,8 @@ export function runAgent(project: Project, name: string, invocation: Invocation)
   ensureRunFolders(project);
 
   const looping = !invocation.has("once");
-  const tally: Tally = { agent: name, handle: worker.handle, startedAt: Date.now(), left: 0, runs: [] };
-  let metrics: ReturnType<typeof openMetrics> | undefined;
+  const summary: AgentSummary = { agent: name, handle: worker.handle, startedAt: Date.now(), left: 0, runs: [] };
+  let writeMetric: WriteMetric | undefined;
   return runSession({
     project,
     loaded,
@@ -40,17 +40,20 @@ export function runAgent(project: Project, name: string, invocation: Invocation)
     command: `agent ${name}`,
     openSource(runner) {
       const source = agentSource(runner, name, settings);
-      metrics = openMetrics(settings.metricsFile, tally, runner.warnOnce);
+      writeMetric = metricsWriter(settings.metricsFile, runner.warnOnce);
+      writeMetric("session_start", { agent: name, handle: worker.handle });
       return source;
     },
     listen(event) {
       if (settings.debug && event.type !== "output") console.error("%s", `debug: ${JSON.stringify(event)}`);
-      const ended = noteInTally(tally, event);
-      if (ended) metrics?.runFinished(ended);
+      const ended = addToSummary(summary, event);
+      if (ended) writeMetric?.("run_finished", ended);
     },
     closing() {
-      metrics?.sessionStop();
-      return metrics ? { err: looping || tally.runs.length > 0 ? tallyText(tally) : "", event: tallyEvent(tally) } : {};
+      if (!writeMetric) return {};
+      writeMetric("session_stop", totalsOf(summary));
+      const event = { type: "summary", ...totalsOf(summary), ...totalCost(summary.runs), runs: summary.runs };
+      return { err: looping || summary.runs.length > 0 ? summaryText(summary) : "", event };
     },
   });
 }
@@ -63,8 +66,8 @@ interface TaskRun extends Cost {
   elapsed_s: number;
 }
 
-/** What an agent ends with, gathered from its events. */
-interface Tally {
+/** The figures that `decree agent` prints when it stops, gathered from its events. */
+interface AgentSummary {
   agent: string;
   handle: string;
   startedAt: number;
@@ -73,27 +76,22 @@ interface Tally {
   current?: { task: string; startedAt: number } & Cost;
 }
 
-interface Totals extends Record<TaskRun["outcome"] | "left" | "session_s" | "runs_s", number> {
-  agent: string;
-  handle: string;
-}
-
 const MOST_ROWS = 10;
 
-/** Returns the run that this event ends, if it ends one. */
-function noteInTally(tally: Tally, event: RunEvent): TaskRun | undefined {
-  const { current } = tally;
+/** Adds an event to the summary. Returns the run that the event ends, if it ends one. */
+function addToSummary(summary: AgentSummary, event: RunEvent): TaskRun | undefined {
+  const { current } = summary;
   const end = (outcome: TaskRun["outcome"], exit: number | null): TaskRun | undefined => {
     if (!current) return undefined;
     const { startedAt, ...run } = current;
-    tally.current = undefined;
-    tally.runs.push({ ...run, outcome, exit, elapsed_s: (Date.now() - startedAt) / SECOND });
-    return tally.runs.at(-1);
+    summary.current = undefined;
+    summary.runs.push({ ...run, outcome, exit, elapsed_s: (Date.now() - startedAt) / SECOND });
+    return summary.runs.at(-1);
   };
-  if (event.type === "tasks_counted") tally.left = event.left;
+  if (event.type === "tasks_counted") summary.left = event.left;
   // A run that had to wait for the AI or a day's budget starts again, and is still one run.
   if (event.type === "run_started" && event.task && event.task !== current?.task) {
-    tally.current = { task: event.task, startedAt: Date.now() };
+    summary.current = { task: event.task, startedAt: Date.now() };
   }
   if (event.type === "cost_changed" && current) Object.assign(current, totalCost([event]));
   if (event.type === "run_finished" && current && event.record.task === current.task) {
@@ -103,27 +101,15 @@ function noteInTally(tally: Tally, event: RunEvent): TaskRun | undefined {
   return event.type === "stopped" ? end("interrupted", null) : undefined;
 }
 
-function totalsOf({ agent, handle, startedAt, left, runs }: Tally): Totals {
+function totalsOf({ agent, handle, startedAt, left, runs }: AgentSummary) {
   const ended = (outcome: TaskRun["outcome"]): number => runs.filter((run) => run.outcome === outcome).length;
-  return {
-    agent,
-    handle,
-    done: ended("done"),
-    failed: ended("failed"),
-    interrupted: ended("interrupted"),
-    left,
-    session_s: (Date.now() - startedAt) / SECOND,
-    runs_s: secondsOf(runs),
-  };
+  const counts = { done: ended("done"), failed: ended("failed"), interrupted: ended("interrupted"), left };
+  return { agent, handle, ...counts, session_s: (Date.now() - startedAt) / SECOND, runs_s: secondsOf(runs) };
 }
 
-function tallyEvent(tally: Tally): object {
-  return { type: "summary", ...totalsOf(tally), ...totalCost(tally.runs), runs: tally.runs };
-}
-
-function tallyText(tally: Tally): string {
-  const { agent, done, failed, interrupted, left, session_s, runs_s } = totalsOf(tally);
-  const { runs } = tally;
+function summaryText(summary: AgentSummary): string {
+  const { agent, done, failed, interrupted, left, session_s, runs_s } = totalsOf(summary);
+  const { runs } = summary;
   const time = (seconds: number): string => formatDuration(seconds * SECOND, true);
   const doneS = secondsOf(runs.filter((run) => run.outcome === "done"));
   const mean = done > 0 ? `; a done run took ${time(doneS / done)} on average` : "";
@@ -143,23 +129,16 @@ function secondsOf(runs: TaskRun[]): number {
   return Math.round(runs.reduce((sum, run) => sum + run.elapsed_s, 0) * SECOND) / SECOND;
 }
 
-/** letsdo's metrics file, one JSON line for each event. Trouble with it never stops the work. */
-function openMetrics(
-  file: string | undefined,
-  tally: Tally,
-  warn: (problem: Problem) => void,
-): { runFinished(run: TaskRun): void; sessionStop(): void } {
-  const write = (event: string, fields: object): void => {
+type WriteMetric = (event: string, fields: object) => void;
+
+/** Appends to letsdo's metrics file, one JSON line for each event. A failed write is only a warning. */
+function metricsWriter(file: string | undefined, warn: (problem: Problem) => void): WriteMetric {
+  return (event, fields) => {
     if (file === undefined) return;
     const line = JSON.stringify({ event, ts: new Date().toISOString().replace(/\.\d+/, ""), ...fields });
     const { problem } = orProblem(() => appendFileSync(file, `${line}\n`));
     if (problem) {
       warn({ file, cause: `metrics are not recorded: ${problem.cause}`, next: "Check LETSDO_METRICS_FILE." });
     }
-  };
-  write("session_start", { agent: tally.agent, handle: tally.handle });
-  return {
-    runFinished: (run) => write("run_finished", run),
-    sessionStop: () => write("session_stop", totalsOf(tally)),
   };
 }

@@ -1,7 +1,6 @@
 import { createInterface } from "node:readline";
 import { confirm, log, text } from "@clack/prompts";
 import { printable, shellWord } from "../os/text.ts";
-import { EXIT } from "../os/user-error.ts";
 import type { Config } from "../project/config/schema.ts";
 import type { Project } from "../project/layout.ts";
 import { checkExportable } from "../project/messages/field-variables.ts";
@@ -16,12 +15,7 @@ import { runSession } from "./session.ts";
 import type { Invocation } from "./table.ts";
 
 /** Asks for one message and runs it, with its follow-ups. The rest of the inbox and the migrations are left alone. */
-export async function runByHand(
-  project: Project,
-  config: Config,
-  routine: Routine,
-  invocation: Invocation,
-): Promise<number> {
+export async function runByHand(project: Project, config: Config, routine: Routine, invocation: Invocation) {
   if (!(await passesOrIsOverruled(project, routine))) return declined();
   const message = await askForMessage(routine.name, readRoutineHeader(routine.path).parameters);
   if (!(await answerTo(confirm({ message: `Run ${cell(routine.name)} now?` })))) return declined();
@@ -80,7 +74,6 @@ function sourceOf(job: Job): Source {
   return { waitForWork: () => jobs.length > 0, next: () => jobs.pop() };
 }
 
-function declined(): number {
+function declined(): void {
   console.log("Nothing was run.");
-  return EXIT.ok;
 }

@@ -7,6 +7,7 @@ import type { AiTool } from "../project/config/ai-tools.ts";
 import type { LoadedConfig } from "../project/config/load.ts";
 import type { Project } from "../project/layout.ts";
 import { findOverlooked } from "../project/queue/overlooked.ts";
+import { loadSyncedConfig } from "../project/routines/registry.ts";
 import { costCannotBeHeld, hasCostLimit } from "../runner/budget.ts";
 import { unlockCheckout } from "../runner/checkout-lock.ts";
 import { type Emit, type RunEvent, type Stop, Stopped } from "../runner/events.ts";
@@ -21,7 +22,8 @@ import { isTerminal } from "./terminal.ts";
 
 interface SessionOptions extends Pick<RunnerOptions, "command" | "looping" | "parallel"> {
   project: Project;
-  loaded: LoadedConfig;
+  /** The config, if the command has loaded it already. */
+  loaded?: LoadedConfig;
   invocation: Invocation;
   /** The AI CLI that an agent's file names. */
   tool?: AiTool;
@@ -30,18 +32,19 @@ interface SessionOptions extends Pick<RunnerOptions, "command" | "looping" | "pa
   withoutHooks?: boolean;
   /** Sees every event. */
   listen?(event: RunEvent): void;
-  /** The last words, after the live view has gone: text for stdout or stderr, or one more event for `--json`. */
+  /** Gives the summary to print once the live view has closed: text for stdout or stderr, or an event for `--json`. */
   closing?(): { out?: string; err?: string; event?: object };
 }
 
 /** What `process`, `daemon`, `routine` and `agent` share: signals, rendering, the live view and the exit code. */
 export async function runSession(options: SessionOptions): Promise<number> {
-  const { project, loaded, invocation, command, looping, parallel } = options;
+  const { project, loaded = loadSyncedConfig(project), invocation, command, looping, parallel } = options;
   const limits = readBudgetFlags(invocation);
   upgradeState(project);
   const signals = abortOnSignals();
-  const streams = openStreams(signals.signal);
-  const awake = awakeKeeper(() => runner.config.keep_awake);
+  const { signal } = signals;
+  const streams = openStreams(signal);
+  const awake = sleepInhibitor(() => runner.config.keep_awake);
   let view: LiveView | undefined;
   let deadLetters = 0;
   const through = (write: typeof streams.out, fd: 1 | 2): typeof write => {
@@ -50,7 +53,7 @@ export async function runSession(options: SessionOptions): Promise<number> {
   };
   const render = invocation.json
     ? jsonRenderer(streams.out)
-    : plainRenderer({ out: through(streams.out, 1), err: through(streams.err, 2) }, command === "daemon");
+    : plainRenderer(through(streams.out, 1), through(streams.err, 2), command === "daemon");
   const emit: Emit = (event) => {
     if (event.type === "follow_up_refused" || (event.type === "run_finished" && event.record.outcome === "dead")) {
       deadLetters++;
@@ -60,17 +63,8 @@ export async function runSession(options: SessionOptions): Promise<number> {
     view?.show(event);
     return render(event);
   };
-  const runner = createRunner({
-    project,
-    config: loaded.config,
-    clock: systemClock,
-    emit,
-    signal: signals.signal,
-    command,
-    limits,
-    looping,
-    parallel,
-  });
+  const mode = { command, limits, looping, parallel };
+  const runner = createRunner({ project, config: loaded.config, clock: systemClock, emit, signal, ...mode });
   if (!invocation.json && isTerminal(1) && process.env.TERM !== "dumb") view = await openView(runner, signals);
 
   let stop: Stop | undefined;
@@ -129,26 +123,18 @@ async function warnIfCostUnknown(runner: Runner, named?: AiTool): Promise<void> 
 }
 
 function readBudgetFlags(invocation: Invocation): Limits {
-  return {
-    runs: flagNumber(invocation, "max-runs", readWholeNumber, "a whole number"),
-    ms: flagNumber(invocation, "max-time", parseDuration, "a length of time, such as 90m or 8h"),
-    usd: flagNumber(invocation, "max-cost", readDollars, "US dollars, such as 5 or 0.50"),
+  const read = (flag: string, parse: (text: string) => number | undefined, wanted: string): number | undefined => {
+    const text = invocation.value(flag);
+    if (text === undefined) return undefined;
+    const value = parse(text.trim());
+    if (value === undefined) throw usageError(`invalid value '${text}' for --${flag}`, `Give ${wanted}.`);
+    return value;
   };
-}
-
-/** A flag's value as a number, or a usage error that says what is `wanted`. */
-function flagNumber(
-  invocation: Invocation,
-  flag: string,
-  read: (text: string) => number | undefined,
-  wanted: string,
-): number | undefined {
-  const text = invocation.value(flag);
-  const value = text === undefined ? undefined : read(text.trim());
-  if (text !== undefined && value === undefined) {
-    throw usageError(`invalid value '${text}' for --${flag}`, `Give ${wanted}.`);
-  }
-  return value;
+  return {
+    runs: read("max-runs", readWholeNumber, "a whole number"),
+    ms: read("max-time", parseDuration, "a length of time, such as 90m or 8h"),
+    usd: read("max-cost", readDollars, "US dollars, such as 5 or 0.50"),
+  };
 }
 
 function readWholeNumber(text: string): number | undefined {
@@ -159,11 +145,11 @@ function readDollars(text: string): number | undefined {
   return /^\$?(\d+\.?\d*|\.\d+)$/.test(text) ? Number(text.replace("$", "")) : undefined;
 }
 
-/** Short runs, and short gaps between runs, change nothing. */
-const AFTER_MS = 3 * SECOND;
+/** Sleep is blocked or allowed only after this delay, so that short runs and short gaps change nothing. */
+const INHIBIT_AFTER_MS = 3 * SECOND;
 
 /** Keeps the machine awake while a run, with any wait inside it, goes on for long. */
-function awakeKeeper(wanted: () => boolean): { show(event: RunEvent): void; close(): void } {
+function sleepInhibitor(wanted: () => boolean): { show(event: RunEvent): void; close(): void } {
   let running = false;
   let timer: Timer | undefined;
   let release: (() => void) | undefined;
@@ -181,7 +167,7 @@ function awakeKeeper(wanted: () => boolean): { show(event: RunEvent): void; clos
       const betweenRuns = event.type === "run_finished" || (event.type === "wait_started" && event.id === undefined);
       if (event.type !== "run_started" && !betweenRuns) return;
       running = !betweenRuns;
-      timer ??= setTimeout(decide, AFTER_MS);
+      timer ??= setTimeout(decide, INHIBIT_AFTER_MS);
     },
     close() {
       clearTimeout(timer);

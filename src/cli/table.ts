@@ -19,7 +19,13 @@ export interface Invocation {
   has(flag: string): boolean;
   value(flag: string): string | undefined;
   values(flag: string): string[];
+  /** Prints the command's result: `data` with `--json`, otherwise `text` unless it is empty. */
+  print(data: unknown, text: string): void;
 }
+
+/** What a command's `run` returns. Nothing means success. */
+// biome-ignore lint/suspicious/noConfusingVoidType: a function without a `return` must fit this type
+export type ExitCode = number | void;
 
 export interface Command {
   name: string;
@@ -29,8 +35,6 @@ export interface Command {
   choices?: readonly string[];
   completes?: NameKind[];
   flags?: Record<string, Flag>;
-  /** `run` resolves to the exit code. Loading on demand keeps every other command's start-up short. */
-  load(): Promise<{ run(invocation: Invocation): number | Promise<number> }>;
 }
 
 export const GLOBAL_FLAGS: Record<string, Flag> = {
@@ -49,52 +53,39 @@ const budgets: Record<string, Flag> = {
   "max-cost": { value: "USD", help: "Start no attempt once the AI has cost this much" },
 };
 
-/** Parsing, help and completions all come from this table. */
-export const COMMANDS: Command[] = [
-  {
-    name: "init",
+/** Parsing, help and completions all come from this table. `dispatch.ts` loads the module for a row. */
+const TABLE = {
+  init: {
     summary: "Set up decree in this folder; never overwrites",
     flags: {
       ai: tool,
       example: { value: "NAME", completes: "example", help: "Copy a shipped example" },
     },
-    load: () => import("./commands/init.ts"),
   },
-  {
-    name: "new",
+  "new": {
     summary: "Write the next numbered migration, as a draft",
     args: "TITLE...",
     flags: { routine },
-    load: () => import("./commands/new.ts"),
   },
-  {
-    name: "process",
+  process: {
     summary: "Drain the inbox, then run pending migrations (the default)",
     flags: { "dry-run": { help: "Show what would run, with each routine's pre-check" }, ...budgets },
-    load: () => import("./commands/process.ts"),
   },
-  {
-    name: "send",
+  send: {
     summary: "Queue a message; inside a routine, a follow-up",
     args: "[TEXT...]",
     flags: { routine, set: { value: "KEY=VALUE", repeats: true, help: "Set a field" } },
-    load: () => import("./commands/send.ts"),
   },
-  {
-    name: "daemon",
+  daemon: {
     summary: "Run cron jobs and inbox messages as they come",
     flags: { interval: { value: "SECONDS", help: "How often to look without a file event (default 2)" }, ...budgets },
-    load: () => import("./commands/daemon.ts"),
   },
-  {
-    name: "cron",
+  cron: {
     summary: "Show the schedules",
     args: "[list]",
     choices: ["list"],
-    load: () => import("./commands/cron.ts"),
   },
-  {
-    name: "agent",
+  agent: {
     summary: "Work an agent's Backlog.md tasks; alone, list the agents",
     args: "[NAME]",
     completes: ["agent"],
@@ -104,10 +95,8 @@ export const COMMANDS: Command[] = [
       "dry-run": { help: "Show the run order, and why other tasks are passed over" },
       ...budgets,
     },
-    load: () => import("./commands/agent.ts"),
   },
-  {
-    name: "ai",
+  ai: {
     summary: "Make one headless call of the AI CLI",
     args: "[PROMPT...]",
     flags: {
@@ -117,15 +106,9 @@ export const COMMANDS: Command[] = [
       verdict: { help: "Succeed only if the answer ends with VERDICT: PASS" },
       ready: { help: "Make no call; only check that the tool is installed" },
     },
-    load: () => import("./commands/ai.ts"),
   },
-  {
-    name: "context",
-    summary: "Inside a routine, print the message, earlier migrations and what last failed",
-    load: () => import("./commands/context.ts"),
-  },
-  {
-    name: "develop",
+  context: { summary: "Inside a routine, print the message, earlier migrations and what last failed" },
+  develop: {
     summary: "Inside a routine, have the AI carry out the message",
     flags: {
       tool,
@@ -133,22 +116,14 @@ export const COMMANDS: Command[] = [
       rust: { help: "Ask for idiomatic Rust" },
       repair: { help: "Repair what the run's build.log and test-output.log show cargo rejecting" },
     },
-    load: () => import("./commands/develop.ts"),
   },
-  {
-    name: "snapshot",
+  snapshot: {
     summary: "Inside a hook, ask for a git baseline or a rollback",
     args: "ACTION",
     choices: ["baseline", "rollback"],
-    load: () => import("./commands/snapshot.ts"),
   },
-  {
-    name: "status",
-    summary: "Show what is pending, running, waiting and dead",
-    load: () => import("./commands/status.ts"),
-  },
-  {
-    name: "log",
+  status: { summary: "Show what is pending, running, waiting and dead" },
+  log: {
     summary: "Show a run's output",
     args: "[ID]",
     completes: ["run", "migration"],
@@ -156,90 +131,63 @@ export const COMMANDS: Command[] = [
       follow: { help: "Keep printing until the run ends" },
       diff: { help: "Show what the run changed" },
     },
-    load: () => import("./commands/log.ts"),
   },
-  {
-    name: "retry",
+  retry: {
     summary: "Queue dead letters again, or mark a migration as pending",
     args: "[ID...]",
     completes: ["dead", "migration"],
-    load: () => import("./commands/retry.ts"),
   },
-  {
-    name: "skip",
+  skip: {
     summary: "Record migrations as processed without running them, or drop dead letters",
     args: "NAME...",
     completes: ["migration", "dead"],
     flags: { through: { help: "Also skip every pending migration before it" } },
-    load: () => import("./commands/skip.ts"),
   },
-  {
-    name: "prune",
+  prune: {
     summary: "Delete old finished runs and their snapshots",
     flags: {
       "older-than": { value: "AGE", help: "Required: the age of the runs to delete, such as 30d" },
       "dry-run": { help: "Only list them" },
     },
-    load: () => import("./commands/prune.ts"),
   },
-  {
-    name: "routine",
+  routine: {
     summary: "List routines, show one, or at a terminal run one",
     args: "[NAME]",
     completes: ["routine"],
-    load: () => import("./commands/routine.ts"),
   },
-  {
-    name: "routine-sync",
+  "routine-sync": {
     summary: "Bring the registry in step with the scripts on disk",
     flags: { source: { value: "DIR", help: "Use this folder of shared routines, this once" } },
-    load: () => import("./commands/routine-sync.ts"),
   },
-  {
-    name: "verify",
-    summary: "Run every routine's and hook's pre-check",
-    load: () => import("./commands/verify.ts"),
-  },
-  {
-    name: "prompt",
+  verify: { summary: "Run every routine's and hook's pre-check" },
+  prompt: {
     summary: "Fill in a prompt template, to copy or to start the AI with",
     args: "[NAME]",
     completes: ["prompt"],
-    load: () => import("./commands/prompt.ts"),
   },
-  {
-    name: "skill",
+  skill: {
     summary: "Teach an AI CLI how to write for decree",
     flags: {
       scope: { value: "SCOPE", choices: ["project", "user"], help: "Install for this project or for you" },
       target: { value: "TARGET", choices: ["claude", "copilot", "agents"], help: "Which tools will read it" },
       force: { help: "Overwrite a file that differs" },
     },
-    load: () => import("./commands/skill.ts"),
   },
-  {
-    name: "doctor",
-    summary: "Check everything that a night depends on",
-    load: () => import("./commands/doctor.ts"),
-  },
-  {
-    name: "schema",
-    summary: "Print the JSON Schema of config.yml",
-    load: () => import("./commands/schema.ts"),
-  },
-  {
-    name: "completions",
+  doctor: { summary: "Check everything that a night depends on" },
+  schema: { summary: "Print the JSON Schema of config.yml" },
+  completions: {
     summary: "Print a shell's completion script",
     args: "[SHELL]",
     choices: ["bash", "zsh", "fish"],
     flags: { names: { value: "KINDS", help: "List names of these kinds, as the scripts do" } },
-    load: () => import("./commands/completions.ts"),
   },
-  {
-    name: "help",
+  help: {
     summary: "Show the manual, or one command's help",
     args: "[COMMAND]",
     completes: ["command"],
-    load: () => import("./commands/help.ts"),
   },
-];
+} satisfies Record<string, Omit<Command, "name">>;
+
+export type CommandName = keyof typeof TABLE;
+
+export const COMMANDS: Command[] = Object.entries(TABLE).map(([name, row]) => ({ name, ...row }));

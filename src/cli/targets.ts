@@ -1,38 +1,60 @@
 import { didYouMean, shellWord, someOf } from "../os/text.ts";
 import { orProblem, UserError } from "../os/user-error.ts";
 import { type Project, stemOf } from "../project/layout.ts";
-import { type MigrationQueue, matchMigrations } from "../project/migrations/migrations.ts";
+import { readLedger } from "../project/migrations/ledger.ts";
+import { listMigrations, matchMigrations } from "../project/migrations/migrations.ts";
 import { sameTask } from "../project/queue/ids.ts";
-import type { UnfinishedRun } from "../runs/journal.ts";
+import { listUnfinished, type UnfinishedRun } from "../runs/journal.ts";
 import { migrationOf, type Origin } from "../runs/origin.ts";
-import type { QueuedFile } from "../runs/queue.ts";
+import { listDeadLetters, listQueued, type QueuedFile } from "../runs/queue.ts";
 import { requireBoard } from "../sources/backlog/board.ts";
 import { listClaims } from "../sources/backlog/claims.ts";
 import { wasEditedSince } from "../sources/backlog/give-up.ts";
 import { taskReader } from "../sources/backlog/tasks.ts";
 import { readWorker } from "../sources/backlog/worker.ts";
 
-/** What a word given to `retry` or `skip` stands for. */
-export type Target = { migration: string; letters?: undefined } | { migration?: undefined; letters: QueuedFile[] };
+export type Queues = ReturnType<typeof readQueues>;
+
+/** Reads all that `retry` and `skip` act on. The caller holds the queue lock. */
+export function readQueues(project: Project) {
+  const ledger = readLedger(project);
+  return {
+    project,
+    ledger,
+    migrations: listMigrations(project, ledger),
+    deadLetters: listDeadLetters(project),
+    unfinished: listUnfinished(project),
+    /** The inbox's files that are named by a run's or a chain's id, such as follow-ups and retried dead letters. */
+    waiting: listQueued(project, project.inbox, (name) => /^D\d/.test(name)),
+  };
+}
+
+/** What the words given to `retry` or `skip` stand for. */
+export interface Targets {
+  migrations: Set<string>;
+  deadLetters: QueuedFile[];
+}
 
 /**
- * A whole name comes before the start of one: a dead letter's, a migration's (or its number), then a chain's, a task's
- * or a cron job's. A migration that has a file comes before a missing one.
+ * Resolves each word, or throws. A whole name wins over the start of one: a dead letter's, a migration's (or its
+ * number), then a chain's, a task's or a cron job's. A migration that has a file wins over a missing one.
  */
-export function findTargets(words: string[], { all, missing }: MigrationQueue, letters: QueuedFile[]): Target[] {
-  const byStem = Map.groupBy(letters, ({ name }) => stemOf(name));
-  return words.map((word) => {
+export function findTargets(queues: Queues, words: string[]): Targets {
+  const { all, missing } = queues.migrations;
+  const deadLetters = [...queues.deadLetters, ...listQueued(queues.project, queues.project.skipped)];
+  const byStem = Map.groupBy(deadLetters, ({ name }) => stemOf(name));
+  const found = words.flatMap<string | QueuedFile>((word) => {
     const stem = stemOf(word.split("/").at(-1) ?? "");
     const [present, gone] = [matchMigrations(all, word), matchMigrations(missing, word)];
     const isWhole = (name: string): boolean => /^\d+$/.test(stem) || stemOf(name).toLowerCase() === stem.toLowerCase();
     const target =
-      ofLetters(byStem.get(stem) ?? []) ??
-      ofMigration(word, present.filter(isWhole)) ??
-      ofMigration(word, gone.filter(isWhole)) ??
-      ofLetters(relatedLetters(word, stem, letters)) ??
-      ofMigration(word, present) ??
-      ofLetters(letterStartingSo(word, stem, letters)) ??
-      ofMigration(word, gone);
+      byStem.get(stem) ??
+      onlyMatch(word, present.filter(isWhole)) ??
+      onlyMatch(word, gone.filter(isWhole)) ??
+      findByOrigin(word, stem, deadLetters) ??
+      onlyMatch(word, present) ??
+      findByPartOfName(word, stem, deadLetters) ??
+      onlyMatch(word, gone);
     if (target) return target;
     const known = [...all, ...missing, ...byStem.keys()].map(stemOf);
     // Short names are all near each other, and a wrong guess here would skip real work.
@@ -40,41 +62,36 @@ export function findTargets(words: string[], { all, missing }: MigrationQueue, l
     const next = guess ?? "Run `decree status` to see the migrations and dead letters.";
     throw new UserError({ cause: `no migration or dead letter matches '${word}'`, next });
   });
+  const migrations = new Set(found.filter((target) => typeof target === "string"));
+  return { migrations, deadLetters: found.filter((target) => typeof target !== "string") };
 }
 
-function ofMigration(word: string, named: string[]): Target | undefined {
-  if (named.length > 1) throw ambiguous(word, named);
-  return named[0] === undefined ? undefined : { migration: named[0] };
+/** Returns the one name that a word matches, if any. Several matches are an error. */
+function onlyMatch(word: string, names: string[]): string | undefined {
+  if (names.length <= 1) return names[0];
+  const next = `Name one in full, such as ${shellWord(names[0] ?? "")}.`;
+  throw new UserError({ cause: `'${word}' matches ${someOf(names)}`, next });
 }
 
-function ofLetters(letters: QueuedFile[]): Target | undefined {
-  return letters.length > 0 ? { letters } : undefined;
-}
-
-function relatedLetters(word: string, stem: string, letters: QueuedFile[]): QueuedFile[] {
-  return letters.filter(
+function findByOrigin(word: string, stem: string, deadLetters: QueuedFile[]): QueuedFile[] | undefined {
+  const found = deadLetters.filter(
     ({ chain, origin }) =>
       chain === stem ||
       (origin.kind === "cron" && origin.name === stem.replace(/^cron:/, "")) ||
       (origin.kind === "task" && sameTask(origin.task, word)),
   );
+  return found.length > 0 ? found : undefined;
 }
 
-function letterStartingSo(word: string, stem: string, letters: QueuedFile[]): QueuedFile[] {
+function findByPartOfName(word: string, stem: string, deadLetters: QueuedFile[]): QueuedFile[] | undefined {
+  if (stem === "") return undefined;
   // A file that was dropped into the inbox is still known by the name that it came with.
-  const partial = letters.filter(
-    ({ name }) => stem !== "" && (name.startsWith(stem) || name.endsWith(`-${stem}-0.md`)),
-  );
-  if (partial.length > 1) {
-    throw ambiguous(
-      word,
-      partial.map(({ name }) => stemOf(name)),
-    );
-  }
-  return partial;
+  const found = deadLetters.filter(({ name }) => name.startsWith(stem) || name.endsWith(`-${stem}-0.md`));
+  const names = found.map(({ name }) => stemOf(name));
+  return onlyMatch(word, names) === undefined ? undefined : found;
 }
 
-/** Those that are these migrations' own runs, or later steps of their chains. */
+/** Keeps the items that are these migrations' own runs or their follow-ups; with `kind`, only one of the two. */
 export function ofMigrations<T extends { origin: Origin }>(
   items: T[],
   names: Iterable<string>,
@@ -84,7 +101,7 @@ export function ofMigrations<T extends { origin: Origin }>(
   return items.filter(({ origin }) => (kind ?? origin.kind) === origin.kind && wanted.has(migrationOf(origin)?.name));
 }
 
-/** `retry` and `skip` never disturb a run. */
+/** Throws if one of the runs is live, since `retry` and `skip` never disturb a run. */
 export function refuseIfRunning(runs: UnfinishedRun[]): void {
   const running = runs.find(({ live }) => live);
   if (!running) return;
@@ -92,27 +109,13 @@ export function refuseIfRunning(runs: UnfinishedRun[]): void {
   throw new UserError({ cause, next: `Let it finish, or stop decree (pid ${running.holder.pid}) first.` });
 }
 
-function ambiguous(word: string, matches: string[]): UserError {
-  return new UserError({
-    cause: `'${word}' matches ${someOf(matches)}`,
-    next: `Name one in full, such as ${shellWord(matches[0] ?? "")}.`,
-  });
-}
-
-interface EditedTask {
-  task: string;
-  /** Its letter's. */
-  path: string;
-  finished: boolean;
-}
-
-/** The tasks edited since they were given up. Their letters no longer count, but stay until their agent next runs. */
-export function listEditedTasks(project: Project, folder: string): EditedTask[] {
-  const letters = listClaims(project, folder);
-  const tasks = letters.length > 0 ? orProblem(() => taskReader()(requireBoard(project.root))).value : undefined;
+/** Lists the tasks edited since they were given up. Each one's dead letter, at `path`, no longer counts. */
+export function listEditedTasks(project: Project, folder: string) {
+  const claims = listClaims(project, folder);
+  const tasks = claims.length > 0 ? orProblem(() => taskReader()(requireBoard(project.root))).value : undefined;
   if (!tasks) return [];
-  return letters
-    .filter((letter) => wasEditedSince(letter, tasks))
+  return claims
+    .filter((claim) => wasEditedSince(claim, tasks))
     .map(({ agent, task, key, path }) => {
       const worker = orProblem(() => readWorker(project, agent, tasks.board)).value;
       return { task, path, finished: tasks.byKey.get(key)?.some((each) => worker?.hasFinished(each)) ?? false };

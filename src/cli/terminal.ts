@@ -43,6 +43,10 @@ export function printProblem(level: "error" | "warning", problem: Problem): void
   console.error("%s", problemLine(level, problem));
 }
 
+export function printWarnings(problems: Problem[]): void {
+  for (const problem of problems) printProblem("warning", problem);
+}
+
 const GAP = "  ";
 /** A last column is wrapped where it stands only if it has this much room. */
 const LEAST_ROOM = 30;

@@ -111,9 +111,9 @@ describe("the footer", () => {
     { type: "wait_started", kind: "limit", reason: "out of tokens", until: "2031-06-01T10:04:00Z" },
   ];
   function rowsAfter(events, width, height = 20) {
-    const board = { startedAt: NOW, done: 0, dead: 0 };
-    for (const event of events) applyEvent(board, event, NOW);
-    return footerRows(board, { width, height, keys: true }, NOW + 125_000).map(Bun.stripANSI);
+    const state = { startedAt: NOW, done: 0, dead: 0 };
+    for (const event of events) applyEvent(state, event, NOW);
+    return footerRows(state, { width, height, keys: true }, NOW + 125_000).map(Bun.stripANSI);
   }
 
   test("keeps progress, attempt, time, cost and countdown at 40 columns", () => {

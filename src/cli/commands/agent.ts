@@ -3,7 +3,7 @@ import { relative } from "node:path";
 import builtInPrompt from "../../../templates/agent.md" with { type: "text" };
 import header from "../../../templates/agent-header.md" with { type: "text" };
 import { printable, printableLine, shellWord, someOf } from "../../os/text.ts";
-import { describeCause, EXIT, orProblem, UserError, usageError } from "../../os/user-error.ts";
+import { describeCause, orProblem, UserError, usageError } from "../../os/user-error.ts";
 import { inFolderOf } from "../../os/writes.ts";
 import type { Project } from "../../project/layout.ts";
 import { agentNameOf, agentsFolder, listAgents, refuseMistypedAgent } from "../../project/messages/agents.ts";
@@ -15,28 +15,28 @@ import { readSettings } from "../../sources/backlog/settings.ts";
 import { type Tasks, taskReader } from "../../sources/backlog/tasks.ts";
 import { missingFile, readWorker } from "../../sources/backlog/worker.ts";
 import { upgraded } from "../find-project.ts";
-import type { Invocation } from "../table.ts";
-import { color, columns, printJson, printProblem } from "../terminal.ts";
+import type { ExitCode, Invocation } from "../table.ts";
+import { color, columns, printWarnings } from "../terminal.ts";
 
-export async function run(invocation: Invocation): Promise<number> {
+export async function run(invocation: Invocation): Promise<ExitCode> {
   const [word] = invocation.args;
   const modes = ["init", "dry-run", "once"].filter(invocation.has);
   const project = upgraded(findAgentProject());
   if (word === undefined) {
     if (modes[0]) throw usageError(`--${modes[0]} needs an agent's name`, "Run `decree agent` to list the agents.");
-    return showAgents(project, invocation.json);
+    return showAgents(project, invocation);
   }
   const name = agentNameOf(project, word);
   if (modes[0] === "init") {
     if (modes[1]) throw usageError(`--init runs nothing, so it cannot be used with --${modes[1]}`);
-    return initAgent(project, name, invocation.json);
+    return initAgent(project, name, invocation);
   }
   refuseMistypedAgent(project, name);
-  if (modes[0] === "dry-run") return showRunOrder(project, name, invocation.json);
+  if (modes[0] === "dry-run") return showRunOrder(project, name, invocation);
   return (await import("../run-agent.ts")).runAgent(project, name, invocation);
 }
 
-interface Row {
+interface AgentRow {
   name: string;
   running: boolean;
   handle?: string;
@@ -46,19 +46,17 @@ interface Row {
   problem?: string;
 }
 
-function showAgents(project: Project, json: boolean): number {
+function showAgents(project: Project, { print }: Invocation): void {
   const names = listAgents(project);
   const { value: tasks, problem } = orProblem(() => taskReader()(requireBoard(project.root)));
   const problems = tasks ? [...tasks.unreadable.map((file) => file.problem), ...tasks.warnings] : [problem];
-  if (names.length > 0) for (const each of problems) printProblem("warning", each);
+  if (names.length > 0) printWarnings(problems);
   const rows = names.map((name) => rowOf(project, name, tasks));
   const none = `There are no agents in ${agentsFolder(project)}. To add one, run \`decree agent developer --init\`.`;
-  if (json) printJson(rows);
-  else console.log("%s", rows.length > 0 ? columns(rows.map(cellsOf), "") : printable(none));
-  return EXIT.ok;
+  print(rows, rows.length > 0 ? columns(rows.map(cellsOf), "") : printable(none));
 }
 
-function rowOf(project: Project, name: string, tasks: Tasks | undefined): Row {
+function rowOf(project: Project, name: string, tasks: Tasks | undefined): AgentRow {
   const row = { name, running: isAgentRunning(project, name) };
   if (!tasks) return row;
   const { value: worker, problem } = orProblem(() => readWorker(project, name, tasks.board, readSettings().handle));
@@ -67,13 +65,13 @@ function rowOf(project: Project, name: string, tasks: Tasks | undefined): Row {
   return { ...row, handle: worker.handle, open: left, ready: ready.map(({ id }) => id) };
 }
 
-function cellsOf({ name, running, open, ready = [], problem }: Row): string[] {
+function cellsOf({ name, running, open, ready = [], problem }: AgentRow): string[] {
   const tasks = open === undefined ? "" : `${open} open, ${ready.length} ready`;
   const details = problem ? color.red(printable(problem)) : tasks + (ready[0] ? `: ${printable(someOf(ready))}` : "");
   return [color.bold(printable(name)), running ? color.green("running") : color.dim("stopped"), details];
 }
 
-function initAgent(project: Project, name: string, json: boolean): number {
+function initAgent(project: Project, name: string, { print }: Invocation): void {
   const path = `${agentsFolder(project)}/${name}.md`;
   const file = relative(process.cwd(), path);
   if (listAgents(project).includes(name)) {
@@ -81,23 +79,15 @@ function initAgent(project: Project, name: string, json: boolean): number {
   }
   inFolderOf(path, () => writeFileSync(path, `${header}\n${builtInPrompt}`, { flag: "wx" }));
   const next = `Edit it, assign tasks to @${name}, and run \`decree agent ${shellWord(name)}\`.`;
-  if (json) printJson({ name, path });
-  else console.log("%s", printable(`Created ${file}\n${next}`));
-  return EXIT.ok;
+  print({ name, path }, printable(`Created ${file}\n${next}`));
 }
 
-function showRunOrder(project: Project, name: string, json: boolean): number {
+function showRunOrder(project: Project, name: string, { print }: Invocation): void {
   const board = requireBoard(project.root);
   const worker = readWorker(project, name, board, readSettings().handle);
   const tasks = taskReader()(board);
   const { ready, skipped } = select(project, worker, tasks);
-  const warnings = [...(worker.agent.file?.warnings ?? [missingFile(project, name)]), ...tasks.warnings];
-  for (const problem of warnings) printProblem("warning", problem);
-  if (json) {
-    printJson({ ready: ready.map(({ id, title }) => ({ id, title })), skipped });
-    return EXIT.ok;
-  }
-
+  printWarnings([...(worker.agent.file?.warnings ?? [missingFile(project, name)]), ...tasks.warnings]);
   const order = ready.map(({ id, title, claim, task }, index) => {
     const note = claim ? " (unfinished run)" : worker.owns(task) ? "" : " (unassigned)";
     return [`${index + 1}.`, printableLine(id), printableLine(title) + color.dim(note)];
@@ -108,6 +98,5 @@ function showRunOrder(project: Project, name: string, json: boolean): number {
     order.length > 0 ? `${color.bold(`Ready for ${handle}:`)}\n${columns(order)}` : `No task is ready for ${handle}.`,
     ...(passedOver.length > 0 ? [`${color.bold("Passed over:")}\n${columns(passedOver)}`] : []),
   ];
-  console.log("%s", parts.join("\n\n"));
-  return EXIT.ok;
+  print({ ready: ready.map(({ id, title }) => ({ id, title })), skipped }, parts.join("\n\n"));
 }

@@ -17,9 +17,8 @@ import { loadConfig, parseConfig } from "../../project/config/load.ts";
 import { findProject, projectAt } from "../../project/layout.ts";
 import { type Journal, joinJournal } from "../../runs/journal.ts";
 import type { Wait } from "../../runs/state.ts";
-import type { Workspace } from "../../workspace/workspace.ts";
 import type { Invocation } from "../table.ts";
-import { isTerminal, outputsAreJoined, printJson, printProblem } from "../terminal.ts";
+import { isTerminal, outputsAreJoined, printWarnings } from "../terminal.ts";
 
 /** The run that this call is part of, if it is part of one. */
 const journal = joinJournal();
@@ -28,8 +27,8 @@ const HOW_TO_PROMPT = 'Give it as an argument, as in `decree ai "Explain this pr
 
 export async function run(invocation: Invocation): Promise<number> {
   const request = readRequest(invocation);
-  if (invocation.has("ready")) return checkReady(request, invocation.json);
-  return askAi(request, await readPrompt(invocation.args), (result) => printAnswer(result, invocation.json));
+  if (invocation.has("ready")) return checkReady(request, invocation);
+  return askAi(request, await readPrompt(invocation.args), (result) => printAnswer(result, invocation));
 }
 
 /** Makes one call and shows its progress. Unless a signal ends it, `onResult` gets the result; a failure then throws. */
@@ -39,14 +38,8 @@ export async function askAi(
   onResult: (result: CallResult) => void,
 ): Promise<number> {
   const { signal } = abortOnSignals();
-  const billingShown = (journal?.state.calls ?? []).filter((call) => !call.read_only).map((call) => call.billing);
-  const emit = showProgress({ tool: request.tool, inRun: journal !== undefined, billingShown });
-  const result = await callAi(request, prompt, {
-    clock: systemClock,
-    signal,
-    emit,
-    run: journal && callingRun(journal),
-  });
+  const context = { clock: systemClock, signal, emit: showProgress(request.tool), run: journal && callingRun(journal) };
+  const result = await callAi(request, prompt, context);
   const { outcome, reason = "", stop } = result.call;
   if (outcome === "running") return exitCodeOfSignal(signal);
   onResult(result);
@@ -54,13 +47,10 @@ export async function askAi(
   throw new UserError({ cause: reason, next: stop?.next }, stop ? EXIT.stoppedEarly : EXIT.failed);
 }
 
-/** The workspace's code is loaded only if there is a wait. */
+/** Gives a call access to its run. The workspace's code is loaded only if the call has to wait. */
 function callingRun(journal: Journal): CallingRun {
-  const open = async (): Promise<Workspace> =>
-    (await import("../../workspace/checkout.ts")).openCheckout(
-      projectAt(process.env.DECREE_PROJECT_ROOT ?? ""),
-      journal,
-    );
+  const root = process.env.DECREE_PROJECT_ROOT ?? "";
+  const open = async () => (await import("../../workspace/checkout.ts")).openCheckout(projectAt(root), journal);
   return {
     journal,
     workspace: { pause: async () => (await open()).pause(), resume: async () => (await open()).resume() },
@@ -71,16 +61,16 @@ export function readRequest({ has, value }: Invocation): CallRequest {
   const project = findProject(process.env.DECREE_PROJECT_ROOT || undefined);
   const frozen = journal?.state.config && { config: journal.state.config, warnings: [] };
   const { config, warnings } = frozen ?? (project ? loadConfig(project) : parseConfig(""));
-  // Under a runner, that has shown them.
-  if (!process.env.DECREE_PROJECT_ROOT) for (const warning of warnings) printProblem("warning", warning);
+  // Inside a run, the runner has already shown the warnings.
+  if (!process.env.DECREE_PROJECT_ROOT) printWarnings(warnings);
   const tool = (value("tool") || undefined) as AiTool | undefined;
   const flags = { tool, model: value("model")?.trim(), readOnly: has("read-only"), verdict: has("verdict") };
   return toRequest(flags, config, process.env, process.cwd());
 }
 
-function checkReady(request: CallRequest, json: boolean): number {
+function checkReady(request: CallRequest, { print }: Invocation): number {
   const missing = stopIfMissing(request);
-  if (json) printJson({ tool: request.tool, ready: !missing });
+  print({ tool: request.tool, ready: !missing }, "");
   // On one line, because a pre-check's last line is what reports show.
   if (missing) say(`${missing.reason}. ${missing.stop?.next}`);
   return missing ? EXIT.stoppedEarly : EXIT.ok;
@@ -94,11 +84,10 @@ async function readPrompt(args: string[]): Promise<string> {
   return prompt;
 }
 
-function printAnswer({ call, answer }: CallResult, json: boolean): void {
+function printAnswer({ call, answer }: CallResult, { print }: Invocation): void {
   // The progress is complete without stdout, but where both go to one place the answer is shown once.
   if (!outputsAreJoined()) say(answer);
-  if (json) printJson({ ...call, answer });
-  else if (answer) console.log("%s", isTerminal(1) ? printable(answer) : answer);
+  print({ ...call, answer }, isTerminal(1) ? printable(answer) : answer);
 }
 
 const BILLING: Record<Billing, string> = {
@@ -107,16 +96,10 @@ const BILLING: Record<Billing, string> = {
   overage: "overage: your subscription's allowance is used up, and this is paid usage",
 };
 
-interface ProgressOptions {
-  tool: string;
-  /** In a run, the runner shows the countdown. */
-  inRun: boolean;
-  /** The ways of billing that this run has shown already. */
-  billingShown: (Billing | undefined)[];
-}
-
 /** Prints a call's progress on stderr. */
-function showProgress({ tool, inRun, billingShown }: ProgressOptions): OnCallEvent {
+function showProgress(tool: string): OnCallEvent {
+  // A run names each way of billing once, however many calls it makes.
+  const billingShown = (journal?.state.calls ?? []).filter((call) => !call.read_only).map((call) => call.billing);
   let endCountdown: (() => void) | undefined;
   const showBilling = (billing: Billing): void => {
     if (!billingShown.includes(billing)) say(`[ai] ${tool} is billed to ${BILLING[billing]}`);
@@ -128,7 +111,7 @@ function showProgress({ tool, inRun, billingShown }: ProgressOptions): OnCallEve
     else if (event.type === "note") say(`[ai] ${oneLine(event.text)}`);
     else if (event.type === "log") say(Bun.stripANSI(event.text).trimEnd().split("\n").slice(-20).join("\n"));
     else if (event.type === "billing") showBilling(event.billing);
-    else if (event.type === "wait_started") endCountdown = showWait(event.wait, inRun);
+    else if (event.type === "wait_started") endCountdown = showWait(event.wait);
     else if (event.type === "wait_ended") endCountdown?.();
   };
 }
@@ -137,9 +120,10 @@ export function say(text: string): void {
   if (text) console.error("%s", printable(text.replaceAll("\r\n", "\n")));
 }
 
-function showWait({ kind, reason, until }: Wait, inRun: boolean): (() => void) | undefined {
+function showWait({ kind, reason, until }: Wait): (() => void) | undefined {
   say(`[ai] ${kind === "limit" ? "usage limit" : "outage"}: ${reason}`);
-  if (inRun) return undefined;
+  // In a run, the runner shows the countdown.
+  if (journal) return undefined;
   const left = (): string => formatDuration(Date.parse(until) - Date.now(), true);
   say(`[ai] waiting until ${clockTime(Date.parse(until), Date.now())} (${left()})`);
   if (!isTerminal(2)) return undefined;

@@ -1,24 +1,20 @@
 import { shellWord } from "../../os/text.ts";
-import { EXIT, usageError } from "../../os/user-error.ts";
+import { usageError } from "../../os/user-error.ts";
 import { COMMANDS, type Flag, GLOBAL_FLAGS, type Invocation } from "../table.ts";
-import { printJson } from "../terminal.ts";
 
 const SCRIPTS: Record<string, () => string> = { bash: bashScript, zsh: zshScript, fish: fishScript };
 
-export async function run({ args, json, value }: Invocation): Promise<number> {
+export async function run({ args, value, print }: Invocation): Promise<void> {
   const kinds = value("names");
   if (kinds !== undefined) {
     // Loaded on demand, because a shell asks for the script at every start, and that needs no YAML.
     const { listNamesOf } = await import("../completion-names.ts");
     const names = listNamesOf(kinds.split(","));
-    if (json) printJson(names);
-    else if (names.length > 0) console.log("%s", names.join("\n"));
-    return EXIT.ok;
+    return print(names, names.join("\n"));
   }
   const script = SCRIPTS[args[0] ?? ""];
   if (!script) throw usageError("missing SHELL", `Choose from: ${Object.keys(SCRIPTS).join(", ")}.`);
   console.log("%s", script());
-  return EXIT.ok;
 }
 
 /** What a shell may offer for one word: fixed words, the project's names of some kinds, folders, or nothing. */
@@ -34,33 +30,21 @@ interface FlagOffer extends Flag {
   offer?: Offer;
 }
 
-interface CommandOffer {
-  name: string;
-  summary: string;
-  flags: FlagOffer[];
-  offer: Offer;
-  /** Whether it takes more than one argument. */
-  repeats: boolean;
-}
+/** The command table as the three scripts need it. `repeats` is true if a command takes more than one argument. */
+const commands = COMMANDS.map(({ name, summary, args, flags, choices, completes }) => ({
+  name,
+  summary,
+  flags: flagOffers(flags ?? {}),
+  offer: offerOf(choices, completes?.join(",")),
+  repeats: args?.includes("...") ?? false,
+}));
+type CommandOffer = (typeof commands)[number];
 
-/** The command table as the three scripts need it. */
-function commandOffers(): CommandOffer[] {
-  return COMMANDS.map(({ name, summary, args, flags, choices, completes }) => ({
-    name,
-    summary,
-    flags: flagOffers(flags ?? {}),
-    offer: offerOf(choices, completes?.join(",")),
-    repeats: args?.includes("...") ?? false,
-  }));
-}
-
-function globalFlagOffers(): FlagOffer[] {
-  return flagOffers(GLOBAL_FLAGS);
-}
+const globalFlags = flagOffers(GLOBAL_FLAGS);
 
 /** The flags, of any command, whose next word is their value and not an argument. */
 function flagsWithValue(): string[] {
-  const flags = commandOffers().flatMap((command) => command.flags.filter(({ offer }) => offer));
+  const flags = commands.flatMap((command) => command.flags.filter(({ offer }) => offer));
   return [...new Set(flags.map(({ name }) => `--${name}`))];
 }
 
@@ -78,7 +62,6 @@ function offerOf(words: readonly string[] | undefined, kinds: string | undefined
 
 /** Needs neither bash 4 nor the bash-completion package. */
 function bashScript(): string {
-  const commands = commandOffers();
   return `# Completions for decree, made by \`decree completions bash\`.
 
 # _decree_offers COMMAND WHAT TYPED prints one candidate a line. WHAT is "flags", a flag, or which argument: "first" or "later".
@@ -137,7 +120,7 @@ function bashCases({ name, flags, offer, repeats }: CommandOffer): string[] {
     return command ? [`    ${patterns.map((what) => `"${name} ${what}"`).join(" | ")}) ${command} ;;`] : [];
   };
   return [
-    ...branch(["flags"], { type: "words", words: [...flags, ...globalFlagOffers()].map((flag) => `--${flag.name}`) }),
+    ...branch(["flags"], { type: "words", words: [...flags, ...globalFlags].map((flag) => `--${flag.name}`) }),
     ...branch(repeats ? ["first", "later"] : ["first"], offer),
     ...flags.flatMap((flag) => branch([`--${flag.name}`], flag.offer)),
   ];
@@ -151,7 +134,6 @@ function bashCandidates(offer: Offer): string | undefined {
 
 /** Works both as a file named `_decree` on fpath, and sourced. */
 function zshScript(): string {
-  const commands = commandOffers();
   const bareFlags = commands.find(({ name }) => name === "process")?.flags ?? [];
   return `#compdef decree
 # Completions for decree, made by \`decree completions zsh\`.
@@ -165,7 +147,7 @@ _decree_names() {
 _decree() {
   local context state state_descr line
   local -A opt_args
-  local -a everywhere=(${zshList(globalFlagOffers().map(zshFlag))})
+  local -a everywhere=(${zshList(globalFlags.map(zshFlag))})
   local -a subcommands=(${zshList(commands.map(({ name, summary }) => `${name}:${summary}`))})
   _arguments $everywhere ${bareFlags.map((flag) => shellWord(zshFlag(flag))).join(" ")} \\
     '(-)1: :->command' '(-)*:: :->argument' && return
@@ -206,7 +188,6 @@ function zshAction(offer: Offer): string {
 }
 
 function fishScript(): string {
-  const commands = commandOffers();
   return `# Completions for decree, made by \`decree completions fish\`.
 
 # __decree_at COMMAND [WORDS] holds when the line is in that command, after exactly that many words besides flags and their values.
@@ -221,9 +202,7 @@ function __decree_at
 end
 
 complete -c decree -f
-${globalFlagOffers()
-  .map((flag) => `complete -c decree ${fishFlag(flag)}`)
-  .join("\n")}
+${globalFlags.map((flag) => `complete -c decree ${fishFlag(flag)}`).join("\n")}
 ${commands.flatMap(fishLines).join("\n")}`;
 }
 

@@ -1,14 +1,11 @@
 import { formatContext, gatherContext } from "../../ai/context.ts";
-import { EXIT, UserError } from "../../os/user-error.ts";
+import { UserError } from "../../os/user-error.ts";
 import { projectAt } from "../../project/layout.ts";
 import type { Invocation } from "../table.ts";
-import { printJson } from "../terminal.ts";
 
-export function run(invocation: Invocation): number {
+export function run({ print }: Invocation): void {
   const context = currentContext();
-  if (invocation.json) printJson(context);
-  else console.log(formatContext(context));
-  return EXIT.ok;
+  print(context, formatContext(context));
 }
 
 export function currentContext(): ReturnType<typeof gatherContext> {

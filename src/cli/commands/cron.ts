@@ -1,7 +1,7 @@
 import { DAY, HOUR, MINUTE, SECOND } from "../../os/clock.ts";
 import { cut, printable, printableLine } from "../../os/text.ts";
 import { isoTime } from "../../os/time-text.ts";
-import { EXIT, orProblem, type Problem } from "../../os/user-error.ts";
+import { orProblem, type Problem } from "../../os/user-error.ts";
 import type { Config } from "../../project/config/schema.ts";
 import type { Project } from "../../project/layout.ts";
 import { fieldText, type Message } from "../../project/messages/message.ts";
@@ -14,29 +14,18 @@ import { listCronFiles } from "../../sources/cron/files.ts";
 import { lastRunOf } from "../../sources/cron/last-run.ts";
 import { projectToWorkIn } from "../find-project.ts";
 import type { Invocation } from "../table.ts";
-import { color, columns, printJson, printProblem, problemLine } from "../terminal.ts";
+import { color, columns, printJson, printWarnings, problemLine } from "../terminal.ts";
 
-interface Row {
-  name: string;
-  cron: string | null;
-  timezone: string | null;
-  routine: string | null;
-  last_run: string | null;
-  next_run: string | null;
-  problem?: Problem;
-  /** Why a job that does fire will not run as meant. */
-  warning?: Problem;
-}
+type Row = ReturnType<typeof listRows>[number];
 
-export function run({ json }: Invocation): number {
+export function run({ json }: Invocation): void {
   const project = projectToWorkIn();
   const now = Date.now();
   const rows = listRows(project, now);
-  for (const problem of overlookedCronFiles(project)) printProblem("warning", problem);
+  printWarnings(overlookedCronFiles(project));
   if (json) printJson(rows);
   else if (rows.length === 0) console.log("No cron files.");
   else printTable(project, rows, now);
-  return EXIT.ok;
 }
 
 function printTable(project: Project, rows: Row[], now: number): void {
@@ -48,7 +37,7 @@ function printTable(project: Project, rows: Row[], now: number): void {
   if (!readDaemonState(project)) console.log(color.dim("\nNothing fires until `decree daemon` is started."));
 }
 
-function listRows(project: Project, now: number): Row[] {
+function listRows(project: Project, now: number) {
   const files = listCronFiles(project, now);
   if (files.length === 0) return [];
   const { config } = loadSyncedConfig(project, { save: false });
@@ -65,6 +54,7 @@ function listRows(project: Project, now: number): Row[] {
       last_run: iso(lastRunOf(project, file.name, runIds)),
       next_run: iso(file.problem ? undefined : file.schedule(now)),
       problem: file.problem,
+      /** Why a job that does fire will not run as meant. */
       warning: file.problem ? undefined : aboutRoutine(project, config, file.message),
     };
   });

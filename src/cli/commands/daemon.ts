@@ -1,7 +1,6 @@
 import { SECOND } from "../../os/clock.ts";
 import { orProblem, usageError } from "../../os/user-error.ts";
 import { becomeDaemon } from "../../project/queue/daemon-state.ts";
-import { loadSyncedConfig } from "../../project/routines/registry.ts";
 import { daemonSource } from "../../sources/daemon.ts";
 import { projectToWorkIn } from "../find-project.ts";
 import { runSession } from "../session.ts";
@@ -13,7 +12,6 @@ export function run(invocation: Invocation): Promise<number> {
   let setResting: ReturnType<typeof becomeDaemon> | undefined;
   return runSession({
     project,
-    loaded: loadSyncedConfig(project),
     invocation,
     command: "daemon",
     looping: true,
@@ -23,7 +21,7 @@ export function run(invocation: Invocation): Promise<number> {
       return daemonSource(runner, seconds * SECOND);
     },
     listen(event) {
-      // The waits between runs are in no journal. Only `status` reads this, so failing to write it stops nothing.
+      // Record waits between runs, which no journal holds. Only `status` reads them, so a failed write is ignored.
       if (!("kind" in event) || !["budget", "backoff", "hold"].includes(event.kind)) return;
       orProblem(() =>
         setResting?.(event.type === "wait_started" ? { reason: event.reason, until: event.until } : undefined),

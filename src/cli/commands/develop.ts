@@ -1,5 +1,4 @@
 import { existsSync } from "node:fs";
-import type { CallResult } from "../../ai/call.ts";
 import { formatContext } from "../../ai/context.ts";
 import { developPrompt, repairPrompt, savedPrompt } from "../../ai/develop-prompts.ts";
 import { noChangeFault, saveFileList } from "../../gates/change.ts";
@@ -7,7 +6,6 @@ import { readText } from "../../os/files.ts";
 import { UserError } from "../../os/user-error.ts";
 import { removeFile, writeAtomic } from "../../os/writes.ts";
 import type { Invocation } from "../table.ts";
-import { printJson } from "../terminal.ts";
 import { askAi, readRequest, say } from "./ai.ts";
 import { currentContext } from "./context.ts";
 
@@ -21,10 +19,11 @@ export function run(invocation: Invocation): Promise<number> {
   }
   const request = { ...readRequest(invocation), verdict: true };
   const repair = invocation.has("repair");
-  // Each step keeps a file while its call is unfinished, which tells a restart that the waiting call was this step's.
+  // Developing and repairing each keep a file while their call is unfinished. After a restart, the file shows
+  // which of the two made the call that was waiting.
   const [fileList, repairFile] = [`${runDir}/.files-before`, `${runDir}/repair-prompt.md`];
-  const stepFile = repair ? repairFile : fileList;
-  const waitingSum = existsSync(stepFile) ? process.env.DECREE_PREVIOUS_PROMPT_SUM : undefined;
+  const markerFile = repair ? repairFile : fileList;
+  const waitingSum = existsSync(markerFile) ? process.env.DECREE_PREVIOUS_PROMPT_SUM : undefined;
 
   const newPrompt = (): string => {
     const context = formatContext(currentContext());
@@ -33,20 +32,20 @@ export function run(invocation: Invocation): Promise<number> {
       : developPrompt({ root, runDir, context, check, rust: invocation.has("rust") });
   };
   const saved = waitingSum ? savedPrompt(runDir, waitingSum) : undefined;
-  // 1.0 kept the repair's file after the repair too, so there the waiting call may have been the check's.
+  // Reuse the saved prompt only if it is the repair's: 1.0 left the repair's file behind, even during a later call.
   const opening = repair ? (readText(repairFile) ?? "").trimEnd() : "";
   const prompt = saved?.startsWith(opening) ? saved : newPrompt();
   if (repair) writeAtomic(repairFile, prompt);
   else removeFile(repairFile);
   if (!repair && !waitingSum) saveFileList(request.cwd, fileList);
 
-  return askAi(request, prompt, ({ call, answer }: CallResult) => {
+  return askAi(request, prompt, ({ call, answer }) => {
     say(answer);
-    if (invocation.json) printJson({ ...call, answer });
+    invocation.print({ ...call, answer }, "");
     if (call.outcome === "stopped") return;
     const fault = !repair && call.outcome === "done" && noChangeFault(request.cwd, fileList, answer);
     if (!repair) writeAtomic(`${runDir}/answer.md`, `${answer}\n`);
-    removeFile(stepFile);
+    removeFile(markerFile);
     if (fault) throw new UserError({ cause: fault });
   });
 }

@@ -29,26 +29,25 @@ import { listCronFiles } from "../../sources/cron/files.ts";
 import { renamedFrom } from "../../sources/migrations/drift.ts";
 import { listHolds } from "../../sources/migrations/holds.ts";
 import { readEach, reviewMigrations, stopBefore } from "../../sources/migrations/review.ts";
-import { examineProgram, type Finding, fail, type Level, ok, orOk, type Patient, warn } from "../doctor/findings.ts";
+import { type Context, examineProgram, type Finding, fail, type Level, ok, orOk, warn } from "../doctor/findings.ts";
 import {
   type AiUse,
   aiUsesOfRoutines,
-  type Check,
   checksOfRoutines,
   examineAi,
   examineChecks,
   examineHooks,
   examineRoutines,
-  findNeeds,
-  type Need,
+  findRoutineUses,
+  type RoutineUse,
 } from "../doctor/routines.ts";
 import type { Invocation } from "../table.ts";
-import { color, printJson, screenWidth, wrapLine } from "../terminal.ts";
+import { color, screenWidth, wrapLine } from "../terminal.ts";
 
 const PAINT: Record<Level, (text: string) => string> = { ok: color.green, warn: color.yellow, fail: color.red };
 const SUBJECT_WIDTH = 14;
 
-export async function run({ json }: Invocation): Promise<number> {
+export async function run({ json, print }: Invocation): Promise<number> {
   const { signal } = abortOnSignals();
   const all: ({ subject: string } & Finding)[] = [];
   await examine((subject, findings) => {
@@ -60,8 +59,8 @@ export async function run({ json }: Invocation): Promise<number> {
   if (signal.aborted) return exitCodeOfSignal(signal);
   const total = (level: Level): number => all.filter((finding) => finding.level === level).length;
   const [failures, warnings] = [total("fail"), total("warn")];
-  if (json) printJson({ ok: failures === 0, failures, warnings, findings: all });
-  else console.log(`\n${count(failures, "failure")}, ${count(warnings, "warning")}.`);
+  const totals = `\n${count(failures, "failure")}, ${count(warnings, "warning")}.`;
+  print({ ok: failures === 0, failures, warnings, findings: all }, totals);
   return failures === 0 ? EXIT.ok : EXIT.failed;
 }
 
@@ -74,10 +73,8 @@ function findingText(subject: string, finding: Finding): string {
   return PAINT[finding.level](tag) + subject.padEnd(SUBJECT_WIDTH) + lines.join(`\n${indent}`);
 }
 
-type Report = (subject: string, findings: Finding[]) => void;
-
 /** Reports each subject as soon as it is known. A fault in one does not hide the others. */
-async function examine(report: Report, signal: AbortSignal): Promise<void> {
+async function examine(report: (subject: string, findings: Finding[]) => void, signal: AbortSignal): Promise<void> {
   const look = async (subject: string, find: () => Finding[] | Promise<Finding[]>): Promise<void> => {
     const findings = signal.aborted ? [] : await Promise.try(find).catch(asFailure);
     if (!signal.aborted) report(subject, findings);
@@ -90,9 +87,8 @@ async function examine(report: Report, signal: AbortSignal): Promise<void> {
   await look("git", () => examineGit(config, signal));
   await look("project", () => (project ? examineFolder(project) : [fail(noProject)]));
   if (!project || !loaded) return;
-  await look("config", () =>
-    loaded.problem ? [fail(loaded.problem)] : orOk(loaded.value.warnings.map(warn), "valid"),
-  );
+  const { value, problem } = loaded;
+  await look("config", () => (problem ? [fail(problem)] : orOk(value.warnings.map(warn), "valid")));
 
   const waiting: Message[] = [];
   await look("ledger", () => examineLedger(project));
@@ -104,21 +100,20 @@ async function examine(report: Report, signal: AbortSignal): Promise<void> {
     return look("routines", () => [warn({ cause: `not examined, nor is the rest, until ${CONFIG_FILE} is valid` })]);
   }
 
-  const patient = { project, config, signal };
-  let needs: Need[] = [];
+  const context = { project, config, signal };
+  let routines: RoutineUse[] = [];
   await look("routines", () => {
-    const found = findNeeds(project, config, waiting);
-    needs = found.needs;
-    return examineRoutines(patient, needs, found.findings);
+    const found = findRoutineUses(project, config, waiting);
+    routines = found.routines;
+    return examineRoutines(context, routines, found.findings);
   });
-  await look("hooks", () => examineHooks(patient));
+  await look("hooks", () => examineHooks(context));
   const agents: Agent[] = [];
   const uses: AiUse[] = [];
-  await look("agents", () => examineAgents(patient, agents, uses));
-  await look("ai", () => examineAi(patient, [...uses, ...aiUsesOfRoutines(config, needs)]));
-  await look("check", () =>
-    examineChecks(patient, [...checksOfRoutines(config, needs), ...checksOfAgents(config, agents)]),
-  );
+  await look("agents", () => examineAgents(context, agents, uses));
+  await look("ai", () => examineAi(context, [...uses, ...aiUsesOfRoutines(config, routines)]));
+  const agentChecks = agents.map(({ check, timeoutS }) => ({ command: check, timeoutS }));
+  await look("check", () => examineChecks(context, [...checksOfRoutines(config, routines), ...agentChecks]));
 }
 
 function asFailure(error: unknown): Finding[] {
@@ -138,15 +133,13 @@ function examineFolder(project: Project): Finding[] {
   return [ok(project.root), ...findOverlooked(project).map(warn)];
 }
 
-// Each source adds the messages that it will run to `waiting`, which tells the later checks what the work needs.
+// Each source adds the messages that it will run to `waiting`, which tells the later checks what the work routines.
 
 function examineLedger(project: Project): Finding[] {
   const ledger = readLedger(project);
   const queue = listMigrations(project, ledger);
-  const drift = [
-    ...ledger.warnings,
-    ...reviewMigrations(project, ledger, queue, readEach(project, queue.pending).read),
-  ];
+  const { read } = readEach(project, queue.pending);
+  const drift = [...ledger.warnings, ...reviewMigrations(project, ledger, queue, read)];
   return orOk(drift.map(warn), `${ledger.names.size} processed, none edited or missing`);
 }
 
@@ -158,8 +151,8 @@ function examineMigrations(project: Project, waiting: Message[]): Finding[] {
   const findings = read.flatMap((migration) => {
     const oldName = oldNameOf(migration.name);
     const stop = stopBefore(migration, oldName);
-    // A draft stops the queue because its author asked for that.
-    return [...admit(migration.message, waiting), ...(stop ? [(oldName ? fail : warn)(stop.problem)] : [])];
+    // A draft is only a warning, since its author meant it to stop the queue.
+    return [...examineMessage(migration.message, waiting), ...(stop ? [(oldName ? fail : warn)(stop.problem)] : [])];
   });
   return orOk([...broken.map(fail), ...findings], `${pending.length} pending`);
 }
@@ -169,7 +162,7 @@ function examineInbox(project: Project, waiting: Message[]): Finding[] {
   const findings = names.flatMap((name) => {
     const file = readQueued(project, project.inbox, name);
     if (!file || file.origin.kind === "task") return [];
-    return file.broken ? fail(file.broken) : admit(file.message, waiting);
+    return file.broken ? fail(file.broken) : examineMessage(file.message, waiting);
   });
   return orOk(findings, `${count(names.length, "message")} waiting`);
 }
@@ -184,14 +177,15 @@ function examineDeadLetters(project: Project): Finding[] {
 
 function examineCron(project: Project, waiting: Message[]): Finding[] {
   const files = listCronFiles(project);
-  const findings = files.flatMap((file) => (file.problem ? fail(file.problem) : admit(file.message, waiting)));
+  const findings = files.flatMap((file) => (file.problem ? fail(file.problem) : examineMessage(file.message, waiting)));
   const schedules = files.filter(({ problem }) => !problem).length;
   if (schedules === 0 || readDaemonState(project)) return orOk(findings, count(schedules, "schedule"));
   const cause = `no daemon is running, so ${count(schedules, "schedule")} will not fire`;
   return [...findings, warn({ cause, next: "Run `decree daemon`." })];
 }
 
-function admit(message: Message, waiting: Message[]): Finding[] {
+/** Checks a message, and adds it to `waiting` if it can run. */
+function examineMessage(message: Message, waiting: Message[]): Finding[] {
   const { problem } = orProblem(() => checkExportable(message));
   if (problem) return [fail(problem)];
   waiting.push(message);
@@ -199,8 +193,8 @@ function admit(message: Message, waiting: Message[]): Finding[] {
 }
 
 /** Adds the agents that can start to `agents`, and what they need of the AI to `uses`. */
-async function examineAgents(patient: Patient, agents: Agent[], uses: AiUse[]): Promise<Finding[]> {
-  const { project, config } = patient;
+async function examineAgents(context: Context, agents: Agent[], uses: AiUse[]): Promise<Finding[]> {
+  const { project, config } = context;
   const names = listAgents(project);
   if (names.length === 0 && existsSync(project.config)) return [ok("none")];
   const { value: board, problem } = orProblem(() => requireBoard(project.root));
@@ -232,18 +226,14 @@ async function examineAgents(patient: Patient, agents: Agent[], uses: AiUse[]): 
   return [
     ...findings,
     ok(`${count(byKey.size, "task")} on the board in ${shown(project, board.dir)}`),
-    // It stops no other task.
+    // An unreadable task file does not stop the other tasks.
     ...unreadable.map((file) => warn(file.problem)),
     ...warnings.map(warn),
-    await examineBacklogCli(patient, settings.backlog),
+    await examineBacklogCli(context, settings.backlog),
   ];
 }
 
-function checksOfAgents(config: Config, agents: Agent[]): Check[] {
-  return agents.map(({ check, timeoutS }) => ({ command: check ?? "", timeoutS: timeoutS ?? config.timeout_s }));
-}
-
-async function examineBacklogCli({ project, signal }: Patient, argv: string[]): Promise<Finding> {
+async function examineBacklogCli({ project, signal }: Context, argv: string[]): Promise<Finding> {
   const missing = missingBacklogCli(argv, project.root);
   if (missing) return fail(missing);
   const [program = "", ...args] = argv;

@@ -1,24 +1,20 @@
 import manual from "../../../templates/manual.txt" with { type: "text" };
 import { fillTemplate } from "../../os/text.ts";
-import { EXIT } from "../../os/user-error.ts";
 import { VARIABLES } from "../../project/routines/variables.ts";
 import { findCommand } from "../parse.ts";
 import { COMMANDS, type Command, type Flag, GLOBAL_FLAGS, type Invocation } from "../table.ts";
-import { color, columns, printJson } from "../terminal.ts";
+import { color, columns } from "../terminal.ts";
 
-export function run({ args: [name], json }: Invocation): number {
+export function run({ args: [name], print }: Invocation): void {
   const command = name === undefined ? undefined : findCommand(name);
-  if (json) printJson(command ?? { commands: COMMANDS, global_flags: GLOBAL_FLAGS });
-  else console.log("%s", command ? commandHelp(command) : manualText());
-  return EXIT.ok;
+  if (command) print(command, commandHelp(command));
+  else print({ commands: COMMANDS, global_flags: GLOBAL_FLAGS }, manualText());
 }
 
 function manualText(): string {
   const commands = (): string => columns(COMMANDS.map((command) => [synopsis(command), command.summary]));
-  return fillTemplate(manual.trimEnd(), { commands, variables: () => columns(VARIABLES) }).replace(
-    /^[A-Z].*:$/gm,
-    (heading) => color.bold(heading),
-  );
+  const text = fillTemplate(manual.trimEnd(), { commands, variables: () => columns(VARIABLES) });
+  return text.replace(/^[A-Z].*:$/gm, (heading) => color.bold(heading));
 }
 
 export function shortHelp(): string {

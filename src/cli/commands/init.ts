@@ -9,7 +9,7 @@ import router from "../../../templates/router.md" with { type: "text" };
 import { ADAPTERS, toolIn } from "../../ai/tools.ts";
 import { readText } from "../../os/files.ts";
 import { count, fillTemplate, printable, someOf } from "../../os/text.ts";
-import { EXIT, orProblem, type Problem, usageError } from "../../os/user-error.ts";
+import { orProblem, type Problem, usageError } from "../../os/user-error.ts";
 import { rewriteUserFile, writeAtomic } from "../../os/writes.ts";
 import { AI_TOOLS, type AiTool } from "../../project/config/ai-tools.ts";
 import { CONFIG_FILE, loadConfig } from "../../project/config/load.ts";
@@ -26,9 +26,9 @@ import {
   surveyFolder,
 } from "../setup/survey.ts";
 import type { Invocation } from "../table.ts";
-import { canAsk, color, columns, printJson, printProblem, wrap } from "../terminal.ts";
+import { canAsk, color, columns, printProblem, wrap } from "../terminal.ts";
 
-export async function run(invocation: Invocation): Promise<number> {
+export async function run(invocation: Invocation): Promise<void> {
   const project = projectAt(process.cwd());
   const named = invocation.value("ai") as AiTool | undefined;
   const example = invocation.value("example");
@@ -51,14 +51,12 @@ export async function run(invocation: Invocation): Promise<number> {
   else if (asks) choices = await (await import("../setup/guide.ts")).askChoices(project.root, survey);
 
   const files = starterFiles(choices, survey);
-  // A config that is already there cannot be told to start it disabled.
+  // Leave rust-develop out where it does not apply, since an existing config cannot be edited to disable it.
   if (hasConfig && survey.isOtherThanRust) delete files[".decree/routines/rust-develop.sh"];
   const created = [...copied, ...scaffold(project, files)];
   if (!hasConfig && !survey.installed.includes(choices.tool)) printProblem("warning", notInstalled(choices, survey));
   const result = { root: project.root, already, example, created, kept, choices: hasConfig ? undefined : choices };
-  if (invocation.json) printJson(result);
-  else console.log(describeInit(result, survey, asks));
-  return EXIT.ok;
+  invocation.print(result, describeInit(result, survey, asks));
 }
 
 async function filesOfExample(name: string): Promise<Record<string, string>> {
@@ -69,7 +67,7 @@ async function filesOfExample(name: string): Promise<Record<string, string>> {
   throw usageError(`unknown example '${name}'`, `The examples are:${list.join("")}`);
 }
 
-/** Files added to a project must agree with the settings that it has. */
+/** Takes the choices from an existing config, so that the added files agree with it. */
 function followConfig(project: Project, proposed: Choices, named: AiTool | undefined): Choices {
   const { value, problem } = orProblem(() => loadConfig(project).config);
   if (!value) {
@@ -134,7 +132,7 @@ function describeChoices({ tool, allow, check, gitHooks }: Choices, survey: Surv
   ])}`;
 }
 
-/** What the questions would have explained. */
+/** Notes for a set-up without questions, which say what the questions would have explained. */
 function notesOn({ tool, check }: Choices, survey: Survey): string[] {
   return [
     ADAPTERS[tool].allowNote,
@@ -164,16 +162,15 @@ function scaffold(project: Project, files: Record<string, string>): string[] {
   }
   showToGit(project);
   // A link that leads nowhere is still the user's file.
-  const missing = Object.entries(files).filter(
-    ([name]) => !lstatSync(join(project.root, name), { throwIfNoEntry: false }),
-  );
+  const exists = (name: string): boolean => !!lstatSync(join(project.root, name), { throwIfNoEntry: false });
+  const missing = Object.entries(files).filter(([name]) => !exists(name));
   for (const [name, text] of missing) {
     writeAtomic(join(project.root, name), text, { mode: name.endsWith(".sh") ? 0o755 : undefined });
   }
   return missing.map(([name]) => name);
 }
 
-/** In a project that was never initialised, `decree agent` writes a `.gitignore` that ignores itself. */
+/** Stops `.gitignore` from ignoring itself, as the one that `decree agent` writes without `init` does. */
 function showToGit(project: Project): void {
   const path = `${project.dir}/.gitignore`;
   const text = readText(path) ?? "";
@@ -183,7 +180,9 @@ function showToGit(project: Project): void {
 
 /** Every file of a new project, by its path from the root. */
 function starterFiles(choices: Choices, survey: Survey): Record<string, string> {
-  const scripts = [...SHIPPED].filter(([name]) => choices.gitHooks || !name.startsWith("git-"));
+  const { tool, gitHooks } = choices;
+  const scripts = [...SHIPPED].filter(([name]) => gitHooks || !name.startsWith("git-"));
+  const routines = scripts.map(([name, { text }]) => [`.decree/routines/${name}`, text.replace("{tool}", tool)]);
   const variables = (): string => VARIABLES.map(([name, meaning]) => `| \`$${name}\` | ${meaning} |`).join("\n");
   return {
     ".decree/.gitignore": "inbox/\noutbox/\nruns/\n",
@@ -193,9 +192,7 @@ function starterFiles(choices: Choices, survey: Survey): Record<string, string> 
     ".decree/prompts/migration.md": migrationPrompt,
     ".decree/prompts/routine.md": fillTemplate(routinePrompt, { variables }),
     ".decree/prompts/sow.md": sowPrompt,
-    ...Object.fromEntries(
-      scripts.map(([name, { text }]) => [`.decree/routines/${name}`, text.replace("{tool}", choices.tool)]),
-    ),
+    ...Object.fromEntries(routines),
     ".decree/config.yml": configText(choices, survey),
   };
 }
@@ -206,7 +203,7 @@ function configText({ tool, allow, check, gitHooks }: Choices, survey: Survey): 
   const registry = [
     entry("develop", true) + checkLine,
     ...(gitHooks ? Object.values(GIT_HOOKS).map((name) => entry(name, true)) : []),
-    // Where it cannot apply, it would only fail `verify` and cost a routing call for each message.
+    // Outside a Rust project, rust-develop would only fail `verify` and cost a routing call for each message.
     entry("rust-develop", !survey.isOtherThanRust) + checkLine,
   ];
   const listItem = (word: string): string => (/^(?!null$)[a-z][\w./-]*$/.test(word) ? word : JSON.stringify(word));

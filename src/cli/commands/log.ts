@@ -1,7 +1,7 @@
 import { SECOND } from "../../os/clock.ts";
 import { statOf } from "../../os/files.ts";
 import { someOf } from "../../os/text.ts";
-import { EXIT, UserError, usageError } from "../../os/user-error.ts";
+import { UserError, usageError } from "../../os/user-error.ts";
 import { listMarkdown, type Project } from "../../project/layout.ts";
 import { listMigrationFolder, matchMigrations } from "../../project/migrations/migrations.ts";
 import { chainOf } from "../../project/queue/ids.ts";
@@ -9,7 +9,7 @@ import { chainOfFile } from "../../project/queue/inbox.ts";
 import { attemptLogNumber, DIFF, listLogs, recentRunIds, runFolder } from "../../runs/folders.ts";
 import { listUnfinished, readUnfinished } from "../../runs/journal.ts";
 import { findRuns } from "../../runs/lookup.ts";
-import { type RunReport, runReporter } from "../../runs/report.ts";
+import { runReporter } from "../../runs/report.ts";
 import { projectToReport } from "../find-project.ts";
 import {
   eventPrinter,
@@ -24,9 +24,13 @@ import { cell, subjectOf } from "../render/run-text.ts";
 import type { Invocation } from "../table.ts";
 import { canAsk } from "../terminal.ts";
 
-const MOST_OFFERED = 50;
+/** Names the files of a run's folder that are to be printed. */
+type ListFiles = (dir: string) => string[];
 
-export async function run({ args: [word], json, has }: Invocation): Promise<number> {
+const MOST_OFFERED = 50;
+const POLL_MS = 50;
+
+export async function run({ args: [word], json, has }: Invocation): Promise<void> {
   const project = projectToReport();
   if (has("follow") && has("diff")) throw usageError("--follow and --diff cannot be used together", "Choose one.");
   const ask = !json && !has("follow") && canAsk();
@@ -34,10 +38,10 @@ export async function run({ args: [word], json, has }: Invocation): Promise<numb
   if (ids.length === 0) {
     // A stream of events has no line for none.
     if (!(json && has("follow"))) console.log(json ? "[]" : "No runs found.");
-    return EXIT.ok;
+    return;
   }
   if (ask && (word === undefined ? ids.length : new Set(ids.map(chainOf)).size) > 1) {
-    ids = await pickRuns(project, ids, word !== undefined, MOST_OFFERED);
+    ids = await pickRuns(project, ids, word !== undefined);
   }
   try {
     if (has("follow")) {
@@ -45,14 +49,13 @@ export async function run({ args: [word], json, has }: Invocation): Promise<numb
       await followRuns(project, find, json ? eventPrinter() : plainPrinter(true));
     } else if (has("diff")) {
       const changed = runsWithDiff(project, ids, json);
-      printRuns(project, changed, () => [DIFF], json ? jsonPrinter() : plainPrinter(changed.length > 1));
+      await printRuns(project, changed, () => [DIFF], json ? jsonPrinter() : plainPrinter(changed.length > 1));
     } else {
-      printRuns(project, ids, listLogs, json ? jsonPrinter() : plainPrinter(true));
+      await printRuns(project, ids, listLogs, json ? jsonPrinter() : plainPrinter(true));
     }
   } catch (error) {
     if (!(error instanceof ReaderGone)) throw error;
   }
-  return EXIT.ok;
 }
 
 function latestRuns(project: Project, toChooseFrom: boolean, preferRunning: boolean): string[] {
@@ -85,39 +88,27 @@ function runsWithDiff(project: Project, ids: string[], json: boolean): string[] 
   return changed;
 }
 
-function printRuns(project: Project, ids: string[], filesOf: (dir: string) => string[], printer: LogPrinter): void {
+async function printRuns(project: Project, ids: string[], filesOf: ListFiles, printer: LogPrinter): Promise<void> {
   const report = runReporter(project);
   for (const id of ids) {
-    const dir = runFolder(project, id);
-    const files = filesOf(dir);
-    let hadFiles = false;
-    for (const file of files) {
-      const reader = openLogReader(`${dir}/${file}`);
-      if (!reader) continue;
-      hadFiles = true;
-      printer.startFile(id, file, files.length === 1);
-      reader.drain(printer.write);
-      reader.close();
-    }
+    const hadFiles = await printFiles(project, id, printer, filesOf);
     printer.endRun(report(id), hadFiles);
   }
   printer.close();
 }
 
 /** Asks which of the runs to show, newest first. Matches of a word are offered by chain, and all together. */
-async function pickRuns(project: Project, ids: string[], areMatches: boolean, most: number): Promise<string[]> {
+async function pickRuns(project: Project, ids: string[], areMatches: boolean): Promise<string[]> {
   const { pick } = await import("../ask.ts");
   const report = runReporter(project);
   const groups = Map.groupBy(ids, (id) => (areMatches ? chainOf(id) : id));
-  const options = [...groups].slice(-most).map(([value, members]) => {
+  const options = [...groups].slice(-MOST_OFFERED).map(([value, members]) => {
     const last = report(members.at(-1) ?? "");
     return { value, label: `${cell(value)}  ${last.state}`, hint: subjectOf(report(members[0] ?? "")) };
   });
   const all = areMatches ? [{ value: "", label: `All ${ids.length} runs` }] : [];
   return groups.get(await pick("Which run?", [...options.reverse(), ...all])) ?? ids;
 }
-
-const POLL_MS = 50;
 
 /** Prints the runs that `find` gives, each until it ends. Those that join them, as follow-ups do, are printed too. */
 async function followRuns(project: Project, find: () => string[], printer: LogPrinter): Promise<void> {
@@ -128,32 +119,29 @@ async function followRuns(project: Project, find: () => string[], printer: LogPr
     const report = runReporter(project);
     for (const id of ids) {
       printed.add(id);
-      await followRun(project, id, printer, report);
+      const hadFiles = await printFiles(project, id, printer, listLogs, true);
+      printer.endRun(report(id), hadFiles);
     }
     const chain = chainOf(ids.at(-1) ?? "");
-    // Between two steps of a chain, neither is running.
-    const stepIsDue = (): boolean => listMarkdown(project.inbox).some((name) => chainOfFile(name) === chain);
-    for (let waited = 0; unprinted().length === 0 && waited < SECOND && stepIsDue(); waited += POLL_MS) {
+    // Wait briefly for a queued follow-up: between two runs of a chain, neither is running.
+    const followUpIsDue = (): boolean => listMarkdown(project.inbox).some((name) => chainOfFile(name) === chain);
+    for (let waited = 0; unprinted().length === 0 && waited < SECOND && followUpIsDue(); waited += POLL_MS) {
       await Bun.sleep(POLL_MS);
     }
     ids = unprinted();
   }
 }
 
-async function followRun(
-  project: Project,
-  id: string,
-  printer: LogPrinter,
-  report: (id: string) => RunReport,
-): Promise<void> {
+/** Prints one run's files, and returns whether it has any. With `follow`, it goes on until the run ends. */
+async function printFiles(project: Project, id: string, printer: LogPrinter, filesOf: ListFiles, follow = false) {
   const dir = runFolder(project, id);
   const opened = new Set<string>();
   let reader: LogReader | undefined;
   for (;;) {
-    // Asked before reading, so that the last pass sees everything.
-    const running = readUnfinished(project, id)?.live;
+    // Check whether the run is live before reading, so that the last pass sees all of its output.
+    const running = follow && readUnfinished(project, id)?.live;
     // A routine's own logs come last, when they are whole.
-    const logs = listLogs(dir).filter((name) => !running || attemptLogNumber(name) !== undefined);
+    const logs = filesOf(dir).filter((name) => !running || attemptLogNumber(name) !== undefined);
     reader?.drain(printer.write);
     for (const name of logs.filter((each) => !opened.has(each))) {
       reader?.close();
@@ -167,5 +155,5 @@ async function followRun(
     await Bun.sleep(POLL_MS);
   }
   reader?.close();
-  printer.endRun(report(id), opened.size > 0);
+  return opened.size > 0;
 }

@@ -2,7 +2,7 @@ import { writeFileSync } from "node:fs";
 import { relative } from "node:path";
 import skeleton from "../../../templates/migration.md" with { type: "text" };
 import { fillTemplate, slugOf } from "../../os/text.ts";
-import { EXIT, usageError } from "../../os/user-error.ts";
+import { usageError } from "../../os/user-error.ts";
 import { inFolderOf } from "../../os/writes.ts";
 import { loadConfig } from "../../project/config/load.ts";
 import { composeMessage, formatMessage } from "../../project/messages/message.ts";
@@ -12,16 +12,16 @@ import { nextMigrationName } from "../../project/migrations/numbering.ts";
 import { requireRoutine } from "../../project/routines/routines.ts";
 import { projectToWorkIn } from "../find-project.ts";
 import type { Invocation } from "../table.ts";
-import { printJson, printProblem } from "../terminal.ts";
+import { printProblem } from "../terminal.ts";
 
-export function run(invocation: Invocation): number {
+export function run({ args, value, print }: Invocation): void {
   const project = projectToWorkIn();
-  const title = invocation.args
+  const title = args
     .join(" ")
     .replace(/[\s\p{Cc}]+/gu, " ")
     .trim();
   if (title === "") throw usageError("the title is empty", 'Give one, as in: decree new "Add a login page"');
-  const typed = invocation.value("routine");
+  const typed = value("routine");
   const routine = typed === undefined ? undefined : requireRoutine(project, loadConfig(project).config, typed).name;
 
   // A deleted migration's number is not used again: its name is still in the ledger.
@@ -36,7 +36,5 @@ export function run(invocation: Invocation): number {
   }
   const later = all.find((other) => other > name);
   if (later) printProblem("warning", { cause: `${name} sorts before ${later}, which is not numbered like it` });
-  if (invocation.json) printJson({ name, path });
-  else console.log(relative(process.cwd(), path));
-  return EXIT.ok;
+  print({ name, path }, relative(process.cwd(), path));
 }

@@ -17,7 +17,7 @@ import { projectToWorkIn } from "../find-project.ts";
 import { type Cost, costText, totalCost, verdictText } from "../render/run-text.ts";
 import { runSession } from "../session.ts";
 import type { Invocation } from "../table.ts";
-import { color, columns, printJson, printProblem } from "../terminal.ts";
+import { color, columns, printWarnings } from "../terminal.ts";
 
 export async function run(invocation: Invocation): Promise<number> {
   const project = projectToWorkIn();
@@ -25,11 +25,10 @@ export async function run(invocation: Invocation): Promise<number> {
   const summary: Summary = { startedAt: Date.now(), processed: 0, rows: [], flags: [] };
   return runSession({
     project,
-    loaded: loadSyncedConfig(project),
     invocation,
     command: "process",
     openSource: migrationSource,
-    listen: (event) => noteInSummary(summary, event),
+    listen: (event) => addToSummary(summary, event),
     closing() {
       const notice = summary.rows.length > 0 ? stashNotice(project) : undefined;
       if (notice) summary.flags.push({ kind: "stash", text: describeOnOneLine(notice) });
@@ -38,34 +37,28 @@ export async function run(invocation: Invocation): Promise<number> {
   });
 }
 
-async function dryRun(project: Project, { json }: Invocation): Promise<number> {
+async function dryRun(project: Project, { print }: Invocation): Promise<number> {
   const { config, warnings } = loadSyncedConfig(project, { save: false });
   const { signal } = abortOnSignals();
   const { inbox, migrations, warnings: found } = await previewQueue(project, config, preChecker(project, signal));
   if (signal.aborted) return exitCodeOfSignal(signal);
-  for (const warning of [...warnings, ...findOverlooked(project), ...found]) printProblem("warning", warning);
+  printWarnings([...warnings, ...findOverlooked(project), ...found]);
   const items = [...inbox, ...migrations];
   const failures = items.filter((item) => item.failure !== undefined).length;
-  if (json) {
-    printJson({ inbox, migrations, failures });
-  } else {
-    const lines = [
-      "Dry run: nothing is processed.",
-      ...(inbox.length > 0 ? ["Inbox:", ...inbox.map(itemLine)] : []),
-      ...(migrations.length > 0 ? ["Migrations:", ...migrations.map(itemLine)] : ["No unprocessed migrations."]),
-      ...(failures > 0 ? [`Pre-check failures: ${failures} of ${items.length}`] : []),
-    ];
-    console.log(lines.join("\n"));
-  }
+  const lines = [
+    "Dry run: nothing is processed.",
+    ...(inbox.length > 0 ? ["Inbox:", ...inbox.map(itemLine)] : []),
+    ...(migrations.length > 0 ? ["Migrations:", ...migrations.map(itemLine)] : ["No unprocessed migrations."]),
+    ...(failures > 0 ? [`Pre-check failures: ${failures} of ${items.length}`] : []),
+  ];
+  print({ inbox, migrations, failures }, lines.join("\n"));
   return failures > 0 ? EXIT.notReady : EXIT.ok;
 }
 
 function itemLine({ file, routine, routed, stop, ...readiness }: PreviewItem): string {
-  const notes = [
-    routed ? "unless the router chooses another" : "",
-    stop ? `process stops here: ${stop.cause}` : "",
-  ].filter(Boolean);
-  const note = notes.length > 0 ? color.dim(`  (${printable(notes.join("; "))})`) : "";
+  const notes = [routed && "unless the router chooses another", stop && `process stops here: ${stop.cause}`];
+  const text = notes.filter(Boolean).join("; ");
+  const note = text && color.dim(`  (${printable(text)})`);
   return `  ${printable(`${file} → ${routine}`)}  ${verdictText(readiness)}${note}`;
 }
 
@@ -80,7 +73,7 @@ interface Row extends Cost {
   tokens?: number;
 }
 
-/** What `process` ends with, gathered from its events. */
+/** The table that `decree process` prints when it ends, gathered from its events. */
 interface Summary {
   startedAt: number;
   processed: number;
@@ -93,7 +86,7 @@ interface Summary {
 /** Past this many rows, only those that need a look are shown. */
 const MOST_ROWS = 100;
 
-function noteInSummary(summary: Summary, event: RunEvent): void {
+function addToSummary(summary: Summary, event: RunEvent): void {
   const row = summary.rows.at(-1);
   const { last } = summary;
   if (event.type === "run_started") {
@@ -104,14 +97,8 @@ function noteInSummary(summary: Summary, event: RunEvent): void {
     }
     summary.last = { chain: chainOf(event.id), recorded: {} };
     const name = event.migration ?? event.id;
-    summary.rows.push({
-      name,
-      is_migration: name !== event.id,
-      outcome: "pending",
-      attempts: 0,
-      follow_ups: 0,
-      duration_s: 0,
-    });
+    const is_migration = name !== event.id;
+    summary.rows.push({ name, is_migration, outcome: "pending", attempts: 0, follow_ups: 0, duration_s: 0 });
   } else if (row && last && event.type === "cost_changed") {
     Object.assign(row, totalCost([last.recorded, event]));
   } else if (row && event.type === "attempt_started") {
@@ -137,12 +124,11 @@ function noteInSummary(summary: Summary, event: RunEvent): void {
 function summaryText({ rows, flags, processed, startedAt }: Summary): string {
   const shown =
     rows.length <= MOST_ROWS ? rows : rows.filter((row) => row.outcome !== "done" || row.attempts > 1 || row.tokens);
+  const hidden = rows.length - shown.length;
   const total = costText(totalCost(rows));
   return [
     ...(shown.length > 0 ? ["", "Summary:", columns(shown.map(cellsOf))] : []),
-    ...(shown.length > 0 && shown.length < rows.length
-      ? [`  and ${rows.length - shown.length} more, each done at the first attempt`]
-      : []),
+    ...(shown.length > 0 && hidden > 0 ? [`  and ${hidden} more, each done at the first attempt`] : []),
     ...flags.map(({ id, text }) => printable(`Flag: ${id ? `${id}: ` : ""}${text}`)),
     ...(total ? [`Total cost: ${total}`] : []),
     `Processed ${count(processed, "migration")} in ${formatDuration(Date.now() - startedAt)}\n`,
@@ -150,14 +136,8 @@ function summaryText({ rows, flags, processed, startedAt }: Summary): string {
 }
 
 function summaryEvent({ rows, flags, processed, startedAt }: Summary): object {
-  return {
-    type: "summary",
-    processed,
-    duration_s: Math.floor((Date.now() - startedAt) / SECOND),
-    ...totalCost(rows),
-    runs: rows,
-    flags,
-  };
+  const duration_s = Math.floor((Date.now() - startedAt) / SECOND);
+  return { type: "summary", processed, duration_s, ...totalCost(rows), runs: rows, flags };
 }
 
 function cellsOf(row: Row): string[] {

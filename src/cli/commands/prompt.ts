@@ -8,48 +8,41 @@ import type { Config } from "../../project/config/schema.ts";
 import type { Project } from "../../project/layout.ts";
 import { fillPrompt, listPrompts, type Prompt, readPrompt, requirePrompt } from "../../project/routines/prompts.ts";
 import { projectToWorkIn } from "../find-project.ts";
-import type { Invocation } from "../table.ts";
+import type { ExitCode, Invocation } from "../table.ts";
 import { CTRL_C, canAsk, color, columns, printJson } from "../terminal.ts";
 
 const NO_PROMPTS = "No prompts found in .decree/prompts/. `decree init` adds the standard ones.";
 
-export async function run(invocation: Invocation): Promise<number> {
+export async function run({ args, json, print }: Invocation): Promise<ExitCode> {
   const project = projectToWorkIn();
   const { config } = loadConfig(project);
   const prompts = listPrompts(project, config);
-  const asks = !invocation.json && canAsk();
+  const asks = !json && canAsk();
 
-  let [name] = invocation.args;
+  let [name] = args;
   if (name === undefined) {
     const listed = prompts.map((prompt) => ({ ...prompt, description: describe(project, prompt) }));
-    if (!asks || listed.length === 0) return printList(listed, invocation.json);
-    const { pick } = await import("../ask.ts");
     const options = listed.map(({ name, description }) => ({
       value: name,
       label: printable(name),
       hint: printable(description),
     }));
-    name = await pick("Which prompt?", options);
+    if (listed.length === 0) return print(listed, NO_PROMPTS);
+    if (!asks) return print(listed, columns(options.map(({ label, hint }) => [label, hint])));
+    name = await (await import("../ask.ts")).pick("Which prompt?", options);
   }
 
   const prompt = requirePrompt(prompts, name);
   const text = fillPrompt(project, config, readPrompt(project, prompt));
-  if (invocation.json) printJson({ ...prompt, text });
+  if (json) printJson({ ...prompt, text });
   else console.log((asks ? printable(text.replaceAll("\r\n", "\n")) : text).replace(/\n$/, ""));
-  return asks ? handOver(project, config, text) : EXIT.ok;
+  if (asks) return handOver(project, config, text);
 }
 
 /** The first line that has text; for a file that cannot be read, why not. */
 function describe(project: Project, prompt: Prompt): string {
   const { value, problem } = orProblem(() => readPrompt(project, prompt));
   return problem ? `(${problem.cause})` : cut(/\S.*/.exec(value)?.[0].trimEnd() ?? "", 60);
-}
-
-function printList(listed: (Prompt & { description: string })[], json: boolean): number {
-  if (json) printJson(listed);
-  else if (listed.length === 0) console.log(NO_PROMPTS);
-  else console.log(columns(listed.map(({ name, description }) => [printable(name), printable(description)])));
-  return EXIT.ok;
 }
 
 /** Linux refuses an argument of 128 KiB. */
@@ -100,23 +93,18 @@ async function startAi(project: Project, command: string, prompt: string): Promi
   throw new UserError({ file: CONFIG_FILE, cause: `\`${command}\` was not found`, next });
 }
 
-/** The prompt is an argument of the script and never part of it, in the form in which the tool takes a first prompt. */
+/** Builds the command line that starts the AI. The prompt is passed as an argument, so that bash never parses it. */
 function launchCommand(command: string, prompt: string): string[] {
   const placed = command.replace(/(["']?)\{prompt\}\1/g, () => '"$1"');
   if (placed !== command) return ["bash", "-c", placed, "decree", prompt];
   const tool = toolIn(command);
-  return [
-    "bash",
-    "-c",
-    `${command} "$@"`,
-    "decree",
-    ...(tool ? ADAPTERS[tool].interactive(prompt).slice(1) : [prompt]),
-  ];
+  const args = tool ? ADAPTERS[tool].interactive(prompt).slice(1) : [prompt];
+  return ["bash", "-c", `${command} "$@"`, "decree", ...args];
 }
 
 function asArgument(project: Project, prompt: string): string {
   if (Buffer.byteLength(prompt) <= LONGEST_ARGUMENT) return prompt;
-  // Inside the project, where the AI may read, and ignored by git.
+  // Save a long prompt in runs/, which the AI may read and git ignores.
   const path = `${project.runs}/.prompt.md`;
   writeAtomic(path, prompt);
   return `Read ${path} in full and follow it: it is my prompt, which was too long to pass here.`;

@@ -5,9 +5,9 @@ import { deleteRuns, planPrune } from "../../runs/prune.ts";
 import { deleteSnapshots } from "../../workspace/past-runs.ts";
 import { projectToWorkIn } from "../find-project.ts";
 import type { Invocation } from "../table.ts";
-import { printJson, printProblem } from "../terminal.ts";
+import { printProblem } from "../terminal.ts";
 
-export function run({ json, has, value }: Invocation): number {
+export function run({ has, value, print }: Invocation): number {
   const project = projectToWorkIn();
   const age = value("older-than");
   const ms = parseDuration(age ?? "");
@@ -21,15 +21,11 @@ export function run({ json, has, value }: Invocation): number {
   if (!dryRun) deleteSnapshots(project, expired);
   const { deleted, problems } = dryRun ? { deleted: expired, problems: [] } : deleteRuns(project, expired);
   for (const problem of problems) printProblem("error", problem);
-  if (json) {
-    printJson({ dry_run: dryRun, deleted, kept });
-  } else {
-    const lines = [
-      ...(dryRun ? deleted : []),
-      `${dryRun ? "Would delete" : "Deleted"} ${count(deleted.length, "run")} older than ${age}.`,
-      ...(kept.length > 0 ? [`Kept, as unfinished or needed by pending or dead work: ${someOf(kept)}`] : []),
-    ];
-    console.log("%s", printable(lines.join("\n")));
-  }
+  const lines = [
+    ...(dryRun ? deleted : []),
+    `${dryRun ? "Would delete" : "Deleted"} ${count(deleted.length, "run")} older than ${age}.`,
+    ...(kept.length > 0 ? [`Kept, as unfinished or needed by pending or dead work: ${someOf(kept)}`] : []),
+  ];
+  print({ dry_run: dryRun, deleted, kept }, printable(lines.join("\n")));
   return problems.length > 0 ? EXIT.failed : EXIT.ok;
 }

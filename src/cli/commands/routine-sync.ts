@@ -10,14 +10,14 @@ import { sharedFolder } from "../../project/routines/routines.ts";
 import { projectToWorkIn } from "../find-project.ts";
 import { cell } from "../render/run-text.ts";
 import type { Invocation } from "../table.ts";
-import { color, columns, printJson, printProblem } from "../terminal.ts";
+import { color, columns, printWarnings } from "../terminal.ts";
 
 interface Entry {
   name: string;
   status: "enabled" | "disabled" | "deprecated";
 }
 
-export function run({ json, value }: Invocation): number {
+export function run({ value, print }: Invocation): number {
   const project = projectToWorkIn();
   const typed = value("source");
   // A path on the command line starts from the current folder, unlike one in the config.
@@ -26,30 +26,19 @@ export function run({ json, value }: Invocation): number {
   const folder = sharedFolder(project, config);
   const absent = folder !== undefined && !statOf(folder)?.isDirectory();
   if (absent && typed !== undefined) {
-    throw new UserError({
-      file: typed,
-      cause: "there is no such folder",
-      next: "Give --source a folder of *.sh files.",
-    });
+    const next = "Give --source a folder of *.sh files.";
+    throw new UserError({ file: typed, cause: "there is no such folder", next });
   }
   if (!existsSync(project.config)) {
-    warnings.push({
-      file: CONFIG_FILE,
-      cause: "this file is missing, so nothing was saved",
-      next: "Run `decree init`.",
-    });
+    const cause = "this file is missing, so nothing was saved";
+    warnings.push({ file: CONFIG_FILE, cause, next: "Run `decree init`." });
   }
-  for (const warning of warnings) printProblem("warning", warning);
+  printWarnings(warnings);
 
   const [routines, shared] = [entriesOf(config.routines), folder ? entriesOf(config.shared_routines) : []];
-  if (json) {
-    printJson({ routines, source: folder ?? null, shared_routines: shared });
-  } else {
-    console.log("%s", section(`Project routines (${shown(project, project.routines)}):`, routines));
-    if (folder) {
-      console.log("\n%s", section(`Shared routines (${cell(folder)}${absent ? ", not found" : ""}):`, shared));
-    }
-  }
+  const sections = [section(`Project routines (${shown(project, project.routines)}):`, routines)];
+  if (folder) sections.push(section(`Shared routines (${cell(folder)}${absent ? ", not found" : ""}):`, shared));
+  print({ routines, source: folder ?? null, shared_routines: shared }, sections.join("\n\n"));
   return unsaved ? EXIT.failed : EXIT.ok;
 }
 

@@ -1,30 +1,27 @@
 import { didYouMean, printable } from "../../os/text.ts";
-import { EXIT, orProblem, UserError } from "../../os/user-error.ts";
+import { orProblem, UserError } from "../../os/user-error.ts";
 import { type Config, HOOKS } from "../../project/config/schema.ts";
 import { type Project, shown } from "../../project/layout.ts";
-import { type Parameter, readRoutineHeader } from "../../project/routines/header.ts";
+import { readRoutineHeader } from "../../project/routines/header.ts";
 import { loadSyncedConfig } from "../../project/routines/registry.ts";
 import { activeRoutines, findRoutine, type Routine, requireRoutine } from "../../project/routines/routines.ts";
 import { projectToWorkIn } from "../find-project.ts";
 import { cell } from "../render/run-text.ts";
-import type { Invocation } from "../table.ts";
-import { canAsk, color, columns, printJson, printProblem } from "../terminal.ts";
+import type { ExitCode, Invocation } from "../table.ts";
+import { canAsk, color, columns, printWarnings } from "../terminal.ts";
 
-export async function run(invocation: Invocation): Promise<number> {
-  const { json } = invocation;
+export async function run(invocation: Invocation): Promise<ExitCode> {
+  const { json, print } = invocation;
   const project = projectToWorkIn();
   const { config, warnings } = loadSyncedConfig(project);
-  for (const warning of warnings) printProblem("warning", warning);
+  printWarnings(warnings);
   const asks = !json && canAsk();
 
   let [name] = invocation.args;
   if (name === undefined) {
     const listed = activeRoutines(project, config).map((routine) => reportRoutine(project, config, routine));
-    if (!asks || listed.length === 0) {
-      if (json) printJson(listed);
-      else console.log("%s", routineList(listed));
-      return EXIT.ok;
-    }
+    if (listed.length === 0) return print(listed, NO_ROUTINES);
+    if (!asks) return print(listed, routineList(listed));
     // Hook scripts come last, as they are seldom run by hand.
     const options = listed
       .sort((a, b) => a.hooks.length - b.hooks.length)
@@ -34,28 +31,16 @@ export async function run(invocation: Invocation): Promise<number> {
 
   const routine = routineNamed(project, config, name);
   const report = reportRoutine(project, config, routine);
-  if (json) printJson(report);
-  else console.log("%s", routineDetail(report));
-  if (!asks) return EXIT.ok;
-  return (await import("../run-by-hand.ts")).runByHand(project, config, routine, invocation);
+  print(report, routineDetail(report));
+  if (asks) return (await import("../run-by-hand.ts")).runByHand(project, config, routine, invocation);
 }
 
 export const NO_ROUTINES = "No routines found in .decree/routines/. `decree init` adds the standard ones.";
 
-/** A routine as `decree routine --json` has it. */
-interface RoutineReport {
-  name: string;
-  path: string;
-  shared: boolean;
-  /** With the header's line breaks. */
-  description: string;
-  parameters: Parameter[];
-  has_pre_check: boolean;
-  /** The hooks that it is set as. */
-  hooks: string[];
-}
+type RoutineReport = ReturnType<typeof reportRoutine>;
 
-function reportRoutine(project: Project, config: Config, { name, path, shared }: Routine): RoutineReport {
+/** Describes a routine in the shape of `decree routine --json`. */
+function reportRoutine(project: Project, config: Config, { name, path, shared }: Routine) {
   const { value: header, problem } = orProblem(() => readRoutineHeader(path));
   return {
     name,
@@ -64,6 +49,7 @@ function reportRoutine(project: Project, config: Config, { name, path, shared }:
     description: header ? header.description.join("\n") : `(${problem.cause})`,
     parameters: header?.parameters ?? [],
     has_pre_check: header?.hasPreCheck ?? false,
+    /** The hooks that it is set as. */
     hooks: HOOKS.filter((hook) => config.hooks[hook].trim() === name),
   };
 }
@@ -77,17 +63,12 @@ function routineNamed(project: Project, config: Config, name: string): Routine {
 }
 
 function routineList(routines: RoutineReport[]): string {
-  if (routines.length === 0) return NO_ROUTINES;
   return columns(routines.map(({ name, description }) => [color.bold(cell(name)), cell(description, 1000)]));
 }
 
 function routineDetail({ name, path, description, parameters }: RoutineReport): string {
   const parameterLines = parameters.map((each) => printable(`  ${each.name}: [default: "${each.default}"]`));
-  return [
-    `${color.bold(cell(name))} (${cell(path, 1000)})`,
-    printable(description),
-    parameters.length > 0 ? ["Parameters:", ...parameterLines].join("\n") : "",
-  ]
-    .filter(Boolean)
-    .join("\n\n");
+  const title = `${color.bold(cell(name))} (${cell(path, 1000)})`;
+  const parameterList = parameters.length > 0 && ["Parameters:", ...parameterLines].join("\n");
+  return [title, printable(description), parameterList].filter(Boolean).join("\n\n");
 }

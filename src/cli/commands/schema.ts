@@ -1,11 +1,9 @@
 import { type JsonSchema, toJsonSchema } from "@valibot/to-json-schema";
-import { EXIT } from "../../os/user-error.ts";
 import { configSchema } from "../../project/config/schema.ts";
 import { printJson } from "../terminal.ts";
 
-export function run(): number {
+export function run(): void {
   printJson(configJsonSchema());
-  return EXIT.ok;
 }
 
 export function configJsonSchema(): JsonSchema {

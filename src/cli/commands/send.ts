@@ -3,7 +3,7 @@ import { ifExists } from "../../os/files.ts";
 import { LINEAGE } from "../../os/process-tree.ts";
 import { readStdin, tooLarge } from "../../os/stdin.ts";
 import { cut, printable } from "../../os/text.ts";
-import { EXIT, orProblem, UserError, usageError } from "../../os/user-error.ts";
+import { orProblem, UserError, usageError } from "../../os/user-error.ts";
 import { decodeUserText, TEXT_LIMIT } from "../../os/user-text.ts";
 import { moveFile } from "../../os/writes.ts";
 import { findProject, type Project, projectAt, shown } from "../../project/layout.ts";
@@ -23,9 +23,9 @@ import { isInsideRun } from "../../runner/environment.ts";
 import { readUnfinished } from "../../runs/journal.ts";
 import { projectToWorkIn } from "../find-project.ts";
 import type { Invocation } from "../table.ts";
-import { isTerminal, printJson, printProblem } from "../terminal.ts";
+import { isTerminal, printProblem, printWarnings } from "../terminal.ts";
 
-export async function run(invocation: Invocation): Promise<number> {
+export async function run(invocation: Invocation): Promise<void> {
   const project = projectOfRun() ?? projectToWorkIn();
   const fields = {
     ...readSettings(invocation.values("set")),
@@ -46,7 +46,7 @@ export async function run(invocation: Invocation): Promise<number> {
       next: "Create a task instead.",
     });
   }
-  for (const warning of [...message.warnings, ...fieldVariables(message).warnings]) printProblem("warning", warning);
+  printWarnings([...message.warnings, ...fieldVariables(message).warnings]);
   const name = postMessage(followUp ? project.outbox : project.inbox, message);
   // The attempt may have ended while a job in its background was writing, and then nobody would take the file.
   if (followUp && !isPartOfAttempt(project)) {
@@ -54,11 +54,10 @@ export async function run(invocation: Invocation): Promise<number> {
     ifExists(() => moveFile(`${project.outbox}/${name}`, `${project.inbox}/${name}`));
   }
   const path = shown(project, `${followUp ? project.outbox : project.inbox}/${name}`);
-  if (invocation.json) printJson({ name, path, follow_up: followUp });
-  else console.log(printable(followUp ? `Queued a follow-up: ${cut(titleOf(message.body), 60)}` : `Queued ${path}`));
+  const text = followUp ? `Queued a follow-up: ${cut(titleOf(message.body), 60)}` : `Queued ${path}`;
+  invocation.print({ name, path, follow_up: followUp }, printable(text));
   const routine = fieldText(message, "routine");
   if (routine) await warnIfUnknown(project, routine);
-  return EXIT.ok;
 }
 
 /** Whether this process belongs to an attempt that is not over, whose outbox will therefore be dealt with. */
@@ -70,14 +69,14 @@ function isPartOfAttempt(project: Project): boolean {
   return String(run.current?.number) === DECREE_ATTEMPT || isOwnHook;
 }
 
-/** The limits hold for the file as it is written, where quotes and escapes can make a header much longer. */
+/** Checks the size limits on the text to be written, where quotes and escapes can make a header much longer. */
 function refuseOversized(message: Message): void {
   const text = formatMessage(message);
   if (Buffer.byteLength(text) > TEXT_LIMIT) throw tooLarge(message.file);
   parseMessage(text, message.file);
 }
 
-/** Only a warning, since the routine may be written before the message's turn comes. */
+/** Warns of an unknown routine. It is not an error, since the routine may be written before the message runs. */
 async function warnIfUnknown(project: Project, routine: string): Promise<void> {
   const { loadConfig } = await import("../../project/config/load.ts");
   const { requireRoutine } = await import("../../project/routines/routines.ts");
@@ -85,7 +84,7 @@ async function warnIfUnknown(project: Project, routine: string): Promise<void> {
   if (problem) printProblem("warning", problem);
 }
 
-/** A routine that has changed folder still sends to its own project, unless it has gone into another. */
+/** Finds the project of the current folder or, if a routine has left its project's folder, the run's project. */
 function projectOfRun(): Project | undefined {
   const root = process.env.DECREE_PROJECT_ROOT;
   return findProject() ?? (root && isInsideRun(projectAt(root)) ? projectAt(root) : undefined);

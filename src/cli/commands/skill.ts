@@ -3,33 +3,27 @@ import { join } from "node:path";
 import skill from "../../../templates/skill/SKILL.md" with { type: "text" };
 import { readText } from "../../os/files.ts";
 import { printable } from "../../os/text.ts";
-import { EXIT, UserError } from "../../os/user-error.ts";
+import { UserError } from "../../os/user-error.ts";
 import { readUserText } from "../../os/user-text.ts";
 import { rewriteUserFile } from "../../os/writes.ts";
 import { findProject } from "../../project/layout.ts";
 import { splitFrontMatter } from "../../project/messages/front-matter.ts";
 import type { Invocation } from "../table.ts";
-import { canAsk, printJson } from "../terminal.ts";
+import { canAsk } from "../terminal.ts";
 
-const SCOPES: Record<SkillScope, string> = { project: "this project", user: "all your projects" };
-const TARGETS: Record<SkillTarget, string> = {
+const SCOPES = { project: "this project", user: "all your projects" };
+const TARGETS = {
   claude: "Claude Code",
   copilot: "GitHub Copilot",
   agents: "codex, gemini, opencode and pi",
 };
-const SAID: Record<SkillResult, string> = {
-  installed: "Installed",
-  overwrote: "Overwrote",
-  "up-to-date": "Already up to date",
-};
+const SAID = { installed: "Installed", overwrote: "Overwrote", "up-to-date": "Already up to date" };
 
-export async function run(invocation: Invocation): Promise<number> {
+export async function run(invocation: Invocation): Promise<void> {
   const scope = await flagOrAnswer(invocation, "scope", "Where should the skill apply?", SCOPES);
   const target = await flagOrAnswer(invocation, "target", "Which tool should read it?", TARGETS);
   const { path, result } = installSkill(scope, target, invocation.has("force"));
-  if (invocation.json) printJson({ scope, target, path, result });
-  else console.log(`${SAID[result]}: ${printable(path)}`);
-  return EXIT.ok;
+  invocation.print({ scope, target, path, result }, `${SAID[result]}: ${printable(path)}`);
 }
 
 async function flagOrAnswer<T extends string>(
@@ -45,10 +39,8 @@ async function flagOrAnswer<T extends string>(
     throw new UserError({ cause: `--${flag} is required when there is no terminal to ask at`, next });
   }
   const { pick } = await import("../ask.ts");
-  return pick(
-    message,
-    Object.entries<string>(hints).map(([value, hint]) => ({ value: value as T, hint })),
-  );
+  const options = Object.entries<string>(hints).map(([value, hint]) => ({ value: value as T, hint }));
+  return pick(message, options);
 }
 
 const SKILL_PATHS = {
@@ -58,8 +50,8 @@ const SKILL_PATHS = {
 } as const;
 
 type SkillTarget = keyof typeof SKILL_PATHS;
-type SkillScope = "project" | "user";
-type SkillResult = "installed" | "overwrote" | "up-to-date";
+type SkillScope = keyof typeof SCOPES;
+type SkillResult = keyof typeof SAID;
 
 /** A file in which only `ours` is decree's to change. It is undefined if the skill is not there yet. */
 interface Placement {
@@ -78,7 +70,7 @@ function installSkill(scope: SkillScope, target: SkillTarget, force: boolean): {
   }
   const path = join(scope === "user" ? homedir() : (findProject()?.root ?? process.cwd()), SKILL_PATHS[target]);
   const text = readText(path);
-  // The user's own part would not survive being read and written as UTF-8.
+  // Refuse a file that is not UTF-8: rewriting it would damage the user's own part.
   if (text !== undefined && target === "copilot") readUserText(path, path);
   const { before, ours, after, wanted } =
     target === "copilot" ? placeSection(text ?? "", path) : { before: "", ours: text, after: "", wanted: skill };

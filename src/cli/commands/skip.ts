@@ -1,32 +1,30 @@
 import { otherBranch } from "../../ai/wait.ts";
 import { sortByBytes } from "../../os/files.ts";
 import { printable, shellWord, someOf } from "../../os/text.ts";
-import { EXIT, UserError, usageError } from "../../os/user-error.ts";
+import { UserError, usageError } from "../../os/user-error.ts";
 import { moveInto } from "../../os/writes.ts";
 import { type Project, stemOf, withQueueLock } from "../../project/layout.ts";
 import {
   addToLedger,
-  type Ledger,
   type LedgerEntry,
   readLedger,
   removeConflictMarkers,
   removeFromLedger,
 } from "../../project/migrations/ledger.ts";
-import { listMigrations, sumOfFile } from "../../project/migrations/migrations.ts";
+import { sumOfFile } from "../../project/migrations/migrations.ts";
 import { readReceipt } from "../../project/migrations/receipts.ts";
 import { dropDeadLetter, entryOfChain, hasOpenSteps, plainReceipt, recordsOfChain } from "../../runs/chain.ts";
-import { listUnfinished } from "../../runs/journal.ts";
-import { listDeadLetters, listQueued, type QueuedFile } from "../../runs/queue.ts";
+import type { QueuedFile } from "../../runs/queue.ts";
 import { findRenames } from "../../sources/migrations/drift.ts";
 import { giveFirstReceipts } from "../../sources/migrations/source.ts";
 import { projectToWorkIn } from "../find-project.ts";
 import type { Invocation } from "../table.ts";
-import { findTargets, listEditedTasks, ofMigrations, refuseIfRunning } from "../targets.ts";
-import { printJson, printProblem } from "../terminal.ts";
+import { findTargets, listEditedTasks, ofMigrations, type Queues, readQueues, refuseIfRunning } from "../targets.ts";
+import { printProblem } from "../terminal.ts";
 
-export function run({ args, json, has }: Invocation): number {
+export function run({ args, has, print }: Invocation): void {
   const project = projectToWorkIn();
-  const result = skip(project, args, has("through"));
+  const result = withQueueLock(project, () => skip(readQueues(project), args, has("through")));
   if (result.tasks.length > 0) result.tasks = stillPassedOver(project, result.tasks);
   const accepted = new Set(result.accepted);
   const lines = [
@@ -38,12 +36,10 @@ export function run({ args, json, has }: Invocation): number {
       (id) => `Its agent passes over ${id} until you edit the task or run \`decree retry ${shellWord(id)}\`.`,
     ),
   ];
-  if (json) printJson(result);
-  else if (lines.length > 0) console.log(printable(lines.join("\n")));
-  return EXIT.ok;
+  print(result, printable(lines.join("\n")));
 }
 
-/** Warns of the others. */
+/** Returns the tasks that their agents still pass over, and warns of those that were edited since. */
 function stillPassedOver(project: Project, tasks: string[]): string[] {
   const edited = listEditedTasks(project, project.skipped).filter(({ task }) => tasks.includes(task));
   for (const { task } of edited.filter(({ finished }) => !finished)) {
@@ -63,108 +59,99 @@ function droppedLines(names: string[]): string[] {
   return names.map((name) => `Dropped the dead letter ${name}.`);
 }
 
-interface Skipped {
-  /** Migrations that are now recorded as processed, as they are. */
-  recorded: string[];
-  /** Those of them that were processed already, and whose present text now counts. */
-  accepted: string[];
-  /** Those that took the place of a missing one, each with its old name. */
-  renamed: Record<string, string>;
-  /** Processed migrations whose files are gone, and that the ledger no longer lists. */
-  forgotten: string[];
-  /** Tasks that their agents now pass over. */
-  tasks: string[];
-  /** Dead letters that are gone. Their runs keep a copy of the message. */
-  dropped: string[];
-  /** Migrations that are now processed because nothing else was left of their chains. */
-  ended: string[];
-}
-
 /** Nothing changes unless every word is understood. */
-export function skip(project: Project, words: string[], through: boolean): Skipped {
-  return withQueueLock(project, () => {
-    const ledger = readLedger(project);
-    const queue = listMigrations(project, ledger);
-    const letters = listDeadLetters(project);
-    const targets = findTargets(words, queue, [...letters, ...listQueued(project, project.skipped)]);
-    const named = new Set(targets.flatMap((target) => target.migration ?? []));
-    // A renamed file would run again if its old name were merely forgotten.
-    for (const [name, oldName] of findRenames(project, ledger, queue, queue.pending)) {
-      if (named.delete(oldName)) named.add(name);
-    }
-    const forgotten = queue.missing.filter((name) => named.has(name));
-    const earlier = through ? namesBefore(named, [...queue.all, ...forgotten]) : undefined;
-    const recorded = queue.all.filter((name) => named.has(name) || (earlier?.has(name) && !ledger.has(name)));
-    const unfinished = listUnfinished(project);
-    refuseIfRunning(ofMigrations(unfinished, recorded));
-    // A dead letter that was queued again would run even once its migration is in the ledger. A cut-off run would not.
-    const queuedAgain = ofMigrations(
-      listQueued(project, project.inbox, (name) => /^D\d/.test(name)),
-      recorded,
-      "migration",
-    );
-    const dropped = new Set([
-      ...targets.flatMap((target) => target.letters ?? []),
-      ...ofMigrations(letters, [...named, ...recorded]),
-      ...queuedAgain.filter(({ id }) => !unfinished.some((run) => run.id === id)),
-    ]);
-    const steps = [...dropped].filter(
-      ({ origin }) => origin.kind === "follow-up" && origin.migration && !ledger.has(origin.migration.name),
-    );
-    // Dropping a chain's last step writes a ledger line, which belongs on the chain's own branch.
-    const elsewhere = steps
-      .map(({ branch, chain }) => otherBranch(project.root, branch, undefined, `since ${chain} began`))
-      .find(Boolean);
-    if (elsewhere) throw new UserError(elsewhere);
+function skip(queues: Queues, words: string[], through: boolean) {
+  const { project, ledger, unfinished } = queues;
+  const targets = findTargets(queues, words);
+  const { named, recorded, forgotten } = chooseMigrations(queues, targets.migrations, through);
+  refuseIfRunning(ofMigrations(unfinished, recorded));
+  const dropped = [...new Set([...targets.deadLetters, ...filesToDrop(queues, named, recorded)])];
+  refuseOtherBranch(queues, dropped);
 
-    const accepted = recorded.filter(ledger.has);
-    const renames = findRenames(
-      project,
-      ledger,
-      queue,
-      recorded.filter((name) => !ledger.has(name)),
-    );
-    removeConflictMarkers(project);
-    if (recorded.length > 0) giveFirstReceipts(project);
-    addToLedger(
-      project,
-      recorded.map((name) => entryOf(project, readLedger(project), name, renames.get(name) ?? name)),
-    );
-    // After a rename, the new name takes the old one's place.
-    removeFromLedger(project, [...renames.values(), ...forgotten]);
-    const tasks = [...dropped].flatMap(({ origin }) => (origin.kind === "task" ? origin.task : []));
-    const ended = [...dropped].flatMap((letter) => drop(project, letter) ?? []);
-    const names = [...dropped].filter(({ path }) => !path.startsWith(project.skipped)).map(({ name }) => stemOf(name));
-    return {
-      recorded,
-      accepted,
-      renamed: Object.fromEntries(renames),
-      forgotten,
-      tasks: [...new Set(tasks)],
-      dropped: names,
-      ended,
-    };
-  });
+  const renames = updateLedger(queues, recorded, forgotten);
+  const ended = dropped.flatMap((deadLetter) => drop(project, deadLetter) ?? []);
+  return {
+    /** Migrations that are now recorded as processed, as they are. */
+    recorded,
+    /** Those of them that were processed already, and whose present text now counts. */
+    accepted: recorded.filter(ledger.has),
+    /** Those that took the place of a missing one, each with its old name. */
+    renamed: Object.fromEntries(renames),
+    /** Processed migrations whose files are gone, and that the ledger no longer lists. */
+    forgotten,
+    /** Tasks that their agents now pass over. */
+    tasks: [...new Set(dropped.flatMap(({ origin }) => (origin.kind === "task" ? origin.task : [])))],
+    /** Dead letters that are gone. Their runs keep a copy of the message. */
+    dropped: dropped.filter(({ path }) => !path.startsWith(project.skipped)).map(({ name }) => stemOf(name)),
+    /** Migrations that are now processed because nothing else was left of their chains. */
+    ended,
+  };
 }
 
-/** A migration that is processed under `oldName` keeps its receipt, with the hash of its present text. */
-function entryOf(project: Project, ledger: Ledger, name: string, oldName: string): LedgerEntry {
+/** Sorts the named migrations into those to record and those, with no file, to take out of the ledger. */
+function chooseMigrations({ project, ledger, migrations }: Queues, names: Set<string>, through: boolean) {
+  const named = new Set(names);
+  // A renamed file would run again if its old name were merely forgotten.
+  for (const [name, oldName] of findRenames(project, ledger, migrations, migrations.pending)) {
+    if (named.delete(oldName)) named.add(name);
+  }
+  const forgotten = migrations.missing.filter((name) => named.has(name));
+  const earlier = through ? namesBefore(named, [...migrations.all, ...forgotten]) : undefined;
+  const recorded = migrations.all.filter((name) => named.has(name) || (earlier?.has(name) && !ledger.has(name)));
+  return { named, recorded, forgotten };
+}
+
+/** Lists the migrations' dead letters, with any that were queued again and would run despite the ledger. */
+function filesToDrop(
+  { deadLetters, waiting, unfinished }: Queues,
+  named: Set<string>,
+  recorded: string[],
+): QueuedFile[] {
+  // A cut-off run is left alone: it does not go on once its migration is in the ledger.
+  const queuedAgain = waiting.filter(({ id }) => !unfinished.some((run) => run.id === id));
+  return [...ofMigrations(deadLetters, [...named, ...recorded]), ...ofMigrations(queuedAgain, recorded, "migration")];
+}
+
+/** Throws if a follow-up's chain began on another branch: dropping it may write a ledger line, which belongs there. */
+function refuseOtherBranch({ project, ledger }: Queues, dropped: QueuedFile[]): void {
+  for (const { origin, branch, chain } of dropped) {
+    if (origin.kind !== "follow-up" || !origin.migration || ledger.has(origin.migration.name)) continue;
+    const elsewhere = otherBranch(project.root, branch, undefined, `since ${chain} began`);
+    if (elsewhere) throw new UserError(elsewhere);
+  }
+}
+
+/** Writes the ledger and the receipts. Returns the renamed migrations, whose new names replace their old ones. */
+function updateLedger({ project, ledger, migrations }: Queues, recorded: string[], forgotten: string[]) {
+  const unrecorded = recorded.filter((name) => !ledger.has(name));
+  const renames = findRenames(project, ledger, migrations, unrecorded);
+  removeConflictMarkers(project);
+  if (recorded.length > 0) giveFirstReceipts(project);
+  const entries = recorded.map((name) => entryOf(project, name, renames.get(name) ?? name));
+  addToLedger(project, entries);
+  removeFromLedger(project, [...renames.values(), ...forgotten]);
+  return renames;
+}
+
+/** Makes a migration's ledger entry. One processed under `oldName` keeps its receipt, with its present text's hash. */
+function entryOf(project: Project, name: string, oldName: string): LedgerEntry {
+  const ledger = readLedger(project);
   const hash = sumOfFile(project, name);
   const earlier = ledger.has(oldName) ? readReceipt(project, oldName) : undefined;
   const outcome = ledger.has(oldName) && ledger.sums.has(oldName) ? "done" : "skipped";
   return { name, receipt: earlier ? { ...earlier, hash } : plainReceipt(project, name, outcome, hash) };
 }
 
-/** Returns the migration whose chain has ended with this letter, if one has. */
-function drop(project: Project, letter: QueuedFile): string | undefined {
-  const { name, path, origin, chain = "", seq = 0 } = letter;
+/** Drops a dead letter. Returns the migration whose chain ends with it, if one does. */
+function drop(project: Project, deadLetter: QueuedFile): string | undefined {
+  const { name, path, origin, chain = "", seq = 0 } = deadLetter;
   // A task's dead letter is all that keeps its agent from picking it again, so it is only put out of sight.
   if (origin.kind === "task") return void (path.startsWith(project.skipped) || moveInto(path, project.skipped, name));
   const migration = origin.kind === "follow-up" ? origin.migration : undefined;
   const isLast = migration && !readLedger(project).has(migration.name) && !hasOpenSteps(project, chain, path);
-  // The line first: with neither it nor the letter, the migration would run again from its start.
+  // Write the ledger line first: with neither it nor the dead letter, the migration would start again.
   if (isLast) addToLedger(project, [entryOfChain(project, migration, recordsOfChain(project, chain, seq))]);
-  dropDeadLetter(project, letter);
+  dropDeadLetter(project, deadLetter);
   return isLast ? migration.name : undefined;
 }
 

@@ -1,10 +1,10 @@
-import { EXIT, UserError } from "../../os/user-error.ts";
+import { UserError } from "../../os/user-error.ts";
 import { joinJournal } from "../../runs/journal.ts";
 import type { GitHookWish } from "../../runs/state.ts";
 import type { Invocation } from "../table.ts";
 
 /** Only records what a git hook asks for. The runner reads that from the journal, and does the work. */
-export function run({ args: [wants] }: Invocation): number {
+export function run({ args: [wants] }: Invocation): void {
   using journal = joinJournal();
   if (!journal) {
     throw new UserError({
@@ -13,5 +13,4 @@ export function run({ args: [wants] }: Invocation): number {
     });
   }
   journal.append({ type: "git_hook", wants: wants as GitHookWish });
-  return EXIT.ok;
 }

@@ -1,37 +1,29 @@
 import { SECOND } from "../../os/clock.ts";
 import { count, printable, someOf } from "../../os/text.ts";
 import { clockTime, formatDuration } from "../../os/time-text.ts";
-import { describeProblem, EXIT, type Problem } from "../../os/user-error.ts";
+import { describeProblem, type Problem } from "../../os/user-error.ts";
 import { stemOf } from "../../project/layout.ts";
 import type { RunReport } from "../../runs/report.ts";
+import type { Wait } from "../../runs/state.ts";
 import { projectToReport } from "../find-project.ts";
 import { cell, costText, paintState, subjectOf } from "../render/run-text.ts";
 import { adviceFor } from "../status/advice.ts";
-import {
-  type DeadLetterReport,
-  RECENT,
-  type RecentUsage,
-  readStatus,
-  type Status,
-  type Waiting,
-} from "../status/facts.ts";
+import { type DeadLetterReport, RECENT, type RecentUsage, readStatus, type Status } from "../status/facts.ts";
 import type { Invocation } from "../table.ts";
-import { color, printJson, screenWidth, tableRows, wrapReport } from "../terminal.ts";
+import { color, screenWidth, tableRows, wrapReport } from "../terminal.ts";
 
-export async function run({ json }: Invocation): Promise<number> {
+export async function run({ print }: Invocation): Promise<void> {
   const now = Date.now();
   const status = await readStatus(projectToReport(), now);
   const advice = adviceFor(status, now);
-  if (json) printJson({ ...status, advice });
-  else console.log("%s", statusText(status, advice, now));
-  return EXIT.ok;
+  print({ ...status, advice }, statusText(status, advice, now));
 }
 
 /** No list is longer than this. */
 const MOST_LISTED = 10;
 
 const INDENT = "  ";
-const WAIT_CAUSES: Record<Waiting["kind"], string> = {
+const WAIT_CAUSES: Record<Wait["kind"], string> = {
   limit: "A usage limit",
   outage: "An outage",
   retry: "The delay after a failed attempt",
@@ -65,17 +57,17 @@ function migrationLines({ migrations }: Status): Line[] {
   ];
 }
 
-function inboxLines({ inbox, dead_letters: letters }: Status): Line[] {
-  const oldest = letters.map(({ since }) => since).sort()[0];
+function inboxLines({ inbox, dead_letters: deadLetters }: Status): Line[] {
+  const oldest = deadLetters.map(({ since }) => since).sort()[0];
   return [
     `Pending: ${count(inbox.length, "message")}`,
     inbox.length > 0 && `  ${cell(someOf(inbox, 3), 600)}`,
-    `Dead-lettered: ${count(letters.length, "message")}${oldest ? ` (oldest: ${oldest.slice(0, 19)})` : ""}`,
-    ...shortList(letters, letterLines).map((line) => line.replace(/^/gm, "  ")),
+    `Dead-lettered: ${count(deadLetters.length, "message")}${oldest ? ` (oldest: ${oldest.slice(0, 19)})` : ""}`,
+    ...shortList(deadLetters, deadLetterLines).map((line) => line.replace(/^/gm, "  ")),
   ];
 }
 
-function letterLines({ name, refused, run, reason, holds_queue }: DeadLetterReport): string {
+function deadLetterLines({ name, refused, run, reason, holds_queue }: DeadLetterReport): string {
   const kind = refused ? ` (a refused follow-up${run ? ` of ${cell(run)}` : ""})` : "";
   const holding = holds_queue ? color.red(" (holds the queue)") : "";
   return `${cell(stemOf(name))}${kind}${holding}\n  ${cell(reason ?? "no reason is on record", 500)}`;
@@ -150,10 +142,8 @@ const adviceLines = (problem: Problem): string => `- ${printable(describeProblem
 
 function shortList<T>(items: T[], show: (item: T) => string): string[] {
   const more = items.length - MOST_LISTED;
-  return [
-    ...items.slice(0, MOST_LISTED).map(show),
-    ...(more > 0 ? [`and ${more} more (see \`decree status --json\`)`] : []),
-  ];
+  const lines = items.slice(0, MOST_LISTED).map(show);
+  return more > 0 ? [...lines, `and ${more} more (see \`decree status --json\`)`] : lines;
 }
 
 function timeText(time: string | undefined, now: number): string {

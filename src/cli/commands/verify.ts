@@ -7,7 +7,7 @@ import { type PreCheck, preChecker, type Readiness } from "../../runner/pre-chec
 import { projectToWorkIn } from "../find-project.ts";
 import { cell, verdictText } from "../render/run-text.ts";
 import type { Invocation } from "../table.ts";
-import { color, printJson, printProblem } from "../terminal.ts";
+import { color, printJson, printWarnings } from "../terminal.ts";
 import { NO_ROUTINES } from "./routine.ts";
 
 interface Script {
@@ -17,14 +17,12 @@ interface Script {
   path?: string;
 }
 
-interface Verdict extends Omit<Script, "path">, Readiness {
-  ready: boolean;
-}
+type Verdict = Omit<Script, "path"> & Readiness & { ready: boolean };
 
 export async function run({ json }: Invocation): Promise<number> {
   const project = projectToWorkIn();
   const { config, warnings } = loadSyncedConfig(project);
-  for (const warning of warnings) printProblem("warning", warning);
+  printWarnings(warnings);
   const say = (line: string): void => void (json || console.log("%s", line));
   const { signal } = abortOnSignals();
   const preCheck = preChecker(project, signal);

@@ -18,13 +18,13 @@ export const ok = (cause: string): Finding => ({ level: "ok", cause });
 export const warn = (problem: Problem): Finding => ({ level: "warn", ...problem });
 export const fail = (problem: Problem): Finding => ({ level: "fail", ...problem });
 
-/** The findings, or if there are none, that all is well. */
+/** Returns the findings, or one `ok` with `summary` if there are none. */
 export function orOk(findings: Finding[], summary: string): Finding[] {
   return findings.length > 0 ? findings : [ok(summary)];
 }
 
 /** The project under examination. In a letsdo project, `.decree/` may not exist, and doctor does not make it. */
-export interface Patient {
+export interface Context {
   project: Project;
   config: Config;
   signal: AbortSignal;
@@ -37,16 +37,9 @@ export async function examineProgram(argv: string[], install: string, signal: Ab
   const [name = ""] = argv;
   const path = Bun.which(name);
   if (!path) return fail({ cause: `${name} is not on PATH`, next: install });
-  const { exitCode, endedBy, stdout, stderr } = await captureChild(
-    {
-      argv: [...argv, "--version"],
-      cwd: process.cwd(),
-      env: process.env,
-      timeoutMs: VERSION_TIMEOUT_S * SECOND,
-      signal,
-    },
-    16 * KIB,
-  );
+  const timeoutMs = VERSION_TIMEOUT_S * SECOND;
+  const command = { argv: [...argv, "--version"], cwd: process.cwd(), env: process.env, timeoutMs, signal };
+  const { exitCode, endedBy, stdout, stderr } = await captureChild(command, 16 * KIB);
   const version = /\d+\.\d+(\.\d+)?/.exec(stdout + stderr)?.[0] ?? "of unknown version";
   if (exitCode === 0 && !endedBy) return ok(`${name} ${version} (${path})`);
   const how = endedBy ? `gave no answer in ${VERSION_TIMEOUT_S} seconds` : describeExit(exitCode, stdout + stderr);

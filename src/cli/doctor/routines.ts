@@ -19,10 +19,10 @@ import { replacementFor } from "../../project/routines/shipped.ts";
 import { baseEnvironment, findBash } from "../../runner/environment.ts";
 import { preChecker } from "../../runner/pre-check.ts";
 import { routeWithoutAsking, routingCandidates } from "../../runner/routing.ts";
-import { describeExit, examineProgram, type Finding, fail, ok, orOk, type Patient, warn } from "./findings.ts";
+import { type Context, describeExit, examineProgram, type Finding, fail, ok, orOk, warn } from "./findings.ts";
 
 /** A routine that the project uses, and how it calls an AI: through `decree ai`, or a tool by name. */
-export interface Need {
+export interface RoutineUse {
   routine: Routine;
   aiCalls: (AiTool | "decree ai")[];
   /** The waiting messages that go to it. */
@@ -32,33 +32,29 @@ export interface Need {
 }
 
 /** Which routines the waiting messages go to, and which messages have nowhere to go. */
-export function findNeeds(
-  project: Project,
-  config: Config,
-  waiting: Message[],
-): { needs: Need[]; findings: Finding[] } {
+export function findRoutineUses(project: Project, config: Config, waiting: Message[]) {
   const candidates = routingCandidates(project, config);
   const unasked = routeWithoutAsking(project, config);
   const unnamed = unasked ?? defaultRoutine(config);
-  const needs = new Map(candidates.map((routine) => [routine.name, needOf(routine)]));
+  const routines = new Map(candidates.map((routine) => [routine.name, routineUseOf(routine)]));
   const findings: Finding[] = [];
   for (const [named, messages] of Map.groupBy(waiting, (message) => fieldText(message, "routine"))) {
     const { value: routine, problem } = orProblem(() => requireRoutine(project, config, named ?? unnamed));
     if (routine) {
-      const need = needs.get(routine.name) ?? needOf(routine);
-      needs.set(routine.name, { ...need, messages: [...need.messages, ...messages], required: true });
+      const use = routines.get(routine.name) ?? routineUseOf(routine);
+      routines.set(routine.name, { ...use, messages: [...use.messages, ...messages], required: true });
       continue;
     }
-    // The router may well place these, and only its fallback is missing.
+    // Only a warning if the router may still find these messages a routine, and just its fallback is missing.
     const level = named === undefined && unasked === undefined ? warn : fail;
     const [{ file, fields }] = messages as [Message];
     const cause = named === undefined ? `it names no routine, and for the default: ${problem.cause}` : problem.cause;
     findings.push(level({ ...problem, file, line: fields.get("routine")?.line, cause }));
   }
   // With nothing else to go by, the default routine is what the next message will need.
-  const fallback = needs.get(findRoutine(project, config, unnamed)?.name ?? "");
-  if (fallback && ![...needs.values()].some(({ required }) => required)) fallback.required = true;
-  return { needs: [...needs.values()], findings };
+  const fallback = routines.get(findRoutine(project, config, unnamed)?.name ?? "");
+  if (fallback && ![...routines.values()].some(({ required }) => required)) fallback.required = true;
+  return { routines: [...routines.values()], findings };
 }
 
 const AI_CALL = new RegExp(
@@ -66,31 +62,35 @@ const AI_CALL = new RegExp(
   "g",
 );
 
-function needOf(routine: Routine): Need {
+function routineUseOf(routine: Routine): RoutineUse {
   const script = replacementFor(routine.path) ?? readText(routine.path) ?? "";
   const lines = script.split("\n").map((line) => line.trim().slice(0, 500));
   const code = lines.filter((line) => !line.startsWith("#"));
   const names = code.flatMap((line) => [...line.matchAll(AI_CALL)].map(([, name]) => name));
   const aiCalls = [...new Set(names.map((name) => (name === "decree develop" ? "decree ai" : name)))];
-  return { routine, aiCalls: aiCalls as Need["aiCalls"], messages: [], required: aiCalls.length === 0 };
+  return { routine, aiCalls: aiCalls as RoutineUse["aiCalls"], messages: [], required: aiCalls.length === 0 };
 }
 
-export async function examineRoutines(patient: Patient, needs: Need[], unplaced: Finding[]): Promise<Finding[]> {
+export async function examineRoutines(
+  context: Context,
+  routines: RoutineUse[],
+  unplaced: Finding[],
+): Promise<Finding[]> {
   const findings = [...unplaced];
   const unchecked: string[] = [];
-  for (const { routine, required } of needs) {
-    const { problem, has_pre_check } = await examineScript(patient, routine);
+  for (const { routine, required } of routines) {
+    const { problem, has_pre_check } = await examineScript(context, routine);
     if (has_pre_check === false) unchecked.push(routine.name);
     if (!problem) continue;
     const unused = `No waiting message names it. If nothing uses it, set \`enabled: false\` for it in ${CONFIG_FILE}.`;
     findings.push(required ? fail(problem) : warn({ ...problem, next: unused }));
   }
   const note = unchecked.length > 0 ? ` (no pre-check in ${someOf(unchecked)})` : "";
-  return orOk(findings, `${count(needs.length, "routine")} ready${note}`);
+  return orOk(findings, `${count(routines.length, "routine")} ready${note}`);
 }
 
-export async function examineHooks(patient: Patient): Promise<Finding[]> {
-  const { project, config } = patient;
+export async function examineHooks(context: Context): Promise<Finding[]> {
+  const { project, config } = context;
   const findings: Finding[] = [];
   for (const hook of HOOKS) {
     const name = config.hooks[hook].trim();
@@ -98,15 +98,15 @@ export async function examineHooks(patient: Patient): Promise<Finding[]> {
     const script = findRoutine(project, config, name);
     const next = `Add .decree/routines/${name}.sh, or change hooks.${hook}.`;
     const { problem, has_pre_check }: Examined = script
-      ? await examineScript(patient, script)
+      ? await examineScript(context, script)
       : { problem: { file: CONFIG_FILE, cause: `routine not found: ${name}`, next } };
     const label = `${name} (${hook})${has_pre_check ? "" : ", which has no pre-check"}`;
     findings.push(problem ? fail({ ...problem, cause: `${hook} hook: ${problem.cause}` }) : ok(label));
   }
-  return [...orOk(findings, "none set"), ...oldGitHooks(patient)];
+  return [...orOk(findings, "none set"), ...oldGitHooks(context)];
 }
 
-function oldGitHooks({ project, config }: Patient): Finding[] {
+function oldGitHooks({ project, config }: Context): Finding[] {
   const script = findRoutine(project, config, config.hooks.beforeEach);
   const text = (script?.name === "git-baseline" && readText(script.path)) || "";
   if (!script || !text.includes("decree-baseline:") || text.includes("refs/decree")) return [];
@@ -120,7 +120,7 @@ interface Examined {
   has_pre_check?: boolean;
 }
 
-async function examineScript({ project, signal }: Patient, { path }: Routine): Promise<Examined> {
+async function examineScript({ project, signal }: Context, { path }: Routine): Promise<Examined> {
   const file = shown(project, path);
   // A pre-check exits near the top, so bash would meet a mistake further down only during a run.
   const input = (replacementFor(path) ?? readText(path) ?? "").replace(/^\uFEFF|\r/g, "");
@@ -133,32 +133,33 @@ async function examineScript({ project, signal }: Patient, { path }: Routine): P
   return failure ? { problem: { file, cause: `the pre-check failed: ${failure}`, next } } : { has_pre_check };
 }
 
-const PATIENCE_MS = 2 * MINUTE;
+const LONGEST_CHECK_MS = 2 * MINUTE;
 
-export interface Check {
-  command: string;
+export /** A check as a routine or an agent sets it. Without `timeoutS`, the config's applies. */
+interface Check {
+  command?: string;
   timeoutS?: number;
 }
 
-/** A message's own check is left out: it describes work that has not been done yet. */
-export function checksOfRoutines(config: Config, needs: Need[]): Check[] {
-  const entries = needs.filter(({ required }) => required).map(({ routine }) => routine.entry);
+/** Lists the routines' checks and the project's. A message's own is left out, since its work is not done yet. */
+export function checksOfRoutines(config: Config, routines: RoutineUse[]): Check[] {
+  const entries = routines.filter(({ required }) => required).map(({ routine }) => routine.entry);
   return [...entries, undefined].map((entry) => ({
-    command: entry?.check ?? config.check ?? "",
-    timeoutS: entry?.timeout_s ?? config.timeout_s,
+    command: entry?.check ?? config.check,
+    timeoutS: entry?.timeout_s,
   }));
 }
 
 /** Runs each different check once, as an attempt would. */
-export async function examineChecks(patient: Patient, checks: Check[]): Promise<Finding[]> {
+export async function examineChecks(context: Context, checks: Check[]): Promise<Finding[]> {
   const findings: Finding[] = [];
-  for (const [command, [first]] of Map.groupBy(checks, (check) => check.command.trim())) {
-    if (command) findings.push(await tryCheck(patient, { ...first, command }));
+  for (const [command, [first]] of Map.groupBy(checks, (check) => check.command?.trim())) {
+    if (command) findings.push(await tryCheck(context, command, first?.timeoutS ?? context.config.timeout_s));
   }
   return orOk(findings, "none set");
 }
 
-async function tryCheck({ project, signal }: Patient, { command, timeoutS }: Check): Promise<Finding> {
+async function tryCheck({ project, signal }: Context, command: string, timeoutS?: number): Promise<Finding> {
   const name = `\`${cut(command.replace(/\s*\n\s*/g, "; "), 100)}\``;
   if (/\$\{?(message_|DECREE_|chain\b|seq\b)/.test(command)) {
     return ok(`${name} was not tried: it needs a run's variables`);
@@ -170,24 +171,22 @@ async function tryCheck({ project, signal }: Patient, { command, timeoutS }: Che
     argv: [findBash(), "-c", command],
     cwd: project.root,
     env: { ...(existsSync(project.dir) ? baseEnvironment(project) : process.env), CI: "true", LC_MESSAGES: "C" },
-    timeoutMs: Math.min(limitMs, PATIENCE_MS),
+    timeoutMs: Math.min(limitMs, LONGEST_CHECK_MS),
     onOutput: output.add,
     signal,
   });
   if (endedBy) {
-    const cause = `${name} had not ended after ${formatDuration(Math.min(limitMs, PATIENCE_MS))}`;
+    const cause = `${name} had not ended after ${formatDuration(Math.min(limitMs, LONGEST_CHECK_MS))}`;
     const next = "Make sure that it ends by itself, with no watch mode, and within timeout_s.";
-    return (limitMs <= PATIENCE_MS ? fail : warn)({ cause, next });
+    return (limitMs <= LONGEST_CHECK_MS ? fail : warn)({ cause, next });
   }
   if (exitCode === 0) return ok(`${name} passes`);
   const cause = `${name} ${describeExit(exitCode, output.text())}`;
   const cannotRun = (exitCode === 127 && /not found/.test(output.text())) || /: -c: line \d+:/.test(output.text());
   if (cannotRun) return fail({ cause, next: "Install what it calls, or correct the `check:` line." });
   // A check may be red because the work that it describes is still to be done.
-  return warn({
-    cause,
-    next: "Every attempt fails until it passes. Unless the next run is meant to fix that, fix it first.",
-  });
+  const next = "Every attempt fails until it passes. Unless the next run is meant to fix that, fix it first.";
+  return warn({ cause, next });
 }
 
 /** A call of an AI that the project may make. `tool` is undefined if none is set and none is installed. */
@@ -197,35 +196,34 @@ export interface AiUse {
   executable?: string;
 }
 
-export function aiUsesOfRoutines(config: Config, needs: Need[]): AiUse[] {
-  const uses = needs.flatMap(({ aiCalls, messages, required }) => {
+export function aiUsesOfRoutines(config: Config, routines: RoutineUse[]): AiUse[] {
+  const uses = routines.flatMap(({ aiCalls, messages, required }) => {
     const named = messages.map((message) => toolNamed(fieldText(message, "tool")));
-    const chosen = (named.length > 0 ? named : [undefined]).map(
-      (tool) => chooseTool(config, tool) ?? installedTools()[0],
-    );
+    const tools = named.length > 0 ? named : [undefined];
+    const chosen = tools.map((tool) => chooseTool(config, tool) ?? installedTools()[0]);
     return aiCalls.flatMap((call) => (call === "decree ai" ? chosen : call)).map((tool) => ({ tool, required }));
   });
   const router = config.commands.ai_router;
   const routerTool = toolIn(router) ?? (router.includes("decree ai") ? chooseTool(config) : undefined);
   // Without its tool, routing falls back to the default routine.
-  return routerTool && needs.length > 1 ? [...uses, { tool: routerTool, required: false }] : uses;
+  return routerTool && routines.length > 1 ? [...uses, { tool: routerTool, required: false }] : uses;
 }
 
-/** No model is called, so this costs nothing, and cannot tell whether the tool is logged in. */
-export async function examineAi(patient: Patient, uses: AiUse[]): Promise<Finding[]> {
+/** Checks that each AI CLI starts. No model is called, so this is free, but cannot tell whether it is logged in. */
+export async function examineAi(context: Context, uses: AiUse[]): Promise<Finding[]> {
   const findings: Finding[] = [];
   for (const same of Map.groupBy(uses, ({ tool, executable }) => `${tool} ${executable}`).values()) {
-    const found = await examineUse(patient, same[0] as AiUse);
-    const optional = (finding: Finding): Finding =>
-      finding.level === "fail"
-        ? { ...finding, level: "warn", cause: `${finding.cause}, but only AI routines and routing need it` }
-        : finding;
-    findings.push(...(same.some(({ required }) => required) ? found : found.map(optional)));
+    const found = await examineUse(context, same[0] as AiUse);
+    const required = same.some((use) => use.required);
+    for (const finding of found) {
+      const cause = `${finding.cause}, but only AI routines and routing need it`;
+      findings.push(required || finding.level !== "fail" ? finding : { ...finding, level: "warn", cause });
+    }
   }
   return orOk(findings, "no routine calls one");
 }
 
-async function examineUse({ config, project, signal }: Patient, { tool, executable }: AiUse): Promise<Finding[]> {
+async function examineUse({ config, project, signal }: Context, { tool, executable }: AiUse): Promise<Finding[]> {
   if (tool === undefined) {
     const next = `Install one of ${AI_TOOLS.join(", ")}; or set ai.command in ${CONFIG_FILE}.`;
     return [fail({ cause: "a routine calls `decree ai`, but no AI CLI is on PATH", next })];
@@ -236,7 +234,7 @@ async function examineUse({ config, project, signal }: Patient, { tool, executab
   return program.level === "ok" ? [program, ...examineBilling(tool, config)] : [program];
 }
 
-/** It is not started: an unknown program might take `--version` for a prompt. */
+/** Looks for the program of `ai.command` without starting it: it might take `--version` for a prompt. */
 function examineCommand(command: string, cwd: string): Finding {
   const program = missingProgramOf(command.trim().replace(/^(?:(?!PATH=)\w+=[^\s"'$]*\s+)+/, ""), process.env, cwd);
   if (!program) return ok("ai.command is set, and was not tried");

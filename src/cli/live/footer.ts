@@ -7,8 +7,8 @@ import { color } from "../terminal.ts";
 
 type EventOf<T extends RunEvent["type"]> = Extract<RunEvent, { type: T }>;
 
-/** What the footer shows: the events so far, boiled down. */
-export interface Board {
+/** What the footer shows: a summary of the events so far. */
+export interface FooterState {
   startedAt: number;
   /** `current` is the one under way, counted from 1. */
   progress?: { done: number; current?: number; total: number };
@@ -16,30 +16,30 @@ export interface Board {
   wait?: EventOf<"wait_started">;
   done: number;
   dead: number;
-  /** Of the runs that have finished. */
+  /** The cost of the runs that have finished. */
   cost?: Cost;
   held?: boolean;
   quitting?: boolean;
 }
 
-export function applyEvent(board: Board, event: RunEvent, now: number): void {
-  const { run, progress } = board;
+export function applyEvent(state: FooterState, event: RunEvent, now: number): void {
+  const { run, progress } = state;
   switch (event.type) {
     case "migration_started":
-      board.progress = { done: event.index - 1, current: event.index, total: event.total };
+      state.progress = { done: event.index - 1, current: event.index, total: event.total };
       break;
     case "migration_recorded":
       if (progress?.current) progress.done = progress.current;
       break;
     case "tasks_counted":
-      board.progress = { done: event.done, total: event.done + event.left };
+      state.progress = { done: event.done, total: event.done + event.left };
       break;
     case "run_started":
-      board.run = { name: event.migration ?? event.task ?? event.id, startedAt: now };
-      board.wait = undefined;
+      state.run = { name: event.migration ?? event.task ?? event.id, startedAt: now };
+      state.wait = undefined;
       break;
     case "attempt_started":
-      if (run) board.run = { ...run, attempt: event, checking: false };
+      if (run) state.run = { ...run, attempt: event, checking: false };
       break;
     case "check_started":
       if (run) run.checking = true;
@@ -51,20 +51,20 @@ export function applyEvent(board: Board, event: RunEvent, now: number): void {
       if (run) run.cost = event;
       break;
     case "wait_started":
-      board.wait = event;
+      state.wait = event;
       break;
     case "wait_ended":
-      board.wait = undefined;
+      state.wait = undefined;
       break;
     case "run_finished": {
       const { ai, outcome } = event.record;
-      board.cost = totalCost([board.cost ?? {}, ai ?? run?.cost ?? {}]);
-      board[outcome]++;
-      board.run = undefined;
+      state.cost = totalCost([state.cost ?? {}, ai ?? run?.cost ?? {}]);
+      state[outcome]++;
+      state.run = undefined;
       break;
     }
     case "stopped":
-      board.run = undefined;
+      state.run = undefined;
       break;
   }
 }
@@ -89,17 +89,17 @@ const WAIT_LABELS: Record<WaitKind, string> = {
 };
 
 /** The footer's rows, none wider than the space. A narrow window loses detail, and a low one its last rows. */
-export function footerRows(board: Board, { width, height, keys }: FooterSpace, now: number): string[] {
-  const totals = totalsRow(board, width, now);
-  const hints = keys ? keyHints(board) : "";
+export function footerRows(state: FooterState, { width, height, keys }: FooterSpace, now: number): string[] {
+  const totals = totalsRow(state, width, now);
+  const hints = keys ? keyHints(state) : "";
   const spare = width - Bun.stringWidth(totals) - Bun.stringWidth(hints);
   const last = hints && spare >= GAP.length ? [totals + " ".repeat(spare) + hints] : [totals, hints];
-  const rows = [runRow(board, width, now), waitRow(board, width, now), ...last].filter((row) => row !== "");
+  const rows = [runRow(state, width, now), waitRow(state, width, now), ...last].filter((row) => row !== "");
   const fitted = rows.slice(0, Math.max(0, height)).map((row) => shorten(row, width));
   return fitted.length > 0 && fitted.length < height ? [color.dim("─".repeat(width)), ...fitted] : fitted;
 }
 
-function runRow({ run }: Board, width: number, now: number): string {
+function runRow({ run }: FooterState, width: number, now: number): string {
   if (!run) return "";
   const { attempt, checking } = run;
   const elapsed = formatDuration(now - run.startedAt, true);
@@ -109,12 +109,12 @@ function runRow({ run }: Board, width: number, now: number): string {
   const name = oneLine(run.name);
   const full = joined(color.bold(name), paint(step), attempt && `via ${oneLine(attempt.routine)}`, elapsed);
   if (Bun.stringWidth(full) <= width) return full;
-  // An id starts with its day and time; the end says more.
+  // Shorten the name from the left, since an id starts with only its day and time.
   const room = Math.max(8, width - Bun.stringWidth(GAP + joined(step, elapsed)));
   return joined(color.bold(Bun.sliceAnsi(name, -room, undefined, "…")), paint(step), elapsed);
 }
 
-function waitRow({ wait }: Board, width: number, now: number): string {
+function waitRow({ wait }: FooterState, width: number, now: number): string {
   if (!wait) return "";
   const label = (wait.kind === "idle" ? color.cyan : color.yellow)(WAIT_LABELS[wait.kind]);
   const reason = oneLine(wait.reason);
@@ -127,13 +127,13 @@ function waitRow({ wait }: Board, width: number, now: number): string {
   return joined(label, shorten(reason, Math.max(8, width - Bun.stringWidth(label + GAP + when))) + when);
 }
 
-function totalsRow(board: Board, width: number, now: number): string {
-  const { progress, run } = board;
+function totalsRow(state: FooterState, width: number, now: number): string {
+  const { progress, run } = state;
   const figures = joined(
-    progress ? `${progress.current ?? progress.done} of ${progress.total}` : `${board.done} done`,
-    board.dead > 0 && color.red(`${board.dead} dead`),
-    formatDuration(now - board.startedAt, true),
-    costText(totalCost([board.cost ?? {}, run?.cost ?? {}]), true),
+    progress ? `${progress.current ?? progress.done} of ${progress.total}` : `${state.done} done`,
+    state.dead > 0 && color.red(`${state.dead} dead`),
+    formatDuration(now - state.startedAt, true),
+    costText(totalCost([state.cost ?? {}, run?.cost ?? {}]), true),
   );
   const cells = Math.min(20, Math.floor(width / 4), width - Bun.stringWidth(figures) - 1);
   if (!progress || cells < 4) return figures;
@@ -141,7 +141,7 @@ function totalsRow(board: Board, width: number, now: number): string {
   return `${color.green("█".repeat(filled))}${color.dim("░".repeat(cells - filled))} ${figures}`;
 }
 
-function keyHints({ held, quitting }: Board): string {
+function keyHints({ held, quitting }: FooterState): string {
   if (quitting) return color.yellow("stopping after this run");
   const hint = (key: string, text: string): string => `${color.bold(key)} ${color.dim(text)}`;
   if (held) return joined(color.yellow("next run held"), hint("p", "let go"), hint("q", "stop"));

@@ -1,16 +1,6 @@
 // biome-ignore-all lint/suspicious/noControlCharactersInRegex: these patterns are about control characters
 import { KIB } from "../../os/files.ts";
 
-/** Scrolling output with a footer below it. */
-interface Screen {
-  write(data: string | Uint8Array): void;
-  /** Draws within a frame's time, so that a flood of small changes costs one write. */
-  drawSoon(): void;
-  draw(): void;
-  /** Writes all that is held and leaves the cursor at the start of an empty line. The footer must be empty by now. */
-  finish(): void;
-}
-
 const FRAME_MS = 16;
 const SAVE = "\x1b7";
 const RESTORE = "\x1b8";
@@ -18,10 +8,11 @@ const PLAIN = "\x1b[0m";
 const CLEAR_BELOW = `${PLAIN}\x1b[J`;
 
 /**
+ * Shows scrolling output with a footer below it.
  * Between draws the cursor rests where the output goes on, above the footer. So erasing needs no count of rows, which
  * a resize would spoil, and no mode is set that a kill -9 would leave on.
  */
-export function openScreen(footerFor: (columns: number, rows: number) => string[]): Screen {
+export function openScreen(footerFor: (columns: number, rows: number) => string[]) {
   const scrollback = openScrollback();
   let frame: Timer | undefined;
   let footerIsUp = false;
@@ -48,63 +39,57 @@ export function openScreen(footerFor: (columns: number, rows: number) => string[
     if (text !== "") process.stdout.write(text);
   };
   const draw = (): void => paint(false);
+  /** Draws within a frame's time, so that a flood of small changes costs one write. */
   const drawSoon = (): void => {
     frame ??= setTimeout(draw, FRAME_MS);
   };
   return {
-    write(data) {
+    write(data: string | Uint8Array): void {
       scrollback.add(data);
       // Writing to a terminal blocks, which holds back a child that prints faster than it scrolls.
-      if (scrollback.size() > 64 * KIB) draw();
+      if (scrollback.heldLength() > 64 * KIB) draw();
       else drawSoon();
     },
     drawSoon,
     draw,
+    /** Writes all that is held and leaves the cursor at the start of an empty line. The footer must be empty by now. */
     finish: () => paint(true),
   };
 }
 
-/** Scrolls first to make room, because a saved position does not move with the text. Saving also keeps the colours. */
+/** Draws rows below the cursor and puts it back. It scrolls first, since a saved position does not move with the text. */
 function below(rows: string[]): string {
   const room = `${"\n".repeat(rows.length - 1)}\x1b[${rows.length - 1}A`;
   return `${room}${SAVE}${CLEAR_BELOW}${rows.join("\n")}${RESTORE}`;
 }
 
-/** Turns chunks of output into whole lines that can only scroll, whatever the program that wrote them meant to do. */
-interface Scrollback {
-  /** Text is decree's own; bytes are a child's. */
-  add(data: string | Uint8Array): void;
-  /** How many characters have been added and not yet taken. */
-  size(): number;
-  /** Removes and returns the whole lines, or with `all`, everything. */
-  take(all: boolean): string;
-  /** The line that has no end yet, as plain text. */
-  unfinished(): string;
-}
-
 /** A line longer than this is let through in pieces, so that memory stays bounded. */
 const LONGEST_HELD = 16 * KIB;
 
-export function openScrollback(): Scrollback {
+/** Turns chunks of output into whole lines that can only scroll, whatever the program that wrote them meant to do. */
+export function openScrollback() {
   const decoder = new TextDecoder();
   let held = "";
   let childWroteLast = false;
   return {
-    add(data) {
+    /** Text is decree's own; bytes are a child's. */
+    add(data: string | Uint8Array): void {
       const isOwn = typeof data === "string";
       // A child's colours, and a character that it left half written, end where decree's own text starts.
       if (isOwn && childWroteLast) held += decoder.decode() + PLAIN;
       held += isOwn ? data : decoder.decode(data, { stream: true });
       childWroteLast = !isOwn;
     },
-    size: () => held.length,
-    take(all) {
+    heldLength: () => held.length,
+    /** Removes and returns the whole lines, or with `all`, everything. */
+    take(all: boolean): string {
       const end = all ? held.length : endOfReady(held);
       const ready = held.slice(0, end);
       held = held.slice(end);
-      return defuse(ready);
+      return stripUnsafeControls(ready);
     },
-    unfinished() {
+    /** The line that has no end yet, as plain text. */
+    unfinished(): string {
       // A progress meter rewrites its line after each carriage return.
       const latest = held.split("\r").findLast((part) => part !== "") ?? "";
       return latest.replaceAll("\t", " ").replace(CONTROLS, "").replaceAll("\b", "");
@@ -126,6 +111,6 @@ const CONTROLS =
 /** Colours, the bell, and moving or erasing within the line. */
 const HARMLESS = /^(\x1b\[[\d;:]*[mCDGK]|\x07)$/;
 
-function defuse(text: string): string {
+function stripUnsafeControls(text: string): string {
   return text.replace(CONTROLS, (control) => (HARMLESS.test(control) ? control : ""));
 }

@@ -2,7 +2,7 @@ import { SECOND } from "../../os/clock.ts";
 import { isInForeground } from "../../os/foreground.ts";
 import type { RunEvent } from "../../runner/events.ts";
 import { CTRL_C, isTerminal } from "../terminal.ts";
-import { applyEvent, type Board, footerRows } from "./footer.ts";
+import { applyEvent, type FooterState, footerRows } from "./footer.ts";
 import { openScreen } from "./screen.ts";
 
 interface Controls {
@@ -12,27 +12,20 @@ interface Controls {
   interrupt(): void;
 }
 
-export interface LiveView {
-  /** Updates the footer. */
-  show(event: RunEvent): void;
-  /** Scrolls decree's own text, or a child's bytes, above the footer. */
-  write(data: string | Uint8Array): void;
-  /** Removes the footer and gives the terminal back. */
-  close(): void;
-}
+export type LiveView = ReturnType<typeof startLiveView>;
 
 /** Takes over the terminal on stdout, for as long as this process is in the foreground. */
-export function startLiveView(controls: Controls): LiveView {
-  const board: Board = { startedAt: Date.now(), done: 0, dead: 0 };
+export function startLiveView(controls: Controls) {
+  const state: FooterState = { startedAt: Date.now(), done: 0, dead: 0 };
   let visible = false;
   let keys = false;
-  const screen = openScreen((width, height) => (visible ? footerRows(board, { width, height, keys }, Date.now()) : []));
-  const keyboard = openKeyboard((key) => {
+  const screen = openScreen((width, height) => (visible ? footerRows(state, { width, height, keys }, Date.now()) : []));
+  const readKeys = openKeyboard((key) => {
     if (key === CTRL_C) controls.interrupt();
     else if (key === CTRL_Z) suspend();
-    else if (key === "p") board.held = controls.toggleHold();
+    else if (key === "p") state.held = controls.toggleHold();
     else if (key === "q") {
-      board.quitting = true;
+      state.quitting = true;
       controls.quit();
     }
     screen.drawSoon();
@@ -40,13 +33,13 @@ export function startLiveView(controls: Controls): LiveView {
 
   const refresh = (): void => {
     visible = isInForeground(1);
-    keys = keyboard.listen(visible);
+    keys = readKeys(visible);
     screen.drawSoon();
   };
   const giveBack = (): void => {
     visible = false;
     screen.finish();
-    keyboard.listen(false);
+    readKeys(false);
   };
   const suspend = (): void => {
     giveBack();
@@ -55,6 +48,7 @@ export function startLiveView(controls: Controls): LiveView {
     process.kill(0, "SIGTSTP");
     process.on("SIGTSTP", suspend);
   };
+  /** Removes the footer and gives the terminal back. */
   const close = (): void => {
     clearInterval(ticker);
     process.off("exit", close).off("SIGTSTP", suspend).off("SIGCONT", refresh);
@@ -68,26 +62,26 @@ export function startLiveView(controls: Controls): LiveView {
   process.stdout.on("resize", screen.draw);
   refresh();
   return {
-    show(event) {
+    /** Updates the footer. */
+    show(event: RunEvent): void {
       if (event.type === "output") return;
-      applyEvent(board, event, Date.now());
+      applyEvent(state, event, Date.now());
       screen.drawSoon();
     },
+    /** Scrolls decree's own text, or a child's bytes, above the footer. */
     write: screen.write,
     close,
   };
 }
 
-interface Keyboard {
-  /** Starts or stops reading single keys, and says whether they are being read now. */
-  listen(on: boolean): boolean;
-}
-
 const CTRL_Z = "\x1a";
 
-/** While it listens the terminal sends no signals: Ctrl-C and Ctrl-Z arrive as keys. */
-function openKeyboard(onKey: (key: string) => void): Keyboard {
-  if (!isTerminal(0)) return { listen: () => false };
+/**
+ * Returns a function that starts or stops reading single keys, and says whether they are being read now. While they
+ * are, the terminal sends no signals: Ctrl-C and Ctrl-Z arrive as keys.
+ */
+function openKeyboard(onKey: (key: string) => void): (on: boolean) => boolean {
+  if (!isTerminal(0)) return () => false;
   let listening = false;
   const onData = (data: Buffer): void => {
     // Function keys end in letters too: F1 is ESC O P, and F2 is ESC O Q.
@@ -96,14 +90,12 @@ function openKeyboard(onKey: (key: string) => void): Keyboard {
   };
   // A terminal that has hung up refuses every call, and the hang-up signal deals with that.
   process.stdin.on("error", () => {});
-  return {
-    listen(on) {
-      if (on === listening) return on;
-      listening = on;
-      process.stdin.setRawMode(on);
-      if (on) process.stdin.on("data", onData).resume();
-      else process.stdin.off("data", onData).pause();
-      return on;
-    },
+  return (on) => {
+    if (on === listening) return on;
+    listening = on;
+    process.stdin.setRawMode(on);
+    if (on) process.stdin.on("data", onData).resume();
+    else process.stdin.off("data", onData).pause();
+    return on;
   };
 }

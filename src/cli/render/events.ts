@@ -11,7 +11,7 @@ import { color, outputsAreJoined, problemLine } from "../terminal.ts";
 const LIMIT_TAG = "[Claude token limit]";
 
 /** Renders events as the lines that scripts rely on. The daemon's have a prefix. */
-export function plainRenderer({ out, err }: Pick<Streams, "out" | "err">, daemon: boolean): Emit {
+export function plainRenderer(out: Write, err: Write, daemon: boolean): Emit {
   let atLineStart = true;
   let banner = "";
   let lastDied = false;
@@ -25,20 +25,18 @@ export function plainRenderer({ out, err }: Pick<Streams, "out" | "err">, daemon
     line(out, paint(`${daemon ? "decree daemon: " : ""}${printable(text)}`));
   const tell = (text: string): unknown => line(err, printable(text));
   const report = (level: "error" | "warning", problem: Problem): unknown => line(err, problemLine(level, problem));
-  /** `decree ai` has told why it must stop, for the log's sake, and one reader need not be told again. */
+  /** Whether `decree ai` has just printed this problem to the same place, so that it need not be repeated. */
   const wasJustShown = (problem: Problem): boolean =>
     lastOutput?.text().includes(`error: ${describeProblem(problem)}\n`) === true && outputsAreJoined();
 
   const finished = (record: RunRecord): void => {
     const id = record.message_id;
     lastDied = record.outcome === "dead";
-    if (lastDied) {
-      const why = record.max_attempts
-        ? `max retries exhausted for ${id} (exit code: ${record.exit_code})`
-        : `${id}: ${record.reason}`;
-      const next = `It is in .decree/inbox/dead/; \`decree retry ${shellWord(record.task ?? id)}\` queues it again.`;
-      report("error", { cause: why, next: record.migration && banner ? undefined : next });
-    }
+    if (!lastDied) return;
+    const exhausted = `max retries exhausted for ${id} (exit code: ${record.exit_code})`;
+    const cause = record.max_attempts ? exhausted : `${id}: ${record.reason}`;
+    const next = `It is in .decree/inbox/dead/; \`decree retry ${shellWord(record.task ?? id)}\` queues it again.`;
+    report("error", { cause, next: record.migration && banner ? undefined : next });
   };
   const stopped = ({ kind, problem }: Stop): void => {
     if (kind === "failed" && banner && lastDied) tell(`${banner} FAILED`);
@@ -94,8 +92,6 @@ export function plainRenderer({ out, err }: Pick<Streams, "out" | "err">, daemon
         return wasJustShown(event.problem) ? undefined : report("warning", event.problem);
       case "stopped":
         return stopped(event.stop);
-      default:
-        return;
     }
   };
 }
@@ -124,26 +120,16 @@ export function jsonRenderer(out: Write): Emit {
   };
 }
 
-/** Where a long command's output goes. A returned promise settles once a slow reader has caught up. */
+/** Where a long command's output goes. A returned promise resolves once a slow reader has caught up. */
 type Write = (data: string | Uint8Array) => Promise<void> | undefined;
 
-interface Streams {
-  out: Write;
-  err: Write;
-  /** Resolves when all is written. */
-  flush(): Promise<unknown>;
-}
-
-/** A reader that has gone away (`| head`) only ends the echo: the work and its logs go on. */
-export function openStreams(signal: AbortSignal): Streams {
+/** Opens stdout and stderr. If their reader goes away (`| head`), output ends, but the work and its logs go on. */
+export function openStreams(signal: AbortSignal): { out: Write; err: Write; flush(): Promise<unknown> } {
   const [out, err] = [openStream(process.stdout, signal), openStream(process.stderr, signal)];
   return { out: out.write, err: err.write, flush: () => Promise.all([out.drained(), err.drained()]) };
 }
 
-function openStream(
-  stream: NodeJS.WriteStream,
-  signal: AbortSignal,
-): { write: Write; drained(): Promise<void> | undefined } {
+function openStream(stream: NodeJS.WriteStream, signal: AbortSignal) {
   let closed = false;
   let unfinished = 0;
   let waiting: PromiseWithResolvers<void> | undefined;

@@ -26,10 +26,8 @@ async function askTool({ installed, proposedTool }: Survey): Promise<AiTool> {
   }
   if (installed.length === 0) log.warn("No AI tool found on PATH. You can install one afterwards.");
   const offered = installed.length > 0 ? installed : [...new Set([proposedTool, ...SEARCH_ORDER])];
-  return pick(
-    "Which AI tool should do the work?",
-    offered.map((value) => ({ value })),
-  );
+  const options = offered.map((value) => ({ value }));
+  return pick("Which AI tool should do the work?", options);
 }
 
 async function askAllow({ commands, isEmpty }: Survey, tool: AiTool): Promise<string[]> {
@@ -39,31 +37,21 @@ async function askAllow({ commands, isEmpty }: Survey, tool: AiTool): Promise<st
   const listed = { value: "listed", label: "Run the commands that I list" };
   const nothing = { value: "nothing", label: "Nothing else", hint: "it can still run the check" };
   const all = { value: "all", label: "Anything", hint: "any command and the web; best in a container" };
-  const answer = await pick("Besides editing files, what may the AI do unattended?", [
-    ...(commands.length > 0 ? [proposed] : []),
-    listed,
-    nothing,
-    all,
-  ]);
+  const options = [...(commands.length > 0 ? [proposed] : []), listed, nothing, all];
+  const answer = await pick("Besides editing files, what may the AI do unattended?", options);
   if (answer === "proposed") return commands;
   if (answer !== "listed") return answer === "all" ? ["all"] : [];
-  const typed = await answerTo(
-    text({
-      message: "Which commands? Separate them with commas; add web for web access.",
-      initialValue: commands.join(", "),
-      placeholder: "such as: npm, node, mkdir",
-    }),
-  );
+  const message = "Which commands? Separate them with commas; add web for web access.";
+  const placeholder = "such as: npm, node, mkdir";
+  const typed = await answerTo(text({ message, initialValue: commands.join(", "), placeholder }));
   return [...new Set(typed.split(/[,\s]+/).filter(Boolean))];
 }
 
 async function askCheck(root: string, proposed: string): Promise<string> {
   const message = "Which command must pass before work counts as done? Leave it empty for none.";
   const check = (await answerTo(text({ message, initialValue: proposed }))).trim();
-  if (check === "") return check;
-  if (!(await answerTo(confirm({ message: "Try it now? If it fails already, so will every migration." })))) {
-    return check;
-  }
+  const tryIt = "Try it now? If it fails already, so will every migration.";
+  if (check === "" || !(await answerTo(confirm({ message: tryIt })))) return check;
   const exitCode = await tryCheck(root, check);
   if (exitCode === 0) {
     log.success("The check passes.");

@@ -5,19 +5,7 @@ import { askGit } from "../../os/git.ts";
 import type { AiTool } from "../../project/config/ai-tools.ts";
 import { isStray, listMarkdown } from "../../project/layout.ts";
 
-/** What `init` can tell about a folder and a machine without asking. */
-export interface Survey {
-  /** The AI CLIs on PATH, the proposed one first. */
-  installed: AiTool[];
-  proposedTool: AiTool;
-  inGit: boolean;
-  isEmpty: boolean;
-  /** Whether the project is plainly built with something other than cargo. */
-  isOtherThanRust: boolean;
-  /** The commands that the project is built and tested with. */
-  commands: string[];
-  check: string;
-}
+export type Survey = ReturnType<typeof surveyFolder>;
 
 interface Stack {
   commands: string[];
@@ -38,7 +26,8 @@ const OTHER_MANIFESTS = [
   "deno.json",
 ];
 
-export function surveyFolder(root: string): Survey {
+/** Finds out what `init` can tell about a folder and a machine without asking. */
+export function surveyFolder(root: string) {
   const order = isLetsdoProject(root) ? [...new Set<AiTool>(["pi", ...SEARCH_ORDER])] : SEARCH_ORDER;
   const installed = order.filter((tool) => Bun.which(tool));
   const [rust, make] = [rustStack(root), makeStack(root)];
@@ -46,11 +35,14 @@ export function surveyFolder(root: string): Survey {
   const languages = rust ? [rust, ...others] : others;
   const checks = languages.flatMap((stack) => stack.check ?? []);
   return {
+    /** The AI CLIs on PATH, the proposed one first. */
     installed,
     proposedTool: installed[0] ?? order[0] ?? "opencode",
     inGit: askGit(root, "rev-parse", "--is-inside-work-tree") === "true",
     isEmpty: listNames(root).every((name) => isStray(name) || /^(readme|licen[cs]e)\b/i.test(name)),
+    /** Whether the project is plainly built with something other than cargo. */
     isOtherThanRust: !rust && (others.length > 0 || make !== undefined || hasAny(root, ...OTHER_MANIFESTS)),
+    /** The commands that the project is built and tested with. */
     commands: [...languages, make].flatMap((stack) => stack?.commands ?? []),
     // A Makefile's test target is the project's own word on how it is tested.
     check: make?.check ?? checks.join(" && "),
@@ -117,7 +109,7 @@ export interface Choices {
   gitHooks: boolean;
 }
 
-/** With nobody to ask, the AI gets the project's own build tools and no more. */
+/** The choices when there is nobody to ask: the AI gets the project's own build tools and no more. */
 export function defaultChoices(survey: Survey, tool: AiTool = survey.proposedTool): Choices {
   return { tool, allow: survey.commands, check: survey.check, gitHooks: survey.inGit };
 }
@@ -129,10 +121,7 @@ export const EMPTY_FOLDER_ADVICE =
 export function describeAllow(allow: string[]): string {
   if (allow.includes("all")) return "edit files, run any command and use the web";
   const commands = allow.filter((word) => word !== "web");
-  const rights = [
-    "edit files",
-    ...(commands.length > 0 ? [`run ${commands.join(", ")}`] : []),
-    ...(allow.includes("web") ? ["use the web"] : []),
-  ];
-  return rights.join("; ");
+  const running = commands.length > 0 && `run ${commands.join(", ")}`;
+  const rights = ["edit files", running, allow.includes("web") && "use the web"];
+  return rights.filter(Boolean).join("; ");
 }

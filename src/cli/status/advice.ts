@@ -2,21 +2,20 @@ import { count, shellWord, someOf } from "../../os/text.ts";
 import { clockTime } from "../../os/time-text.ts";
 import type { Problem } from "../../os/user-error.ts";
 import { stemOf } from "../../project/layout.ts";
-import type { AgentReport } from "./agents.ts";
 import type { DeadLetterReport, Status } from "./facts.ts";
 
 /** What a person should do next, the most pressing first. */
 export function adviceFor(status: Status, now: number): Problem[] {
-  const { migrations, dead_letters: letters } = status;
-  const failed = letters.find(
+  const { migrations, dead_letters: deadLetters } = status;
+  const failed = deadLetters.find(
     ({ migration, holds_queue }) => !holds_queue && migration === migrations.pending[0] && migration,
   );
-  const idle = letters.filter((letter) => letter !== failed && !letter.holds_queue);
+  const idle = deadLetters.filter((deadLetter) => deadLetter !== failed && !deadLetter.holds_queue);
   const pending = new Set(migrations.pending);
   const isRecorded = ({ migration, refused }: DeadLetterReport): boolean =>
     !!migration && !refused && !pending.has(migration);
   const tasks = idle.filter(({ task }) => task);
-  const rest = idle.filter((letter) => !isRecorded(letter) && !letter.task);
+  const rest = idle.filter((deadLetter) => !isRecorded(deadLetter) && !deadLetter.task);
   const repeats = [...Map.groupBy(rest, ({ cron }) => cron)].filter(([cron, { length }]) => cron && length > 1);
   const others = rest.filter(({ cron }) => !repeats.some(([repeated]) => repeated === cron));
   const busy = status.running !== null;
@@ -28,7 +27,7 @@ export function adviceFor(status: Status, now: number): Problem[] {
     ...idle.filter(isRecorded).map(aboutRecordedFailure),
     ...tasks.map(aboutTaskGivenUp),
     ...repeats.map(([, ofOneJob]) => aboutFailingCronJob(ofOneJob)),
-    others.length > 0 && aboutOtherLetters(others),
+    others.length > 0 && aboutOtherDeadLetters(others),
     ...migrations.warnings,
     ...status.flags.map(({ id, text }) => ({ cause: `${id ? `${id}: ` : ""}${text}` })),
     aboutWork(status, status.holds.length > 0 || failed !== undefined, now),
@@ -46,10 +45,10 @@ function aboutFailedMigration({ migration = "", run = "" }: DeadLetterReport): P
 
 /** The Rust decree 0.3 put a failed migration in the ledger and went on. */
 function aboutRecordedFailure({ migration = "", name, run = "" }: DeadLetterReport): Problem {
-  const letter = shellWord(stemOf(name));
+  const deadLetter = shellWord(stemOf(name));
   return {
     cause: `${migration} failed, and is no longer pending`,
-    next: `Read \`decree log ${shellWord(run)}\`. Run it again with \`decree retry ${letter}\`, or drop it with \`decree skip ${letter}\`.`,
+    next: `Read \`decree log ${shellWord(run)}\`. Run it again with \`decree retry ${deadLetter}\`, or drop it with \`decree skip ${deadLetter}\`.`,
   };
 }
 
@@ -61,25 +60,25 @@ function aboutTaskGivenUp({ task = "" }: DeadLetterReport): Problem {
   };
 }
 
-/** The newest letter comes first. */
-function aboutFailingCronJob(letters: DeadLetterReport[]): Problem {
-  const { cron = "", run = "" } = letters[0] ?? {};
+/** Advises on the dead letters of one cron job, given newest first. */
+function aboutFailingCronJob(deadLetters: DeadLetterReport[]): Problem {
+  const { cron = "", run = "" } = deadLetters[0] ?? {};
   return {
-    cause: `the cron job ${cron} has left ${letters.length} dead letters, which hold nothing up`,
+    cause: `the cron job ${cron} has left ${deadLetters.length} dead letters, which hold nothing up`,
     next: `Read \`decree log ${shellWord(run)}\`, the latest. Drop them all with \`decree skip ${shellWord(`cron:${cron}`)}\`.`,
   };
 }
 
-function aboutOtherLetters(letters: DeadLetterReport[]): Problem {
-  const word = letters.length === 1 ? shellWord(stemOf(letters[0]?.name ?? "")) : "ID";
+function aboutOtherDeadLetters(deadLetters: DeadLetterReport[]): Problem {
+  const word = deadLetters.length === 1 ? shellWord(stemOf(deadLetters[0]?.name ?? "")) : "ID";
   return {
-    cause: `${count(letters.length, "dead letter")} ${letters.length === 1 ? "holds" : "hold"} nothing up`,
+    cause: `${count(deadLetters.length, "dead letter")} ${deadLetters.length === 1 ? "holds" : "hold"} nothing up`,
     next: `Run \`decree retry ${word}\` to queue it again, or \`decree skip ${word}\` to drop it.`,
   };
 }
 
-/** A run that was cut off, or that waits, has advice of its own. */
-function aboutStoppedAgent({ name, running, queued }: AgentReport, status: Status): Problem | undefined {
+/** Advises starting an agent that has queued runs, unless `aboutWork` covers them as cut off or waiting. */
+function aboutStoppedAgent({ name, running, queued }: Status["agents"][number], status: Status): Problem | undefined {
   const begun = new Set([...status.interrupted, ...status.all_waiting.map(({ id }) => id)]);
   if (running || queued.some((id) => begun.has(id))) return undefined;
   return {
@@ -101,13 +100,8 @@ function aboutWork(status: Status, held: boolean, now: number): Problem | undefi
     const until = Date.parse(waiting.until);
     const sooner = `To try sooner, first run \`decree retry ${shellWord(waiting.id)}\``;
     const how = until > now ? `it waits until ${clockTime(until, now)}, then goes on. ${sooner}` : "the wait is over";
-    return {
-      cause: `no runner is left to take up ${someOf(
-        all_waiting.map(({ id }) => id),
-        2,
-      )}`,
-      next: `${start}: ${how}.`,
-    };
+    const ids = all_waiting.map(({ id }) => id);
+    return { cause: `no runner is left to take up ${someOf(ids, 2)}`, next: `${start}: ${how}.` };
   }
   if (cutOff?.stopped) return { ...cutOff.stopped, cause: `${cutOff.message_id} stopped: ${cutOff.stopped.cause}` };
   if (interrupted.length > 0) {

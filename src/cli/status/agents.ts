@@ -3,16 +3,8 @@ import { type Project, stemOf } from "../../project/layout.ts";
 import { listAgents } from "../../project/messages/agents.ts";
 import { isAgentRunning, listClaims } from "../../sources/backlog/claims.ts";
 
-export interface AgentReport {
-  name: string;
-  /** Whether its process is there, with or without a task. */
-  running: boolean;
-  /** Its runs in the inbox, which no other runner takes. */
-  queued: string[];
-}
-
 /** The agents that are running, or that have runs to finish. */
-export function reportAgents(project: Project): AgentReport[] {
+export function reportAgents(project: Project) {
   const claims = listClaims(project, project.inbox);
   // An agent needs no file. Then it is known by its lock, whose name is in lower case.
   const locks = listNames(`${project.state}/agents`).flatMap((name) => /^(.+)\.lock$/s.exec(name)?.[1] ?? []);
@@ -21,7 +13,9 @@ export function reportAgents(project: Project): AgentReport[] {
     .sort()
     .map((name) => ({
       name,
+      /** Whether its process is there, with or without a task. */
       running: isAgentRunning(project, name),
+      /** Its runs in the inbox, which no other runner takes. */
       queued: claims.filter(({ agent }) => agent === name).map((claim) => stemOf(claim.name)),
     }))
     .filter(({ running, queued }) => running || queued.length > 0);

@@ -7,7 +7,7 @@ import { listMarkdown, type Project, shown, stemOf } from "../../project/layout.
 import { readLedger } from "../../project/migrations/ledger.ts";
 import { listMigrations } from "../../project/migrations/migrations.ts";
 import { type Flag, readReceipt } from "../../project/migrations/receipts.ts";
-import { type DaemonState, readDaemonState } from "../../project/queue/daemon-state.ts";
+import { readDaemonState } from "../../project/queue/daemon-state.ts";
 import { listInbox } from "../../project/queue/inbox.ts";
 import { findOverlooked } from "../../project/queue/overlooked.ts";
 import { sumUsage, type Usage } from "../../runs/calls.ts";
@@ -17,56 +17,17 @@ import { migrationOf } from "../../runs/origin.ts";
 import { listDeadLetters, type QueuedFile } from "../../runs/queue.ts";
 import { readRunRecord } from "../../runs/record.ts";
 import { type RunReport, runReporter } from "../../runs/report.ts";
-import type { Wait } from "../../runs/state.ts";
 import { findEdited, findWithoutReceipt, renamedFrom } from "../../sources/migrations/drift.ts";
 import { holdOfLetter, listHolds } from "../../sources/migrations/holds.ts";
 import { readEach, reviewMigrations, stopBefore } from "../../sources/migrations/review.ts";
 import { stashNotice } from "../../workspace/past-runs.ts";
-import type { AgentReport } from "./agents.ts";
 
 /** All that `status` reports, in the shape of its JSON. */
-export interface Status {
-  migrations: MigrationFacts;
-  inbox: string[];
-  dead: string[];
-  dead_letters: DeadLetterReport[];
-  running: Running | null;
-  /** Agents with `parallel: true` run beside the first. */
-  all_running: Running[];
-  waiting: Waiting | null;
-  all_waiting: Waiting[];
-  /** Runs that were cut off, and will be taken up again. */
-  interrupted: string[];
-  daemon: DaemonState | null;
-  agents: AgentReport[];
-  next_cron: { name: string; at: string } | null;
-  recent: RunReport[];
-  ai: RecentUsage | null;
-  /** Why chains cannot go on until a person acts. */
-  holds: Problem[];
-  /** Of the recent runs. */
-  flags: (Flag & { id?: string })[];
-  /** What could not be read. */
-  problems: Problem[];
-}
-
-interface Running {
-  id: string;
-  pid: number;
-  attempt: number;
-  command: string;
-  routine?: string;
-  start: string;
-}
-
-export interface Waiting extends Pick<Wait, "kind" | "reason" | "until"> {
-  id: string;
-  /** The process that waits. With none, nothing happens at `until`. */
-  pid: number | null;
-}
+export type Status = Awaited<ReturnType<typeof readStatus>>;
+export type DeadLetterReport = ReturnType<typeof reportDeadLetter>;
 
 export interface RecentUsage extends Usage {
-  /** Of the runs that used an AI. */
+  /** When the first of the counted runs started. Only runs that used an AI count. */
   since: string;
   runs: number;
   sessions: number;
@@ -77,8 +38,8 @@ export const RECENT = 5;
 /** AI use is added up over the last day, but over no more runs than this. */
 const MOST_ADDED_UP = 50;
 
-/** A part that cannot be read becomes a problem, and the rest is still reported. */
-export async function readStatus(project: Project, now: number): Promise<Status> {
+/** Gathers the status. A part that cannot be read is added to `problems`, and the rest is still reported. */
+export async function readStatus(project: Project, now: number) {
   const problems = findOverlooked(project);
   const tolerate = <T>(read: () => T): T | undefined => {
     const { value, problem } = orProblem(read);
@@ -89,51 +50,53 @@ export async function readStatus(project: Project, now: number): Promise<Status>
   const unfinished = tolerate(() => listUnfinished(project)) ?? [];
   const begun = unfinished.map(({ id }) => id);
   const inbox = tolerate(() => listInbox(project, begun)) ?? [];
-  const letters = tolerate(() => listDeadLetters(project)) ?? [];
+  const deadLetters = tolerate(() => listDeadLetters(project)) ?? [];
   const recent = (tolerate(() => recentRunIds(project, RECENT)) ?? []).map(report);
   const runs = [...new Set([...begun, ...recent.map((run) => run.message_id)])]
     .map(report)
     .filter((run) => run.pending);
-  const running = unfinished.flatMap(({ id, live, holder: { pid, command }, current, attempts }): Running[] => {
+  const running = unfinished.flatMap(({ id, live, holder: { pid, command }, current, attempts }) => {
     const { routine, start = "" } = runs.find((run) => run.message_id === id) ?? {};
-    return live && start
-      ? [{ id, pid, attempt: current?.number ?? Math.max(1, attempts.length), command, routine, start }]
-      : [];
+    const attempt = current?.number ?? Math.max(1, attempts.length);
+    return live && start ? [{ id, pid, attempt, command, routine, start }] : [];
   });
-  const waiting = runs.flatMap(({ message_id: id, pause }): Waiting[] => {
+  const waiting = runs.flatMap(({ message_id: id, pause }) => {
+    // With no process waiting, nothing happens at `until`.
     const pid = running.find((each) => each.id === id)?.pid ?? null;
     return pause ? [{ id, kind: pause.kind, reason: pause.reason, until: pause.until, pid }] : [];
   });
+  const flags = recent.flatMap(({ message_id: id, flags }): (Flag & { id?: string })[] =>
+    Array.isArray(flags) ? flags.map((flag) => ({ id, ...flag })) : [],
+  );
   const stash = stashNotice(project);
+  if (stash) flags.push({ kind: "stash", text: describeOnOneLine(stash) });
   const { reportAgents } = existsSync(`${project.state}/agents`) ? await import("./agents.ts") : {};
   const cron = tolerate(() => listMarkdown(project.cron))?.length ? await readCron(project, now, problems) : null;
   return {
     migrations: tolerate(() => readMigrationFacts(project)) ?? NO_MIGRATIONS,
     inbox,
-    dead: letters.map(({ name }) => name),
-    dead_letters: tolerate(() => reportDeadLetters(project, letters)) ?? [],
+    dead: deadLetters.map(({ name }) => name),
+    dead_letters: tolerate(() => reportDeadLetters(project, deadLetters)) ?? [],
     running: running[0] ?? null,
+    /** Agents with `parallel: true` run beside the first. */
     all_running: running,
     waiting: waiting[0] ?? null,
     all_waiting: waiting,
+    /** Runs that were cut off, and will be taken up again. */
     interrupted: runs.filter(({ state }) => state === "interrupted").map((run) => run.message_id),
     daemon: tolerate(() => readDaemonState(project)) ?? null,
     agents: tolerate(() => reportAgents?.(project)) ?? [],
     next_cron: cron,
     recent,
     ai: recent.some((run) => run.ai) ? addUpUsage(recentRunIds(project, MOST_ADDED_UP).map(report), now) : null,
-    holds: tolerate(() => listHolds(project, letters).map(({ stop }) => stop.problem)) ?? [],
-    flags: [
-      ...recent.flatMap(({ message_id: id, flags }) =>
-        Array.isArray(flags) ? flags.map((flag) => ({ id, ...flag })) : [],
-      ),
-      ...(stash ? [{ kind: "stash", text: describeOnOneLine(stash) }] : []),
-    ],
+    /** Why chains cannot go on until a person acts. */
+    holds: tolerate(() => listHolds(project, deadLetters).map(({ stop }) => stop.problem)) ?? [],
+    flags,
     problems,
   };
 }
 
-async function readCron(project: Project, now: number, problems: Problem[]): Promise<Status["next_cron"]> {
+async function readCron(project: Project, now: number, problems: Problem[]) {
   const { listCronFiles, nextCronJob } = await import("../../sources/cron/files.ts");
   const files = listCronFiles(project, now);
   for (const { problem } of files) if (problem) problems.push(problem);
@@ -156,22 +119,7 @@ function addUpUsage(runs: RunReport[], now: number): RecentUsage | null {
   };
 }
 
-interface MigrationFacts {
-  total: number;
-  processed: number;
-  pending: string[];
-  edited: string[];
-  missing: string[];
-  drafts: string[];
-  /** Among the latest processed ones. */
-  skipped: string[];
-  no_receipt: string[];
-  /** Where `process` will stop, and how many migrations it can run before that. */
-  stop?: { after: number; problem: Problem };
-  warnings: Problem[];
-}
-
-const NO_MIGRATIONS: MigrationFacts = {
+const NO_MIGRATIONS: ReturnType<typeof readMigrationFacts> = {
   total: 0,
   processed: 0,
   pending: [],
@@ -180,13 +128,14 @@ const NO_MIGRATIONS: MigrationFacts = {
   drafts: [],
   skipped: [],
   no_receipt: [],
+  stop: undefined,
   warnings: [],
 };
 
 /** This many migrations on either side of the next one are read, so a long queue or history costs no more. */
 const LOOK_AHEAD = 200;
 
-function readMigrationFacts(project: Project): MigrationFacts {
+function readMigrationFacts(project: Project) {
   const ledger = readLedger(project);
   const queue = listMigrations(project, ledger);
   const { all, pending, missing } = queue;
@@ -202,46 +151,38 @@ function readMigrationFacts(project: Project): MigrationFacts {
     drafts: read.filter(({ draft }) => draft).map(({ name }) => name),
     skipped: latest.filter((name) => readReceipt(project, name)?.outcome === "skipped"),
     no_receipt: findWithoutReceipt(ledger, queue),
+    /** Where `process` will stop, and how many migrations it can run before that. */
     stop: problem && { after, problem },
     warnings: [...ledger.warnings, ...reviewMigrations(project, ledger, queue, read, edited)],
   };
 }
 
-export interface DeadLetterReport {
-  name: string;
-  file: string;
-  /** True for a follow-up in `outbox/dead/`, which never ran. */
-  refused: boolean;
-  /** The run whose log tells more: its own, or a refused follow-up's parent. */
-  run?: string;
-  reason?: string;
-  since: string;
-  /** The migration that it is, or that began its chain. */
-  migration?: string;
-  /** The Backlog.md task that an agent gave up. */
-  task?: string;
-  /** The cron job that queued it. */
-  cron?: string;
-  /** Whether later migrations wait until it is retried or skipped. */
-  holds_queue: boolean;
-}
-
-/** Those that hold the queue come first, then the newest. */
-function reportDeadLetters(project: Project, letters: QueuedFile[]): DeadLetterReport[] {
-  const reports = letters.map((letter) => {
-    const { name, path, id = stemOf(name), origin, refusal } = letter;
-    const at = statIfReadable(path)?.mtimeMs ?? Date.now();
-    const report = {
-      ...{ name, file: shown(project, path), refused: refusal !== undefined, run: refusal ? refusal.parent : id },
-      reason: refusal ? refusal.reason : orProblem(() => readRunRecord(runFolder(project, id))?.reason).value,
-      since: isoTime(at),
-      migration: migrationOf(origin)?.name,
-      task: origin.kind === "task" ? origin.task : undefined,
-      cron: origin.kind === "cron" ? origin.name : undefined,
-      holds_queue: holdOfLetter(project, letter) !== undefined,
-    };
-    return { at, report };
+/** Reports the dead letters: first those that hold the queue, then the newest. */
+function reportDeadLetters(project: Project, deadLetters: QueuedFile[]): DeadLetterReport[] {
+  const reports = deadLetters.map((deadLetter) => {
+    const at = statIfReadable(deadLetter.path)?.mtimeMs ?? Date.now();
+    return { at, report: reportDeadLetter(project, deadLetter, at) };
   });
   reports.sort((a, b) => Number(b.report.holds_queue) - Number(a.report.holds_queue) || b.at - a.at);
   return reports.map(({ report }) => report);
+}
+
+function reportDeadLetter(project: Project, deadLetter: QueuedFile, since: number) {
+  const { name, path, id = stemOf(name), origin, refusal } = deadLetter;
+  return {
+    name,
+    file: shown(project, path),
+    /** True for a follow-up in `outbox/dead/`, which never ran. */
+    refused: refusal !== undefined,
+    /** The run whose log tells more: its own, or a refused follow-up's parent. */
+    run: refusal ? refusal.parent : id,
+    reason: refusal ? refusal.reason : orProblem(() => readRunRecord(runFolder(project, id))?.reason).value,
+    since: isoTime(since),
+    /** The migration that it is, or that began its chain. */
+    migration: migrationOf(origin)?.name,
+    task: origin.kind === "task" ? origin.task : undefined,
+    cron: origin.kind === "cron" ? origin.name : undefined,
+    /** Whether later migrations wait until it is retried or skipped. */
+    holds_queue: holdOfLetter(project, deadLetter) !== undefined,
+  };
 }
