@@ -1,9 +1,8 @@
 import { expect, test } from "bun:test";
 import { appendFileSync, existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import fc from "fast-check";
-import { statusText } from "../../src/cli/commands/status.ts";
-import { adviceFor } from "../../src/cli/status/advice.ts";
-import { readStatus } from "../../src/cli/status/facts.ts";
+import { adviceFor, statusText } from "../../src/cli/commands/status.ts";
+import { readStatus } from "../../src/cli/status-facts.ts";
 import { projectAt } from "../../src/project/layout.ts";
 import { makeBoardProject } from "../support/board.ts";
 import { fakeAi } from "../support/fake-ai.ts";

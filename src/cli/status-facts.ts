@@ -1,26 +1,26 @@
 import { existsSync } from "node:fs";
-import { DAY } from "../../os/clock.ts";
-import { statIfReadable } from "../../os/files.ts";
-import { isoTime } from "../../os/time-text.ts";
-import { describeOnOneLine, orProblem, type Problem } from "../../os/user-error.ts";
-import { listMarkdown, type Project, shown, stemOf } from "../../project/layout.ts";
-import { readLedger } from "../../project/migrations/ledger.ts";
-import { listMigrations } from "../../project/migrations/migrations.ts";
-import { type Flag, readReceipt } from "../../project/migrations/receipts.ts";
-import { readDaemonState } from "../../project/queue/daemon-state.ts";
-import { listInbox } from "../../project/queue/inbox.ts";
-import { findOverlooked } from "../../project/queue/overlooked.ts";
-import { sumUsage, type Usage } from "../../runs/calls.ts";
-import { recentRunIds, runFolder } from "../../runs/folders.ts";
-import { listUnfinished } from "../../runs/journal.ts";
-import { migrationOf } from "../../runs/origin.ts";
-import { listDeadLetters, type QueuedFile } from "../../runs/queue.ts";
-import { readRunRecord } from "../../runs/record.ts";
-import { type RunReport, runReporter } from "../../runs/report.ts";
-import { findEdited, findWithoutReceipt, renamedFrom } from "../../sources/migrations/drift.ts";
-import { holdOfLetter, listHolds } from "../../sources/migrations/holds.ts";
-import { readEach, reviewMigrations, stopBefore } from "../../sources/migrations/review.ts";
-import { stashNotice } from "../../workspace/past-runs.ts";
+import { DAY } from "../os/clock.ts";
+import { statIfReadable } from "../os/files.ts";
+import { isoTime } from "../os/time-text.ts";
+import { describeOnOneLine, orProblem, type Problem } from "../os/user-error.ts";
+import { listMarkdown, type Project, shown, stemOf } from "../project/layout.ts";
+import { readLedger } from "../project/migrations/ledger.ts";
+import { listMigrations } from "../project/migrations/migrations.ts";
+import { type Flag, readReceipt } from "../project/migrations/receipts.ts";
+import { readDaemonState } from "../project/queue/daemon-state.ts";
+import { listInbox } from "../project/queue/inbox.ts";
+import { findOverlooked } from "../project/queue/overlooked.ts";
+import { sumUsage, type Usage } from "../runs/calls.ts";
+import { recentRunIds, runFolder } from "../runs/folders.ts";
+import { listUnfinished } from "../runs/journal.ts";
+import { migrationOf } from "../runs/origin.ts";
+import { listDeadLetters, type QueuedFile } from "../runs/queue.ts";
+import { readRunRecord } from "../runs/record.ts";
+import { type RunReport, runReporter } from "../runs/report.ts";
+import { findEdited, findWithoutReceipt, renamedFrom } from "../sources/migrations/drift.ts";
+import { holdOfLetter, listHolds } from "../sources/migrations/holds.ts";
+import { readEach, reviewMigrations, stopBefore } from "../sources/migrations/review.ts";
+import { stashNotice } from "../workspace/past-runs.ts";
 
 /** All that `status` reports, in the shape of its JSON. */
 export type Status = Awaited<ReturnType<typeof readStatus>>;
@@ -70,7 +70,7 @@ export async function readStatus(project: Project, now: number) {
   );
   const stash = stashNotice(project);
   if (stash) flags.push({ kind: "stash", text: describeOnOneLine(stash) });
-  const { reportAgents } = existsSync(`${project.state}/agents`) ? await import("./agents.ts") : {};
+  const { reportAgents } = existsSync(`${project.state}/agents`) ? await import("./status-agents.ts") : {};
   const cron = tolerate(() => listMarkdown(project.cron))?.length ? await readCron(project, now, problems) : null;
   return {
     migrations: tolerate(() => readMigrationFacts(project)) ?? NO_MIGRATIONS,
@@ -97,7 +97,7 @@ export async function readStatus(project: Project, now: number) {
 }
 
 async function readCron(project: Project, now: number, problems: Problem[]) {
-  const { listCronFiles, nextCronJob } = await import("../../sources/cron/files.ts");
+  const { listCronFiles, nextCronJob } = await import("../sources/cron/files.ts");
   const files = listCronFiles(project, now);
   for (const { problem } of files) if (problem) problems.push(problem);
   const next = nextCronJob(files, now);

@@ -1,7 +1,7 @@
-import { listNames } from "../../os/files.ts";
-import { type Project, stemOf } from "../../project/layout.ts";
-import { listAgents } from "../../project/messages/agents.ts";
-import { isAgentRunning, listClaims } from "../../sources/backlog/claims.ts";
+import { listNames } from "../os/files.ts";
+import { type Project, stemOf } from "../project/layout.ts";
+import { listAgents } from "../project/messages/agents.ts";
+import { isAgentRunning, listClaims } from "../sources/backlog/claims.ts";
 
 /** The agents that are running, or that have runs to finish. */
 export function reportAgents(project: Project) {
