@@ -7,25 +7,27 @@ import { checkExportable } from "../project/messages/field-variables.ts";
 import { composeMessage, IDENTITY_FIELDS, type Message } from "../project/messages/message.ts";
 import { type Parameter, readRoutineHeader } from "../project/routines/header.ts";
 import type { Routine } from "../project/routines/routines.ts";
-import type { Job, Source } from "../runner/job.ts";
+import type { Job } from "../runner/job.ts";
 import { preChecker } from "../runner/pre-check.ts";
 import { answerTo, cancelled } from "./ask.ts";
-import { cell, paintState, verdictText } from "./render/run-text.ts";
+import { paintState, verdictText } from "./render/run-text.ts";
 import { runSession } from "./session.ts";
 import type { Invocation } from "./table.ts";
+import { cell } from "./terminal.ts";
 
 /** Asks for one message and runs it, with its follow-ups. The rest of the inbox and the migrations are left alone. */
 export async function runByHand(project: Project, config: Config, routine: Routine, invocation: Invocation) {
   if (!(await passesOrIsOverruled(project, routine))) return declined();
   const message = await askForMessage(routine.name, readRoutineHeader(routine.path).parameters);
   if (!(await answerTo(confirm({ message: `Run ${cell(routine.name)} now?` })))) return declined();
+  const jobs: Job[] = [{ name: routine.name, message, origin: { kind: "message" } }];
   let closing = "";
   return runSession({
     project,
     loaded: { config, warnings: [] },
     invocation,
     command: "routine",
-    openSource: () => sourceOf({ name: routine.name, message, origin: { kind: "message" } }),
+    openSource: () => ({ waitForWork: () => jobs.length > 0, next: () => jobs.pop() }),
     withoutHooks: true,
     listen(event) {
       if (event.type !== "run_finished") return;
@@ -67,11 +69,6 @@ async function askForBody(): Promise<string> {
   lines.on("SIGINT", () => answer.reject(cancelled()));
   log.step("Message (an empty line ends it)");
   return answer.promise.finally(() => lines.close());
-}
-
-function sourceOf(job: Job): Source {
-  const jobs = [job];
-  return { waitForWork: () => jobs.length > 0, next: () => jobs.pop() };
 }
 
 function declined(): void {

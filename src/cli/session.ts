@@ -65,7 +65,9 @@ export async function runSession(options: SessionOptions): Promise<number> {
   };
   const mode = { command, limits, looping, parallel };
   const runner = createRunner({ project, config: loaded.config, clock: systemClock, emit, signal, ...mode });
-  if (!invocation.json && isTerminal(1) && process.env.TERM !== "dumb") view = await openView(runner, signals);
+  if (!invocation.json && isTerminal(1) && process.env.TERM !== "dumb") {
+    view = (await import("./live/view.ts")).startLiveView(runner, signals);
+  }
 
   let stop: Stop | undefined;
   let source: Source | undefined;
@@ -101,18 +103,6 @@ function exitCode({ looping, signal }: Runner, stop: Stop | undefined, deadLette
   if (stop?.kind === "signal") return exitCodeOfSignal(signal);
   if (stop?.kind === "failed" || (deadLetters > 0 && !looping)) return EXIT.failed;
   return stop ? EXIT.stoppedEarly : EXIT.ok;
-}
-
-async function openView(runner: Runner, signals: AbortController): Promise<LiveView> {
-  const { startLiveView } = await import("./live/view.ts");
-  return startLiveView({
-    toggleHold() {
-      runner.held = !runner.held;
-      return runner.held;
-    },
-    quit: () => runner.quit.abort(),
-    interrupt: () => signals.abort("SIGINT"),
-  });
 }
 
 async function warnIfCostUnknown(runner: Runner, named?: AiTool): Promise<void> {

@@ -24,15 +24,8 @@ import { stashNotice } from "../workspace/past-runs.ts";
 
 /** All that `status` reports, in the shape of its JSON. */
 export type Status = Awaited<ReturnType<typeof readStatus>>;
+export type RecentUsage = NonNullable<Status["ai"]>;
 export type DeadLetterReport = ReturnType<typeof reportDeadLetter>;
-
-export interface RecentUsage extends Usage {
-  /** When the first of the counted runs started. Only runs that used an AI count. */
-  since: string;
-  runs: number;
-  sessions: number;
-  cost_is_estimate?: boolean;
-}
 
 export const RECENT = 5;
 /** AI use is added up over the last day, but over no more runs than this. */
@@ -104,7 +97,8 @@ async function readCron(project: Project, now: number, problems: Problem[]) {
   return next ? { name: next.name, at: isoTime(next.at) } : null;
 }
 
-function addUpUsage(runs: RunReport[], now: number): RecentUsage | null {
+/** Adds up the runs of the last day that used an AI. */
+function addUpUsage(runs: RunReport[], now: number) {
   const counted = runs.filter(({ ai, end }) => ai && (end === undefined || Date.parse(end) > now - DAY));
   if (counted.length === 0) return null;
   // A record is a file, which may hold anything.

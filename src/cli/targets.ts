@@ -29,17 +29,12 @@ export function readQueues(project: Project) {
   };
 }
 
-/** What the words given to `retry` or `skip` stand for. */
-export interface Targets {
-  migrations: Set<string>;
-  deadLetters: QueuedFile[];
-}
-
 /**
- * Resolves each word, or throws. A whole name wins over the start of one: a dead letter's, a migration's (or its
- * number), then a chain's, a task's or a cron job's. A migration that has a file wins over a missing one.
+ * Resolves the words to `named` migrations and `chosen` dead letters, or throws. A whole name wins over the start of
+ * one: a dead letter's, a migration's (or its number), then a chain's, a task's or a cron job's. A migration that has a
+ * file wins over a missing one.
  */
-export function findTargets(queues: Queues, words: string[]): Targets {
+export function findTargets(queues: Queues, words: string[]): { named: Set<string>; chosen: QueuedFile[] } {
   const { all, missing } = queues.migrations;
   const deadLetters = [...queues.deadLetters, ...listQueued(queues.project, queues.project.skipped)];
   const byStem = Map.groupBy(deadLetters, ({ name }) => stemOf(name));
@@ -62,8 +57,8 @@ export function findTargets(queues: Queues, words: string[]): Targets {
     const next = guess ?? "Run `decree status` to see the migrations and dead letters.";
     throw new UserError({ cause: `no migration or dead letter matches '${word}'`, next });
   });
-  const migrations = new Set(found.filter((target) => typeof target === "string"));
-  return { migrations, deadLetters: found.filter((target) => typeof target !== "string") };
+  const named = new Set(found.filter((target) => typeof target === "string"));
+  return { named, chosen: found.filter((target) => typeof target !== "string") };
 }
 
 /** Returns the one name that a word matches, if any. Several matches are an error. */

@@ -1,6 +1,6 @@
 import { fstatSync } from "node:fs";
 import type { Colors } from "picocolors/types";
-import { printable } from "../os/text.ts";
+import { cut, printable, printableLine } from "../os/text.ts";
 import { describeProblem, type Problem } from "../os/user-error.ts";
 
 export const CTRL_C = "\x03";
@@ -47,6 +47,13 @@ export function printWarnings(problems: Problem[]): void {
   for (const problem of problems) printProblem("warning", problem);
 }
 
+/** A value from a file, which may hold anything, as one short line. */
+export function cell(value: unknown, length = 300): string {
+  const text = typeof value === "object" ? JSON.stringify(value) : String(value ?? "");
+  const kept = cut(text, length);
+  return printableLine(kept) + (kept.length < text.length ? "…" : "");
+}
+
 const GAP = "  ";
 /** A last column is wrapped where it stands only if it has this much room. */
 const LEAST_ROOM = 30;
@@ -60,9 +67,9 @@ export function columns(rows: string[][], indent = "  "): string {
 export function tableRows(rows: string[][], indent: string, width: number): string[] {
   const widths: number[] = [];
   for (const row of rows) {
-    for (const [index, cell] of row.entries()) widths[index] = Math.max(widths[index] ?? 0, Bun.stringWidth(cell));
+    for (const [index, text] of row.entries()) widths[index] = Math.max(widths[index] ?? 0, Bun.stringWidth(text));
   }
-  const pad = (cell: string, index: number): string => cell + " ".repeat((widths[index] ?? 0) - Bun.stringWidth(cell));
+  const pad = (text: string, index: number): string => text + " ".repeat((widths[index] ?? 0) - Bun.stringWidth(text));
   const aligned = (cells: string[]): string => (indent + cells.map(pad).join(GAP)).trimEnd();
   const startOf = (column: number): number =>
     widths.slice(0, column).reduce((sum, each) => sum + each + GAP.length, indent.length);
@@ -73,7 +80,7 @@ export function tableRows(rows: string[][], indent: string, width: number): stri
   }
   const [kept, below] = [Math.max(1, tooWide), indent + GAP];
   return rows.map((row) => {
-    const rest = row.slice(kept).filter((cell) => Bun.stringWidth(cell) > 0);
+    const rest = row.slice(kept).filter((text) => Bun.stringWidth(text) > 0);
     const lines = [aligned(row.slice(0, kept)), ...(rest.length > 0 ? [below + rest.join(GAP)] : [])];
     return lines.map((line) => wrapLine(line, width, below)).join("\n");
   });

@@ -23,9 +23,8 @@ export function run(invocation: Invocation): Promise<number> {
     listen(event) {
       // Record waits between runs, which no journal holds. Only `status` reads them, so a failed write is ignored.
       if (!("kind" in event) || !["budget", "backoff", "hold"].includes(event.kind)) return;
-      orProblem(() =>
-        setResting?.(event.type === "wait_started" ? { reason: event.reason, until: event.until } : undefined),
-      );
+      const wait = event.type === "wait_started" ? { reason: event.reason, until: event.until } : undefined;
+      orProblem(() => setResting?.(wait));
     },
   });
 }

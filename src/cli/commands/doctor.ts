@@ -8,7 +8,7 @@ import { describeProblem, EXIT, orProblem, problemOf } from "../../os/user-error
 import { CONFIG_FILE } from "../../project/config/load.ts";
 import type { Config } from "../../project/config/schema.ts";
 import { listMarkdown, type Project, shown, stemOf } from "../../project/layout.ts";
-import { type Agent, listAgents } from "../../project/messages/agents.ts";
+import { listAgents } from "../../project/messages/agents.ts";
 import { checkExportable, fieldVariables } from "../../project/messages/field-variables.ts";
 import type { Message } from "../../project/messages/message.ts";
 import { readLedger } from "../../project/migrations/ledger.ts";
@@ -29,18 +29,8 @@ import { listCronFiles } from "../../sources/cron/files.ts";
 import { renamedFrom } from "../../sources/migrations/drift.ts";
 import { listHolds } from "../../sources/migrations/holds.ts";
 import { readEach, reviewMigrations, stopBefore } from "../../sources/migrations/review.ts";
-import { type Context, examineProgram, type Finding, fail, type Level, ok, orOk, warn } from "../doctor/findings.ts";
-import {
-  type AiUse,
-  aiUsesOfRoutines,
-  checksOfRoutines,
-  examineAi,
-  examineChecks,
-  examineHooks,
-  examineRoutines,
-  findRoutineUses,
-  type RoutineUse,
-} from "../doctor/routines.ts";
+import { examineProgram, type Finding, fail, type Level, ok, orOk, warn } from "../doctor/findings.ts";
+import { type Context, examineAi, examineChecks, examineHooks, examineRoutines } from "../doctor/routines.ts";
 import type { Invocation } from "../table.ts";
 import { color, screenWidth, wrapLine } from "../terminal.ts";
 
@@ -100,20 +90,12 @@ async function examine(report: (subject: string, findings: Finding[]) => void, s
     return look("routines", () => [warn({ cause: `not examined, nor is the rest, until ${CONFIG_FILE} is valid` })]);
   }
 
-  const context = { project, config, signal };
-  let routines: RoutineUse[] = [];
-  await look("routines", () => {
-    const found = findRoutineUses(project, config, waiting);
-    routines = found.routines;
-    return examineRoutines(context, routines, found.findings);
-  });
+  const context: Context = { project, config, signal, routines: [], agents: [], agentAiUses: [] };
+  await look("routines", () => examineRoutines(context, waiting));
   await look("hooks", () => examineHooks(context));
-  const agents: Agent[] = [];
-  const uses: AiUse[] = [];
-  await look("agents", () => examineAgents(context, agents, uses));
-  await look("ai", () => examineAi(context, [...uses, ...aiUsesOfRoutines(config, routines)]));
-  const agentChecks = agents.map(({ check, timeoutS }) => ({ command: check, timeoutS }));
-  await look("check", () => examineChecks(context, [...checksOfRoutines(config, routines), ...agentChecks]));
+  await look("agents", () => examineAgents(context));
+  await look("ai", () => examineAi(context));
+  await look("check", () => examineChecks(context));
 }
 
 function asFailure(error: unknown): Finding[] {
@@ -133,7 +115,7 @@ function examineFolder(project: Project): Finding[] {
   return [ok(project.root), ...findOverlooked(project).map(warn)];
 }
 
-// Each source adds the messages that it will run to `waiting`, which tells the later checks what the work routines.
+// Each source adds the messages that it will run to `waiting`, which tells the later checks what the work needs.
 
 function examineLedger(project: Project): Finding[] {
   const ledger = readLedger(project);
@@ -192,9 +174,9 @@ function examineMessage(message: Message, waiting: Message[]): Finding[] {
   return [...message.warnings, ...fieldVariables(message).warnings].map(warn);
 }
 
-/** Adds the agents that can start to `agents`, and what they need of the AI to `uses`. */
-async function examineAgents(context: Context, agents: Agent[], uses: AiUse[]): Promise<Finding[]> {
-  const { project, config } = context;
+/** Checks the agents and their board, and adds the agents that can start to the context. */
+async function examineAgents(context: Context): Promise<Finding[]> {
+  const { project, config, agents, agentAiUses } = context;
   const names = listAgents(project);
   if (names.length === 0 && existsSync(project.config)) return [ok("none")];
   const { value: board, problem } = orProblem(() => requireBoard(project.root));
@@ -220,7 +202,7 @@ async function examineAgents(context: Context, agents: Agent[], uses: AiUse[]): 
   }
   for (const named of names.length > 0 ? agents.map(({ tool }) => tool) : [undefined]) {
     const tool = chooseTool(config, named, true);
-    uses.push({ tool, required: true, executable: tool === "pi" ? settings.piCommand : undefined });
+    agentAiUses.push({ tool, required: true, executable: tool === "pi" ? settings.piCommand : undefined });
   }
   const { byKey, unreadable, warnings } = taskReader()(board);
   return [

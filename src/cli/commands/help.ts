@@ -43,10 +43,9 @@ function synopsis(command: Command): string {
 }
 
 function flagLines(flags: Record<string, Flag>): string {
-  return columns(
-    Object.entries(flags).map(([name, { value, help, choices }]) => [
-      `--${name} ${value ?? ""}`.trimEnd(),
-      choices ? `${help}: ${choices.join(", ")}` : help,
-    ]),
-  );
+  const rows = Object.entries(flags).map(([name, { value, help, choices }]) => [
+    `--${name} ${value ?? ""}`.trimEnd(),
+    choices ? `${help}: ${choices.join(", ")}` : help,
+  ]);
+  return columns(rows);
 }

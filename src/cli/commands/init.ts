@@ -17,14 +17,7 @@ import { GIT_HOOKS } from "../../project/config/schema.ts";
 import { findProject, type Project, projectAt } from "../../project/layout.ts";
 import { SHIPPED } from "../../project/routines/shipped.ts";
 import { VARIABLES } from "../../project/routines/variables.ts";
-import {
-  type Choices,
-  defaultChoices,
-  describeAllow,
-  EMPTY_FOLDER_ADVICE,
-  type Survey,
-  surveyFolder,
-} from "../setup/survey.ts";
+import { type Choices, defaultChoices, EMPTY_FOLDER_ADVICE, type Survey, surveyFolder } from "../setup/survey.ts";
 import type { Invocation } from "../table.ts";
 import { canAsk, color, columns, printProblem, wrap } from "../terminal.ts";
 
@@ -132,6 +125,14 @@ function describeChoices({ tool, allow, check, gitHooks }: Choices, survey: Surv
   ])}`;
 }
 
+function describeAllow(allow: string[]): string {
+  if (allow.includes("all")) return "edit files, run any command and use the web";
+  const commands = allow.filter((word) => word !== "web");
+  const running = commands.length > 0 && `run ${commands.join(", ")}`;
+  const rights = ["edit files", running, allow.includes("web") && "use the web"];
+  return rights.filter(Boolean).join("; ");
+}
+
 /** Notes for a set-up without questions, which say what the questions would have explained. */
 function notesOn({ tool, check }: Choices, survey: Survey): string[] {
   return [
@@ -149,9 +150,8 @@ function nextSteps({ example, created }: InitResult): string[][] {
         ['decree new "Your first change"', "write a migration"],
         ["decree prompt migration", "or plan several with the AI"],
       ];
-  return [...steps, ["decree doctor", "check the set-up"], ["decree process", "run what is pending"]].map(
-    ([command = "", purpose = ""]) => [color.cyan(command), purpose],
-  );
+  steps.push(["decree doctor", "check the set-up"], ["decree process", "run what is pending"]);
+  return steps.map(([command = "", purpose = ""]) => [color.cyan(command), purpose]);
 }
 
 /** Makes the project's folders and those of `files` that are missing. Returns the paths that it wrote. */

@@ -12,9 +12,9 @@ import { listUnfinished, readUnfinished } from "../../runs/journal.ts";
 import { findRuns } from "../../runs/lookup.ts";
 import { type RunReport, runReporter } from "../../runs/report.ts";
 import { projectToReport } from "../find-project.ts";
-import { cell, subjectOf } from "../render/run-text.ts";
+import { subjectOf } from "../render/run-text.ts";
 import type { Invocation } from "../table.ts";
-import { canAsk, color } from "../terminal.ts";
+import { canAsk, cell, color } from "../terminal.ts";
 
 /** Names the files of a run's folder that are to be printed. */
 type ListFiles = (dir: string) => string[];
@@ -86,7 +86,7 @@ async function printRuns(project: Project, ids: string[], filesOf: ListFiles, pr
     const hadFiles = await printFiles(project, id, printer, filesOf);
     printer.endRun(report(id), hadFiles);
   }
-  printer.close();
+  printer.close?.();
 }
 
 /** Asks which of the runs to show, newest first. Matches of a word are offered by chain, and all together. */
@@ -128,7 +128,7 @@ async function followRuns(project: Project, find: () => string[], printer: LogPr
 async function printFiles(project: Project, id: string, printer: LogPrinter, filesOf: ListFiles, follow = false) {
   const dir = runFolder(project, id);
   const opened = new Set<string>();
-  let reader: LogReader | undefined;
+  let reader: ReturnType<typeof openLogReader>;
   for (;;) {
     // Check whether the run is live before reading, so that the last pass sees all of its output.
     const running = follow && readUnfinished(project, id)?.live;
@@ -157,7 +157,7 @@ interface LogPrinter {
   write(bytes: Uint8Array): void;
   /** After the run's last file, if it has any. */
   endRun(run: RunReport, hadFiles: boolean): void;
-  close(): void;
+  close?(): void;
 }
 
 class ReaderGone extends Error {}
@@ -184,7 +184,6 @@ function plainPrinter(headings: boolean): LogPrinter {
       heading(cell(message_id));
       writeOut(`No log. This run is ${state}${reason ? `: ${cell(reason, 2000)}` : "."}\n`);
     },
-    close() {},
   };
 }
 
@@ -219,7 +218,6 @@ function eventPrinter(): LogPrinter {
     },
     write: (bytes) => emit({ type: "output", ...source, text: decoder.decode(bytes, { stream: true }) }),
     endRun: (run) => emit({ type: "run", ...run }),
-    close() {},
   };
 }
 
@@ -237,18 +235,12 @@ function writeOut(data: string | Uint8Array): void {
   }
 }
 
-/** Reads a file that may grow, or be replaced by its own tail when it passes `max_log_size`. */
-interface LogReader {
-  /** Hands over what is new since the last call. The bytes are valid only during `take`. */
-  drain(take: (bytes: Uint8Array) => void): void;
-  close(): void;
-}
-
 const CHUNK = 256 * KIB;
 const buffer = Buffer.allocUnsafe(CHUNK);
 
-/** Undefined unless `path` is a plain file: opening a FIFO would block. */
-export function openLogReader(path: string): LogReader | undefined {
+/** Opens a log that may grow, or be replaced by its own tail when it passes `max_log_size`. */
+export function openLogReader(path: string) {
+  // Only a plain file is opened, since opening a FIFO would block.
   const open = (): number | undefined => (statOf(path)?.isFile() ? ifExists(() => openSync(path, "r")) : undefined);
   const first = open();
   if (first === undefined) return undefined;
@@ -260,7 +252,8 @@ export function openLogReader(path: string): LogReader | undefined {
     }
   };
   return {
-    drain(take) {
+    /** Hands over what is new since the last call. The bytes are valid only during `take`. */
+    drain(take: (bytes: Uint8Array) => void): void {
       // Look for a replacement before reading: once replaced, the old file is complete.
       const { ino, size } = fstatSync(fd);
       const replacement = statOf(path)?.ino === ino ? undefined : open();

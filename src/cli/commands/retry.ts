@@ -16,15 +16,7 @@ import { findRenames } from "../../sources/migrations/drift.ts";
 import { holdOfLetter } from "../../sources/migrations/holds.ts";
 import { projectToWorkIn } from "../find-project.ts";
 import type { Invocation } from "../table.ts";
-import {
-  findTargets,
-  listEditedTasks,
-  ofMigrations,
-  type Queues,
-  readQueues,
-  refuseIfRunning,
-  type Targets,
-} from "../targets.ts";
+import { findTargets, listEditedTasks, ofMigrations, type Queues, readQueues, refuseIfRunning } from "../targets.ts";
 
 export function run({ args, print }: Invocation): void {
   const project = projectToWorkIn();
@@ -61,15 +53,15 @@ function nextSteps(project: Project, { queued, pending, woken }: ReturnType<type
 
 /** With no words, queues every dead letter, but no skipped task. Nothing changes unless every word is understood. */
 function retry(queues: Queues, words: string[]) {
-  const { project, unfinished, waiting, deadLetters } = queues;
-  const targets = words.length > 0 ? findRetryTargets(queues, words) : { migrations: new Set<string>(), deadLetters };
-  const { pending, followUps, toQueue } = planRetry(queues, targets);
-  const namedMigrations = words.length > 0 ? [...targets.migrations, ...pending] : [];
+  const { project, unfinished, waiting } = queues;
+  const { named, chosen } = findRetryTargets(queues, words);
+  const { pending, followUps, toQueue } = planRetry(queues, named, chosen);
+  const namedMigrations = words.length > 0 ? [...named, ...pending] : [];
   const woken = [...new Set([...namedBy(words, unfinished), ...ofMigrations(unfinished, namedMigrations)])];
   refuseIfRunning(woken);
 
   markPending(queues, pending);
-  const files = [...namedBy(words, waiting), ...ofMigrations([...waiting, ...followUps], targets.migrations)];
+  const files = [...namedBy(words, waiting), ...ofMigrations([...waiting, ...followUps], named)];
   resumeOnPresentBranch(project, woken, files);
   return {
     /** Dead letters that are back in the inbox. */
@@ -86,7 +78,8 @@ function namedBy<T extends { id?: string; chain?: string }>(words: string[], ite
 }
 
 /** Resolves the words, except those that only name a run or a chain that has begun and has no dead letter. */
-function findRetryTargets(queues: Queues, words: string[]): Targets {
+function findRetryTargets(queues: Queues, words: string[]): ReturnType<typeof findTargets> {
+  if (words.length === 0) return { named: new Set(), chosen: queues.deadLetters };
   const begun = [...queues.unfinished, ...queues.waiting.filter(({ branch }) => branch)];
   const isDeadChain = (word: string): boolean => queues.deadLetters.some(({ chain }) => chain === word);
   const others = words.filter((word) => isDeadChain(word) || namedBy([word], begun).length === 0);
@@ -94,19 +87,14 @@ function findRetryTargets(queues: Queues, words: string[]): Targets {
 }
 
 /** Decides which migrations become pending and which dead letters are queued. It changes nothing. */
-function planRetry({ project, ledger, migrations, deadLetters, unfinished, waiting }: Queues, targets: Targets) {
+function planRetry(queues: Queues, named: Set<string>, chosen: QueuedFile[]) {
+  const { project, ledger, migrations, deadLetters, unfinished, waiting } = queues;
   // A migration whose follow-up died goes on from that follow-up, not from the start.
-  const followUps = ofMigrations(deadLetters, targets.migrations, "follow-up").filter((file) =>
-    holdOfLetter(project, file),
-  );
-  const restarted = [...targets.migrations].filter((name) => ofMigrations(followUps, [name]).length === 0);
+  const followUps = ofMigrations(deadLetters, named, "follow-up").filter((file) => holdOfLetter(project, file));
+  const restarted = [...named].filter((name) => ofMigrations(followUps, [name]).length === 0);
   for (const name of restarted) if (migrations.missing.includes(name)) throw fileIsGone(name);
   const unrecorded = restarted.filter((name) => !ledger.has(name));
-  const toQueue = new Set([
-    ...targets.deadLetters,
-    ...followUps,
-    ...ofMigrations(deadLetters, unrecorded, "migration"),
-  ]);
+  const toQueue = new Set([...chosen, ...followUps, ...ofMigrations(deadLetters, unrecorded, "migration")]);
   const pending = new Set(restarted);
   // A migration that has begun again keeps its dead letter until it succeeds. Queued as well, it could run twice.
   for (const deadLetter of toQueue) {

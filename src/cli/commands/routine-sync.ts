@@ -8,14 +8,10 @@ import { shown } from "../../project/layout.ts";
 import { loadSyncedConfig } from "../../project/routines/registry.ts";
 import { sharedFolder } from "../../project/routines/routines.ts";
 import { projectToWorkIn } from "../find-project.ts";
-import { cell } from "../render/run-text.ts";
 import type { Invocation } from "../table.ts";
-import { color, columns, printWarnings } from "../terminal.ts";
+import { cell, color, columns, printWarnings } from "../terminal.ts";
 
-interface Entry {
-  name: string;
-  status: "enabled" | "disabled" | "deprecated";
-}
+type Entry = { name: string; status: "enabled" | "disabled" | "deprecated" };
 
 export function run({ value, print }: Invocation): number {
   const project = projectToWorkIn();

@@ -6,9 +6,8 @@ import { readRoutineHeader } from "../../project/routines/header.ts";
 import { loadSyncedConfig } from "../../project/routines/registry.ts";
 import { activeRoutines, findRoutine, type Routine, requireRoutine } from "../../project/routines/routines.ts";
 import { projectToWorkIn } from "../find-project.ts";
-import { cell } from "../render/run-text.ts";
 import type { ExitCode, Invocation } from "../table.ts";
-import { canAsk, color, columns, printWarnings } from "../terminal.ts";
+import { canAsk, cell, color, columns, printWarnings } from "../terminal.ts";
 
 export async function run(invocation: Invocation): Promise<ExitCode> {
   const { json, print } = invocation;
@@ -21,7 +20,8 @@ export async function run(invocation: Invocation): Promise<ExitCode> {
   if (name === undefined) {
     const listed = activeRoutines(project, config).map((routine) => reportRoutine(project, config, routine));
     if (listed.length === 0) return print(listed, NO_ROUTINES);
-    if (!asks) return print(listed, routineList(listed));
+    const rows = listed.map(({ name, description }) => [color.bold(cell(name)), cell(description, 1000)]);
+    if (!asks) return print(listed, columns(rows));
     // Hook scripts come last, as they are seldom run by hand.
     const options = listed
       .sort((a, b) => a.hooks.length - b.hooks.length)
@@ -60,10 +60,6 @@ function routineNamed(project: Project, config: Config, name: string): Routine {
   const names = activeRoutines(project, config).map((routine) => routine.name);
   const available = names.length > 0 ? ["Available routines:", ...names].join("\n    ") : NO_ROUTINES;
   throw new UserError({ cause: `unknown routine '${name}'`, next: didYouMean(name, names) ?? available });
-}
-
-function routineList(routines: RoutineReport[]): string {
-  return columns(routines.map(({ name, description }) => [color.bold(cell(name)), cell(description, 1000)]));
 }
 
 function routineDetail({ name, path, description, parameters }: RoutineReport): string {

@@ -27,10 +27,8 @@ import { isTerminal, printProblem, printWarnings } from "../terminal.ts";
 
 export async function run(invocation: Invocation): Promise<void> {
   const project = projectOfRun() ?? projectToWorkIn();
-  const fields = {
-    ...readSettings(invocation.values("set")),
-    ...(invocation.has("routine") && { routine: invocation.value("routine") }),
-  };
+  const fields: Record<string, string | undefined> = Object.fromEntries(invocation.values("set").map(readSetting));
+  if (invocation.has("routine")) fields.routine = invocation.value("routine");
   const given = await readMessage(invocation.args);
   const { DECREE_HOOK, DECREE_PARALLEL } = process.env.DECREE_PROJECT_ROOT === project.root ? process.env : ({} as Env);
   const message = withFields(given, { ...fields, ...(DECREE_HOOK === "onDeadLetter" && { [ALERT]: "true" }) });
@@ -41,10 +39,8 @@ export async function run(invocation: Invocation): Promise<void> {
   refuseOversized(message);
   let followUp = isPartOfAttempt(project);
   if (followUp && DECREE_PARALLEL) {
-    throw new UserError({
-      cause: "an agent with `parallel: true` sends no follow-ups",
-      next: "Create a task instead.",
-    });
+    const cause = "an agent with `parallel: true` sends no follow-ups";
+    throw new UserError({ cause, next: "Create a task instead." });
   }
   printWarnings([...message.warnings, ...fieldVariables(message).warnings]);
   const name = postMessage(followUp ? project.outbox : project.inbox, message);
@@ -90,17 +86,13 @@ function projectOfRun(): Project | undefined {
   return findProject() ?? (root && isInsideRun(projectAt(root)) ? projectAt(root) : undefined);
 }
 
-function readSettings(settings: string[]): Record<string, string> {
-  return Object.fromEntries(
-    settings.map((setting) => {
-      const [, key, value = ""] = /^([\w-]+)=(.*)$/s.exec(setting) ?? [];
-      if (key === undefined) throw usageError(`invalid value '${setting}' for --set`, "Write it as KEY=VALUE.");
-      if (key !== "routine" && isBookkeeping(key)) {
-        throw usageError(`--set cannot change ${key}, which decree fills in`, "Give the field another name.");
-      }
-      return [key, value];
-    }),
-  );
+function readSetting(setting: string): [key: string, value: string] {
+  const [, key, value = ""] = /^([\w-]+)=(.*)$/s.exec(setting) ?? [];
+  if (key === undefined) throw usageError(`invalid value '${setting}' for --set`, "Write it as KEY=VALUE.");
+  if (key !== "routine" && isBookkeeping(key)) {
+    throw usageError(`--set cannot change ${key}, which decree fills in`, "Give the field another name.");
+  }
+  return [key, value];
 }
 
 /** Text given as arguments is only ever the body. On stdin it is a whole message, and may have front matter. */

@@ -63,9 +63,9 @@ function droppedLines(names: string[]): string[] {
 function skip(queues: Queues, words: string[], through: boolean) {
   const { project, ledger, unfinished } = queues;
   const targets = findTargets(queues, words);
-  const { named, recorded, forgotten } = chooseMigrations(queues, targets.migrations, through);
+  const { named, recorded, forgotten } = chooseMigrations(queues, targets.named, through);
   refuseIfRunning(ofMigrations(unfinished, recorded));
-  const dropped = [...new Set([...targets.deadLetters, ...filesToDrop(queues, named, recorded)])];
+  const dropped = [...new Set([...targets.chosen, ...filesToDrop(queues, named, recorded)])];
   refuseOtherBranch(queues, dropped);
 
   const renames = updateLedger(queues, recorded, forgotten);
@@ -102,11 +102,8 @@ function chooseMigrations({ project, ledger, migrations }: Queues, names: Set<st
 }
 
 /** Lists the migrations' dead letters, with any that were queued again and would run despite the ledger. */
-function filesToDrop(
-  { deadLetters, waiting, unfinished }: Queues,
-  named: Set<string>,
-  recorded: string[],
-): QueuedFile[] {
+function filesToDrop(queues: Queues, named: Set<string>, recorded: string[]): QueuedFile[] {
+  const { deadLetters, waiting, unfinished } = queues;
   // A cut-off run is left alone: it does not go on once its migration is in the ledger.
   const queuedAgain = waiting.filter(({ id }) => !unfinished.some((run) => run.id === id));
   return [...ofMigrations(deadLetters, [...named, ...recorded]), ...ofMigrations(queuedAgain, recorded, "migration")];

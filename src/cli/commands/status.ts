@@ -6,10 +6,10 @@ import { stemOf } from "../../project/layout.ts";
 import type { RunReport } from "../../runs/report.ts";
 import type { Wait } from "../../runs/state.ts";
 import { projectToReport } from "../find-project.ts";
-import { cell, costText, paintState, subjectOf } from "../render/run-text.ts";
+import { costText, paintState, subjectOf } from "../render/run-text.ts";
 import { type DeadLetterReport, RECENT, type RecentUsage, readStatus, type Status } from "../status-facts.ts";
 import type { Invocation } from "../table.ts";
-import { color, screenWidth, tableRows, wrapReport } from "../terminal.ts";
+import { cell, color, screenWidth, tableRows, wrapReport } from "../terminal.ts";
 
 export async function run({ print }: Invocation): Promise<void> {
   const now = Date.now();
@@ -131,7 +131,7 @@ function totalLine(usage: RecentUsage, now: number): string {
   return `AI use since ${timeText(usage.since, now)}: ${parts.filter(Boolean).join(", ")}`;
 }
 
-function usageTexts(usage: Omit<RecentUsage, "since" | "runs" | "sessions">): Line[] {
+function usageTexts(usage: Partial<Omit<RecentUsage, "sessions">>): Line[] {
   const tokens = [usage.input_tokens, usage.output_tokens].filter((amount) => typeof amount === "number");
   const total = tokens.reduce((sum, amount) => sum + amount, 0);
   return [tokens.length > 0 && count(total, "token"), typeof usage.cost_usd === "number" && costText(usage)];
@@ -158,9 +158,8 @@ function dueText(time: string, now: number): string {
 /** What a person should do next, the most pressing first. */
 export function adviceFor(status: Status, now: number): Problem[] {
   const { migrations, dead_letters: deadLetters } = status;
-  const failed = deadLetters.find(
-    ({ migration, holds_queue }) => !holds_queue && migration === migrations.pending[0] && migration,
-  );
+  const [next] = migrations.pending;
+  const failed = deadLetters.find(({ migration, holds_queue }) => !holds_queue && migration && migration === next);
   const idle = deadLetters.filter((deadLetter) => deadLetter !== failed && !deadLetter.holds_queue);
   const pending = new Set(migrations.pending);
   const isRecorded = ({ migration, refused }: DeadLetterReport): boolean =>

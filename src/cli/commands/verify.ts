@@ -5,9 +5,9 @@ import { loadSyncedConfig } from "../../project/routines/registry.ts";
 import { activeRoutines, findRoutine } from "../../project/routines/routines.ts";
 import { type PreCheck, preChecker, type Readiness } from "../../runner/pre-check.ts";
 import { projectToWorkIn } from "../find-project.ts";
-import { cell, verdictText } from "../render/run-text.ts";
+import { verdictText } from "../render/run-text.ts";
 import type { Invocation } from "../table.ts";
-import { color, printJson, printWarnings } from "../terminal.ts";
+import { cell, color, printJson, printWarnings } from "../terminal.ts";
 import { NO_ROUTINES } from "./routine.ts";
 
 interface Script {

@@ -3,8 +3,6 @@ import { SECOND } from "../../os/clock.ts";
 import { KIB } from "../../os/files.ts";
 import { cut } from "../../os/text.ts";
 import type { Problem } from "../../os/user-error.ts";
-import type { Config } from "../../project/config/schema.ts";
-import type { Project } from "../../project/layout.ts";
 
 /** `fail` is for what will stop or waste work that is waiting. What only might is a `warn`. */
 export type Level = "ok" | "warn" | "fail";
@@ -21,13 +19,6 @@ export const fail = (problem: Problem): Finding => ({ level: "fail", ...problem 
 /** Returns the findings, or one `ok` with `summary` if there are none. */
 export function orOk(findings: Finding[], summary: string): Finding[] {
   return findings.length > 0 ? findings : [ok(summary)];
-}
-
-/** The project under examination. In a letsdo project, `.decree/` may not exist, and doctor does not make it. */
-export interface Context {
-  project: Project;
-  config: Config;
-  signal: AbortSignal;
 }
 
 const VERSION_TIMEOUT_S = 30;

@@ -13,16 +13,29 @@ import { AI_TOOLS, type AiTool, toolNamed } from "../../project/config/ai-tools.
 import { CONFIG_FILE } from "../../project/config/load.ts";
 import { type Config, HOOKS } from "../../project/config/schema.ts";
 import { type Project, shown } from "../../project/layout.ts";
+import type { Agent } from "../../project/messages/agents.ts";
 import { fieldText, type Message } from "../../project/messages/message.ts";
 import { defaultRoutine, findRoutine, type Routine, requireRoutine } from "../../project/routines/routines.ts";
 import { replacementFor } from "../../project/routines/shipped.ts";
 import { baseEnvironment, findBash } from "../../runner/environment.ts";
 import { preChecker } from "../../runner/pre-check.ts";
 import { routeWithoutAsking, routingCandidates } from "../../runner/routing.ts";
-import { type Context, describeExit, examineProgram, type Finding, fail, ok, orOk, warn } from "./findings.ts";
+import { describeExit, examineProgram, type Finding, fail, ok, orOk, warn } from "./findings.ts";
+
+/** The project under examination, and what earlier subjects found out for later ones. */
+export interface Context {
+  /** In a letsdo project, `.decree/` may not exist, and doctor does not make it. */
+  project: Project;
+  config: Config;
+  signal: AbortSignal;
+  routines: RoutineUse[];
+  /** The agents that can start, and the AI CLIs that they will call. */
+  agents: Agent[];
+  agentAiUses: AiUse[];
+}
 
 /** A routine that the project uses, and how it calls an AI: through `decree ai`, or a tool by name. */
-export interface RoutineUse {
+interface RoutineUse {
   routine: Routine;
   aiCalls: (AiTool | "decree ai")[];
   /** The waiting messages that go to it. */
@@ -32,7 +45,7 @@ export interface RoutineUse {
 }
 
 /** Which routines the waiting messages go to, and which messages have nowhere to go. */
-export function findRoutineUses(project: Project, config: Config, waiting: Message[]) {
+function findRoutineUses({ project, config }: Context, waiting: Message[]) {
   const candidates = routingCandidates(project, config);
   const unasked = routeWithoutAsking(project, config);
   const unnamed = unasked ?? defaultRoutine(config);
@@ -71,12 +84,9 @@ function routineUseOf(routine: Routine): RoutineUse {
   return { routine, aiCalls: aiCalls as RoutineUse["aiCalls"], messages: [], required: aiCalls.length === 0 };
 }
 
-export async function examineRoutines(
-  context: Context,
-  routines: RoutineUse[],
-  unplaced: Finding[],
-): Promise<Finding[]> {
-  const findings = [...unplaced];
+export async function examineRoutines(context: Context, waiting: Message[]): Promise<Finding[]> {
+  const { routines, findings } = findRoutineUses(context, waiting);
+  context.routines = routines;
   const unchecked: string[] = [];
   for (const { routine, required } of routines) {
     const { problem, has_pre_check } = await examineScript(context, routine);
@@ -115,10 +125,7 @@ function oldGitHooks({ project, config }: Context): Finding[] {
   return [warn({ file: shown(project, script.path), cause, next })];
 }
 
-interface Examined {
-  problem?: Problem;
-  has_pre_check?: boolean;
-}
+type Examined = { problem?: Problem; has_pre_check?: boolean };
 
 async function examineScript({ project, signal }: Context, { path }: Routine): Promise<Examined> {
   const file = shown(project, path);
@@ -135,26 +142,18 @@ async function examineScript({ project, signal }: Context, { path }: Routine): P
 
 const LONGEST_CHECK_MS = 2 * MINUTE;
 
-export /** A check as a routine or an agent sets it. Without `timeoutS`, the config's applies. */
-interface Check {
-  command?: string;
-  timeoutS?: number;
-}
-
-/** Lists the routines' checks and the project's. A message's own is left out, since its work is not done yet. */
-export function checksOfRoutines(config: Config, routines: RoutineUse[]): Check[] {
+/** Runs each different check once, as an attempt would. A message's own is left out, since its work is not done yet. */
+export async function examineChecks(context: Context): Promise<Finding[]> {
+  const { config, routines, agents } = context;
   const entries = routines.filter(({ required }) => required).map(({ routine }) => routine.entry);
-  return [...entries, undefined].map((entry) => ({
-    command: entry?.check ?? config.check,
-    timeoutS: entry?.timeout_s,
-  }));
-}
-
-/** Runs each different check once, as an attempt would. */
-export async function examineChecks(context: Context, checks: Check[]): Promise<Finding[]> {
+  const checks = [
+    ...entries.map((entry) => ({ check: entry?.check ?? config.check, timeoutS: entry?.timeout_s })),
+    { check: config.check, timeoutS: config.timeout_s },
+    ...agents,
+  ];
   const findings: Finding[] = [];
-  for (const [command, [first]] of Map.groupBy(checks, (check) => check.command?.trim())) {
-    if (command) findings.push(await tryCheck(context, command, first?.timeoutS ?? context.config.timeout_s));
+  for (const [command, [first]] of Map.groupBy(checks, ({ check }) => check?.trim())) {
+    if (command) findings.push(await tryCheck(context, command, first?.timeoutS ?? config.timeout_s));
   }
   return orOk(findings, "none set");
 }
@@ -190,13 +189,13 @@ async function tryCheck({ project, signal }: Context, command: string, timeoutS?
 }
 
 /** A call of an AI that the project may make. `tool` is undefined if none is set and none is installed. */
-export interface AiUse {
+interface AiUse {
   tool: ChosenTool | undefined;
   required: boolean;
   executable?: string;
 }
 
-export function aiUsesOfRoutines(config: Config, routines: RoutineUse[]): AiUse[] {
+function aiUsesOfRoutines({ config, routines }: Context): AiUse[] {
   const uses = routines.flatMap(({ aiCalls, messages, required }) => {
     const named = messages.map((message) => toolNamed(fieldText(message, "tool")));
     const tools = named.length > 0 ? named : [undefined];
@@ -210,7 +209,8 @@ export function aiUsesOfRoutines(config: Config, routines: RoutineUse[]): AiUse[
 }
 
 /** Checks that each AI CLI starts. No model is called, so this is free, but cannot tell whether it is logged in. */
-export async function examineAi(context: Context, uses: AiUse[]): Promise<Finding[]> {
+export async function examineAi(context: Context): Promise<Finding[]> {
+  const uses = [...context.agentAiUses, ...aiUsesOfRoutines(context)];
   const findings: Finding[] = [];
   for (const same of Map.groupBy(uses, ({ tool, executable }) => `${tool} ${executable}`).values()) {
     const found = await examineUse(context, same[0] as AiUse);
@@ -244,12 +244,10 @@ function examineCommand(command: string, cwd: string): Finding {
 function examineBilling(tool: AiTool, { budget }: Config): Finding[] {
   const { apiKeyVariables, reportsCost } = ADAPTERS[tool];
   const keys = apiKeyVariables.filter((name) => process.env[name]);
-  const findings = keys.map((name) =>
-    warn({
-      cause: `${name} is set, so ${tool} may bill that key for each token, and not use a subscription`,
-      next: `To use a subscription, run \`unset ${name}\` before you start decree.`,
-    }),
-  );
+  const findings = keys.map((name) => {
+    const cause = `${name} is set, so ${tool} may bill that key for each token, and not use a subscription`;
+    return warn({ cause, next: `To use a subscription, run \`unset ${name}\` before you start decree.` });
+  });
   if (budget.max_cost === undefined || reportsCost) return findings;
   const cause = `${tool} reports no cost, so budget.max_cost cannot be held`;
   return [...findings, warn({ file: CONFIG_FILE, cause, next: "Set budget.max_runs or budget.max_time." })];

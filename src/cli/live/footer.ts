@@ -69,12 +69,8 @@ export function applyEvent(state: FooterState, event: RunEvent, now: number): vo
   }
 }
 
-interface FooterSpace {
-  width: number;
-  height: number;
-  /** Whether keys are being read. */
-  keys: boolean;
-}
+/** The room that the footer has, and whether keys are being read. */
+type FooterSpace = { width: number; height: number; keys: boolean };
 
 const GAP = "  ";
 const WAIT_LABELS: Record<WaitKind, string> = {

@@ -1,33 +1,26 @@
 import { SECOND } from "../../os/clock.ts";
 import { isInForeground } from "../../os/foreground.ts";
 import type { RunEvent } from "../../runner/events.ts";
+import type { Runner } from "../../runner/runner.ts";
 import { CTRL_C, isTerminal } from "../terminal.ts";
 import { applyEvent, type FooterState, footerRows } from "./footer.ts";
 import { openScreen } from "./screen.ts";
 
-interface Controls {
-  /** Returns whether the next run is now held. */
-  toggleHold(): boolean;
-  quit(): void;
-  interrupt(): void;
-}
-
 export type LiveView = ReturnType<typeof startLiveView>;
 
 /** Takes over the terminal on stdout, for as long as this process is in the foreground. */
-export function startLiveView(controls: Controls) {
+export function startLiveView(runner: Pick<Runner, "held" | "quit">, signals: AbortController) {
   const state: FooterState = { startedAt: Date.now(), done: 0, dead: 0 };
   let visible = false;
   let keys = false;
   const screen = openScreen((width, height) => (visible ? footerRows(state, { width, height, keys }, Date.now()) : []));
   const readKeys = openKeyboard((key) => {
-    if (key === CTRL_C) controls.interrupt();
+    if (key === CTRL_C) signals.abort("SIGINT");
     else if (key === CTRL_Z) suspend();
-    else if (key === "p") state.held = controls.toggleHold();
-    else if (key === "q") {
-      state.quitting = true;
-      controls.quit();
-    }
+    else if (key === "p") runner.held = !runner.held;
+    else if (key === "q") runner.quit.abort();
+    state.held = runner.held;
+    state.quitting = runner.quit.signal.aborted;
     screen.drawSoon();
   });
 

@@ -25,6 +25,7 @@ export function plainRenderer(out: Write, err: Write, daemon: boolean): Emit {
     line(out, paint(`${daemon ? "decree daemon: " : ""}${printable(text)}`));
   const tell = (text: string): unknown => line(err, printable(text));
   const report = (level: "error" | "warning", problem: Problem): unknown => line(err, problemLine(level, problem));
+  const warn = (cause: string): unknown => report("warning", { cause });
   /** Whether `decree ai` has just printed this problem to the same place, so that it need not be repeated. */
   const wasJustShown = (problem: Problem): boolean =>
     lastOutput?.text().includes(`error: ${describeProblem(problem)}\n`) === true && outputsAreJoined();
@@ -60,30 +61,24 @@ export function plainRenderer(out: Write, err: Write, daemon: boolean): Emit {
         lastOutput = undefined;
         if (!event.migration && event.trigger !== "chain") banner = "";
         return;
-      case "attempt_started":
-        return say(
-          `${daemon ? "processing " : ""}${event.id} (attempt ${event.attempt}/${event.max_attempts}) via ${event.routine}`,
-          color.cyan,
-        );
+      case "attempt_started": {
+        const text = `${event.id} (attempt ${event.attempt}/${event.max_attempts}) via ${event.routine}`;
+        return say(daemon ? `processing ${text}` : text, color.cyan);
+      }
       case "check_started":
         return say(`check: ${event.command}`, color.dim);
       case "attempt_failed":
-        return report("warning", {
-          cause: `attempt ${event.attempt}/${event.max_attempts} of ${event.id} failed: ${event.reason}`,
-        });
+        return warn(`attempt ${event.attempt}/${event.max_attempts} of ${event.id} failed: ${event.reason}`);
       case "wait_started":
         return event.kind === "idle" ? undefined : tell(waitText(event));
       case "wait_ended":
         if (event.kind !== "limit") return;
-        return tell(
-          `${LIMIT_TAG} Retrying ${event.migration ? `migration: ${event.migration}` : `message: ${event.id}`}`,
-        );
+        if (event.migration) return tell(`${LIMIT_TAG} Retrying migration: ${event.migration}`);
+        return tell(`${LIMIT_TAG} Retrying message: ${event.id}`);
       case "run_finished":
         return finished(event.record);
       case "follow_up_refused":
-        return report("warning", {
-          cause: `a follow-up of ${event.id} was refused and is now ${event.file}: ${event.reason}`,
-        });
+        return warn(`a follow-up of ${event.id} was refused and is now ${event.file}: ${event.reason}`);
       case "cron_fired":
         return say(`cron fired: ${event.file} -> ${event.id}.md`);
       case "note":

@@ -1,15 +1,8 @@
-import { cut, printable, printableLine } from "../../os/text.ts";
+import { printable } from "../../os/text.ts";
 import type { Readiness } from "../../runner/pre-check.ts";
 import { type AiUsage, sumUsage } from "../../runs/calls.ts";
 import type { RunReport, RunStatus } from "../../runs/report.ts";
-import { color } from "../terminal.ts";
-
-/** A value from a file, which may hold anything, as one short line. */
-export function cell(value: unknown, length = 300): string {
-  const text = typeof value === "object" ? JSON.stringify(value) : String(value ?? "");
-  const kept = cut(text, length);
-  return printableLine(kept) + (kept.length < text.length ? "…" : "");
-}
+import { cell, color } from "../terminal.ts";
 
 export function paintState(state: RunStatus): string {
   return (state === "done" ? color.green : state === "dead" ? color.red : color.yellow)(state);

@@ -7,10 +7,7 @@ import { isStray, listMarkdown } from "../../project/layout.ts";
 
 export type Survey = ReturnType<typeof surveyFolder>;
 
-interface Stack {
-  commands: string[];
-  check?: string;
-}
+type Stack = { commands: string[]; check?: string };
 
 export const SEARCH_ORDER: readonly AiTool[] = ["opencode", "claude", "copilot", "codex", "gemini", "pi"];
 
@@ -117,11 +114,3 @@ export function defaultChoices(survey: Survey, tool: AiTool = survey.proposedToo
 export const EMPTY_FOLDER_ADVICE =
   "This folder has no project yet. Building one from nothing takes commands (a package manager, a compiler, a " +
   "test runner): an AI that may only edit files cannot install, build or test what it writes.";
-
-export function describeAllow(allow: string[]): string {
-  if (allow.includes("all")) return "edit files, run any command and use the web";
-  const commands = allow.filter((word) => word !== "web");
-  const running = commands.length > 0 && `run ${commands.join(", ")}`;
-  const rights = ["edit files", running, allow.includes("web") && "use the web"];
-  return rights.filter(Boolean).join("; ");
-}
