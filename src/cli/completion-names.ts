@@ -21,7 +21,7 @@ const LISTS: Record<NameKind, () => string[]> = {
   command: () => COMMANDS.map(({ name }) => name),
 };
 
-/** Lists names for shell completion. It runs at each Tab, so it writes nothing and silently omits what it cannot read. */
+/** Lists names for shell completion. It runs at each Tab, so it writes nothing and omits what it cannot read. */
 export function listNamesOf(kinds: string[]): string[] {
   const names = kinds.flatMap((kind) => {
     if (Object.hasOwn(LISTS, kind)) return orProblem(LISTS[kind as NameKind]).value ?? [];

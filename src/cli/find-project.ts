@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { orProblem, UserError } from "../os/user-error.ts";
 import { findProject, type Project, requireProject } from "../project/layout.ts";
 
-/** Finds the project for `status` and `log`. It may be a letsdo project, which has no `.decree/` until an agent runs. */
+/** Finds the project for `status` and `log`. A letsdo project counts, though it may have no `.decree/` yet. */
 export function projectToReport(): Project {
   return upgraded(findProject() ?? loadAgentRoot().requireAnyProject());
 }

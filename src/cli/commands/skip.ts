@@ -68,13 +68,15 @@ function skip(queues: Queues, words: string[], through: boolean) {
   const dropped = [...new Set([...targets.chosen, ...filesToDrop(queues, named, recorded)])];
   refuseOtherBranch(queues, dropped);
 
+  // Read before the update, which changes `ledger` in place.
+  const accepted = recorded.filter(ledger.has);
   const renames = updateLedger(queues, recorded, forgotten);
   const ended = dropped.flatMap((deadLetter) => drop(project, deadLetter) ?? []);
   return {
     /** Migrations that are now recorded as processed, as they are. */
     recorded,
     /** Those of them that were processed already, and whose present text now counts. */
-    accepted: recorded.filter(ledger.has),
+    accepted,
     /** Those that took the place of a missing one, each with its old name. */
     renamed: Object.fromEntries(renames),
     /** Processed migrations whose files are gone, and that the ledger no longer lists. */

@@ -100,14 +100,14 @@ function runRow({ run }: FooterState, width: number, now: number): string {
   const { attempt, checking } = run;
   const elapsed = formatDuration(now - run.startedAt, true);
   const count = attempt ? `${attempt.attempt}/${attempt.max_attempts}` : "";
-  const step = attempt ? `${checking ? "checking" : "attempt"} ${count}` : "starting";
+  const phase = attempt ? `${checking ? "checking" : "attempt"} ${count}` : "starting";
   const paint = attempt && attempt.attempt > 1 ? color.yellow : String;
   const name = oneLine(run.name);
-  const full = joined(color.bold(name), paint(step), attempt && `via ${oneLine(attempt.routine)}`, elapsed);
+  const full = joined(color.bold(name), paint(phase), attempt && `via ${oneLine(attempt.routine)}`, elapsed);
   if (Bun.stringWidth(full) <= width) return full;
   // Shorten the name from the left, since an id starts with only its day and time.
-  const room = Math.max(8, width - Bun.stringWidth(GAP + joined(step, elapsed)));
-  return joined(color.bold(Bun.sliceAnsi(name, -room, undefined, "…")), paint(step), elapsed);
+  const room = Math.max(8, width - Bun.stringWidth(GAP + joined(phase, elapsed)));
+  return joined(color.bold(Bun.sliceAnsi(name, -room, undefined, "…")), paint(phase), elapsed);
 }
 
 function waitRow({ wait }: FooterState, width: number, now: number): string {

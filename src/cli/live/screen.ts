@@ -47,7 +47,7 @@ export function openScreen(footerFor: (columns: number, rows: number) => string[
     write(data: string | Uint8Array): void {
       scrollback.add(data);
       // Writing to a terminal blocks, which holds back a child that prints faster than it scrolls.
-      if (scrollback.heldLength() > 64 * KIB) draw();
+      if (scrollback.size() > 64 * KIB) draw();
       else drawSoon();
     },
     drawSoon,
@@ -57,7 +57,7 @@ export function openScreen(footerFor: (columns: number, rows: number) => string[
   };
 }
 
-/** Draws rows below the cursor and puts it back. It scrolls first, since a saved position does not move with the text. */
+/** Draws rows below the cursor and puts it back. It scrolls first: a saved position does not move with the text. */
 function below(rows: string[]): string {
   const room = `${"\n".repeat(rows.length - 1)}\x1b[${rows.length - 1}A`;
   return `${room}${SAVE}${CLEAR_BELOW}${rows.join("\n")}${RESTORE}`;
@@ -80,7 +80,8 @@ export function openScrollback() {
       held += isOwn ? data : decoder.decode(data, { stream: true });
       childWroteLast = !isOwn;
     },
-    heldLength: () => held.length,
+    /** How many characters have been added and not yet taken. */
+    size: () => held.length,
     /** Removes and returns the whole lines, or with `all`, everything. */
     take(all: boolean): string {
       const end = all ? held.length : endOfReady(held);
