@@ -23,10 +23,13 @@ export function projectToWorkIn(): Project {
 
 /** Moves 1.0's state to its new place. A failure is ignored here: a runner tries again, and then refuses to start. */
 export function upgraded(project: Project): Project {
-  if (!existsSync(`${project.dir}/state`)) return project;
-  const { upgradeState } = require("../runs/upgrade.ts") as typeof import("../runs/upgrade.ts");
-  orProblem(() => upgradeState(project));
+  orProblem(() => upgradeIfOld(project));
   return project;
+}
+
+export function upgradeIfOld(project: Project): void {
+  if (!existsSync(`${project.dir}/state`)) return;
+  (require("../runs/upgrade.ts") as typeof import("../runs/upgrade.ts")).upgradeState(project);
 }
 
 /** Loaded on demand, since only a folder without `.decree/` needs the code for task boards. */

@@ -21,6 +21,7 @@ import { findEdited, findWithoutReceipt, renamedFrom } from "../sources/migratio
 import { holdOfLetter, listHolds } from "../sources/migrations/holds.ts";
 import { readEach, reviewMigrations, stopBefore } from "../sources/migrations/review.ts";
 import { stashNotice } from "../workspace/past-runs.ts";
+import { upgradeIfOld } from "./find-project.ts";
 
 /** All that `status` reports, in the shape of its JSON. */
 export type Status = Awaited<ReturnType<typeof readStatus>>;
@@ -39,6 +40,7 @@ export async function readStatus(project: Project, now: number) {
     if (problem) problems.push(problem);
     return value;
   };
+  tolerate(() => upgradeIfOld(project));
   const report = runReporter(project);
   const unfinished = tolerate(() => listUnfinished(project)) ?? [];
   const begun = unfinished.map(({ id }) => id);

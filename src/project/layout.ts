@@ -80,7 +80,7 @@ export function makeStateFolder({ state }: Project): void {
   const next = state.includes("/decree/projects/")
     ? "Set XDG_STATE_HOME to a folder that you can write to."
     : problem.next;
-  throw new UserError({ file: state, cause: `decree cannot keep its private state here: ${problem.cause}`, next });
+  throw new UserError({ file: state, cause: `the private state cannot be kept here: ${problem.cause}`, next });
 }
 
 /** The nearest folder, from `start` upward, that holds `.decree/`. */

@@ -23,6 +23,8 @@ export type RunEvent =
   | { type: "run_finished"; record: RunRecord }
   /** A migration's chain has ended, and its name is in the ledger. */
   | { type: "migration_recorded"; migration: string }
+  /** A migration's line and its work have both vanished, so it is pending again. */
+  | { type: "migration_lost"; migration: string }
   | { type: "follow_up_refused"; id: string; file: string; reason: string }
   | { type: "cron_fired"; file: string; id: string }
   /** How an agent's board stands. */

@@ -106,6 +106,7 @@ export function lostWork(runner: Runner, names: string[]): Stop | undefined {
     removeFromLedger(project, names.filter(readLedger(project).has));
     backUp(project, [], names);
   });
+  for (const migration of names) runner.emit({ type: "migration_lost", migration });
   const problem = {
     cause: `the ledger lost ${someOf(names, 10)} during a run, and decree no longer finds that work in the working tree`,
     next: "If it is in a stash, bring it back with `git stash pop`. Otherwise `decree process` runs it again, unless you `decree skip` it.",

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { MIB, readHead, readText } from "../os/files.ts";
-import { cut } from "../os/text.ts";
+import { count, cut } from "../os/text.ts";
 import { isoTime } from "../os/time-text.ts";
 import { orProblem } from "../os/user-error.ts";
 import { removeFile } from "../os/writes.ts";
@@ -45,6 +45,12 @@ export function recordsOfChain(project: Project, chain: string, lastSeq: number)
 export function entryOfChain(project: Project, { name, sum }: MigrationRef, records: RunRecord[]): LedgerEntry {
   const done = records.filter(({ outcome }) => outcome === "done");
   const skipped = records.filter((record) => !done.includes(record));
+  const written = done.flatMap(({ follow_ups = [], refused = [] }) => [...follow_ups, ...refused]).length;
+  const unrun = written + 1 - records.length;
+  const omissions = [
+    ...skipped.map(({ message_id: id }) => `The step ${id} failed and was skipped.`),
+    ...(unrun > 0 ? [`The chain ended with ${count(unrun, "follow-up")} dropped and never run.`] : []),
+  ];
   const summaries = done.map((record) => (record.ai ? closingSummary(project, record) : ""));
   const receipt: Receipt = {
     ...plainReceipt(project, name, "done", sum),
@@ -53,10 +59,7 @@ export function entryOfChain(project: Project, { name, sum }: MigrationRef, reco
     files: [...new Set(done.flatMap((record) => changedFiles(project, record)))].slice(0, MOST_FILES),
     flags: [
       ...records.flatMap((record) => record.flags ?? []),
-      ...skipped.map(({ message_id: id }) => ({
-        kind: "step_skipped",
-        text: `The step ${id} failed and was skipped.`,
-      })),
+      ...omissions.map((text) => ({ kind: "step_skipped", text })),
     ],
     cost_usd: sumUsage(records.flatMap((record) => record.ai ?? [])).cost_usd,
   };

@@ -56,7 +56,9 @@ export function upgradeState(project: Project): void {
     });
     const locks = ["daemon.lock", ...listNames(`${old}/agents`).map((name) => `agents/${name}`)];
     if (locks.some((name) => isLocked(`${old}/${name}`)) || (isLocked(project.dir) && runners.some(isThere))) {
-      throw new UserError({ cause: "decree 1.0 is still running in this project", next: "Stop it first." });
+      const pid = (readJson<OldRunner>(`${old}/daemon.json`) ?? runners.find(isThere))?.pid;
+      const cause = `decree 1.0 is still running in this project${pid && isAlive(pid) ? ` (pid ${pid})` : ""}`;
+      throw new UserError({ cause, next: "Stop it first: this version can neither see its work nor run beside it." });
     }
     for (const name of names.filter((each) => CARRIED_OVER.test(each))) {
       cpSync(`${old}/${name}`, `${project.state}/${name}`, { recursive: true, preserveTimestamps: true });

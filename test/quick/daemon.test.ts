@@ -264,6 +264,6 @@ test.each(["daemon", "process", "skip 1", "doctor"])(
   async (command) => {
     const project = makeProject({ routines: { develop: NOTE }, migrations: { "1.md": "one" }, files: { blocked: "" } });
     const { code, stdout } = await project.sh(`XDG_STATE_HOME=$PWD/blocked "$DECREE" ${command} 2>&1`);
-    expect([code, stdout]).toEqual([command === "doctor" ? 3 : 1, expect.stringContaining("Set XDG_STATE_HOME")]);
+    expect([code, stdout]).toEqual([1, expect.stringContaining("Set XDG_STATE_HOME")]);
   },
 );

@@ -36,10 +36,11 @@ describe("a migration whose follow-up has died", () => {
     expect(project.receipt("01-a.md").outcome).toBe("done");
   });
 
-  test("is recorded once its last step is skipped", async () => {
+  test.each(["migration", "letter"])("is recorded as done, with a flag, by a skip of the %s", async (which) => {
     const project = await withDeadStep();
     await expectHeld(project);
-    await project.exits(0, "skip", project.dead()[0]);
+    await project.exits(0, "skip", which === "letter" ? project.dead()[0] : "01");
+    expect(project.receipt("01-a.md")).toMatchObject({ outcome: "done", flags: [{ kind: "step_skipped" }] });
     expect([project.ledger(), project.receipts()]).toEqual([["01-a.md"], ["01-a.md"]]);
     await project.exits(0, "process");
     expect(project.ran()).toEqual(["one", "later"]);
@@ -73,6 +74,7 @@ describe("a migration whose follow-up was refused", () => {
     await expectHeld(project);
     await expectHeld(project);
     await project.exits(0, "skip", (await project.json("status")).dead[0]);
+    expect(project.receipt("01-a.md").flags).toMatchObject([{ text: expect.stringContaining("1 follow-up dropped") }]);
     await project.exits(0, "process");
     expect(project.ran()).toEqual(["one", "later"]);
     expect(project.ledger()).toEqual(["01-a.md", "02-b.md"]);

@@ -98,7 +98,9 @@ test.each([
     files: { ...tracked, ".decree/.gitignore": "inbox/\noutbox/\nruns/\n", ".decree/processed.md": "" },
   });
   await project.sh("git init -q && git add -A && git commit -qm start && sleep 0.05");
-  expect([(await project.run("process")).code, project.ledger()]).toEqual([exitCode, exitCode ? [] : ["1.md", "2.md"]]);
+  const { code, stdout } = await project.run("process");
+  expect([code, project.ledger()]).toEqual([exitCode, exitCode ? [] : ["1.md", "2.md"]]);
+  expect(stdout).toContain(`Processed ${project.ledger().length} migrations`);
 });
 
 test("a migration that ends on another branch is flagged when its own branch records it", async () => {

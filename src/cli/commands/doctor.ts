@@ -7,7 +7,7 @@ import { count, printable, someOf } from "../../os/text.ts";
 import { describeProblem, EXIT, orProblem, problemOf } from "../../os/user-error.ts";
 import { CONFIG_FILE } from "../../project/config/load.ts";
 import type { Config } from "../../project/config/schema.ts";
-import { listMarkdown, type Project, shown, stemOf } from "../../project/layout.ts";
+import { listMarkdown, makeStateFolder, type Project, shown, stemOf } from "../../project/layout.ts";
 import { listAgents } from "../../project/messages/agents.ts";
 import { checkExportable, fieldVariables } from "../../project/messages/field-variables.ts";
 import type { Message } from "../../project/messages/message.ts";
@@ -112,6 +112,7 @@ async function examineGit(config: Config | undefined, signal: AbortSignal): Prom
 
 function examineFolder(project: Project): Finding[] {
   ifExists(() => accessSync(project.dir, constants.W_OK));
+  makeStateFolder(project);
   return [ok(project.root), ...findOverlooked(project).map(warn)];
 }
 

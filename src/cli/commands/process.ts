@@ -106,6 +106,10 @@ function addToSummary(summary: Summary, event: RunEvent): void {
   } else if (event.type === "migration_recorded") {
     summary.processed++;
     if (row?.name === event.migration) row.outcome = "done";
+  } else if (event.type === "migration_lost") {
+    const lost = summary.rows.findLast(({ name, outcome }) => name === event.migration && outcome === "done");
+    if (lost) summary.processed--;
+    if (lost) lost.outcome = "pending";
   } else if (event.type === "run_finished") {
     const { message_id: id, outcome, duration_s, ai, flags = [] } = event.record;
     summary.flags.push(...flags.map((flag) => ({ id, ...flag })));

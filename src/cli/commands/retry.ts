@@ -30,7 +30,8 @@ export function run({ args, print }: Invocation): void {
     ...finished.map(({ task }) => `${task} has been finished meanwhile, so it is not queued.`),
     ...result.queued.map((name) => `Queued ${name} again.`),
     ...result.pending.map((name) => `${name} is pending.`),
-    ...result.woken.map((id) => `${id} no longer waits.`),
+    ...result.woken.map((id) => `${id} goes on at once, with the present settings.`),
+    ...result.moved.map((chain) => `The chain ${chain} now belongs on this branch.`),
   ];
   const text = printable([...lines, ...nextSteps(project, result)].join("\n"));
   print(result, text || "No dead letters.");
@@ -62,7 +63,7 @@ function retry(queues: Queues, words: string[]) {
 
   markPending(queues, pending);
   const files = [...namedBy(words, waiting), ...ofMigrations([...waiting, ...followUps], named)];
-  resumeOnPresentBranch(project, woken, files);
+  const moved = resumeOnPresentBranch(project, woken, files);
   return {
     /** Dead letters that are back in the inbox. */
     queued: toQueue.map((deadLetter) => stemOf(queueAgain(project, deadLetter))),
@@ -70,6 +71,8 @@ function retry(queues: Queues, words: string[]) {
     pending,
     /** Runs that were cut off, and now go on at once, with the present settings and on the present branch. */
     woken: woken.map(({ id }) => id),
+    /** Chains that began on another git branch. */
+    moved,
   };
 }
 
@@ -113,16 +116,18 @@ function markPending({ project, ledger, migrations }: Queues, names: string[]): 
   removeFromLedger(project, [...names.filter((name) => ledger.has(name) || hasReceipt(ledger, name)), ...oldNames]);
 }
 
-/** Ends the runs' waits, and ties both the runs and the queued files to the branch that is checked out. */
-function resumeOnPresentBranch(project: Project, runs: UnfinishedRun[], files: QueuedFile[]): void {
+/** Ends the runs' waits, and ties both the runs and the queued files to the branch that is checked out. Returns the chains that moved. */
+function resumeOnPresentBranch(project: Project, runs: UnfinishedRun[], files: QueuedFile[]): string[] {
   const branch = currentBranch(project.root);
   for (const { id } of runs) {
     using journal = joinJournal(journalFile(project, id));
     journal?.append({ type: "woken" }, { type: "bound", branch });
   }
+  const isElsewhere = (each: { branch?: string }): boolean => (each.branch ?? branch) !== branch;
   for (const { path, message } of files.filter((file) => file.message.fields.has(BRANCH) && file.branch !== branch)) {
     writeAtomic(path, formatMessage(withFields(message, { [BRANCH]: branch })));
   }
+  return [...new Set([...runs, ...files].filter(isElsewhere).flatMap(({ chain }) => chain ?? []))];
 }
 
 /** Moves a dead letter to the inbox. A migration's refused follow-up rejoins its chain, with its depth back at 0. */

@@ -28,7 +28,7 @@ export function run({ args, has, print }: Invocation): void {
   if (result.tasks.length > 0) result.tasks = stillPassedOver(project, result.tasks);
   const accepted = new Set(result.accepted);
   const lines = [
-    ...result.recorded.map((name) => recordedLine(name, accepted.has(name), result.renamed[name])),
+    ...result.recorded.map((name) => recordedLine(project, name, accepted.has(name), result.renamed[name])),
     ...result.forgotten.map((name) => `Took ${name} out of the ledger. If its file comes back, it will run again.`),
     ...droppedLines(result.dropped),
     ...result.ended.map((name) => `That ends the chain of ${name}, which is now processed.`),
@@ -49,8 +49,9 @@ function stillPassedOver(project: Project, tasks: string[]): string[] {
   return tasks.filter((id) => !edited.some(({ task }) => task === id));
 }
 
-function recordedLine(name: string, accepted: boolean, oldName: string | undefined): string {
-  if (accepted) return `Accepted ${name} as it is now; it stays processed.`;
+function recordedLine(project: Project, name: string, accepted: boolean, oldName: string | undefined): string {
+  const asSkipped = accepted && readReceipt(project, name)?.outcome === "skipped" ? ", and counts as skipped" : "";
+  if (accepted) return `Accepted ${name} as it is now; it stays processed${asSkipped}.`;
   return `Recorded ${name} as processed${oldName ? ` in place of ${oldName}` : ""}, without running it.`;
 }
 
@@ -63,9 +64,11 @@ function droppedLines(names: string[]): string[] {
 function skip(queues: Queues, words: string[], through: boolean) {
   const { project, ledger, unfinished } = queues;
   const targets = findTargets(queues, words);
-  const { named, recorded, forgotten } = chooseMigrations(queues, targets.named, through);
-  refuseIfRunning(ofMigrations(unfinished, recorded));
-  const dropped = [...new Set([...targets.chosen, ...filesToDrop(queues, named, recorded)])];
+  const { named, chosen, forgotten } = chooseMigrations(queues, targets.named, through);
+  refuseIfRunning(ofMigrations(unfinished, chosen));
+  const dropped = [...new Set([...targets.chosen, ...filesToDrop(queues, named, chosen)])];
+  // A migration that a follow-up holds up has done its own work. It loses that step, and is recorded as its chain ends.
+  const recorded = chosen.filter((name) => ledger.has(name) || ofMigrations(dropped, [name], "follow-up").length === 0);
   refuseOtherBranch(queues, dropped);
 
   // Read before the update, which changes `ledger` in place.
@@ -90,7 +93,7 @@ function skip(queues: Queues, words: string[], through: boolean) {
   };
 }
 
-/** Sorts the named migrations into those to record and those, with no file, to take out of the ledger. */
+/** Sorts the named migrations into those to skip and those, with no file, to take out of the ledger. */
 function chooseMigrations({ project, ledger, migrations }: Queues, names: Set<string>, through: boolean) {
   const named = new Set(names);
   // A renamed file would run again if its old name were merely forgotten.
@@ -99,16 +102,16 @@ function chooseMigrations({ project, ledger, migrations }: Queues, names: Set<st
   }
   const forgotten = migrations.missing.filter((name) => named.has(name));
   const earlier = through ? namesBefore(named, [...migrations.all, ...forgotten]) : undefined;
-  const recorded = migrations.all.filter((name) => named.has(name) || (earlier?.has(name) && !ledger.has(name)));
-  return { named, recorded, forgotten };
+  const chosen = migrations.all.filter((name) => named.has(name) || (earlier?.has(name) && !ledger.has(name)));
+  return { named, chosen, forgotten };
 }
 
 /** Lists the migrations' dead letters, with any that were queued again and would run despite the ledger. */
-function filesToDrop(queues: Queues, named: Set<string>, recorded: string[]): QueuedFile[] {
+function filesToDrop(queues: Queues, named: Set<string>, chosen: string[]): QueuedFile[] {
   const { deadLetters, waiting, unfinished } = queues;
   // A cut-off run is left alone: it does not go on once its migration is in the ledger.
   const queuedAgain = waiting.filter(({ id }) => !unfinished.some((run) => run.id === id));
-  return [...ofMigrations(deadLetters, [...named, ...recorded]), ...ofMigrations(queuedAgain, recorded, "migration")];
+  return [...ofMigrations(deadLetters, [...named, ...chosen]), ...ofMigrations(queuedAgain, chosen, "migration")];
 }
 
 /** Throws if a follow-up's chain began on another branch: dropping it may write a ledger line, which belongs there. */

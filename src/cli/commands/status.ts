@@ -179,7 +179,7 @@ export function adviceFor(status: Status, now: number): Problem[] {
     ...repeats.map(([, ofOneJob]) => aboutFailingCronJob(ofOneJob)),
     others.length > 0 && aboutOtherDeadLetters(others),
     ...migrations.warnings,
-    ...status.flags.map(({ id, text }) => ({ cause: `${id ? `${id}: ` : ""}${text}` })),
+    ...status.flags.map(({ id, text }) => ({ cause: `Flag: ${id ? `${id}: ` : ""}${text}` })),
     aboutWork(status, status.holds.length > 0 || failed !== undefined, now),
     ...status.agents.map((agent) => aboutStoppedAgent(agent, status)),
     status.next_cron && !status.daemon && { cause: "no cron job fires without a daemon", next: "Run `decree daemon`." },

@@ -70,13 +70,17 @@ export function plainRenderer(out: Write, err: Write, daemon: boolean): Emit {
       case "attempt_failed":
         return warn(`attempt ${event.attempt}/${event.max_attempts} of ${event.id} failed: ${event.reason}`);
       case "wait_started":
-        return event.kind === "idle" ? undefined : tell(waitText(event));
+        return event.kind === "idle" || (event.kind === "limit" && isOver(event.until))
+          ? undefined
+          : tell(waitText(event));
       case "wait_ended":
         if (event.kind !== "limit") return;
         if (event.migration) return tell(`${LIMIT_TAG} Retrying migration: ${event.migration}`);
         return tell(`${LIMIT_TAG} Retrying message: ${event.id}`);
       case "run_finished":
         return finished(event.record);
+      case "migration_recorded":
+        return banner.endsWith(` ${event.migration}]`) ? undefined : say(`${event.migration} is now processed.`);
       case "follow_up_refused":
         return warn(`a follow-up of ${event.id} was refused and is now ${event.file}: ${event.reason}`);
       case "cron_fired":
@@ -90,6 +94,8 @@ export function plainRenderer(out: Write, err: Write, daemon: boolean): Emit {
     }
   };
 }
+
+const isOver = (until = ""): boolean => Date.parse(until) <= Date.now();
 
 function waitText({ kind, reason, until }: Extract<RunEvent, { type: "wait_started" }>): string {
   if (until === undefined) return `Waiting: ${reason}.`;

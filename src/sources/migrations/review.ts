@@ -48,7 +48,7 @@ export function reviewMigrations(
   if (unvouched.length > 0) {
     const name = shellWord(unvouched[0] ?? "");
     problems.push({
-      cause: `in the ledger with no receipt, so its work may be missing: ${someOf(unvouched)}`,
+      cause: `the ledger has no receipt for ${someOf(unvouched)}, so that work may be missing`,
       next: `Accept that with \`decree skip ${name}\`, or run it with \`decree retry ${name}\`.`,
     });
   }
