@@ -1,7 +1,6 @@
 import type { Env } from "../os/child.ts";
 import type { AiCall, Usage } from "../runs/calls.ts";
-import type { Action } from "./action.ts";
-import type { Permissions } from "./permissions.ts";
+import { oneLine, textAt } from "./tool-output.ts";
 
 /** All that decree knows about one AI CLI. */
 export interface Adapter {
@@ -31,6 +30,15 @@ export interface LaunchRequest {
   args: string[];
   /** The session to resume. */
   session?: string;
+}
+
+/** What the AI may do. Unless `readOnly`, it may also edit the project's files. */
+export interface Permissions {
+  readOnly: boolean;
+  all: boolean;
+  web: boolean;
+  /** Each may be run with any further arguments. */
+  commands: string[];
 }
 
 interface Launch {
@@ -74,3 +82,44 @@ export type Step =
   | { type: "failed"; error: ToolError }
   /** The stream's last word: the tool should now exit. */
   | { type: "finished" };
+
+/** One tool call of the AI's. */
+export interface Action {
+  kind: "command" | "edit" | "web" | "other";
+  /** The tool's own name for it. */
+  name: string;
+  /** The command, the address, or each file. */
+  targets: string[];
+}
+
+const KINDS: [Action["kind"], RegExp][] = [
+  ["command", /^(bash|powershell|shell|run_shell_command)$/i],
+  ["edit", /^(write|write_file|create|replace|(multi|notebook)?edit|(apply_)?patch)$/i],
+  ["web", /^(google_)?web_?(fetch|search)$/i],
+];
+const TARGET_FIELDS = "command file_path filePath notebook_path pattern path url query description prompt".split(" ");
+const PATCHED_FILE = /^\*\*\* (?:Add|Update|Delete) File: (.+)$/gm;
+
+/** The tools name their built-in actions and those actions' inputs much alike, so one reading serves them all. */
+export function toAction(name: string, input: unknown): Action {
+  const kind = KINDS.find(([, names]) => names.test(name))?.[0] ?? "other";
+  const target = TARGET_FIELDS.map((field) => textAt(input, field)).find(Boolean);
+  const patch = typeof input === "string" ? input : textAt(input, "patchText");
+  return { kind, name, targets: target ? [target] : [...patch.matchAll(PATCHED_FILE)].map(([, path = ""]) => path) };
+}
+
+/** `Bash npm test`, `Write src/main.ts` */
+export function describeAction({ name, targets }: Action): string {
+  return oneLine(`${name} ${targets.join(", ")}`, 160);
+}
+
+const isFlag = (arg: string, names: string[]): boolean => names.includes(arg.split("=")[0] ?? "");
+
+export function hasFlag(args: string[], ...names: string[]): boolean {
+  return args.some((arg) => isFlag(arg, names));
+}
+
+/** Leaves out the flags that take a value, with it, and the switches. */
+export function withoutFlags(args: string[], valued: string[], switches: string[]): string[] {
+  return args.filter((arg, at) => !isFlag(arg, [...valued, ...switches]) && !valued.includes(args[at - 1] ?? ""));
+}

@@ -1,18 +1,15 @@
+import { basename } from "node:path";
 import { type Clock, HOUR, SECOND } from "../os/clock.ts";
 import { shortSum } from "../os/sum.ts";
-import type { AiCall } from "../runs/calls.ts";
+import type { AiCall, StopKind } from "../runs/calls.ts";
 import type { Wait } from "../runs/state.ts";
-import { type Action, describeAction } from "./action.ts";
-import type { OnCallEvent } from "./events.ts";
-import { type Judgement, judgeTurn } from "./judge.ts";
-import { remedyFor } from "./permissions.ts";
+import { type Action, describeAction } from "./adapter.ts";
 import { openCallFiles } from "./record.ts";
-import type { CallRequest } from "./request.ts";
-import { type Ending, stopFor, stopIfMissing, stopped, toolName } from "./stops.ts";
-import { ADAPTERS } from "./tools.ts";
-import { Transcript } from "./transcript.ts";
-import { runTurn, type TurnContext } from "./turn.ts";
-import { VERDICT_REQUEST, verdictFault } from "./verdict.ts";
+import { type CallRequest, remedyFor } from "./request.ts";
+import { oneLine } from "./tool-output.ts";
+import { ADAPTERS, missingProgramOf } from "./tools.ts";
+import { type OnCallEvent, Transcript } from "./transcript.ts";
+import { type Judgement, judgeTurn, runTurn, type TurnContext } from "./turn.ts";
 import { type CallingRun, retryTime, waitOut } from "./wait.ts";
 
 interface CallOptions {
@@ -162,4 +159,59 @@ function withVerdictRequest(prompt: string, { verdict }: CallRequest): string {
 function remedy(action: Action, { tool, config, permissions }: CallRequest): string {
   const deniedUnless = tool === "command" ? "never" : ADAPTERS[tool].deniedUnless;
   return remedyFor(action, { tool, deniedUnless, allow: config.ai.allow, permissions });
+}
+
+export type Ending = Pick<AiCall, "outcome" | "reason" | "stop">;
+
+export function stopped(kind: StopKind, reason: string, next: string): Ending {
+  return { outcome: "stopped", reason, stop: { kind, next } };
+}
+
+export function toolName({ tool }: CallRequest): string {
+  return tool === "command" ? "ai.command" : tool;
+}
+
+/** The stop for a tool that is not there to be started. */
+export function stopIfMissing(request: CallRequest): Ending | undefined {
+  const { tool, executable, env, cwd } = request;
+  if (tool !== "command" && Bun.which(executable, { PATH: env.PATH ?? "", cwd })) return undefined;
+  const program = tool === "command" ? missingProgramOf(executable, env, cwd) : executable;
+  if (!program) return undefined;
+  const where = program === basename(program) ? "on PATH" : "an executable file";
+  return stopped("missing", `${program} is not installed, or not ${where}`, fixFor("missing", request));
+}
+
+/** The stop for a tool that has said that it cannot work. */
+export function stopFor(kind: "missing" | "logged-out" | "no-credit", words: string, request: CallRequest): Ending {
+  const state = { missing: "cannot start", "logged-out": "is logged out", "no-credit": "is out of credit" }[kind];
+  return stopped(kind, `${toolName(request)} ${state} (${words})`, fixFor(kind, request));
+}
+
+function fixFor(kind: "missing" | "logged-out" | "no-credit", { tool, env }: CallRequest): string {
+  const adapter = tool === "command" ? undefined : ADAPTERS[tool];
+  if (kind === "missing") {
+    if (!adapter) return "Install it, or correct ai.command in .decree/config.yml.";
+    return `Install it with \`${adapter.install}\`, or name another tool as ai.tool in .decree/config.yml.`;
+  }
+  const key = adapter?.apiKeyVariables.find((name) => env[name]);
+  if (kind === "no-credit") return `Add credit to the account${key ? ` of ${key}` : ""}, then run decree again.`;
+  const logIn = adapter ? `Log in with \`${adapter.login}\`` : "Log in";
+  return `${logIn}${key ? ` or correct ${key}` : ""}, then run decree again.`;
+}
+
+export const VERDICT_REQUEST = `End your final answer with a line of its own that is exactly \`VERDICT: PASS\` or \`VERDICT: FAIL\`.
+Write PASS only if everything that was asked for holds. If anything is unfinished, failing or waiting on a question, say what, then write FAIL.`;
+
+/** Why the answer is not a pass, or undefined if it is. Only the last line counts, with or without markdown around it. */
+export function verdictFault(answer: string): string | undefined {
+  const lines = answer
+    .slice(-20_000)
+    .split("\n")
+    .filter((line) => /[\p{L}\p{N}]/u.test(line));
+  const bare = (lines.at(-1) ?? "").replace(/[*_`#\s]/g, "");
+  const verdict = /^verdict:(pass|fail)\.?$/i.exec(bare)?.[1]?.toUpperCase();
+  if (verdict === "PASS") return undefined;
+  const words = oneLine(lines.at(verdict ? -2 : -1) ?? "", 200);
+  if (verdict) return `the AI's verdict was FAIL${words && `: ${words}`}`;
+  return `the AI gave no verdict${words && `; its answer ends: ${words}`}`;
 }

@@ -1,4 +1,5 @@
 import { basename } from "node:path";
+import type { Env } from "../os/child.ts";
 import { AI_TOOLS, type AiTool } from "../project/config/ai-tools.ts";
 import type { Config } from "../project/config/schema.ts";
 import type { Adapter } from "./adapter.ts";
@@ -41,4 +42,11 @@ export function toolIn(command: string): AiTool | undefined {
 
 export function installedTools(): AiTool[] {
   return AI_TOOLS.filter((tool) => Bun.which(tool));
+}
+
+/** A shell command's first word, if it is a plain one that bash would not find. */
+export function missingProgramOf(command: string, env: Env, cwd: string): string | undefined {
+  const program = /^[\w./-]+(?=\s|$)/.exec(command)?.[0];
+  if (!program || Bun.which(program, { PATH: env.PATH ?? "", cwd })) return undefined;
+  return Bun.spawnSync(["bash", "-c", `command -v -- ${program}`]).success ? undefined : program;
 }

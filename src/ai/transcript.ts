@@ -1,9 +1,22 @@
 import { MIB } from "../os/files.ts";
-import type { AiCall } from "../runs/calls.ts";
-import { type Action, describeAction } from "./action.ts";
-import type { Billing, Step, ToolError } from "./adapter.ts";
-import type { OnCallEvent } from "./events.ts";
-import { openMeter } from "./meter.ts";
+import { type AiCall, sumUsage, type Usage } from "../runs/calls.ts";
+import type { Wait } from "../runs/state.ts";
+import { type Action, type Billing, describeAction, type Step, type ToolError } from "./adapter.ts";
+
+/** What a call has to say while it runs. */
+type CallEvent =
+  | { type: "text"; text: string }
+  | { type: "action"; action: Action }
+  /** One line: the action, and what would permit it. */
+  | { type: "denied"; text: string }
+  | { type: "billing"; billing: Billing }
+  | { type: "note"; text: string }
+  /** What the tool wrote on stderr. */
+  | { type: "log"; text: string }
+  | { type: "wait_started"; wait: Wait }
+  | { type: "wait_ended" };
+
+export type OnCallEvent = (event: CallEvent) => void;
 
 /** What one start of the tool has shown so far. */
 export interface Turn {
@@ -154,4 +167,35 @@ export class Transcript {
 
 function addOnce(list: string[], item: string): void {
   if (list.length < MOST_LISTED && item.length < 5000 && !list.includes(item)) list.push(item);
+}
+
+/** Adds up what a call uses. Each method returns the total so far. */
+interface Meter {
+  /** The tool's own account, which takes the place of the unpriced messages before it. */
+  add(usage: Usage): Usage;
+  /** A message comes once for each of its blocks, and counts once. */
+  addUnpriced(message: string, usage: Usage): Usage;
+  /** No account will come for the messages so far, so they stay unpriced. */
+  startTurn(): void;
+}
+
+export function openMeter(): Meter {
+  let settled: Usage = {};
+  let total: Usage = {};
+  const messages = new Set<string>();
+  const settle = (usage: Usage): Usage => {
+    messages.clear();
+    settled = total = usage;
+    return total;
+  };
+  return {
+    add: (usage) => settle(sumUsage([settled, usage])),
+    addUnpriced(message, usage) {
+      const unpriced_tokens = (usage.input_tokens ?? 0) + (usage.output_tokens ?? 0);
+      if (unpriced_tokens > 0 && !messages.has(message)) total = sumUsage([total, { ...usage, unpriced_tokens }]);
+      messages.add(message);
+      return total;
+    },
+    startTurn: () => settle(total),
+  };
 }

@@ -1,17 +1,16 @@
 import { type ChildOptions, runChild } from "../os/child.ts";
-import { SECOND } from "../os/clock.ts";
+import { MINUTE, SECOND } from "../os/clock.ts";
 import { KIB, MIB, parseJson } from "../os/files.ts";
 import { endProcessTree, type ProcessTree } from "../os/process-tree.ts";
 import { keepTail } from "../os/tail.ts";
-import type { Adapter, Step } from "./adapter.ts";
-import type { OnCallEvent } from "./events.ts";
-import { readLines } from "./lines.ts";
-import { readDirectCall } from "./notices.ts";
+import { formatDuration } from "../os/time-text.ts";
+import type { Adapter, Step, ToolError } from "./adapter.ts";
+import { type Notice, readDirectCall, readNotice } from "./notices.ts";
 import type { CallFiles } from "./record.ts";
 import type { CallRequest } from "./request.ts";
-import { watchSilence } from "./silence.ts";
+import { oneLine, readLines } from "./tool-output.ts";
 import { ADAPTERS } from "./tools.ts";
-import type { Transcript } from "./transcript.ts";
+import type { OnCallEvent, Transcript, Turn } from "./transcript.ts";
 
 export interface TurnContext {
   request: CallRequest;
@@ -126,4 +125,80 @@ function startCommand({ request, transcript, emit }: TurnContext): Start {
       if (code === 0) transcript.take({ type: "succeeded" });
     },
   };
+}
+
+interface SilenceWatch {
+  /** Aborts when the tool has been silent for too long. */
+  signal: AbortSignal;
+  reset(): void;
+  stop(): void;
+}
+
+const TICK_MS = 100;
+
+/** Counts ticks and not the time of day, so that a laptop's sleep is no silence. An `idleMs` of 0 is no limit. */
+export function watchSilence(turn: Turn, idleMs: number): SilenceWatch {
+  const controller = new AbortController();
+  let silentMs = 0;
+  let allowedMs: number | undefined;
+  const timer = setInterval(() => {
+    allowedMs ??= Math.min(patienceMs(turn), idleMs || Infinity);
+    silentMs += TICK_MS;
+    if (silentMs > allowedMs) controller.abort();
+  }, TICK_MS);
+  return {
+    signal: controller.signal,
+    reset() {
+      [silentMs, allowedMs] = [0, undefined];
+    },
+    stop: () => clearInterval(timer),
+  };
+}
+
+/** At some points of a turn, silence means that nothing more is coming. */
+function patienceMs({ finished, outcome, retrying, hasBackgroundWork }: Turn): number {
+  if (hasBackgroundWork) return Infinity;
+  if (finished) return 10 * SECOND;
+  if (retrying?.silently) {
+    return readNotice(retrying.error.text, Date.now())?.kind === "limit" ? 10 * SECOND : 2 * MINUTE;
+  }
+  return outcome === "succeeded" ? 2 * MINUTE : Infinity;
+}
+
+export type Judgement = { kind: "done" } | { kind: "failed"; text: string } | Notice;
+
+/** Success needs the stream's word and a clean exit: these tools exit 0 after errors, and on Ctrl-C. */
+export function judgeTurn(turn: Turn, exit: Exit, idleMs: number, now: number): Judgement {
+  const { outcome, retrying } = turn;
+  if (outcome === "succeeded" && (exit.code === 0 || exit.silenced)) return { kind: "done" };
+  const error = typeof outcome === "object" ? outcome : exit.silenced ? retrying?.error : undefined;
+  if (error) return judgeError(error, turn.resetAt, now);
+  if (exit.silenced) {
+    return { kind: "failed", text: `it was silent for ${formatDuration(idleMs)} (ai.idle_timeout_s) and was ended` };
+  }
+  // Until the model answers, the log is the tool's own account of why it could not start. Later it may hold anything.
+  const notice = turn.progressed
+    ? readDirectCall(exit.log, { failed: exit.code !== 0, now })
+    : readNotice(exit.log, now);
+  if (notice && (notice.kind !== "missing" || exit.code === 127)) return notice;
+  const ending = exit.code === 0 ? "it ended without a result" : `it exited with ${exit.code}`;
+  const lines = exit.log.split("\n").filter((line) => line.trim());
+  const cause = lines.findLast((line) => /^\W*error\b/i.test(Bun.stripANSI(line))) ?? lines.at(-1);
+  return { kind: "failed", text: cause && exit.code !== 0 ? `${ending}: ${oneLine(cause)}` : ending };
+}
+
+function judgeError(error: ToolError, streamResetAt: number | undefined, now: number): Judgement {
+  const notice = readNotice(error.text, now);
+  const text = oneLine(notice?.text ?? error.text) || "it reported an error";
+  const kind = error.kind ?? notice?.kind ?? kindOfStatus(error.status);
+  if (kind === "limit" || (kind !== "logged-out" && kind !== "context" && streamResetAt !== undefined)) {
+    return { kind: "limit", text, resetAt: streamResetAt ?? (notice?.kind === "limit" ? notice.resetAt : undefined) };
+  }
+  return { kind: kind === undefined || kind === "missing" ? "failed" : kind, text };
+}
+
+function kindOfStatus(status = 0): Notice["kind"] | undefined {
+  if (status === 401) return "logged-out";
+  if (status === 402) return "no-credit";
+  return status === 408 || status === 429 || status >= 500 ? "outage" : undefined;
 }

@@ -2,8 +2,8 @@ import { describe, expect, test } from "bun:test";
 import * as fs from "node:fs";
 import fc from "fast-check";
 import { orProblem } from "../../src/os/user-error.ts";
-import { dependenciesOf } from "../../src/sources/backlog/blockers.ts";
-import { parseTask } from "../../src/sources/backlog/task-file.ts";
+import { dependenciesOf } from "../../src/sources/backlog/select.ts";
+import { parseTask } from "../../src/sources/backlog/tasks.ts";
 import { boardConfig, makeBoardProject, taskPath, taskText } from "../support/board.ts";
 import { makeProject, message } from "../support/project.ts";
 

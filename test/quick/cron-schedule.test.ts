@@ -6,7 +6,7 @@ import * as writes from "../../src/os/writes.ts";
 import { projectAt } from "../../src/project/layout.ts";
 import { parseMessage } from "../../src/project/messages/message.ts";
 import { chainNamer } from "../../src/runs/new-ids.ts";
-import { readSchedule } from "../../src/sources/cron/schedule.ts";
+import { readSchedule } from "../../src/sources/cron/files.ts";
 import { openScheduler } from "../../src/sources/cron/scheduler.ts";
 import { makeProject, message } from "../support/project.ts";
 

@@ -1,8 +1,7 @@
 import type { Usage } from "../../runs/calls.ts";
-import { toAction } from "../action.ts";
-import type { Adapter, Step, ToolError } from "../adapter.ts";
-import type { Permissions } from "../permissions.ts";
-import { instantAt, itemsAt, numberAt, pick, sumAt, textAt } from "../pick.ts";
+import type { Adapter, Permissions, Step, ToolError } from "../adapter.ts";
+import { toAction } from "../adapter.ts";
+import { instantAt, itemsAt, numberAt, pick, sumAt, textAt } from "../tool-output.ts";
 
 export const claude: Adapter = {
   interactive: (prompt) => ["claude", "--", prompt],

@@ -1,8 +1,7 @@
 import { askGit } from "../../os/git.ts";
-import type { Action } from "../action.ts";
-import type { Adapter, LaunchRequest, Step } from "../adapter.ts";
-import { hasFlag, withoutFlags } from "../flags.ts";
-import { itemsAt, pick, sumAt, textAt } from "../pick.ts";
+import type { Action, Adapter, LaunchRequest, Step } from "../adapter.ts";
+import { hasFlag, withoutFlags } from "../adapter.ts";
+import { itemsAt, pick, sumAt, textAt } from "../tool-output.ts";
 
 export const codex: Adapter = {
   interactive: (prompt) => ["codex", "--", prompt],

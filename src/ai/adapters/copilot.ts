@@ -1,8 +1,7 @@
 import { parseJson } from "../../os/files.ts";
-import { toAction } from "../action.ts";
-import type { Adapter, Step } from "../adapter.ts";
-import type { Permissions } from "../permissions.ts";
-import { instantAt, numberAt, pick, textAt } from "../pick.ts";
+import type { Adapter, Permissions, Step } from "../adapter.ts";
+import { toAction } from "../adapter.ts";
+import { instantAt, numberAt, pick, textAt } from "../tool-output.ts";
 
 export const copilot: Adapter = {
   interactive: (prompt) => ["copilot", `--interactive=${prompt}`],

@@ -1,7 +1,6 @@
-import { toAction } from "../action.ts";
 import type { Adapter, LaunchRequest, Step } from "../adapter.ts";
-import { hasFlag, withoutFlags } from "../flags.ts";
-import { pick, sumAt, textAt } from "../pick.ts";
+import { hasFlag, toAction, withoutFlags } from "../adapter.ts";
+import { pick, sumAt, textAt } from "../tool-output.ts";
 
 const REFUSALS = new Map<string, "absent" | "denied">([
   ["tool_not_registered", "absent"],

@@ -1,7 +1,6 @@
-import { toAction } from "../action.ts";
 import type { Adapter, Step } from "../adapter.ts";
-import { hasFlag } from "../flags.ts";
-import { numberAt, pick, sumAt, textAt } from "../pick.ts";
+import { hasFlag, toAction } from "../adapter.ts";
+import { numberAt, pick, sumAt, textAt } from "../tool-output.ts";
 
 const READ_ONLY = { "*": "deny", edit: "deny", bash: "deny", read: "allow", grep: "allow", glob: "allow" };
 const REFUSAL = /^The user (rejected permission|has specified a rule)/;

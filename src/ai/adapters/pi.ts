@@ -1,6 +1,6 @@
-import { toAction } from "../action.ts";
 import type { Adapter, Step } from "../adapter.ts";
-import { itemsAt, numberAt, pick, sumAt, textAt } from "../pick.ts";
+import { toAction } from "../adapter.ts";
+import { itemsAt, numberAt, pick, sumAt, textAt } from "../tool-output.ts";
 
 export const pi: Adapter = {
   // pi reads an argument that starts with a dash as a flag, and one that starts with @ as a file.

@@ -1,9 +1,8 @@
-import { type Notice, readNotice } from "./classify.ts";
-import { flatten, lastLines, STACK_FRAME } from "./lines.ts";
-import { anyCased, anyOf } from "./patterns.ts";
-import { isOnlyNotice, joinSequel } from "./sequel.ts";
-import { readStreamEvent } from "./stream-events.ts";
-import { isToolSpeaking } from "./tool-voice.ts";
+import { parseJson } from "../../os/files.ts";
+import { pick } from "../tool-output.ts";
+import { flatten, lastLines, type Notice, readNotice, STACK_FRAME } from "./classify.ts";
+import { isToolSpeaking, splitLead } from "./tool-voice.ts";
+import { anyCased, anyOf, COMMENTARY } from "./wording.ts";
 
 type Options = { failed: boolean; now: number; timeZone?: string };
 
@@ -91,4 +90,77 @@ function joinPrettyJson(lines: string[]): string[] {
   if (start < 0 || end < start) return lines;
   const members = lines.slice(start, end + 1).map((line) => line.trim());
   return lines.toSpliced(start, members.length, members.join(""));
+}
+
+/** What a notice goes on to say after its first clause. */
+const SEQUEL = anyOf(
+  /reset|again|retry|available|wait|until|renew|refresh|continue|resume|back\b|remaining|window/,
+  /limit|quota|usage|credit|plan\b|billing|access|token/,
+  /upgrade|visit|please|admin|switch|contact|learn more|log ?in|sign in|key\b|http/,
+  /^\W*(?:\d{10}|\/\w)/, // an epoch, or a slash command
+);
+const CLAUSE_END = /(?<!\b[ap]\.m|\b[A-Z][a-z]{2}|approx)[.!?] | [·∙•|—–-] |(?<=reached|limit|exceeded)[:,;] /;
+/** The two sides of a line break that a narrow terminal put inside a sentence. */
+const CUT_SHORT = /(?:\b(?:your|usage|resets?|again|try|at|in|on|after)|[·∙,])$/;
+const REST_OF_TIME = /^(?:\(\w+(?:\/[\w+-]+)*\)|[AP]M\b|\d+ (?:hour|minute|second))/;
+/** A response header or a field, after which the reset may still come. */
+const HEADER = /^(?!session)[\w-]+(?: \w+)?: \S+$/i;
+
+/** Joins to a notice's first line those of the next that belong to it. `taken` counts the first too. */
+export function joinSequel(first: string, next: string[], withHeaders: boolean): { text: string; taken: number } {
+  let [text, taken] = [first, 1];
+  for (const line of next) {
+    const wrapped = CUT_SHORT.test(text) || REST_OF_TIME.test(line);
+    if (line === first || !(wrapped || isSequel(line) || (withHeaders && HEADER.test(line)))) break;
+    text += wrapped || /\W$/.test(text) ? ` ${line}` : `. ${line}`;
+    taken++;
+  }
+  return { text, taken };
+}
+
+/** Whether all that follows the first clause is what a notice would say next. */
+export function isOnlyNotice(line: string): boolean {
+  return splitLead(line).body.split(CLAUSE_END).slice(1).every(isSequel);
+}
+
+function isSequel(clause: string): boolean {
+  return SEQUEL.test(clause) && !COMMENTARY.test(clause);
+}
+
+/** What a line of a tool's JSON stream says of the call. Most events say nothing. */
+type StreamEvent = { error?: string; answered?: boolean };
+
+/** Reads a line of one of the six tools' streams, which a routine may have passed through to its own output. */
+export function readStreamEvent(line: string): StreamEvent | undefined {
+  const parsed = parseJson(line);
+  const event: unknown = Array.isArray(parsed) ? parsed.at(-1) : parsed;
+  const at = (path: string): unknown => pick(event, path);
+  const failure = (error: unknown): StreamEvent => ({
+    error: typeof error === "string" ? error : JSON.stringify(error ?? ""),
+  });
+  const type = at("type");
+  switch (type) {
+    case "rate_limit_event":
+      return at("rate_limit_info.status") === "rejected" ? failure(at("rate_limit_info")) : {};
+    case "result":
+      if (at("is_error") || at("status") === "error") return failure(at("result") ?? at("error"));
+      return { answered: !at("exitCode") };
+    case "turn.failed":
+      return failure(at("error"));
+    case "session.error":
+      return failure(at("data"));
+    case "auto_retry_end":
+      return at("success") ? { answered: true } : failure(at("finalError"));
+    case "message_end":
+    case "turn_end":
+      return at("message.errorMessage") ? failure(at("message.errorMessage")) : { answered: true };
+    case "turn.completed":
+    case "step_finish":
+      return { answered: true };
+    case "error":
+      // Any program may print this type. Only opencode's, with its session id, is surely a tool's.
+      return at("sessionID") ? failure(at("error")) : undefined;
+    default:
+      return typeof type === "string" && !/limit|error/.test(type) ? {} : undefined;
+  }
 }

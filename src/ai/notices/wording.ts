@@ -1,5 +1,4 @@
 import { AI_TOOLS } from "../../project/config/ai-tools.ts";
-import { anyCased, anyOf } from "./patterns.ts";
 
 const TOOL = `(?:${AI_TOOLS.join("|")})`;
 export const AI_NAME = `(?:${AI_TOOLS.join("|")}|anthropic|openai|chatgpt|opus|sonnet|haiku|gpt)`;
@@ -81,4 +80,25 @@ export const COMMENTARY = anyCased(
 /** An HTTP status, as opposed to the same digits in a port, a count or a line number. */
 function status(code: string): string {
   return `(?:^|(?:status|code|http|error|rejected|failed)\\W{1,4})(?:${code})\\b(?![.,]\\d)`;
+}
+
+type Part = RegExp | string;
+
+/** A pattern that matches any of the parts, in exactly their letter case. */
+export function anyCased(...parts: Part[]): RegExp {
+  return new RegExp(parts.map((part) => (typeof part === "string" ? part : part.source)).join("|"));
+}
+
+/** The same in any letter case, as are the rest. */
+export function anyOf(...parts: Part[]): RegExp {
+  return new RegExp(anyCased(...parts).source, "i");
+}
+
+export function atStart(...parts: Part[]): RegExp {
+  return anyOf(`^(?:${anyCased(...parts).source})`);
+}
+
+/** Each list is whole words or phrases, joined by `|`. */
+export function anyWord(...lists: string[]): RegExp {
+  return anyOf(`\\b(?:${lists.join("|")})\\b`);
 }

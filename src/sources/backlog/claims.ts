@@ -1,8 +1,11 @@
+import { readText } from "../../os/files.ts";
 import { isLocked, type Lock, lockIfFree } from "../../os/lock.ts";
-import { UserError } from "../../os/user-error.ts";
+import { orProblem, UserError } from "../../os/user-error.ts";
+import { removeFile, writeAtomic } from "../../os/writes.ts";
 import type { Project } from "../../project/layout.ts";
+import { fieldText } from "../../project/messages/message.ts";
 import { listQueued, type QueuedFile } from "../../runs/queue.ts";
-import { keyOf } from "./tasks.ts";
+import { keyOf, readTaskText, type Tasks } from "./tasks.ts";
 
 /**
  * An agent claims a task by putting the message of its run into the inbox. That outlasts a crash, and it ends with the
@@ -31,4 +34,48 @@ export function lockAgent(project: Project, name: string): Lock {
   const lock = lockIfFree(lockFile(project, name));
   if (lock) return lock;
   throw new UserError({ cause: `agent ${name} is already running here`, next: "Stop that one first." });
+}
+
+/** In a dead letter: a hash of the task as it was once the note had been written. */
+export const TASK_SUM = "decree_task_sum";
+
+export const MOST_PASSES = 10;
+
+export interface GivenUp extends Claim {
+  /** A person has seen it, and run `decree skip`. */
+  skipped: boolean;
+}
+
+export function listGivenUp(project: Project, agent: string): GivenUp[] {
+  return [project.dead, project.skipped].flatMap((folder) =>
+    listClaims(project, folder)
+      .filter((letter) => letter.agent === agent)
+      .map((letter) => ({ ...letter, skipped: folder !== project.dead })),
+  );
+}
+
+export function wasEditedSince(letter: Claim, tasks: Tasks): boolean {
+  const [then, now] = [fieldText(letter.message, TASK_SUM), sumOf(tasks, letter.key)];
+  return then !== undefined && now !== undefined && then !== now;
+}
+
+/** How often agents have handed this task on without finishing it. */
+export function passesOf(project: Project, key: string): number {
+  return Number(readText(passesFile(project, key))) || 0;
+}
+
+export function setPasses(project: Project, key: string, passes: number): void {
+  if (passes === 0) removeFile(passesFile(project, key));
+  else writeAtomic(passesFile(project, key), `${passes}\n`);
+}
+
+function passesFile(project: Project, key: string): string {
+  return `${project.state}/agents/${encodeURIComponent(key)}.passes`;
+}
+
+/** Line ends do not count, since git may change them. */
+export function sumOf({ board, byKey }: Tasks, key: string): string | undefined {
+  const task = byKey.get(key)?.[0];
+  const text = task && orProblem(() => readTaskText(board, task.path)).value;
+  return text && Bun.hash(text.replaceAll("\r", "")).toString(36);
 }

@@ -1,9 +1,40 @@
-import { resolve } from "node:path";
+import { existsSync } from "node:fs";
+import { basename, resolve } from "node:path";
 import { captureChild } from "../../os/child.ts";
 import { MINUTE, SECOND } from "../../os/clock.ts";
-import { cut } from "../../os/text.ts";
-import type { Problem } from "../../os/user-error.ts";
-import type { Desk } from "./desk.ts";
+import { cut, shellWord } from "../../os/text.ts";
+import { describeCause, orProblem, type Problem } from "../../os/user-error.ts";
+import { moveInto, writeAtomic } from "../../os/writes.ts";
+import { stemOf } from "../../project/layout.ts";
+import { fieldText, formatMessage, withFields } from "../../project/messages/message.ts";
+import type { Runner } from "../../runner/runner.ts";
+import { runFolder } from "../../runs/folders.ts";
+import { readRunRecord } from "../../runs/record.ts";
+import type { Failure } from "../../runs/state.ts";
+import type { Settings, Worker } from "./assignee.ts";
+import { type Board, indexOfName } from "./board.ts";
+import { listGivenUp, setPasses, sumOf, TASK_SUM } from "./claims.ts";
+import type { Task, Tasks } from "./tasks.ts";
+
+/** What an agent works with during one run. */
+export interface Desk {
+  runner: Runner;
+  settings: Settings;
+  worker: Worker;
+  /** Reads the board as it is now. */
+  readTasks(): Tasks;
+  onSuccess(): void;
+}
+
+/** A task as it is now. The CLI writes in place, so a file that cannot be read gets a moment to become whole. */
+export async function lookUp({ runner, readTasks }: Desk, key: string): Promise<{ tasks: Tasks; task?: Task }> {
+  for (let looks = 1; ; looks++) {
+    const tasks = readTasks();
+    const task = tasks.byKey.get(key)?.[0];
+    if (task || tasks.unreadable.length === 0 || looks === 3) return { tasks, task };
+    await runner.clock.sleep(100);
+  }
+}
 
 interface TaskEdit {
   status?: string;
@@ -51,4 +82,59 @@ function flagsOf({ status, assignees, comment }: TaskEdit): string[] {
 /** The CLI refuses a comment that holds a line `---` or one of its own markers. */
 function asComment(text: string): string {
   return text.replace(/[\s\p{Cc}]+/gu, " ").replaceAll("<!--", "<! --");
+}
+
+/** After a failed attempt, undoes what would let the task pass for finished. `before` is the task as the AI got it. */
+export async function reopen(desk: Desk, before: Task, failure: Failure): Promise<void> {
+  const { runner, worker } = desk;
+  const { tasks, task } = await lookUp(desk, before.key);
+  if (!task || (task.completed && !bringBack(desk, tasks.board, task))) return;
+  // After any other failure, a new assignee may be a person who has stepped in.
+  const takeBack = !worker.owns(task) && (failure.stage === "check" || task.assignees.length === 0);
+  const status = reopenedStatus(worker, tasks.board, task);
+  if (!takeBack && status === undefined) return;
+  const assignees = takeBack ? (worker.owns(before) ? before.assignees : [worker.handle]) : undefined;
+  const problem = await editTask(desk, task.id, { status, assignees });
+  runner.emit(problem ? { type: "warning", problem } : { type: "note", text: `Reopened ${task.id}.` });
+}
+
+/** Moves a task out of `completed/`. The CLI has no command for that, and edits nothing there. False if it failed. */
+export function bringBack({ runner }: Desk, board: Board, { id, path }: Task): boolean {
+  const { problem } = orProblem(() => moveInto(path, `${board.dir}/tasks`, basename(path)));
+  if (problem) {
+    const cause = `${id} is not done, but could not be taken out of completed/: ${describeCause(problem)}`;
+    runner.warnOnce({ cause, next: "Move its file back to the board's tasks folder." });
+  } else {
+    runner.emit({ type: "note", text: `Moved ${id} back from completed/.` });
+  }
+  return !problem;
+}
+
+/** Undefined if the task's status is an open one already. */
+export function reopenedStatus(worker: Worker, { statuses, activeStatus }: Board, task: Task): string | undefined {
+  if (!worker.hasFinished({ ...task, completed: false })) return undefined;
+  return statuses[Math.max(0, Math.min(indexOfName(statuses, activeStatus), statuses.indexOf(worker.doneStatus) - 1))];
+}
+
+/** Puts a note on each task that has been given up and has none yet, whether just now or before a crash. */
+export async function noteGivenUp(desk: Desk): Promise<void> {
+  const { runner, worker } = desk;
+  const { project } = runner;
+  for (const letter of listGivenUp(project, worker.agent.name)) {
+    if (fieldText(letter.message, TASK_SUM)) continue;
+    const id = letter.id ?? stemOf(letter.name);
+    const reason = cut(readRunRecord(runFolder(project, id))?.reason ?? "its run failed", 1000);
+    const { tasks, task } = await lookUp(desk, letter.key);
+    if (task && (!task.completed || bringBack(desk, tasks.board, task))) {
+      const text = `${letter.agent} gave up on this task: ${reason}. See \`decree log ${shellWord(id)}\`. To have it tried again, edit the task or run \`decree retry ${task.id}\`.`;
+      const status = reopenedStatus(worker, tasks.board, task);
+      const problem = await editTask(desk, task.id, { status, comment: { author: "@decree", text } });
+      if (problem) runner.warnOnce(problem);
+    }
+    setPasses(project, letter.key, 0);
+    const sum = sumOf((await lookUp(desk, letter.key)).tasks, letter.key) ?? "none";
+    const { path } = letter;
+    // `retry` or `skip` may have taken the letter meanwhile.
+    if (existsSync(path)) writeAtomic(path, formatMessage(withFields(letter.message, { [TASK_SUM]: sum })));
+  }
 }

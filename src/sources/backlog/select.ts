@@ -1,13 +1,11 @@
 import { relative } from "node:path";
-import { shellWord } from "../../os/text.ts";
+import { shellWord, someOf } from "../../os/text.ts";
 import { describeOnOneLine } from "../../os/user-error.ts";
 import type { Project } from "../../project/layout.ts";
-import { dependenciesOf } from "./blockers.ts";
-import { type Claim, isAgentRunning, listClaims } from "./claims.ts";
-import { type GivenUp, listGivenUp, wasEditedSince } from "./give-up.ts";
-import { inRunOrder } from "./order.ts";
-import type { Task, Tasks } from "./tasks.ts";
-import type { Worker } from "./worker.ts";
+import type { Worker } from "./assignee.ts";
+import { type Board, plainName } from "./board.ts";
+import { type Claim, type GivenUp, isAgentRunning, listClaims, listGivenUp, wasEditedSince } from "./claims.ts";
+import { keyOf, type Task, type Tasks } from "./tasks.ts";
 
 /** An unfinished run, whose task may have left the board, or a task to begin. */
 export type Candidate = { id: string; title: string } & (
@@ -72,4 +70,107 @@ export function select(project: Project, worker: Worker, tasks: Tasks): Selectio
 function claimedBy(project: Project, { agent }: Claim): string {
   if (isAgentRunning(project, agent)) return `claimed by ${agent}`;
   return `claimed by ${agent}, whose run is unfinished; \`decree agent ${shellWord(agent)} --once\` finishes it`;
+}
+
+/**
+ * In Progress first, then by priority, ordinal and id. A task that another of them waits for, directly or not, takes
+ * that one's rank if it is higher.
+ */
+export function inRunOrder(board: Board, own: Task[], waitsFor: (task: Task) => Task[]): Task[] {
+  const byOwnRank = sortByRank(board, own);
+  const ranks = new Map<Task, number>();
+  for (const [rank, task] of byOwnRank.entries()) {
+    const reached = [task];
+    for (const next of reached) {
+      if (ranks.has(next)) continue;
+      ranks.set(next, rank);
+      for (const blocker of waitsFor(next)) reached.push(blocker);
+    }
+  }
+  return byOwnRank.sort((a, b) => (ranks.get(a) ?? 0) - (ranks.get(b) ?? 0));
+}
+
+function sortByRank(board: Board, tasks: Task[]): Task[] {
+  const active = plainName(board.activeStatus);
+  const priorities = new Map(board.priorities.map((name, index) => [plainName(name), index]));
+  const ranked = tasks.map((task) => ({
+    task,
+    waiting: Number(plainName(task.status) !== active),
+    priority: priorities.get(plainName(task.priority)) ?? board.priorities.length,
+    ordinal: task.ordinal ?? Number.MAX_VALUE,
+    id: task.key.replace(/\d+/g, (digits) => digits.padStart(16, "0")),
+  }));
+  ranked.sort(
+    (a, b) => a.waiting - b.waiting || a.priority - b.priority || a.ordinal - b.ordinal || (a.id < b.id ? -1 : 1),
+  );
+  return ranked.map(({ task }) => task);
+}
+
+export interface Dependencies {
+  isDone(task: Task): boolean;
+  /** The tasks that this one still waits for. */
+  waitsFor(task: Task): Task[];
+  /** Undefined if every dependency is met. */
+  whyBlocked(task: Task): string | undefined;
+}
+
+/** `unconfirmed` has the keys of tasks that may say Done, but whose run has not passed. */
+export function dependenciesOf(tasks: Tasks, unconfirmed: { has(key: string): boolean }): Dependencies {
+  const terminal = plainName(tasks.board.statuses.at(-1) ?? "");
+  const unreadable = new Set(tasks.unreadable.map(({ id }) => keyOf(id)));
+  const isDone = (task: Task): boolean => task.completed || plainName(task.status) === terminal;
+  const waitsFor = ({ dependencies }: Task): Task[] =>
+    dependencies.flatMap((id) => tasks.byKey.get(keyOf(id)) ?? []).filter((task) => !isDone(task));
+  const cycleBehind = cycleFinder(waitsFor);
+
+  const obstacle = (id: string): string[] => {
+    const key = keyOf(id);
+    const [task, twin] = tasks.byKey.get(key) ?? [];
+    if (!task) {
+      return [
+        `${id || "an empty entry"} (${unreadable.has(key) ? "its file cannot be read" : "dangling: no such task"})`,
+      ];
+    }
+    if (twin) return [`${task.id} (more than one file has that id)`];
+    if (!isDone(task)) return [`${task.id} (${[task.status || "no status", ...task.assignees].join(", ")})`];
+    return unconfirmed.has(key) ? [`${task.id} (still being checked)`] : [];
+  };
+
+  return {
+    isDone,
+    waitsFor,
+    whyBlocked(task) {
+      const obstacles = task.dependencies.flatMap(obstacle);
+      if (obstacles.length === 0) return undefined;
+      const cycle = cycleBehind(task);
+      return `blocked by ${someOf(obstacles)}${cycle ? `; a dependency cycle never ends: ${cycle}` : ""}`;
+    },
+  };
+}
+
+/** Describes a cycle that a task is in or waits for. Each task is visited once, and without recursion. */
+function cycleFinder(waitsFor: (task: Task) => Task[]): (task: Task) => string | undefined {
+  const verdicts = new Map<Task, string | undefined>();
+  return (start) => {
+    const trail: { task: Task; rest: Task[] }[] = [];
+    const depths = new Map<Task, number>();
+    let found: string | undefined;
+    for (let next: Task | undefined = start; !found; next = trail.at(-1)?.rest.pop()) {
+      if (!next) {
+        const explored = trail.pop();
+        if (!explored) break;
+        verdicts.set(explored.task, undefined);
+      } else if (verdicts.has(next)) {
+        found = verdicts.get(next);
+      } else if (depths.has(next)) {
+        const ids = trail.slice(depths.get(next)).map(({ task }) => task.id);
+        found = [...(ids.length > 6 ? [...ids.slice(0, 5), "..."] : ids), next.id].join(" -> ");
+      } else {
+        depths.set(next, trail.length);
+        trail.push({ task: next, rest: waitsFor(next) });
+      }
+    }
+    for (const { task } of trail) verdicts.set(task, found);
+    return found;
+  };
 }

@@ -2,7 +2,7 @@ import { SECOND } from "../../os/clock.ts";
 import { MIB } from "../../os/files.ts";
 import { cut, singleSpaced } from "../../os/text.ts";
 import { orProblem, UserError } from "../../os/user-error.ts";
-import { watchFolders } from "../../os/watch.ts";
+import { STILL_MS, settlesAt, watchFolders } from "../../os/watch.ts";
 import { removeFile } from "../../os/writes.ts";
 import type { Config } from "../../project/config/schema.ts";
 import { agentsFolder } from "../../project/messages/agents.ts";
@@ -14,16 +14,13 @@ import type { Job, Source } from "../../runner/job.ts";
 import type { Runner } from "../../runner/runner.ts";
 import { readRunMessage } from "../../runs/folders.ts";
 import { inboxReader } from "../inbox.ts";
+import { missingFile, readWorker, type Settings, type Worker } from "./assignee.ts";
 import { type Board, requireBoard } from "./board.ts";
-import { lockAgent } from "./claims.ts";
-import type { Desk } from "./desk.ts";
-import { noteGivenUp, TASK_SUM, wasEditedSince } from "./give-up.ts";
-import { progressTeller } from "./progress.ts";
-import { type Selection, select } from "./select.ts";
-import type { Settings } from "./settings.ts";
+import { lockAgent, TASK_SUM, wasEditedSince } from "./claims.ts";
+import { type Desk, noteGivenUp } from "./edit.ts";
+import { type Candidate, type Selection, select } from "./select.ts";
 import { taskWork } from "./task-work.ts";
 import { keyOf, readTaskText, type Task, type Tasks, taskReader } from "./tasks.ts";
-import { readWorker, type Worker } from "./worker.ts";
 
 interface Look extends Selection {
   desk: Desk;
@@ -131,4 +128,60 @@ async function tidyDeadLetters({ desk, tasks, givenUp }: Look): Promise<boolean>
   const unnoted = givenUp.some(({ message }) => !fieldText(message, TASK_SUM));
   if (unnoted) await noteGivenUp(desk);
   return unnoted || outdated.length > 0;
+}
+
+/** Turns an agent's many looks at the board into events, each thing said once. */
+interface ProgressTeller {
+  seen(worker: Worker, tasks: Tasks, selection: Selection): void;
+  starting(candidate: Candidate): void;
+  succeeded(): void;
+  idle(worker: Worker): void;
+  awake(): void;
+  /** How soon to look again, because a file that could not be read may have been half written. */
+  dueInMs(): number;
+}
+
+export function progressTeller(runner: Runner): ProgressTeller {
+  const { emit, clock } = runner;
+  let done = 0;
+  let told = new Set<string>();
+  let counted = "";
+  let isIdle = false;
+  let unsettled = false;
+  return {
+    seen(worker, tasks, { skipped, left }) {
+      const { name, file } = worker.agent;
+      (file?.warnings ?? [missingFile(runner.project, name)]).forEach(runner.warnOnce);
+      tasks.warnings.forEach(runner.warnOnce);
+      const settled = tasks.unreadable.filter(({ path }) => !runner.looping || !settlesAt(path, clock.now()));
+      unsettled = settled.length < tasks.unreadable.length;
+      for (const { problem } of settled) runner.warnOnce(problem);
+      const unreadable = new Set(tasks.unreadable.map(({ id }) => id));
+      const before = told;
+      told = new Set();
+      for (const { id, reason } of skipped.filter(({ id }) => !unreadable.has(id))) {
+        // A blocker that only changes status or hands is no news.
+        const gist = `${id} ${reason.replace(/ \([^()]*\)/g, "")}`;
+        if (!before.has(gist)) emit({ type: "note", text: `Passing over ${id}: ${reason}` });
+        told.add(gist);
+      }
+      if (counted !== `${done} ${left}`) emit({ type: "tasks_counted", done, left });
+      counted = `${done} ${left}`;
+    },
+    starting({ id, title, claim }) {
+      emit({ type: "note", text: `${claim ? "Going on with" : "Starting"} ${id}: ${singleSpaced(title)}` });
+    },
+    succeeded: () => void done++,
+    idle({ handle }) {
+      if (isIdle) return;
+      emit({ type: "note", text: `No task is ready for ${handle}.${runner.looping ? " Watching the board." : ""}` });
+      if (runner.looping) emit({ type: "wait_started", kind: "idle", reason: `waiting for a task for ${handle}` });
+      isIdle = runner.looping === true;
+    },
+    awake() {
+      if (isIdle) emit({ type: "wait_ended", kind: "idle" });
+      isIdle = false;
+    },
+    dueInMs: () => (unsettled ? STILL_MS : Number.POSITIVE_INFINITY),
+  };
 }

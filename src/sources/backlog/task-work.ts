@@ -1,19 +1,22 @@
+import { relative } from "node:path";
+import builtInPrompt from "../../../templates/agent.md" with { type: "text" };
+import briefing from "../../../templates/agent-briefing.md" with { type: "text" };
 import { type AiOptions, chooseTool } from "../../ai/tools.ts";
 import type { Gate } from "../../gates/gate.ts";
+import { KIB, readTail, readText } from "../../os/files.ts";
 import { selfCommand } from "../../os/self.ts";
-import { shellWord } from "../../os/text.ts";
+import { fillTemplate, shellWord } from "../../os/text.ts";
 import { describeCause } from "../../os/user-error.ts";
 import type { Config } from "../../project/config/schema.ts";
 import { Stopped } from "../../runner/events.ts";
-import type { Command, Work } from "../../runner/job.ts";
+import type { Command, Run, Work } from "../../runner/job.ts";
 import { configOf } from "../../runner/step.ts";
+import { type AiCall, promptFile } from "../../runs/calls.ts";
 import type { RunRecord } from "../../runs/record.ts";
-import { type Desk, lookUp } from "./desk.ts";
-import { editTask } from "./edit.ts";
-import { MOST_PASSES, noteGivenUp, passesOf, setPasses } from "./give-up.ts";
-import { promptFor, promptToResume } from "./prompt.ts";
-import { reopen } from "./reopen.ts";
-import { keyOf, type Task, type Tasks } from "./tasks.ts";
+import type { Board } from "./board.ts";
+import { MOST_PASSES, passesOf, setPasses } from "./claims.ts";
+import { type Desk, editTask, lookUp, noteGivenUp, reopen } from "./edit.ts";
+import { keyOf, readTaskText, type Task, type Tasks } from "./tasks.ts";
 
 /** What takes the place of a routine in an agent's run: the AI on one task, judged by the board. */
 export function taskWork(desk: Desk, id: string): Work {
@@ -112,4 +115,51 @@ async function updateBoard(desk: Desk, key: string, passes: number, record: RunR
   const text = `letsdo: completed in ${minutes > 0 ? `${minutes}m ` : ""}${seconds}s`;
   const problem = await editTask(desk, task.id, { comment: { author: "@letsdo", text } });
   if (problem) runner.emit({ type: "warning", problem });
+}
+
+/** The agent's identity and its task, what went before, and then the agent's own prompt. */
+export function promptFor(desk: Desk, run: Run, board: Board, task: Task): string {
+  const { runner, settings, worker } = desk;
+  const { agent, handle, doneStatus } = worker;
+  const check = run.journal.state.plan?.check;
+  return fillTemplate(briefing, {
+    name: () => agent.name,
+    handle: () => handle,
+    id: () => task.id,
+    file: () => relative(runner.project.root, task.path),
+    task: () => readTaskText(board, task.path).trim(),
+    backlog: () => settings.backlog.map(shellWord).join(" "),
+    statuses: () => board.statuses.join(", "),
+    active_status: () => shellWord(board.activeStatus),
+    done_status: () => shellWord(doneStatus),
+    check: () => (check ? `- Afterwards this check is run, and the task is reopened if it fails: ${check}\n` : ""),
+    history: () => historyOf(run),
+    prompt: () => (agent.file?.body.trim() || builtInPrompt).trim(),
+  });
+}
+
+/** The prompt of the agent's call that a wait cut off, since its session is resumed only for the very same one. */
+export function promptToResume(run: Run): string | undefined {
+  const { call, prompt } = lastOwnCall(run) ?? {};
+  return call?.outcome === "done" || call?.outcome === "failed" ? undefined : prompt;
+}
+
+/** Hooks and the check may have made calls too. */
+function lastOwnCall({ dir, journal }: Run): { call: AiCall; prompt: string } | undefined {
+  const opening = briefing.slice(0, briefing.indexOf("{"));
+  for (const call of journal.state.calls.toReversed()) {
+    const prompt = readText(promptFile(dir, call.number ?? 0));
+    if (prompt?.startsWith(opening)) return { call, prompt };
+  }
+  return undefined;
+}
+
+function historyOf(run: Run): string {
+  const { attempts, earlierLogs } = run.journal.state;
+  const failed = attempts.at(-1);
+  if (!failed && earlierLogs === 0 && !lastOwnCall(run)) return "";
+  const rest = "Its changes may still be in the working tree. Verify the work, whatever the task's status says.";
+  if (!failed) return `\n# Earlier work\n\nAn earlier run on this task did not finish. ${rest}\n`;
+  const log = readTail(`${run.dir}/${failed.log}`, 6 * KIB).trim();
+  return `\n# What went wrong last time\n\nAttempt ${failed.attempt} failed: ${failed.reason}\n\n${rest} Its log ends:\n\n<log>\n${Bun.stripANSI(log)}\n</log>\n`;
 }

@@ -1,7 +1,7 @@
 import { MINUTE } from "../../os/clock.ts";
-import { nearestWord } from "../../os/text.ts";
+import { cut, nearestWord } from "../../os/text.ts";
 import { orProblem, type Problem } from "../../os/user-error.ts";
-import { listMarkdown, type Project, shown } from "../../project/layout.ts";
+import { listMarkdown, type Project, shown, stemOf } from "../../project/layout.ts";
 import {
   fieldError,
   fieldSwitch,
@@ -10,7 +10,9 @@ import {
   misspeltField,
   readMessage,
 } from "../../project/messages/message.ts";
-import type { Schedule } from "./schedule.ts";
+import { readRunMessage, runFolder, sortRunIds } from "../../runs/folders.ts";
+import { readRunRecord } from "../../runs/record.ts";
+import { startInLog } from "../../runs/rust-decree.ts";
 
 export interface CronJob {
   /** The file's name, with its `.md`. */
@@ -45,8 +47,6 @@ export function readCronFile(project: Project, name: string, now: number): CronF
 }
 
 function toJob(name: string, message: Message, now: number): CronJob {
-  // On demand, so that a project with no cron files never loads croner.
-  const { readSchedule } = require("./schedule.ts") as typeof import("./schedule.ts");
   refuseMisspeltFields(message);
   const schedule = readSchedule(message);
   if (schedule(now - MINUTE) === undefined) {
@@ -78,4 +78,91 @@ export function nextCronJob(files: CronFile[], now: number = Date.now()): NextCr
     return at === undefined ? [] : { name: file.name, at };
   });
   return times.sort((a, b) => a.at - b.at)[0];
+}
+
+/** The first due time after `after`, or undefined if none is left. */
+export type Schedule = (after: number) => number | undefined;
+
+const EXAMPLE = 'Write minute, hour, day, month and weekday in quotes, such as cron: "0 9 * * 1-5".';
+
+/** Loaded on demand, so that a project with no cron files does not pay for it. */
+const croner = (): typeof import("croner") => require("croner");
+
+/** Reads a cron file's `cron:` and `timezone:`, or throws an error that names the line. */
+export function readSchedule(message: Message): Schedule {
+  const text = fieldText(message, "cron");
+  if (text === undefined) throw fieldError(message, "cron", "there is no schedule in a `cron:` field", EXAMPLE);
+  const timezone = readTimezone(message);
+  try {
+    const cron = new (croner().Cron)(toPattern(text), { timezone, sloppyRanges: true });
+    let last: { after: number; next?: number } | undefined;
+    // An idle daemon asks the same question at every look, and the answer is costly in a named zone.
+    return (after) => {
+      if (last?.after !== after) last = { after, next: cron.nextRun(new Date(after))?.getTime() };
+      return last.next;
+    };
+  } catch (error) {
+    const why = cut((error as Error).message.replace(/^CronPattern: /, "").replace(/\.$/, ""), 200);
+    throw fieldError(message, "cron", `invalid schedule "${cut(text, 60)}": ${why}`, EXAMPLE);
+  }
+}
+
+function toPattern(text: string): string {
+  if (text.length > 1000) throw new Error("it is over 1,000 characters long");
+  // croner would take a date and time for a job that runs once.
+  if (text.includes(":")) throw new Error("a schedule has no colon");
+  if (/^@(hourly|daily|midnight|weekly|monthly|yearly|annually)$/i.test(text)) return text;
+  if (text.startsWith("@")) throw new Error("the names are @hourly, @daily, @weekly, @monthly and @yearly");
+  const fields = text.replaceAll("?", "*").split(/\s+/);
+  if (fields.length < 5 || fields.length > 7) throw new Error(`it needs five fields, and has ${fields.length}`);
+  // A job fires at most once a minute: at the first of its seconds.
+  if (fields.length > 5) {
+    fields[0] = String(
+      new (croner().CronPattern)(fields.join(" "), undefined, { sloppyRanges: true }).second.indexOf(1),
+    );
+  }
+  return fields.join(" ");
+}
+
+function readTimezone(message: Message): string | undefined {
+  const timeZone = fieldText(message, "timezone");
+  try {
+    return timeZone && new Intl.DateTimeFormat("en", { timeZone }).resolvedOptions().timeZone;
+  } catch {
+    const cause = `unknown time zone "${cut(timeZone ?? "", 60)}"`;
+    throw fieldError(message, "timezone", cause, "Use a name such as Europe/Berlin, America/New_York or UTC.");
+  }
+}
+
+export function triggerOf(cronFile: string): string {
+  return `cron:${stemOf(cronFile)}`;
+}
+
+/** When a cron file's latest run among `runIds` started. */
+export function lastRunOf(project: Project, cronFile: string, runIds: string[]): number | undefined {
+  const candidates = sortRunIds(runIds.filter((id) => couldBeIdOf(cronFile, id)));
+  const id = candidates.findLast((each) => isRunOf(project, cronFile, each));
+  const dir = id && runFolder(project, id);
+  return dir ? Date.parse(readRunRecord(dir)?.start ?? "") || startInLog(dir) : undefined;
+}
+
+/** An id has the file's name, which may be cut if it is long, and numbered if it was taken. */
+export function couldBeIdOf(cronFile: string, id: string): boolean {
+  const stem = stemOf(cronFile);
+  const name = nameIn(id);
+  const bare = name.replace(/_\d+$/, "");
+  return name === stem || bare === stem || (bare.length >= 40 && stem.startsWith(bare));
+}
+
+function nameIn(id: string): string {
+  return /^D\d+-\d{4}-(.+)-0$/s.exec(id)?.[1] ?? "";
+}
+
+function isRunOf(project: Project, cronFile: string, id: string): boolean {
+  const recorded = readRunRecord(runFolder(project, id))?.trigger;
+  if (recorded) return recorded === triggerOf(cronFile);
+  const message = readRunMessage(project, id);
+  if (!message || message.fields.has("migration")) return false;
+  // The Rust decree 0.3 stored no trigger, so there the name decides.
+  return (fieldText(message, "trigger") ?? `cron:${nameIn(id)}`) === triggerOf(cronFile);
 }
