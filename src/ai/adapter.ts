@@ -1,6 +1,5 @@
 import type { Env } from "../os/child.ts";
 import type { AiCall, Usage } from "../runs/calls.ts";
-import { oneLine, textAt } from "./tool-output.ts";
 
 /** All that decree knows about one AI CLI. */
 export interface Adapter {
@@ -15,13 +14,15 @@ export interface Adapter {
   allowNote: string;
   /** What in `allow` can lift a denial: a command's name or `web`, only `all`, or nothing. */
   deniedUnless: "named" | "all" | "never";
-  /** One headless call, with the prompt on stdin and JSON lines on stdout. */
-  launch(request: LaunchRequest): Launch;
-  /** What one line of its stream says. The event may have any shape. */
-  read(event: unknown): Step[];
-  /** The same for a line of its stderr. */
-  readLog?(line: string): Step[];
+  /** One headless start: prompt on stdin, JSON lines on stdout. `session` is for a tool that names its own too late. */
+  launch(request: LaunchRequest): { args: string[]; env?: Env; session?: string };
+  read: Reader;
+  /** Translates a line of its stderr. */
+  readLog?(line: string): StreamEvent[];
 }
+
+/** Translates one JSON line of a tool's stream, or a part of one. It may have any shape. */
+export type Reader = (json: unknown) => StreamEvent[];
 
 export interface LaunchRequest {
   cwd: string;
@@ -41,13 +42,6 @@ export interface Permissions {
   commands: string[];
 }
 
-interface Launch {
-  args: string[];
-  env?: Env;
-  /** The new session's id, for a tool that would tell it too late. */
-  session?: string;
-}
-
 export type Billing = NonNullable<AiCall["billing"]>;
 
 /** `kind` is the tool's own word for it, and outranks the text. The HTTP `status` is the last resort. */
@@ -58,7 +52,7 @@ export interface ToolError {
 }
 
 /** The streams of all the tools, in one vocabulary. */
-export type Step =
+export type StreamEvent =
   | { type: "session"; id: string }
   | { type: "model"; name: string }
   | { type: "billing"; billing: Billing }
@@ -75,7 +69,7 @@ export type Step =
   | { type: "retrying"; error: ToolError; silently?: boolean }
   /** When the limit that the tool has run into resets, in epoch ms; undefined once it is clear of it. */
   | { type: "reset"; at: number | undefined }
-  /** Whether it has tasks in the background. When they end it may take another turn, even after a result. */
+  /** Whether it has tasks in the background. When they end it may go on working, even after a result. */
   | { type: "background"; busy: boolean }
   /** How the turn went. Later work or a later outcome replaces it. */
   | { type: "succeeded"; answer?: string }
@@ -90,27 +84,6 @@ export interface Action {
   name: string;
   /** The command, the address, or each file. */
   targets: string[];
-}
-
-const KINDS: [Action["kind"], RegExp][] = [
-  ["command", /^(bash|powershell|shell|run_shell_command)$/i],
-  ["edit", /^(write|write_file|create|replace|(multi|notebook)?edit|(apply_)?patch)$/i],
-  ["web", /^(google_)?web_?(fetch|search)$/i],
-];
-const TARGET_FIELDS = "command file_path filePath notebook_path pattern path url query description prompt".split(" ");
-const PATCHED_FILE = /^\*\*\* (?:Add|Update|Delete) File: (.+)$/gm;
-
-/** The tools name their built-in actions and those actions' inputs much alike, so one reading serves them all. */
-export function toAction(name: string, input: unknown): Action {
-  const kind = KINDS.find(([, names]) => names.test(name))?.[0] ?? "other";
-  const target = TARGET_FIELDS.map((field) => textAt(input, field)).find(Boolean);
-  const patch = typeof input === "string" ? input : textAt(input, "patchText");
-  return { kind, name, targets: target ? [target] : [...patch.matchAll(PATCHED_FILE)].map(([, path = ""]) => path) };
-}
-
-/** `Bash npm test`, `Write src/main.ts` */
-export function describeAction({ name, targets }: Action): string {
-  return oneLine(`${name} ${targets.join(", ")}`, 160);
 }
 
 const isFlag = (arg: string, names: string[]): boolean => names.includes(arg.split("=")[0] ?? "");

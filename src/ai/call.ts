@@ -3,21 +3,15 @@ import { type Clock, HOUR, SECOND } from "../os/clock.ts";
 import { shortSum } from "../os/sum.ts";
 import type { AiCall, StopKind } from "../runs/calls.ts";
 import type { Wait } from "../runs/state.ts";
-import { type Action, describeAction } from "./adapter.ts";
 import { openCallFiles } from "./record.ts";
 import { type CallRequest, remedyFor } from "./request.ts";
-import { oneLine } from "./tool-output.ts";
+import { describeAction, oneLine } from "./tool-output.ts";
 import { ADAPTERS, missingProgramOf } from "./tools.ts";
-import { type OnCallEvent, Transcript } from "./transcript.ts";
+import { Transcript } from "./transcript.ts";
 import { type Judgement, judgeTurn, runTurn, type TurnContext } from "./turn.ts";
 import { type CallingRun, retryTime, waitOut } from "./wait.ts";
 
-interface CallOptions {
-  clock: Clock;
-  signal: AbortSignal;
-  emit: OnCallEvent;
-  run?: CallingRun;
-}
+type CallOptions = Pick<TurnContext, "signal" | "emit"> & { clock: Clock; run?: CallingRun };
 
 /** After an abort, the outcome is still `running`. */
 export interface CallResult {
@@ -26,6 +20,7 @@ export interface CallResult {
   answer: string;
 }
 
+type Ending = Pick<AiCall, "outcome" | "reason" | "stop">;
 type Context = TurnContext & CallOptions & { promptSum: string; callStart: number };
 
 /** The waits since the AI last got anything done. */
@@ -38,6 +33,9 @@ interface Streak {
 const GO_ON = `You were cut off by a usage limit or an outage, which is now over. The files are as you left them.
 Go on with the task above from where you stopped, and finish it.`;
 
+const VERDICT_REQUEST = `End your final answer with a line of its own that is exactly \`VERDICT: PASS\` or \`VERDICT: FAIL\`.
+Write PASS only if everything that was asked for holds. If anything is unfinished, failing or waiting on a question, say what, then write FAIL.`;
+
 /** One call, from the prompt to its record, with as many waits as it takes. */
 export async function callAi(request: CallRequest, task: string, options: CallOptions): Promise<CallResult> {
   // A saved prompt that is sent again to resume its session has its verdict request already.
@@ -45,18 +43,19 @@ export async function callAi(request: CallRequest, task: string, options: CallOp
   const call: AiCall = { tool: request.tool, model: request.model, outcome: "running", sessions: [] };
   if (request.permissions.readOnly) call.read_only = true;
   const promptSum = shortSum(prompt);
-  const session = takeUpSession(request, promptSum, call, options.run?.journal.state.calls);
-  const files = openCallFiles(request.runDir, options.run?.journal, prompt, request.config.max_log_size);
-  const transcript = new Transcript(call, request.cwd, (action) => remedy(action, request), options.emit);
+  const session = resumeSession(call, promptSum, request, options.run?.journal.state.calls);
+  const files = openCallFiles(call, prompt, request, options.run?.journal);
+  const transcript = new Transcript(call, request.cwd, (action) => remedyFor(action, request), options.emit);
   const context = { ...options, request, transcript, files, promptSum, callStart: Date.now() };
-  Object.assign(call, stopIfMissing(request) ?? (await converse(context, prompt, session)));
+  Object.assign(call, stopIfMissing(request) ?? (await runTurns(context, prompt, session)));
   const answer = transcript.turn.outcome === "succeeded" ? transcript.turn.answer.trim() : "";
-  if (!answer) transcript.sayText();
-  files.finish(call, answer);
+  if (!answer) transcript.flushText();
+  files.finish(answer);
   return { call, answer };
 }
 
-async function converse(context: Context, prompt: string, firstSession?: string): Promise<Ending | undefined> {
+/** Starts the tool again after each limit or outage, until the call has an ending. Undefined after an abort. */
+async function runTurns(context: Context, prompt: string, firstSession?: string): Promise<Ending | undefined> {
   const { request, transcript, clock, signal, emit } = context;
   let session = firstSession;
   let streak: Streak | undefined;
@@ -72,19 +71,13 @@ async function converse(context: Context, prompt: string, firstSession?: string)
       session = call.resumed = undefined;
       continue;
     }
-    if (judged.kind !== "limit" && judged.kind !== "outage") {
-      if (judged.kind === "failed" && !turn.outcome && request.tool !== "command") {
-        emit({ type: "log", text: exit.log });
-      }
-      return conclude(judged, context);
-    }
+    if (judged.kind === "failed" && !turn.outcome && request.tool !== "command") emit({ type: "log", text: exit.log });
+    if (judged.kind !== "limit" && judged.kind !== "outage") return conclude(judged, context);
     if (call.sessions.length > known) session = call.sessions.at(-1);
     const gotFurther = turn.progressed && request.tool !== "command";
-    if (gotFurther || !streak || streak.kind !== judged.kind) {
-      streak = { kind: judged.kind, since: clock.now(), probes: 0 };
-    }
-    transcript.sayText();
-    context.files.saveNow(call);
+    if (gotFurther || streak?.kind !== judged.kind) streak = { kind: judged.kind, since: clock.now(), probes: 0 };
+    transcript.flushText();
+    context.files.saveNow();
     const refusal = await waitToResume(context, judged, streak, session);
     if (refusal) return refusal;
     streak.probes++;
@@ -104,18 +97,9 @@ async function waitToResume(
   }
   const until = retryTime(kind, resetAt, probes, clock.now());
   const wait: Wait = { kind, reason: text, until, session, promptSum, callStart };
-  const { cwd, deadline, config } = request;
+  const limits = { since, maxWaitS: request.config.max_wait_s, deadline: request.deadline };
   const onStart = (): void => emit({ type: "wait_started", wait });
-  const refusal = await waitOut(wait, {
-    clock,
-    signal,
-    cwd,
-    run,
-    since,
-    maxWaitS: config.max_wait_s,
-    deadline,
-    onStart,
-  });
+  const refusal = await waitOut(wait, { clock, signal, cwd: request.cwd, run, ...limits, onStart });
   emit({ type: "wait_ended" });
   return refusal && stopped("wait-refused", refusal.cause, refusal.next ?? "");
 }
@@ -123,10 +107,12 @@ async function waitToResume(
 function conclude(judged: Judgement, { request, transcript }: Context): Ending {
   const { call, turn, deniedEdit } = transcript;
   if (judged.kind === "missing" || judged.kind === "logged-out" || judged.kind === "no-credit") {
-    return stopFor(judged.kind, judged.text, request);
+    const state = { missing: "cannot start", "logged-out": "is logged out", "no-credit": "is out of credit" };
+    const reason = `${toolName(request)} ${state[judged.kind]} (${judged.text})`;
+    return stopped(judged.kind, reason, fixFor(judged.kind, request));
   }
   if (deniedEdit && !call.files_changed && !request.permissions.readOnly) {
-    const fix = remedy(deniedEdit, request).replace(/^to /, "To ");
+    const fix = remedyFor(deniedEdit, request).replace(/^to /, "To ");
     return stopped("denied", `every edit was denied (${describeAction(deniedEdit)})`, `${fix}.`);
   }
   if (judged.kind !== "done") return { outcome: "failed", reason: `${toolName(request)} failed: ${judged.text}` };
@@ -135,16 +121,11 @@ function conclude(judged: Judgement, { request, transcript }: Context): Ending {
 }
 
 /**
- * After a restart the routine runs again from its top. Only the call that was waiting takes up the session, and only
- * once: a routine may well send the same prompt twice.
+ * Gives `call` the session that a restart cut off, and returns it. The routine runs again from its top, so only the
+ * call with the same prompt gets the session, and only once: a routine may well send the same prompt twice.
  */
-function takeUpSession(
-  { previous, tool }: CallRequest,
-  sum: string,
-  call: AiCall,
-  calls: AiCall[] = [],
-): string | undefined {
-  const session = previous?.promptSum === sum && tool !== "command" && previous.session;
+function resumeSession(call: AiCall, sum: string, { previous }: CallRequest, calls: AiCall[] = []): string | undefined {
+  const session = previous?.promptSum === sum && call.tool !== "command" && previous.session;
   if (!session) return undefined;
   const earlier = calls.findLast(({ sessions }) => sessions.includes(session));
   if (earlier?.outcome === "done" || earlier?.outcome === "failed") return undefined;
@@ -156,18 +137,11 @@ function withVerdictRequest(prompt: string, { verdict }: CallRequest): string {
   return verdict ? `${prompt.trimEnd()}\n\n${VERDICT_REQUEST}\n` : prompt;
 }
 
-function remedy(action: Action, { tool, config, permissions }: CallRequest): string {
-  const deniedUnless = tool === "command" ? "never" : ADAPTERS[tool].deniedUnless;
-  return remedyFor(action, { tool, deniedUnless, allow: config.ai.allow, permissions });
-}
-
-export type Ending = Pick<AiCall, "outcome" | "reason" | "stop">;
-
-export function stopped(kind: StopKind, reason: string, next: string): Ending {
+function stopped(kind: StopKind, reason: string, next: string): Ending {
   return { outcome: "stopped", reason, stop: { kind, next } };
 }
 
-export function toolName({ tool }: CallRequest): string {
+function toolName({ tool }: CallRequest): string {
   return tool === "command" ? "ai.command" : tool;
 }
 
@@ -179,12 +153,6 @@ export function stopIfMissing(request: CallRequest): Ending | undefined {
   if (!program) return undefined;
   const where = program === basename(program) ? "on PATH" : "an executable file";
   return stopped("missing", `${program} is not installed, or not ${where}`, fixFor("missing", request));
-}
-
-/** The stop for a tool that has said that it cannot work. */
-export function stopFor(kind: "missing" | "logged-out" | "no-credit", words: string, request: CallRequest): Ending {
-  const state = { missing: "cannot start", "logged-out": "is logged out", "no-credit": "is out of credit" }[kind];
-  return stopped(kind, `${toolName(request)} ${state} (${words})`, fixFor(kind, request));
 }
 
 function fixFor(kind: "missing" | "logged-out" | "no-credit", { tool, env }: CallRequest): string {
@@ -199,11 +167,8 @@ function fixFor(kind: "missing" | "logged-out" | "no-credit", { tool, env }: Cal
   return `${logIn}${key ? ` or correct ${key}` : ""}, then run decree again.`;
 }
 
-export const VERDICT_REQUEST = `End your final answer with a line of its own that is exactly \`VERDICT: PASS\` or \`VERDICT: FAIL\`.
-Write PASS only if everything that was asked for holds. If anything is unfinished, failing or waiting on a question, say what, then write FAIL.`;
-
 /** Why the answer is not a pass, or undefined if it is. Only the last line counts, with or without markdown around it. */
-export function verdictFault(answer: string): string | undefined {
+function verdictFault(answer: string): string | undefined {
   const lines = answer
     .slice(-20_000)
     .split("\n")

@@ -36,11 +36,8 @@ interface Failure {
   tail: string;
 }
 
-interface Detail {
-  latest: number;
-  characters: number;
-  files: number;
-}
+type Result = Omit<Receipt, "date">;
+type Detail = { latest: number; characters: number; files: number };
 
 /** How much is told of a migration, by how recent it is. The rest get a title. */
 const DETAIL: Detail[] = [
@@ -58,17 +55,15 @@ export function gatherContext(project: Project, runDir: string, lastAttempt?: Om
   const listed = processed.slice(-MOST_LISTED);
   const detailOf = (index: number): Detail | undefined => DETAIL.find(({ latest }) => listed.length - index <= latest);
   const ids = listRunIds(project);
-  const lastRunOf = (name: string): RunRecord | undefined => {
-    const own = runsOfMigration(project, name, ids).filter((id) => id.endsWith("-0"));
+  const lastRunOf = (name?: string): RunRecord | undefined => {
+    const own = name ? runsOfMigration(project, name, ids).filter((id) => id.endsWith("-0")) : [];
     const records = own.flatMap((id) => {
       const record = readRunRecord(runFolder(project, id));
       return record ? { ...record, message_id: id } : [];
     });
     return records.at(-1);
   };
-  const died = (): RunRecord | undefined =>
-    recordBeforeReplay(runDir) ?? (migration ? lastRunOf(migration) : undefined);
-  const failed = lastAttempt ?? failureOf(project, died());
+  const failed = lastAttempt ?? failureOf(project, recordBeforeReplay(runDir) ?? lastRunOf(migration));
   return {
     message: { id: fieldText(message, "id"), migration, fields: ownFields(message), body: message.body },
     earlier: listed.map((name, index) => {
@@ -77,7 +72,7 @@ export function gatherContext(project: Project, runDir: string, lastAttempt?: Om
       return describeMigration(project, name, receipt, detail);
     }),
     omitted: processed.length - listed.length,
-    failure: failed ? { ...failed, tail: printable(Bun.stripANSI(logTail(failed.log))) } : null,
+    failure: failed ? { ...failed, tail: logTail(failed.log) } : null,
   };
 }
 
@@ -115,12 +110,7 @@ function formatMigration({ name, title, summary, asked, files, skipped }: Earlie
   return [`- ${name}${title && `: ${title}`}`, ...lines].join("\n  ");
 }
 
-function describeMigration(
-  project: Project,
-  name: string,
-  receipt: Omit<Receipt, "date"> | undefined,
-  detail: Detail | undefined,
-): EarlierMigration {
+function describeMigration(project: Project, name: string, receipt?: Result, detail?: Detail): EarlierMigration {
   // Comments, such as the hints that `decree new` writes, would crowd out what was asked.
   const body = cut(migrationBody(project, name), 16 * KIB).replace(/<!--.*?(-->|$)/gs, "");
   const title = cut(titleOf(body), 120);
@@ -135,7 +125,7 @@ function describeMigration(
 }
 
 /** 1.0 wrote no receipts. A migration that it recorded after a failed run was skipped. */
-function receiptOfRun(project: Project, record: RunRecord | undefined): Omit<Receipt, "date"> | undefined {
+function receiptOfRun(project: Project, record: RunRecord | undefined): Result | undefined {
   if (record?.outcome !== "done") return record && { outcome: "skipped" };
   return { outcome: "done", summary: closingSummary(project, record), files: changedFiles(project, record) };
 }
@@ -160,5 +150,5 @@ function failureOf(project: Project, record: RunRecord | undefined): Omit<Failur
 }
 
 function logTail(path: string): string {
-  return readTail(path, TAIL_BYTES).replace(/\r\n?/g, "\n");
+  return printable(Bun.stripANSI(readTail(path, TAIL_BYTES).replace(/\r\n?/g, "\n")));
 }

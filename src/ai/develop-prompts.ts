@@ -11,7 +11,7 @@ const STYLE = "Follow the conventions of the code around your change.";
 const RUST_STYLE =
   "Write idiomatic Rust with no new warnings, and return\n   errors rather than panicking on bad input.";
 
-interface Work {
+interface DevelopInput {
   root: string;
   runDir: string;
   /** The text of `decree context`. It goes into the prompt because some tools cannot read files that git ignores. */
@@ -20,7 +20,7 @@ interface Work {
   rust: boolean;
 }
 
-export function developPrompt({ root, runDir, context, check, rust }: Work): string {
+export function developPrompt({ root, runDir, context, check, rust }: DevelopInput): string {
   const instructions =
     ifExists(() => readUserText(`${root}/${OWN_INSTRUCTIONS}`, OWN_INSTRUCTIONS)) ??
     fillTemplate(builtInInstructions, { style: () => (rust ? RUST_STYLE : STYLE) });

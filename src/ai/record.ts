@@ -4,65 +4,51 @@ import { errorCode, orProblem } from "../os/user-error.ts";
 import { inFolderOf, writeAtomic } from "../os/writes.ts";
 import { type AiCall, aiCallNumbers, aiFolder } from "../runs/calls.ts";
 import type { Journal } from "../runs/journal.ts";
+import type { CallRequest } from "./request.ts";
 
 /** One call's files in the run folder, and its entries in the journal. Outside a run, nothing is kept. */
 export interface CallFiles {
-  /** Both keep the record up to date, so that a call that is killed has still left what it knew. */
-  saveSoon(call: AiCall): void;
-  saveNow(call: AiCall): void;
+  /** Both save the call's record, so that a call that is killed leaves what was known of it. */
+  saveSoon(): void;
+  saveNow(): void;
   addToStream(chunk: Uint8Array): void;
-  finish(call: AiCall, answer: string): void;
+  finish(answer: string): void;
 }
 
 const SAVE_MS = 500;
 
-/** Of a stream of over `streamLimit` bytes (0 for no limit), the start and the end are kept. */
-export function openCallFiles(
-  runDir: string | undefined,
-  journal: Journal | undefined,
-  prompt: string,
-  streamLimit: number,
-): CallFiles {
+export function openCallFiles(call: AiCall, prompt: string, request: CallRequest, journal?: Journal): CallFiles {
+  const { runDir, config } = request;
   if (!runDir) return { saveSoon() {}, saveNow() {}, addToStream() {}, finish() {} };
-  const number = reserveNumber(runDir);
+  const [id, number] = [`${Date.now()}-${process.pid}`, reserveNumber(runDir)];
   const stem = `${aiFolder(runDir)}/${number}`;
   writeAtomic(`${stem}.prompt.md`, prompt);
-  const stream = boundedStream(`${stem}.stream.jsonl`, streamLimit || Number.POSITIVE_INFINITY);
-  const record = recordSaver(`${stem}.json`, number, journal);
-  return {
-    ...record,
-    addToStream: stream.add,
-    finish(call, answer) {
-      stream.end();
-      writeAtomic(`${stem}.answer.md`, answer && `${answer}\n`);
-      record.saveNow(call);
-    },
-  };
-}
-
-/** The counts change with nearly every event. Only a new session, which a restart needs, is saved at once. */
-function recordSaver(path: string, number: number, journal?: Journal): Pick<CallFiles, "saveSoon" | "saveNow"> {
-  const id = `${Date.now()}-${process.pid}`;
-  let sessions: number | undefined;
-  let saved: string | undefined;
+  const stream = boundedStream(`${stem}.stream.jsonl`, config.max_log_size || Number.POSITIVE_INFINITY);
+  let saved: { json: string; sessions: number } | undefined;
   let timer: Timer | undefined;
-  const saveNow = (call: AiCall): void => {
+
+  const saveNow = (): void => {
     clearTimeout(timer);
     timer = undefined;
     const json = `${JSON.stringify({ id, ...call }, null, 2)}\n`;
-    if (json === saved) return;
+    if (json === saved?.json) return;
     journal?.append({ type: "call", call: { id, number, ...call } });
-    if (saved === undefined) appendFileSync(path, json);
-    else writeAtomic(path, json);
-    saved = json;
-    sessions = call.sessions.length;
+    if (saved) writeAtomic(`${stem}.json`, json);
+    else appendFileSync(`${stem}.json`, json);
+    saved = { json, sessions: call.sessions.length };
   };
-  const saveSoon = (call: AiCall): void => {
-    if (call.sessions.length !== sessions) saveNow(call);
+  // The counts change with nearly every event. Only a new session, which a restart needs, is saved at once.
+  const saveSoon = (): void => {
+    if (call.sessions.length !== saved?.sessions) saveNow();
     // If this fails, the last save fails too, where the error can be reported.
-    else timer ??= setTimeout(() => orProblem(() => saveNow(call)), SAVE_MS).unref();
+    else timer ??= setTimeout(() => orProblem(saveNow), SAVE_MS).unref();
   };
-  return { saveSoon, saveNow };
+  const finish = (answer: string): void => {
+    stream.end();
+    writeAtomic(`${stem}.answer.md`, answer && `${answer}\n`);
+    saveNow();
+  };
+  return { saveSoon, saveNow, addToStream: stream.add, finish };
 }
 
 /** A routine may start several calls at once; creating the record is what reserves a number. */
@@ -78,6 +64,7 @@ function reserveNumber(runDir: string): number {
   }
 }
 
+/** Writes a stream to a file. Of one that is over `limit` bytes, the start and the end are kept. */
 function boundedStream(path: string, limit: number): { add(chunk: Uint8Array): void; end(): void } {
   const append = (data: string | Uint8Array): void => inFolderOf(path, () => appendFileSync(path, data));
   const half = Math.ceil(limit / 2);

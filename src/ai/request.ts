@@ -5,8 +5,8 @@ import { cut } from "../os/text.ts";
 import { usageError } from "../os/user-error.ts";
 import { AI_TOOLS, type AiTool } from "../project/config/ai-tools.ts";
 import type { Config } from "../project/config/schema.ts";
-import type { Action, Adapter, Permissions } from "./adapter.ts";
-import { type AiOptions, type ChosenTool, chooseTool, installedTools } from "./tools.ts";
+import { type Action, hasFlag, type Permissions } from "./adapter.ts";
+import { ADAPTERS, type AiOptions, type ChosenTool, chooseTool, installedTools } from "./tools.ts";
 
 interface CallFlags {
   tool?: AiTool;
@@ -15,7 +15,7 @@ interface CallFlags {
   verdict: boolean;
 }
 
-/** Flags, config and environment, settled into one description of how to call. */
+/** How to make one call: the flags, the config and the environment, combined. */
 export interface CallRequest {
   tool: ChosenTool;
   /** The program to start or, for `command`, the shell command. */
@@ -63,10 +63,8 @@ export function toRequest(flags: CallFlags, config: Config, fullEnv: Env, cwd: s
 
 function readOptions(json: string): AiOptions {
   const words = v.optional(v.array(v.string()));
-  const result = v.safeParse(
-    v.object({ executable: v.optional(v.string()), args: words, allow: words }),
-    parseJson(json),
-  );
+  const schema = v.object({ executable: v.optional(v.string()), args: words, allow: words });
+  const result = v.safeParse(schema, parseJson(json));
   if (result.success) return result.output;
   throw usageError("DECREE_AI_OPTIONS is not valid", 'Unset it, or give JSON such as {"args": [], "allow": []}.');
 }
@@ -83,29 +81,22 @@ export function toPermissions(allow: string[], check: string, readOnly: boolean)
 /** The commands of a shell line, without variables and redirections. The tools ask permission for each by itself. */
 export function simpleCommands(line: string): string[] {
   const parts = cut(line, 10_000).match(/(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[<>]&|&>|[^;&|()\n])+/g) ?? [];
-  const lead = /^(?:(?:\w+=(?:'[^']*'|"[^"]*"|[^\s'"])*|if|then|else|elif|while|until|do|[!{])\s+)+/;
+  const prefix = /^(?:(?:\w+=(?:'[^']*'|"[^"]*"|[^\s'"])*|if|then|else|elif|while|until|do|[!{])\s+)+/;
   const redirections = /(?: +[\d&]?>>?&? ?[\w./-]+)+$/;
   return parts
-    .map((part) => part.trim().replace(lead, "").replace(redirections, ""))
+    .map((part) => part.trim().replace(prefix, "").replace(redirections, ""))
     .filter((part) => !/^(|fi|done|\}|(for |#).*)$/.test(part));
 }
 
-interface DenialContext {
-  tool: string;
-  deniedUnless: Adapter["deniedUnless"];
-  /** `ai.allow` as the user has it. */
-  allow: string[];
-  permissions: Permissions;
-}
-
 /** What would permit a denied action, as the end of a sentence. */
-export function remedyFor(action: Action, { tool, deniedUnless, allow, permissions }: DenialContext): string {
+export function remedyFor(action: Action, { tool, config, permissions }: CallRequest): string {
+  const deniedUnless = tool === "command" ? "never" : ADAPTERS[tool].deniedUnless;
   if (permissions.readOnly) return "the call is --read-only";
   if (permissions.all || deniedUnless === "never" || action.name.startsWith("mcp__")) {
     return `${tool}'s own settings or arguments forbid it`;
   }
   const lacking = deniedUnless === "named" ? lackingEntries(action, permissions) : [];
-  const entries = lacking.length > 0 ? [...new Set([...allow, ...lacking])] : ["all"];
+  const entries = lacking.length > 0 ? [...new Set([...config.ai.allow, ...lacking])] : ["all"];
   const items = entries.map((entry) => (/^[\w./][\w./ -]*$/.test(entry) ? entry : JSON.stringify(entry)));
   // Edits in the project are always asked for, so a denied one lies outside it or is ruled out elsewhere.
   const unless = action.kind === "edit" ? `, and see that ${tool}'s own settings do not forbid it` : "";

@@ -1,7 +1,8 @@
 import { MIB } from "../os/files.ts";
 import { type AiCall, sumUsage, type Usage } from "../runs/calls.ts";
 import type { Wait } from "../runs/state.ts";
-import { type Action, type Billing, describeAction, type Step, type ToolError } from "./adapter.ts";
+import type { Action, Billing, StreamEvent, ToolError } from "./adapter.ts";
+import { describeAction } from "./tool-output.ts";
 
 /** What a call has to say while it runs. */
 type CallEvent =
@@ -32,16 +33,20 @@ export interface Turn {
   resetAt?: number;
 }
 
+const SESSION_ID = /^\w[\w.-]{0,200}$/;
 const MOST_LISTED = 1000;
 const LONGEST_ANSWER = 10 * MIB;
 
-/** Folds steps into the call's record, which spans its waits, and into the current turn. */
+/** Folds stream events into the call's record, which spans its waits, and into the current turn. */
 export class Transcript {
   turn: Turn = { progressed: false, answer: "", finished: false };
   /** The first edit that was denied. */
   deniedEdit?: Action;
-  private unsaid = "";
-  private readonly meter = openMeter();
+  private heldText = "";
+  /** What the call had used at the tool's last full report, or when this turn began. */
+  private baseUsage: Usage = {};
+  /** The messages since then. Each comes once for each of its blocks, and counts once. */
+  private readonly unpricedMessages = new Set<string>();
   private readonly underWay = new Map<string, Action>();
   private readonly deniedIds = new Set<string>();
 
@@ -53,91 +58,64 @@ export class Transcript {
   ) {}
 
   startTurn(): void {
-    this.sayText();
+    this.flushText();
     this.turn = { progressed: false, answer: "", finished: false };
-    this.meter.startTurn();
+    // No report will come for the last turn's messages, so they stay unpriced.
+    this.setBaseUsage(sumUsage([this.call]));
     this.underWay.clear();
     this.deniedIds.clear();
   }
 
-  take(step: Step): void {
+  take(event: StreamEvent): void {
     const { call, turn } = this;
-    switch (step.type) {
-      case "session":
-        if (/^\w[\w.-]{0,200}$/.test(step.id)) addOnce(call.sessions, step.id);
-        break;
-      case "model":
-        if (step.name) call.model = step.name;
-        break;
-      case "billing":
-        this.setBilling(step.billing);
-        break;
-      case "usage":
-        Object.assign(call, this.meter.add(step.usage));
-        break;
-      case "unpriced":
-        Object.assign(call, this.meter.addUnpriced(step.message, step.usage));
-        break;
-      case "text":
-        this.addText(step.text, step.partial);
-        break;
-      case "action_started":
-        this.startAction(step.id, step.action);
-        break;
-      case "action_ended":
-        this.endAction(step);
-        break;
-      case "retrying":
-        Object.assign(turn, { retrying: step, outcome: undefined, finished: false });
-        break;
-      case "reset":
-        turn.resetAt = step.at;
-        break;
-      case "background":
-        Object.assign(turn, { hasBackgroundWork: step.busy, finished: false });
-        break;
-      case "failed":
-        turn.outcome = step.error;
-        break;
-      case "succeeded":
-        Object.assign(turn, { outcome: "succeeded", answer: step.answer || turn.answer });
-        break;
-      case "finished":
-        turn.finished = true;
-        break;
-    }
+    if (event.type === "session" && SESSION_ID.test(event.id)) addOnce(call.sessions, event.id);
+    else if (event.type === "model" && event.name) call.model = event.name;
+    else if (event.type === "billing") this.setBilling(event.billing);
+    else if (event.type === "usage") Object.assign(call, this.setBaseUsage(sumUsage([this.baseUsage, event.usage])));
+    else if (event.type === "unpriced") this.addUnpriced(event.message, event.usage);
+    else if (event.type === "text") this.addText(event.text, event.partial);
+    else if (event.type === "action_started") this.startAction(event.id, event.action);
+    else if (event.type === "action_ended") this.endAction(event);
+    else if (event.type === "retrying") Object.assign(turn, { retrying: event, outcome: undefined, finished: false });
+    else if (event.type === "reset") turn.resetAt = event.at;
+    else if (event.type === "background") Object.assign(turn, { hasBackgroundWork: event.busy, finished: false });
+    else if (event.type === "failed") turn.outcome = event.error;
+    else if (event.type === "succeeded")
+      Object.assign(turn, { outcome: "succeeded", answer: event.answer || turn.answer });
+    else if (event.type === "finished") turn.finished = true;
   }
 
-  /** Text is held back until more follows, because the last text is the answer and goes elsewhere. */
-  sayText(): void {
-    if (this.unsaid.trim()) this.emit({ type: "text", text: this.unsaid.trim() });
-    this.unsaid = "";
+  /** Emits the text that was held back. Text waits until more follows, because the last is the answer, not progress. */
+  flushText(): void {
+    if (this.heldText.trim()) this.emit({ type: "text", text: this.heldText.trim() });
+    this.heldText = "";
   }
 
-  private goOn(): void {
+  /** New work cancels an earlier outcome. */
+  private clearOutcome(): void {
     Object.assign(this.turn, { outcome: undefined, finished: false, retrying: undefined });
   }
 
   private addText(text: string, partial = false): void {
-    this.goOn();
+    this.clearOutcome();
     if (!text) return;
-    if (!partial) this.sayText();
-    this.unsaid += text;
-    if (this.unsaid.length > 2 * LONGEST_ANSWER) this.unsaid = this.unsaid.slice(-LONGEST_ANSWER);
-    Object.assign(this.turn, { progressed: true, answer: this.unsaid });
+    if (!partial) this.flushText();
+    this.heldText += text;
+    if (this.heldText.length > 2 * LONGEST_ANSWER) this.heldText = this.heldText.slice(-LONGEST_ANSWER);
+    Object.assign(this.turn, { progressed: true, answer: this.heldText });
   }
 
   private startAction(id: string, action: Action): void {
     if (this.underWay.has(id)) return;
-    this.goOn();
-    this.sayText();
+    this.clearOutcome();
+    this.flushText();
     Object.assign(this.turn, { progressed: true, answer: "" });
     const shown = action.kind === "command" ? action : { ...action, targets: action.targets.map(this.fromCwd) };
     if (this.underWay.size < MOST_LISTED) this.underWay.set(id, shown);
     this.emit({ type: "action", action: shown });
   }
 
-  private endAction({ id, outcome, action: named }: Step & { type: "action_ended" }): void {
+  private endAction({ id, outcome, action: named }: StreamEvent & { type: "action_ended" }): void {
     const action = this.underWay.get(id) ?? named;
     this.underWay.delete(id);
     if (!action || this.deniedIds.has(id)) return;
@@ -155,6 +133,20 @@ export class Transcript {
     this.emit({ type: "denied", text });
   }
 
+  private setBaseUsage(usage: Usage): Usage {
+    this.unpricedMessages.clear();
+    this.baseUsage = usage;
+    return usage;
+  }
+
+  private addUnpriced(message: string, usage: Usage): void {
+    const unpriced_tokens = (usage.input_tokens ?? 0) + (usage.output_tokens ?? 0);
+    if (unpriced_tokens > 0 && !this.unpricedMessages.has(message)) {
+      Object.assign(this.call, sumUsage([this.call, { ...usage, unpriced_tokens }]));
+    }
+    this.unpricedMessages.add(message);
+  }
+
   private setBilling(billing: Billing): void {
     if (billing === this.call.billing || (this.call.billing && billing === "subscription")) return;
     this.call.billing = billing;
@@ -167,35 +159,4 @@ export class Transcript {
 
 function addOnce(list: string[], item: string): void {
   if (list.length < MOST_LISTED && item.length < 5000 && !list.includes(item)) list.push(item);
-}
-
-/** Adds up what a call uses. Each method returns the total so far. */
-interface Meter {
-  /** The tool's own account, which takes the place of the unpriced messages before it. */
-  add(usage: Usage): Usage;
-  /** A message comes once for each of its blocks, and counts once. */
-  addUnpriced(message: string, usage: Usage): Usage;
-  /** No account will come for the messages so far, so they stay unpriced. */
-  startTurn(): void;
-}
-
-export function openMeter(): Meter {
-  let settled: Usage = {};
-  let total: Usage = {};
-  const messages = new Set<string>();
-  const settle = (usage: Usage): Usage => {
-    messages.clear();
-    settled = total = usage;
-    return total;
-  };
-  return {
-    add: (usage) => settle(sumUsage([settled, usage])),
-    addUnpriced(message, usage) {
-      const unpriced_tokens = (usage.input_tokens ?? 0) + (usage.output_tokens ?? 0);
-      if (unpriced_tokens > 0 && !messages.has(message)) total = sumUsage([total, { ...usage, unpriced_tokens }]);
-      messages.add(message);
-      return total;
-    },
-    startTurn: () => settle(total),
-  };
 }

@@ -4,7 +4,7 @@ import { KIB, MIB, parseJson } from "../os/files.ts";
 import { endProcessTree, type ProcessTree } from "../os/process-tree.ts";
 import { keepTail } from "../os/tail.ts";
 import { formatDuration } from "../os/time-text.ts";
-import type { Adapter, Step, ToolError } from "./adapter.ts";
+import type { Adapter, StreamEvent, ToolError } from "./adapter.ts";
 import { type Notice, readDirectCall, readNotice } from "./notices.ts";
 import type { CallFiles } from "./record.ts";
 import type { CallRequest } from "./request.ts";
@@ -21,7 +21,7 @@ export interface TurnContext {
 }
 
 /** How the tool's process ended. */
-export interface Exit {
+interface Exit {
   code: number;
   /** Whether we ended it because it had gone silent. */
   silenced: boolean;
@@ -29,6 +29,7 @@ export interface Exit {
   log: string;
 }
 
+/** How to start a tool or `ai.command`, and what to do with its output. */
 type Start = Pick<ChildOptions, "argv" | "env" | "onOutput"> & {
   onLogLine(line: string): void;
   end(code: number): void;
@@ -47,19 +48,17 @@ export async function runTurn(context: TurnContext, prompt: string, session?: st
   const silence = watchSilence(transcript.turn, request.config.ai.idle_timeout_s * SECOND);
   const heard = (): void => {
     silence.reset();
-    files.saveSoon(transcript.call);
+    files.saveSoon();
   };
   let tree: ProcessTree | undefined;
-  files.saveSoon(transcript.call);
+  files.saveSoon();
   const { exitCode, endedBy } = await runChild({
     argv: start.argv,
     env: start.env,
     cwd: request.cwd,
     input: prompt,
     signal: AbortSignal.any([context.signal, silence.signal]),
-    onStart(started) {
-      tree = started;
-    },
+    onStart: (started) => (tree = started),
     onOutput(chunk) {
       files.addToStream(chunk);
       start.onOutput(chunk);
@@ -76,7 +75,7 @@ export async function runTurn(context: TurnContext, prompt: string, session?: st
   start.end(exitCode);
   // A tool that dies leaves its shell commands running.
   if (tree && !endedBy && (exitCode !== 0 || transcript.turn.outcome !== "succeeded")) await endProcessTree(tree);
-  files.saveSoon(transcript.call);
+  files.saveSoon();
   return { code: exitCode, silenced: endedBy !== undefined && silence.signal.aborted, log: log.text() };
 }
 
@@ -84,23 +83,21 @@ function startTool(adapter: Adapter, context: TurnContext, addToLog: (text: Buff
   const { request, transcript, emit } = context;
   const args = [...(request.model ? ["--model", request.model] : []), ...request.args];
   const launch = adapter.launch({ cwd: request.cwd, permissions: request.permissions, args, session });
-  const take = (steps: Step[] = []): void => {
-    for (const step of steps) {
-      transcript.take(step);
-      if (step.type === "retrying") emit({ type: "note", text: `${request.tool} is trying again: ${step.error.text}` });
-    }
+  const take = (event: StreamEvent): void => {
+    transcript.take(event);
+    if (event.type === "retrying") emit({ type: "note", text: `${request.tool} is trying again: ${event.error.text}` });
   };
-  take([{ type: "session", id: launch.session ?? "" }]);
+  take({ type: "session", id: launch.session ?? "" });
   const lines = readLines(LONGEST_LINE, (line) => {
-    const event = /^\s*\{/.test(line) ? parseJson(line) : undefined;
-    if (event) take(adapter.read(event));
+    const json = /^\s*\{/.test(line) ? parseJson(line) : undefined;
+    if (json) adapter.read(json).forEach(take);
     else addToLog(Buffer.from(`${line}\n`));
   });
   return {
     argv: [request.executable, ...launch.args],
     env: { ...request.env, ...launch.env },
     onOutput: lines.add,
-    onLogLine: (line) => take(adapter.readLog?.(line)),
+    onLogLine: (line) => adapter.readLog?.(line).forEach(take),
     end: lines.end,
   };
 }
@@ -127,36 +124,24 @@ function startCommand({ request, transcript, emit }: TurnContext): Start {
   };
 }
 
-interface SilenceWatch {
-  /** Aborts when the tool has been silent for too long. */
-  signal: AbortSignal;
-  reset(): void;
-  stop(): void;
-}
-
 const TICK_MS = 100;
 
-/** Counts ticks and not the time of day, so that a laptop's sleep is no silence. An `idleMs` of 0 is no limit. */
-export function watchSilence(turn: Turn, idleMs: number): SilenceWatch {
+/**
+ * Aborts its signal when the tool has been silent for too long. It counts ticks and not the time of day, so that a
+ * laptop's sleep is no silence. An `idleMs` of 0 is no limit.
+ */
+function watchSilence(turn: Turn, idleMs: number): { signal: AbortSignal; reset(): void; stop(): void } {
   const controller = new AbortController();
-  let silentMs = 0;
-  let allowedMs: number | undefined;
+  let leftMs: number | undefined;
   const timer = setInterval(() => {
-    allowedMs ??= Math.min(patienceMs(turn), idleMs || Infinity);
-    silentMs += TICK_MS;
-    if (silentMs > allowedMs) controller.abort();
+    leftMs = (leftMs ?? Math.min(silenceAllowedMs(turn), idleMs || Infinity)) - TICK_MS;
+    if (leftMs < 0) controller.abort();
   }, TICK_MS);
-  return {
-    signal: controller.signal,
-    reset() {
-      [silentMs, allowedMs] = [0, undefined];
-    },
-    stop: () => clearInterval(timer),
-  };
+  return { signal: controller.signal, reset: () => (leftMs = undefined), stop: () => clearInterval(timer) };
 }
 
-/** At some points of a turn, silence means that nothing more is coming. */
-function patienceMs({ finished, outcome, retrying, hasBackgroundWork }: Turn): number {
+/** How long the tool may be silent at this point of its turn before nothing more is expected. */
+function silenceAllowedMs({ finished, outcome, retrying, hasBackgroundWork }: Turn): number {
   if (hasBackgroundWork) return Infinity;
   if (finished) return 10 * SECOND;
   if (retrying?.silently) {
@@ -167,7 +152,7 @@ function patienceMs({ finished, outcome, retrying, hasBackgroundWork }: Turn): n
 
 export type Judgement = { kind: "done" } | { kind: "failed"; text: string } | Notice;
 
-/** Success needs the stream's word and a clean exit: these tools exit 0 after errors, and on Ctrl-C. */
+/** How a turn went. The stream must report success too, since these tools exit 0 after errors and on Ctrl-C. */
 export function judgeTurn(turn: Turn, exit: Exit, idleMs: number, now: number): Judgement {
   const { outcome, retrying } = turn;
   if (outcome === "succeeded" && (exit.code === 0 || exit.silenced)) return { kind: "done" };

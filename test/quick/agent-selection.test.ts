@@ -112,7 +112,7 @@ test("every task that is passed over has its reason, and stops no other", async 
       12: has("has no id"),
       13: has("over the limit of 10 MiB"),
       14: has("not UTF-8"),
-      15: has("task-15 - Task.md: this is a folder"),
+      15: has("task-15 - Task.md: this is not a plain file"),
       16: has("not a plain file"),
       17: has("no such file"),
     },

@@ -127,7 +127,7 @@ describe.skipIf(!haveCaptures)("captured streams", () => {
     for (const { tool, stdout } of streams.filter((row) => row.scenario === "tool-use")) {
       const events = eventsOf(stdout);
       const last = events.findLastIndex((event) =>
-        ADAPTERS[tool].read(event).some((step) => step.type === "succeeded"),
+        ADAPTERS[tool].read(event).some((each) => each.type === "succeeded"),
       );
       const kinds = events.map((_, index) => judgeEvents(tool, events.slice(0, index + 1)).kind);
       expect(kinds.indexOf("done")).toBe(last);
@@ -214,7 +214,7 @@ function slotsOf(value) {
 function judgeEvents(tool, events) {
   const call = { tool, outcome: "running", sessions: [] };
   const transcript = new Transcript(call, "/project", String, () => {});
-  for (const step of events.flatMap((event) => ADAPTERS[tool].read(event))) transcript.take(step);
+  for (const each of events.flatMap((event) => ADAPTERS[tool].read(event))) transcript.take(each);
   for (const amount of [call.input_tokens, call.output_tokens, call.cost_usd])
     expect(amount ?? 0).toBeWithin(0, Infinity);
   expect(call.sessions.filter((id) => !/^\w/.test(id))).toEqual([]);

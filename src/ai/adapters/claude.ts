@@ -1,7 +1,18 @@
-import type { Usage } from "../../runs/calls.ts";
-import type { Adapter, Permissions, Step, ToolError } from "../adapter.ts";
-import { toAction } from "../adapter.ts";
-import { instantAt, itemsAt, numberAt, pick, sumAt, textAt } from "../tool-output.ts";
+import type { Adapter, Permissions, StreamEvent } from "../adapter.ts";
+import {
+  actionStarted,
+  byField,
+  instantAt,
+  itemsAt,
+  numberAt,
+  pick,
+  textAt,
+  toAction,
+  usageAt,
+} from "../tool-output.ts";
+
+const STREAM_FLAGS = ["--output-format", "stream-json", "--verbose"];
+const INPUT_TOKENS = ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"];
 
 export const claude: Adapter = {
   interactive: (prompt) => ["claude", "--", prompt],
@@ -12,34 +23,25 @@ export const claude: Adapter = {
   allowNote:
     "claude may edit files and run what `allow` or its own settings name; a command that it may run is not sandboxed.",
   deniedUnless: "named",
-  launch: ({ permissions, args, session }) => ({
-    args: [
-      "-p",
-      ...permissionFlags(permissions),
-      "--output-format",
-      "stream-json",
-      "--verbose",
-      ...(session ? ["--resume", session] : []),
-      ...args,
-    ],
-  }),
-  read(event) {
-    switch (textAt(event, "type")) {
-      case "system":
-        return readSystem(event);
-      case "rate_limit_event":
-        return readRateLimit(pick(event, "rate_limit_info"));
-      case "assistant":
-        // An API error is dressed as a message, and comes again in the result.
-        return pick(event, "error") ? [] : readMessage(pick(event, "message"));
-      case "user":
-        return itemsAt(event, "message.content").flatMap(readToolResult);
-      case "result":
-        return readResult(event);
-      default:
-        return [];
-    }
+  launch({ permissions, args, session }) {
+    const resume = session ? ["--resume", session] : [];
+    return { args: ["-p", ...permissionFlags(permissions), ...STREAM_FLAGS, ...resume, ...args] };
   },
+  read: byField("type", {
+    system: byField("subtype", {
+      init: readInit,
+      background_tasks_changed: (event) => [{ type: "background", busy: itemsAt(event, "tasks").length > 0 }],
+      permission_denied: (event) => [{ type: "action_ended", id: textAt(event, "tool_use_id"), outcome: "denied" }],
+      api_retry: (event) => [
+        { type: "retrying", error: { text: textAt(event, "error"), status: numberAt(event, "error_status") } },
+      ],
+    }),
+    rate_limit_event: (event) => readRateLimit(pick(event, "rate_limit_info")),
+    // An API error is dressed as a message, and comes again in the result.
+    assistant: (event) => (pick(event, "error") ? [] : readMessage(pick(event, "message"))),
+    user: (event) => itemsAt(event, "message.content").flatMap(readToolResult),
+    result: readResult,
+  }),
 };
 
 function permissionFlags({ readOnly, all, web, commands }: Permissions): string[] {
@@ -57,28 +59,17 @@ function commandRules(command: string): string[] {
   return /[()]/.test(command) ? [] : [`Bash(${command})`, `Bash(${command} *)`];
 }
 
-function readSystem(event: unknown): Step[] {
-  switch (textAt(event, "subtype")) {
-    case "init":
-      return [
-        { type: "session", id: textAt(event, "session_id") },
-        { type: "model", name: textAt(event, "model") },
-        { type: "text", text: "" },
-        ...(/^(none)?$/.test(textAt(event, "apiKeySource")) ? [] : [{ type: "billing", billing: "api-key" } as const]),
-      ];
-    case "background_tasks_changed":
-      return [{ type: "background", busy: itemsAt(event, "tasks").length > 0 }];
-    case "permission_denied":
-      return [{ type: "action_ended", id: textAt(event, "tool_use_id"), outcome: "denied" }];
-    case "api_retry":
-      return [{ type: "retrying", error: { text: textAt(event, "error"), status: numberAt(event, "error_status") } }];
-    default:
-      return [];
-  }
+function readInit(event: unknown): StreamEvent[] {
+  return [
+    { type: "session", id: textAt(event, "session_id") },
+    { type: "model", name: textAt(event, "model") },
+    { type: "text", text: "" },
+    ...(/^(none)?$/.test(textAt(event, "apiKeySource")) ? [] : [{ type: "billing", billing: "api-key" } as const]),
+  ];
 }
 
 /** Only a subscription has these events. */
-function readRateLimit(info: unknown): Step[] {
+function readRateLimit(info: unknown): StreamEvent[] {
   const overage = pick(info, "isUsingOverage") === true;
   const spent = textAt(info, "status") === "rejected" && !overage;
   return [
@@ -88,68 +79,45 @@ function readRateLimit(info: unknown): Step[] {
 }
 
 /** A turn that is killed has no result, and then these tokens are all that is known of what it used. */
-function readMessage(message: unknown): Step[] {
-  const usage = readTokens(pick(message, "usage"));
-  return [
-    { type: "unpriced", message: textAt(message, "id"), usage },
-    ...itemsAt(message, "content").flatMap(readBlock),
-  ];
+function readMessage(message: unknown): StreamEvent[] {
+  const usage = usageAt(pick(message, "usage"), INPUT_TOKENS, ["output_tokens"]);
+  const blocks = itemsAt(message, "content").flatMap(readBlock);
+  return [{ type: "unpriced", message: textAt(message, "id"), usage }, ...blocks];
 }
 
-function readTokens(usage: unknown): Usage {
-  return {
-    input_tokens: sumAt(usage, "input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"),
-    output_tokens: sumAt(usage, "output_tokens"),
-  };
-}
+const readBlock = byField("type", {
+  text: (block) => [{ type: "text", text: textAt(block, "text") }],
+  tool_use: (block) => [actionStarted(block, "id", "name", "input")],
+});
 
-function readBlock(block: unknown): Step[] {
-  if (textAt(block, "type") === "text") return [{ type: "text", text: textAt(block, "text") }];
-  if (textAt(block, "type") !== "tool_use") return [];
-  const action = toAction(textAt(block, "name"), pick(block, "input"));
-  return [{ type: "action_started", id: textAt(block, "id"), action }];
-}
-
-function readToolResult(block: unknown): Step[] {
+function readToolResult(block: unknown): StreamEvent[] {
   if (textAt(block, "type") !== "tool_result") return [];
   const failure = /^<tool_use_error>.*No such tool/.test(textAt(block, "content")) ? "absent" : "failed";
-  return [
-    { type: "action_ended", id: textAt(block, "tool_use_id"), outcome: pick(block, "is_error") ? failure : "ok" },
-  ];
+  const outcome = pick(block, "is_error") ? failure : "ok";
+  return [{ type: "action_ended", id: textAt(block, "tool_use_id"), outcome }];
 }
 
-function readResult(event: unknown): Step[] {
+function readResult(event: unknown): StreamEvent[] {
   const denials = itemsAt(event, "permission_denials").map(
-    (denial): Step => ({
+    (denial): StreamEvent => ({
       type: "action_ended",
       id: textAt(denial, "tool_use_id"),
       outcome: "denied",
       action: toAction(textAt(denial, "tool_name"), pick(denial, "tool_input")),
     }),
   );
+  const usage = usageAt(pick(event, "usage"), INPUT_TOKENS, ["output_tokens"]);
   // A resumed session's total counts its earlier turns again.
-  const sinceLast = itemsAt(event, "model_usage_since_last_result").map((model) => sumAt(model, "costUSD"));
-  const usage = {
-    ...readTokens(pick(event, "usage")),
-    cost_usd: sinceLast.length > 0 ? sinceLast.reduce((a, b) => a + b) : numberAt(event, "total_cost_usd"),
-  };
-  const passed = pick(event, "is_error") === false && !textAt(event, "subtype").startsWith("error");
-  const outcome: Step = passed
-    ? { type: "succeeded", answer: textAt(event, "result") }
-    : { type: "failed", error: readError(event) };
-  return [
-    { type: "session", id: textAt(event, "session_id") },
-    ...denials,
-    { type: "usage", usage },
-    outcome,
-    { type: "finished" },
-  ];
+  const sinceLast = itemsAt(event, "model_usage_since_last_result").map((model) => numberAt(model, "costUSD") ?? 0);
+  usage.cost_usd = sinceLast.length > 0 ? sinceLast.reduce((a, b) => a + b) : numberAt(event, "total_cost_usd");
+  const session: StreamEvent = { type: "session", id: textAt(event, "session_id") };
+  return [session, ...denials, { type: "usage", usage }, readOutcome(event), { type: "finished" }];
 }
 
-function readError(event: unknown): ToolError {
-  return {
-    text: textAt(event, "result") || textAt(event, "errors.0") || textAt(event, "subtype"),
-    kind: textAt(event, "api_error") === "usage_limit_reached" ? "limit" : undefined,
-    status: numberAt(event, "api_error_status"),
-  };
+function readOutcome(event: unknown): StreamEvent {
+  const [answer, subtype] = [textAt(event, "result"), textAt(event, "subtype")];
+  if (pick(event, "is_error") === false && !subtype.startsWith("error")) return { type: "succeeded", answer };
+  const text = answer || textAt(event, "errors.0") || subtype;
+  const kind = textAt(event, "api_error") === "usage_limit_reached" ? "limit" : undefined;
+  return { type: "failed", error: { text, kind, status: numberAt(event, "api_error_status") } };
 }

@@ -1,7 +1,6 @@
 import { askGit } from "../../os/git.ts";
-import type { Action, Adapter, LaunchRequest, Step } from "../adapter.ts";
-import { hasFlag, withoutFlags } from "../adapter.ts";
-import { itemsAt, pick, sumAt, textAt } from "../tool-output.ts";
+import { type Action, type Adapter, hasFlag, type LaunchRequest, type StreamEvent, withoutFlags } from "../adapter.ts";
+import { byField, itemsAt, pick, textAt, usageAt } from "../tool-output.ts";
 
 export const codex: Adapter = {
   interactive: (prompt) => ["codex", "--", prompt],
@@ -12,38 +11,26 @@ export const codex: Adapter = {
   allowNote:
     "codex runs any command inside its own sandbox; `web` opens the network, `git` lets it commit, and `all` lifts the sandbox.",
   deniedUnless: "all",
-  launch: (request) => ({
-    args: [
-      "exec",
-      "--json",
-      "--skip-git-repo-check",
-      ...sandboxedArgs(request),
-      ...(request.session ? ["resume", request.session] : []),
-      "-",
-    ],
-  }),
-  read(event) {
-    switch (textAt(event, "type")) {
-      case "thread.started":
-        return [{ type: "session", id: textAt(event, "thread_id") }];
-      case "item.started":
-        return readItem(pick(event, "item"), false);
-      case "item.completed":
-        return readItem(pick(event, "item"), true);
-      case "error": {
-        const text = textAt(event, "message");
-        return text.startsWith("Reconnecting") ? [{ type: "retrying", error: { text } }] : [];
-      }
-      case "turn.failed":
-        return [{ type: "failed", error: { text: textAt(event, "error.message") } }, { type: "finished" }];
-      case "turn.completed": {
-        const [input_tokens, output_tokens] = [sumAt(event, "usage.input_tokens"), sumAt(event, "usage.output_tokens")];
-        return [{ type: "usage", usage: { input_tokens, output_tokens } }, { type: "succeeded" }, { type: "finished" }];
-      }
-      default:
-        return [];
-    }
+  launch(request) {
+    const resume = request.session ? ["resume", request.session] : [];
+    return { args: ["exec", "--json", "--skip-git-repo-check", ...sandboxedArgs(request), ...resume, "-"] };
   },
+  read: byField("type", {
+    "thread.started": (event) => [{ type: "session", id: textAt(event, "thread_id") }],
+    "item.started": (event) => readItem(pick(event, "item"), false),
+    "item.completed": (event) => readItem(pick(event, "item"), true),
+    error(event) {
+      const text = textAt(event, "message");
+      return text.startsWith("Reconnecting") ? [{ type: "retrying", error: { text } }] : [];
+    },
+    "turn.failed"(event) {
+      return [{ type: "failed", error: { text: textAt(event, "error.message") } }, { type: "finished" }];
+    },
+    "turn.completed"(event) {
+      const usage = usageAt(event, ["usage.input_tokens"], ["usage.output_tokens"]);
+      return [{ type: "usage", usage }, { type: "succeeded" }, { type: "finished" }];
+    },
+  }),
 };
 
 const SANDBOX_FLAGS = ["--sandbox", "-s"];
@@ -68,12 +55,12 @@ function gitFolderFlags(cwd: string): string[] {
   return [...folders].flatMap((folder) => ["--add-dir", folder]);
 }
 
-function readItem(item: unknown, completed: boolean): Step[] {
+function readItem(item: unknown, completed: boolean): StreamEvent[] {
   if (textAt(item, "type") === "agent_message") return completed ? [{ type: "text", text: textAt(item, "text") }] : [];
   const action = actionOf(item);
   if (!action) return [];
   const [id, status] = [textAt(item, "id"), textAt(item, "status")];
-  const started: Step = { type: "action_started", id, action };
+  const started: StreamEvent = { type: "action_started", id, action };
   if (!completed) return [started];
   // An edit that the sandbox refuses is only reported as failed.
   const denied = status === "declined" || (status === "failed" && action.kind === "edit");
@@ -81,16 +68,11 @@ function readItem(item: unknown, completed: boolean): Step[] {
 }
 
 function actionOf(item: unknown): Action | undefined {
-  switch (textAt(item, "type")) {
-    case "command_execution":
-      return { kind: "command", name: "shell", targets: [textAt(item, "command").replace(/^\S+ -l?c /, "")] };
-    case "file_change":
-      return { kind: "edit", name: "edit", targets: itemsAt(item, "changes").map((change) => textAt(change, "path")) };
-    case "web_search":
-      return { kind: "web", name: "search", targets: [textAt(item, "query")] };
-    case "mcp_tool_call":
-      return { kind: "other", name: textAt(item, "tool"), targets: [] };
-    default:
-      return undefined;
-  }
+  const type = textAt(item, "type");
+  const command = textAt(item, "command").replace(/^\S+ -l?c /, "");
+  const paths = itemsAt(item, "changes").map((change) => textAt(change, "path"));
+  if (type === "command_execution") return { kind: "command", name: "shell", targets: [command] };
+  if (type === "file_change") return { kind: "edit", name: "edit", targets: paths };
+  if (type === "web_search") return { kind: "web", name: "search", targets: [textAt(item, "query")] };
+  return type === "mcp_tool_call" ? { kind: "other", name: textAt(item, "tool"), targets: [] } : undefined;
 }

@@ -1,7 +1,6 @@
 import { parseJson } from "../../os/files.ts";
-import type { Adapter, Permissions, Step } from "../adapter.ts";
-import { toAction } from "../adapter.ts";
-import { instantAt, numberAt, pick, textAt } from "../tool-output.ts";
+import type { Adapter, Permissions, StreamEvent } from "../adapter.ts";
+import { actionStarted, byField, instantAt, numberAt, pick, textAt } from "../tool-output.ts";
 
 export const copilot: Adapter = {
   interactive: (prompt) => ["copilot", `--interactive=${prompt}`],
@@ -18,39 +17,28 @@ export const copilot: Adapter = {
     const flags = ["--output-format", "json", "--no-ask-user", session ? `--resume=${id}` : `--session-id=${id}`];
     return { args: [...flags, ...permissionFlags(permissions), ...args], session: id };
   },
-  read(event) {
-    const data = pick(event, "data");
-    const id = textAt(data, "toolCallId");
-    switch (textAt(event, "type")) {
-      case "model.call_start":
-        return [
-          { type: "model", name: textAt(data, "model") },
-          { type: "reset", at: undefined },
-        ];
-      case "assistant.message":
-        return [{ type: "text", text: textAt(data, "content") }];
-      case "tool.execution_start":
-        return [{ type: "action_started", id, action: toAction(textAt(data, "toolName"), pick(data, "arguments")) }];
-      case "tool.execution_complete":
-        return [{ type: "action_ended", id, outcome: outcomeOf(data) }];
-      case "model.call_failure":
-        return [{ type: "reset", at: instantAt(parseJson(textAt(data, "errorMessage")), "resets_at") }];
-      case "session.error": {
-        const kind = textAt(data, "errorType") === "authentication" ? "logged-out" : undefined;
-        return [
-          { type: "failed", error: { text: textAt(data, "message"), kind, status: numberAt(data, "statusCode") } },
-        ];
-      }
-      case "result":
-        return [
-          { type: "session", id: textAt(event, "sessionId") },
-          ...(pick(event, "exitCode") === 0 ? [{ type: "succeeded" } as const] : []),
-          { type: "finished" },
-        ];
-      default:
-        return [];
-    }
-  },
+  read: byField("type", {
+    "model.call_start": (event) => [
+      { type: "model", name: textAt(event, "data.model") },
+      { type: "reset", at: undefined },
+    ],
+    "assistant.message": (event) => [{ type: "text", text: textAt(event, "data.content") }],
+    "tool.execution_start": (event) => [actionStarted(pick(event, "data"), "toolCallId", "toolName", "arguments")],
+    "tool.execution_complete": (event) => [actionEnded(pick(event, "data"))],
+    "model.call_failure": (event) => [
+      { type: "reset", at: instantAt(parseJson(textAt(event, "data.errorMessage")), "resets_at") },
+    ],
+    "session.error"(event) {
+      const text = textAt(event, "data.message");
+      const kind = textAt(event, "data.errorType") === "authentication" ? "logged-out" : undefined;
+      return [{ type: "failed", error: { text, kind, status: numberAt(event, "data.statusCode") } }];
+    },
+    result: (event) => [
+      { type: "session", id: textAt(event, "sessionId") },
+      ...(pick(event, "exitCode") === 0 ? [{ type: "succeeded" } as const] : []),
+      { type: "finished" },
+    ],
+  }),
 };
 
 function permissionFlags({ readOnly, all, web, commands }: Permissions): string[] {
@@ -66,8 +54,9 @@ function commandRule(command: string): string[] {
   return stem ? [`shell(${stem}:*)`] : [];
 }
 
-function outcomeOf(data: unknown): (Step & { type: "action_ended" })["outcome"] {
-  if (pick(data, "success") === true) return "ok";
-  if (textAt(data, "error.code") === "denied") return "denied";
-  return /^Tool .* does not exist/.test(textAt(data, "error.message")) ? "absent" : "failed";
+function actionEnded(data: unknown): StreamEvent {
+  const absent = /^Tool .* does not exist/.test(textAt(data, "error.message"));
+  const failure = textAt(data, "error.code") === "denied" ? "denied" : absent ? "absent" : "failed";
+  const outcome = pick(data, "success") === true ? "ok" : failure;
+  return { type: "action_ended", id: textAt(data, "toolCallId"), outcome };
 }

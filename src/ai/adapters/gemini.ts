@@ -1,6 +1,5 @@
-import type { Adapter, LaunchRequest, Step } from "../adapter.ts";
-import { hasFlag, toAction, withoutFlags } from "../adapter.ts";
-import { pick, sumAt, textAt } from "../tool-output.ts";
+import { type Adapter, hasFlag, type LaunchRequest, withoutFlags } from "../adapter.ts";
+import { actionStarted, byField, textAt, usageAt } from "../tool-output.ts";
 
 const REFUSALS = new Map<string, "absent" | "denied">([
   ["tool_not_registered", "absent"],
@@ -16,47 +15,31 @@ export const gemini: Adapter = {
   allowNote:
     "gemini may edit files and run what `allow` or its own settings name; with no command named, it has no shell at all.",
   deniedUnless: "named",
-  launch: (request) => ({
-    args: [
-      "--output-format",
-      "stream-json",
-      "--skip-trust",
-      ...(request.session ? ["--resume", request.session] : []),
-      ...approvedArgs(request),
+  launch(request) {
+    const resume = request.session ? ["--resume", request.session] : [];
+    return { args: ["--output-format", "stream-json", "--skip-trust", ...resume, ...approvedArgs(request)] };
+  },
+  read: byField("type", {
+    init: (event) => [
+      { type: "session", id: textAt(event, "session_id") },
+      { type: "model", name: textAt(event, "model") },
+    ],
+    message: (event) =>
+      textAt(event, "role") === "assistant" ? [{ type: "text", text: textAt(event, "content"), partial: true }] : [],
+    tool_use: (event) => [actionStarted(event, "tool_id", "tool_name", "parameters")],
+    tool_result(event) {
+      const outcome = passed(event) ? "ok" : (REFUSALS.get(textAt(event, "error.type")) ?? "failed");
+      return [{ type: "action_ended", id: textAt(event, "tool_id"), outcome }];
+    },
+    result: (event) => [
+      { type: "usage", usage: usageAt(event, ["stats.input_tokens"], ["stats.output_tokens"]) },
+      passed(event) ? { type: "succeeded" } : { type: "failed", error: { text: textAt(event, "error.message") } },
+      { type: "finished" },
     ],
   }),
-  read(event) {
-    const id = textAt(event, "tool_id");
-    const passed = textAt(event, "status") === "success";
-    switch (textAt(event, "type")) {
-      case "init":
-        return [
-          { type: "session", id: textAt(event, "session_id") },
-          { type: "model", name: textAt(event, "model") },
-        ];
-      case "message":
-        if (textAt(event, "role") !== "assistant") return [];
-        return [{ type: "text", text: textAt(event, "content"), partial: true }];
-      case "tool_use":
-        return [
-          { type: "action_started", id, action: toAction(textAt(event, "tool_name"), pick(event, "parameters")) },
-        ];
-      case "tool_result": {
-        const outcome = passed ? "ok" : (REFUSALS.get(textAt(event, "error.type")) ?? "failed");
-        return [{ type: "action_ended", id, outcome }];
-      }
-      case "result": {
-        const [input_tokens, output_tokens] = [sumAt(event, "stats.input_tokens"), sumAt(event, "stats.output_tokens")];
-        const outcome: Step = passed
-          ? { type: "succeeded" }
-          : { type: "failed", error: { text: textAt(event, "error.message") } };
-        return [{ type: "usage", usage: { input_tokens, output_tokens } }, outcome, { type: "finished" }];
-      }
-      default:
-        return [];
-    }
-  },
 };
+
+const passed = (event: unknown): boolean => textAt(event, "status") === "success";
 
 const MODE_FLAGS = ["--approval-mode"];
 const MODE_SWITCHES = ["--yolo", "-y"];

@@ -1,9 +1,12 @@
-import type { Adapter, Step } from "../adapter.ts";
-import { hasFlag, toAction } from "../adapter.ts";
-import { numberAt, pick, sumAt, textAt } from "../tool-output.ts";
+import { type Adapter, hasFlag } from "../adapter.ts";
+import { actionStarted, byField, numberAt, pick, textAt, usageAt } from "../tool-output.ts";
 
 const READ_ONLY = { "*": "deny", edit: "deny", bash: "deny", read: "allow", grep: "allow", glob: "allow" };
 const REFUSAL = /^The user (rejected permission|has specified a rule)/;
+/** Only its log tells of a usage limit: it sleeps through one without a word on stdout. */
+const LOG_FLAGS = ["--print-logs", "--log-level", "ERROR"];
+const STREAM_ERROR = /message="stream error".* small=false .*error\.error="(?:AI_\w+: )?(.*)"/;
+const INPUT_TOKENS = ["tokens.input", "tokens.cache.read", "tokens.cache.write"];
 
 export const opencode: Adapter = {
   interactive: (prompt) => ["opencode", `--prompt=${prompt}`],
@@ -13,27 +16,17 @@ export const opencode: Adapter = {
   reportsCost: true,
   allowNote: "opencode permits every edit and command by itself, so `allow` holds nothing back.",
   deniedUnless: "all",
-  launch: ({ permissions, args, session }) => ({
-    args: [
-      "run",
-      "--format",
-      "json",
-      // Only its log tells of a usage limit: it sleeps through one without a word on stdout.
-      "--print-logs",
-      "--log-level",
-      "ERROR",
-      // Without a title it spends a request on making one up.
-      ...(session ? ["--session", session] : hasFlag(args, "--title") ? [] : ["--title", "decree"]),
-      ...(permissions.all ? ["--auto"] : []),
-      ...args,
-    ],
-    env: permissions.readOnly ? { OPENCODE_PERMISSION: JSON.stringify(READ_ONLY) } : {},
-  }),
-  read: (event) => [{ type: "session", id: textAt(event, "sessionID") }, ...readPart(event, pick(event, "part"))],
+  launch({ permissions, args, session }) {
+    // Without a title it spends a request on making one up.
+    const which = session ? ["--session", session] : hasFlag(args, "--title") ? [] : ["--title", "decree"];
+    return {
+      args: ["run", "--format", "json", ...LOG_FLAGS, ...which, ...(permissions.all ? ["--auto"] : []), ...args],
+      env: permissions.readOnly ? { OPENCODE_PERMISSION: JSON.stringify(READ_ONLY) } : {},
+    };
+  },
+  read: (event) => [{ type: "session", id: textAt(event, "sessionID") }, ...readEvent(event)],
   readLog(line) {
-    const text = /message="stream error".* small=false .*error\.error="(?:AI_\w+: )?(.*)"/.exec(
-      line.slice(0, 4000),
-    )?.[1];
+    const text = STREAM_ERROR.exec(line.slice(0, 4000))?.[1];
     if (text === undefined) return [];
     const id = (/ mode=primary /.test(line) && / session\.id=(\S+)/.exec(line)?.[1]) || "";
     return [
@@ -43,38 +36,24 @@ export const opencode: Adapter = {
   },
 };
 
-function readPart(event: unknown, part: unknown): Step[] {
-  switch (textAt(event, "type")) {
-    case "step_start":
-      return [{ type: "text", text: "" }];
-    case "text":
-      return [{ type: "text", text: textAt(part, "text") }];
-    case "tool_use":
-      return readToolUse(part);
-    case "step_finish": {
-      const usage = {
-        input_tokens: sumAt(part, "tokens.input", "tokens.cache.read", "tokens.cache.write"),
-        output_tokens: sumAt(part, "tokens.output", "tokens.reasoning"),
-        cost_usd: numberAt(part, "cost"),
-      };
-      return [{ type: "usage", usage }, ...(textAt(part, "reason") === "stop" ? [{ type: "succeeded" } as const] : [])];
-    }
-    case "error": {
-      const name = textAt(event, "error.name");
-      const text = textAt(event, "error.data.message") || name;
-      const kind = name === "ProviderAuthError" ? "logged-out" : undefined;
-      return [{ type: "failed", error: { text, kind, status: numberAt(event, "error.data.statusCode") } }];
-    }
-    default:
-      return [];
-  }
-}
-
-function readToolUse(part: unknown): Step[] {
-  const [id, error] = [textAt(part, "callID"), textAt(part, "state.error")];
-  const failure = REFUSAL.test(error) ? "denied" : /unavailable tool/.test(error) ? "absent" : "failed";
-  return [
-    { type: "action_started", id, action: toAction(textAt(part, "tool"), pick(part, "state.input")) },
-    { type: "action_ended", id, outcome: textAt(part, "state.status") === "completed" ? "ok" : failure },
-  ];
-}
+const readEvent = byField("type", {
+  step_start: () => [{ type: "text", text: "" }],
+  text: (event) => [{ type: "text", text: textAt(event, "part.text") }],
+  tool_use(event) {
+    const error = textAt(event, "part.state.error");
+    const failure = REFUSAL.test(error) ? "denied" : /unavailable tool/.test(error) ? "absent" : "failed";
+    const outcome = textAt(event, "part.state.status") === "completed" ? "ok" : failure;
+    const started = actionStarted(pick(event, "part"), "callID", "tool", "state.input");
+    return [started, { type: "action_ended", id: textAt(event, "part.callID"), outcome }];
+  },
+  step_finish: (event) => [
+    { type: "usage", usage: usageAt(pick(event, "part"), INPUT_TOKENS, ["tokens.output", "tokens.reasoning"], "cost") },
+    ...(textAt(event, "part.reason") === "stop" ? [{ type: "succeeded" } as const] : []),
+  ],
+  error(event) {
+    const name = textAt(event, "error.name");
+    const text = textAt(event, "error.data.message") || name;
+    const kind = name === "ProviderAuthError" ? "logged-out" : undefined;
+    return [{ type: "failed", error: { text, kind, status: numberAt(event, "error.data.statusCode") } }];
+  },
+});

@@ -1,7 +1,7 @@
 import { MINUTE } from "../../os/clock.ts";
 import { atStart } from "./wording.ts";
 
-/** Tools go on showing a reset for a while after it. Reading that as tomorrow would waste a day. */
+/** A time this recently past means today's, not tomorrow's: tools go on showing a reset for a while after it. */
 const JUST_PASSED_MS = 30 * MINUTE;
 /** Likewise, a date with no year that passed this recently is stale, not next year's. */
 const STALE_DAYS = 90;
@@ -20,10 +20,8 @@ export function readMoment(text: string, here: Temporal.ZonedDateTime): number |
   return instants.find((instant) => instant >= here.epochMilliseconds - JUST_PASSED_MS) ?? instants.at(-1);
 }
 
-function possibleDays(
-  { dates, year, weekday, daysAhead, time }: Stated,
-  today: Temporal.PlainDate,
-): Temporal.PlainDate[] {
+function possibleDays(stated: Stated, today: Temporal.PlainDate): Temporal.PlainDate[] {
+  const { dates, year, weekday, daysAhead, time } = stated;
   const after = (offsets: number[]): Temporal.PlainDate[] => offsets.map((days) => today.add({ days }));
   if (dates) {
     const inYear = (year: number): Temporal.PlainDate[] =>
@@ -41,7 +39,7 @@ function possibleDays(
   return after(daysAhead === undefined || endOfToday ? [-1, 0, 1] : [daysAhead]);
 }
 
-/** A time comes twice on the night that the clocks go back. */
+/** The instants of the stated time on one day. There are two on the night that the clocks go back. */
 function instantsOn(day: Temporal.PlainDate, { time }: Stated, zone: string): number[] {
   const clock = unlessOutOfRange(() => Temporal.PlainTime.from(time ?? { hour: 0 }, { overflow: "reject" }));
   if (!clock) return [];
@@ -60,7 +58,7 @@ function unlessOutOfRange<T>(make: () => T): T | undefined {
 }
 
 /** What a notice said about a moment. Anything may be left out. */
-export type Stated = {
+type Stated = {
   year?: number;
   /** More than one where the order is in doubt, as in 3/4/2027. */
   dates?: { month: number; day: number }[];
@@ -117,14 +115,9 @@ const GLUE = /^(?:[ ,([@]|[-–—] |(?:at|on|the|in|next|this|tonight|morning|a
 const PIECES: Piece[] = [...DATES, ...TIMES, [GLUE, () => ({})]];
 
 /** Collects the date, time and zone that `text` opens with, in any order, up to the first word that is none of them. */
-export function readCalendarWords(text: string, here: Temporal.ZonedDateTime): Stated {
-  let stated: Stated = {};
-  for (let rest = text; ; ) {
-    const piece = readPiece(rest, here);
-    if (!piece) return stated;
-    stated = { ...piece.stated, ...stated };
-    rest = rest.slice(piece.length);
-  }
+function readCalendarWords(text: string, here: Temporal.ZonedDateTime): Stated {
+  const piece = readPiece(text, here);
+  return piece ? { ...readCalendarWords(text.slice(piece.length), here), ...piece.stated } : {};
 }
 
 function readPiece(text: string, here: Temporal.ZonedDateTime): { stated: Stated; length: number } | undefined {
@@ -196,7 +189,7 @@ const LONG_NAMES: [RegExp, string][] = [
 ];
 
 /** The zone that `text` opens with, as a name for Temporal (which may still reject it), and its length in the text. */
-export function readZone(text: string, here: Temporal.ZonedDateTime): { zone: string; length: number } | undefined {
+function readZone(text: string, here: Temporal.ZonedDateTime): { zone: string; length: number } | undefined {
   const offset = /^(?:(?:UTC|GMT) ?([+−-]) ?|([+−-]))(\d\d?)(?::?(\d\d))?\b/i.exec(text);
   if (offset) {
     const [{ length }, namedSign, bareSign, hours = "", minutes = "00"] = offset;

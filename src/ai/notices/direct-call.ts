@@ -1,7 +1,7 @@
 import { parseJson } from "../../os/files.ts";
 import { pick } from "../tool-output.ts";
 import { flatten, lastLines, type Notice, readNotice, STACK_FRAME } from "./classify.ts";
-import { isToolSpeaking, splitLead } from "./tool-voice.ts";
+import { isToolSpeaking, splitPrefix } from "./tool-voice.ts";
 import { anyCased, anyOf, COMMENTARY } from "./wording.ts";
 
 type Options = { failed: boolean; now: number; timeZone?: string };
@@ -10,7 +10,7 @@ type Options = { failed: boolean; now: number; timeZone?: string };
 const MOST_TRAILING_LINES = 6;
 const MOST_LINES = 80;
 /** Lines that come with a notice and don't count. */
-const DEBRIS = anyOf(
+const NOISE = anyOf(
   STACK_FRAME,
   /^session id:/,
   /^\s+\w+: |^\s*[\]})]+,?$/, // the rest of an error object
@@ -37,13 +37,15 @@ const OTHER_WORK = anyCased(
  * After a failure the notice may be a few lines from the end. After exit 0 it must be the end, and nothing else.
  */
 export function readDirectCall(outputTail: string, options: Options): Notice | undefined {
+  const { failed, now, timeZone } = options;
   const lines = joinPrettyJson(lastLines(outputTail)).slice(-MOST_LINES);
   let trailing = 0;
   for (const [index, line] of [...lines.entries()].reverse()) {
-    const event = readStreamEvent(line);
+    const event = readStreamLine(line);
     if (event?.answered) return undefined;
     if (event?.error !== undefined) {
-      return options.failed || trailing === 0 ? readStreamError(event.error, options) : undefined;
+      const notice = failed || trailing === 0 ? readNotice(event.error, now, timeZone) : undefined;
+      return notice?.kind === "outage" || notice?.kind === "context" ? undefined : notice;
     }
     if (event) continue;
 
@@ -51,24 +53,19 @@ export function readDirectCall(outputTail: string, options: Options): Notice | u
     if (notice) return notice;
     const start = line.slice(0, 500);
     if (OTHER_WORK.test(start) || (trailing > 1 && WENT_ON.test(start))) return undefined;
-    if (!options.failed || !DEBRIS.test(start)) trailing++;
+    if (!failed || !NOISE.test(start)) trailing++;
     if (trailing > MOST_TRAILING_LINES) return undefined;
   }
   return undefined;
 }
 
-function readStreamError(error: string, { now, timeZone }: Options): Notice | undefined {
-  const notice = readNotice(error, now, timeZone);
-  return notice?.kind === "outage" || notice?.kind === "context" ? undefined : notice;
-}
-
 /** The notice that starts on the first of `lines`, and may run on over the next few. */
 function readFrom(lines: string[], { failed, now, timeZone }: Options): Notice | undefined {
   const [first = "", ...next] = lines.slice(0, 5).map(flatten);
-  const { text, taken } = joinSequel(first, next, failed);
+  const { text, taken } = joinContinuation(first, next, failed);
   if (!failed && taken < lines.length) return undefined;
 
-  // Only a limit needs its sequel, which may say when it ends or that it is a mere throttle.
+  // Only a limit needs its next lines, which may say when it ends or that it is a mere throttle.
   const alone = readNotice(first, now, timeZone);
   if (alone?.kind === "missing") {
     return (failed || lines.length === 1) && isToolSpeaking(first, alone) ? alone : undefined;
@@ -93,7 +90,7 @@ function joinPrettyJson(lines: string[]): string[] {
 }
 
 /** What a notice goes on to say after its first clause. */
-const SEQUEL = anyOf(
+const CONTINUATION = anyOf(
   /reset|again|retry|available|wait|until|renew|refresh|continue|resume|back\b|remaining|window/,
   /limit|quota|usage|credit|plan\b|billing|access|token/,
   /upgrade|visit|please|admin|switch|contact|learn more|log ?in|sign in|key\b|http/,
@@ -107,11 +104,11 @@ const REST_OF_TIME = /^(?:\(\w+(?:\/[\w+-]+)*\)|[AP]M\b|\d+ (?:hour|minute|secon
 const HEADER = /^(?!session)[\w-]+(?: \w+)?: \S+$/i;
 
 /** Joins to a notice's first line those of the next that belong to it. `taken` counts the first too. */
-export function joinSequel(first: string, next: string[], withHeaders: boolean): { text: string; taken: number } {
+function joinContinuation(first: string, next: string[], withHeaders: boolean): { text: string; taken: number } {
   let [text, taken] = [first, 1];
   for (const line of next) {
     const wrapped = CUT_SHORT.test(text) || REST_OF_TIME.test(line);
-    if (line === first || !(wrapped || isSequel(line) || (withHeaders && HEADER.test(line)))) break;
+    if (line === first || !(wrapped || isContinuation(line) || (withHeaders && HEADER.test(line)))) break;
     text += wrapped || /\W$/.test(text) ? ` ${line}` : `. ${line}`;
     taken++;
   }
@@ -119,23 +116,23 @@ export function joinSequel(first: string, next: string[], withHeaders: boolean):
 }
 
 /** Whether all that follows the first clause is what a notice would say next. */
-export function isOnlyNotice(line: string): boolean {
-  return splitLead(line).body.split(CLAUSE_END).slice(1).every(isSequel);
+function isOnlyNotice(line: string): boolean {
+  return splitPrefix(line).body.split(CLAUSE_END).slice(1).every(isContinuation);
 }
 
-function isSequel(clause: string): boolean {
-  return SEQUEL.test(clause) && !COMMENTARY.test(clause);
+function isContinuation(clause: string): boolean {
+  return CONTINUATION.test(clause) && !COMMENTARY.test(clause);
 }
 
-/** What a line of a tool's JSON stream says of the call. Most events say nothing. */
-type StreamEvent = { error?: string; answered?: boolean };
+/** What a line of a tool's JSON stream says of the call. Most lines say nothing. */
+type StreamLine = { error?: string; answered?: boolean };
 
 /** Reads a line of one of the six tools' streams, which a routine may have passed through to its own output. */
-export function readStreamEvent(line: string): StreamEvent | undefined {
+function readStreamLine(line: string): StreamLine | undefined {
   const parsed = parseJson(line);
   const event: unknown = Array.isArray(parsed) ? parsed.at(-1) : parsed;
   const at = (path: string): unknown => pick(event, path);
-  const failure = (error: unknown): StreamEvent => ({
+  const failure = (error: unknown): StreamLine => ({
     error: typeof error === "string" ? error : JSON.stringify(error ?? ""),
   });
   const type = at("type");

@@ -72,7 +72,7 @@ const TERM = new RegExp(
 );
 
 /** The length in ms of the duration that `text` opens with: "2h0m5s", "3 hours and 2 minutes", "1:30:00", "PT5M". */
-export function readDuration(text: string): number | undefined {
+function readDuration(text: string): number | undefined {
   const terms = text
     .toLowerCase()
     .replace(/(\d),(\d{3})\b/g, "$1$2")

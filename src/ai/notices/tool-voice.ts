@@ -10,8 +10,9 @@ const QUOTED = /^[+>#"`-](?!bash)|["`]|expected/i;
 export function isToolSpeaking(line: string, notice: Notice): boolean {
   if (notice.kind === "missing") return !QUOTED.test(line);
   if (TEST_NAME.test(line)) return false;
-  if (notice.kind === "limit") return isLimitBody(line) ?? reportsLimit(splitLead(line), notice.resetAt !== undefined);
-  return (notice.kind === "logged-out" || notice.kind === "no-credit") && reportsAccount(splitLead(line));
+  if (notice.kind === "limit")
+    return isLimitBody(line) ?? reportsLimit(splitPrefix(line), notice.resetAt !== undefined);
+  return (notice.kind === "logged-out" || notice.kind === "no-credit") && reportsAccount(splitPrefix(line));
 }
 
 /** A name inside a path, such as /home/pi or .claude/, says nothing. */
@@ -27,8 +28,8 @@ const AI_ACCOUNT = anyOf(
   /^error: no authentication information found/,
 );
 
-function reportsAccount({ line, lead, body }: LedLine): boolean {
-  const opens = ACCOUNT_OPENING.test(body) || (body !== "" && /\b40[12]\b/.test(lead));
+function reportsAccount({ line, prefix, body }: SplitLine): boolean {
+  const opens = ACCOUNT_OPENING.test(body) || (body !== "" && /\b40[12]\b/.test(prefix));
   return opens && AI_ACCOUNT.test(line) && !says.COMMENTARY.test(body);
 }
 
@@ -67,19 +68,19 @@ const AI_LIMIT = anyOf(
   /\bmodels?\b|\btokens\b|premium request|\/upgrade|\/extra-usage/,
   /rate_limit_error|API Error: \d|\[API Error|API Error: Request rejected/,
 );
-/** Turns of phrase by which a tool's notice is known even when it names no tool. */
+/** Phrases by which a tool's notice is known even when it names no tool. */
 const SIGNATURE =
   /your (?:usage|limit) will reset at |[·∙] resets |\blimits reset at |reached\|\d{10}|\byou've hit your (?:usage )?limit/i;
 
-function reportsLimit(led: LedLine, timed: boolean): boolean {
-  const { line, lead, body } = led;
+function reportsLimit(split: SplitLine, timed: boolean): boolean {
+  const { line, prefix, body } = split;
   const opening = (LIMIT_OPENING.exec(body) ?? ACCOUNT_OPENING.exec(body))?.[0];
   if (!opening || ABOUT.test(opening) || says.COMMENTARY.test(body)) return false;
   // A log line's fields, such as agent=build, do not say whose limit it is.
-  const subject = (lead + body.slice(0, opening.length + 25)).replace(/\b\w+=\w+/g, "");
+  const subject = (prefix + body.slice(0, opening.length + 25)).replace(/\b\w+=\w+/g, "");
   if (OTHER_SUBJECT.test(subject)) return false;
   const signed = AI_LIMIT.test(line) || SIGNATURE.test(body) || says.ACCOUNT_LIMIT.test(opening);
-  return signed || soundsLikePlan(led, opening, timed);
+  return signed || soundsLikePlan(split, opening, timed);
 }
 
 /** The words of a plan's limit. With any other, as in "Netlify usage limit exceeded", it may be another product's. */
@@ -92,9 +93,9 @@ const PLAN_WORD = anyOf(
 const ONLY_PLAN_WORDS = atStart(`(?:(?:${PLAN_WORD.source})(?: |$))+$`);
 
 /** With no sign of an AI, the wording must decide. */
-function soundsLikePlan({ line, body, foreignLead }: LedLine, opening: string, timed: boolean): boolean {
+function soundsLikePlan({ line, body, foreignPrefix }: SplitLine, opening: string, timed: boolean): boolean {
   const personal = /^you/i.test(opening);
-  if (foreignLead && !personal) return false;
+  if (foreignPrefix && !personal) return false;
   if (/usage/i.test(opening)) return personal || ONLY_PLAN_WORDS.test(opening);
   if (!ONLY_PLAN_WORDS.test(opening) || OTHER_SUBJECT.test(line)) return false;
   const namesPlan = says.PLAN_LIMIT.test(opening) || /^limit reached [·∙]/i.test(body);
@@ -105,7 +106,7 @@ function soundsLikePlan({ line, body, foreignLead }: LedLine, opening: string, t
 const LABEL = `(?:${AI_NAME}|ai|api|cli|code|error|fatal|warn|warning|info|stderr|stream|model|call|execution|request|rejected|failed|last)`;
 
 /** What tools and wrapper scripts put before a notice. Quotes, bullets and diff marks are not among them. */
-const TOOL_LEAD = atStart(
+const TOOL_PREFIX = atStart(
   /[⎿■●│✕✗✘✖×⚠❌⛔🚫⏳·∙]+|\ufe0f|sorry,|oops[,!]/u,
   /\[?(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d[\d.,]*Z?\]?/, // [2027-01-02T07:59:58]
   `\\[${LABEL}(?:[ :/-]${LABEL})*\\]`, // [claude]
@@ -120,7 +121,7 @@ const TOOL_LEAD = atStart(
 );
 
 /** What any program may print there. */
-const OTHER_LEAD = atStart(
+const OTHER_PREFIX = atStart(
   /\[(?!fail|pass|test|ok\b)[\w .:/-]{1,30}\](?!\()/, // [develop]
   /[\w./-]+\.(?:sh|bash|py):(?= )/, // develop.sh:
   /[\w ]{1,30}(?:\.{3,}|…)/, // Thinking...
@@ -129,21 +130,21 @@ const OTHER_LEAD = atStart(
 );
 
 /** A flattened line, split where the labels end and the sentence begins. */
-export interface LedLine {
+interface SplitLine {
   line: string;
-  lead: string;
+  prefix: string;
   body: string;
-  /** Whether part of the lead could be any program's. */
-  foreignLead: boolean;
+  /** Whether part of the prefix could be any program's. */
+  foreignPrefix: boolean;
 }
 
-export function splitLead(line: string): LedLine {
-  let [body, foreignLead] = [line, false];
+export function splitPrefix(line: string): SplitLine {
+  let [body, foreignPrefix] = [line, false];
   for (let round = 0; round < 10; round++) {
-    const pattern = [TOOL_LEAD, OTHER_LEAD].find((each) => each.test(body));
+    const pattern = [TOOL_PREFIX, OTHER_PREFIX].find((each) => each.test(body));
     if (!pattern) break;
-    foreignLead ||= pattern === OTHER_LEAD;
+    foreignPrefix ||= pattern === OTHER_PREFIX;
     body = body.replace(pattern, "").trimStart();
   }
-  return { line, lead: line.slice(0, line.length - body.length), body, foreignLead };
+  return { line, prefix: line.slice(0, line.length - body.length), body, foreignPrefix };
 }

@@ -73,14 +73,14 @@ export interface Settings {
 export function readSettings(): Settings {
   requireOnly("LETSDO_PROVIDER", "backlog", "Unset it: agents work Backlog.md boards.");
   requireOnly("LETSDO_BACKEND", "pi", "Unset it, and name another AI CLI with `tool:` in the agent's file.");
-  const [backlog = "backlog", ...backlogArgs] = wordsIn("LETSDO_BACKLOG_COMMAND") ?? [];
   const piCommand = textIn("LETSDO_PI_COMMAND");
   const maxRetries = numberIn("LETSDO_MAX_RETRIES");
   return {
-    piCommand: piCommand && anchored(piCommand),
+    // pi is started in the project's root, but a relative path was typed for the current folder.
+    piCommand: piCommand?.includes("/") ? resolve(piCommand) : piCommand,
     piFlags: wordsIn("LETSDO_PI_FLAGS") ?? wordsIn("AGENT_PI_FLAGS") ?? [],
     // letsdo starts this one in the project's root, so a relative path stays as it is.
-    backlog: [backlog, ...backlogArgs],
+    backlog: wordsIn("LETSDO_BACKLOG_COMMAND") ?? ["backlog"],
     handle: textIn("AGENT_ASSIGNEE_HANDLE"),
     waitS: numberIn("LETSDO_WAIT_SECONDS") ?? numberIn("AGENT_WAIT_SECONDS") ?? 10,
     maxRetries: maxRetries && Number.isInteger(maxRetries) ? maxRetries : undefined,
@@ -93,9 +93,6 @@ export function readSettings(): Settings {
 }
 
 const textIn = (name: string): string | undefined => process.env[name]?.trim() || undefined;
-
-/** pi is started in the project's root, but a relative path was typed for the current folder. */
-const anchored = (program: string): string => (program.includes("/") ? resolve(program) : program);
 
 /** As in letsdo, a value that is not a number means the default. */
 function numberIn(name: string): number | undefined {

@@ -76,16 +76,15 @@ function boardAt(root: string): BoardPlace | undefined {
   const configs = folders.flatMap((folder) => [`${folder}/config.yml`, `${folder}/config.yaml`]);
   const config = configs.find((path) => statOf(path)?.isFile());
   if (config) return { root, dir: dirname(config), config };
-  return existsSync(join(root, "backlog.json"))
-    ? { root, dir: folders[0], config: `${folders[0]}/config.yml` }
-    : undefined;
+  if (!existsSync(join(root, "backlog.json"))) return undefined;
+  return { root, dir: folders[0], config: `${folders[0]}/config.yml` };
 }
 
 function readConfig(path: string): string {
   return ifExists(() => readUserText(path, path, MIB)) ?? "";
 }
 
-/** The CLI reads its config a line at a time, so the file as a whole need not be valid YAML. */
+/** One value of the config. The CLI reads it a line at a time, so the file as a whole need not be valid YAML. */
 function scalarIn(text: string, key: string): string {
   const lines = [...text.matchAll(new RegExp(`^[ \\t]*${key}[ \\t]*:(.*)`, "gm"))];
   return (lines.at(-1)?.[1] ?? "").replace(/['"]/g, "").trim();
@@ -102,18 +101,14 @@ function listIn(text: string, key: string, file: string): string[] | undefined {
   }
   if (!Array.isArray(list) || list.some((item) => typeof item === "object")) {
     const line = text.slice(0, block.index).split("\n").length;
-    throw new UserError({
-      file,
-      line,
-      cause: `${key} is not a list`,
-      next: `Write it as ${key}: ["First", "Second"].`,
-    });
+    const next = `Write it as ${key}: ["First", "Second"].`;
+    throw new UserError({ file, line, cause: `${key} is not a list`, next });
   }
   const names = list.map((item) => String(item).trim()).filter(Boolean);
   return names.length > 0 ? names : undefined;
 }
 
-/** No key of the config names it, so it is the one that says so, or else the one that follows a new task's. */
+/** The status of work under way. The config names none: one like "In Progress", else the one after `initial`. */
 function activeAmong(statuses: string[], initial: string): string {
   const open = statuses.slice(0, -1);
   const named = open.find((status) => /^(in[-_ ]?progress|doing|active|started|wip)$/.test(plainName(status)));

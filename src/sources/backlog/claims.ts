@@ -73,7 +73,7 @@ function passesFile(project: Project, key: string): string {
   return `${project.state}/agents/${encodeURIComponent(key)}.passes`;
 }
 
-/** Line ends do not count, since git may change them. */
+/** A hash of a task's file. Line ends do not count, since git may change them. */
 export function sumOf({ board, byKey }: Tasks, key: string): string | undefined {
   const task = byKey.get(key)?.[0];
   const text = task && orProblem(() => readTaskText(board, task.path)).value;

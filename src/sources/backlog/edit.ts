@@ -42,14 +42,14 @@ interface TaskEdit {
   comment?: { author: string; text: string };
 }
 
-/** The CLI's lock on a task goes stale after ten seconds. */
-const LOCK_PATIENCE_MS = 15 * SECOND;
+/** How long to wait for the CLI's lock on a task, which goes stale after ten seconds. */
+const LOCK_WAIT_MS = 15 * SECOND;
 
 /** Makes a change with one `backlog task edit`, tried again while another process has the task. */
 export async function editTask({ runner, settings }: Desk, id: string, edit: TaskEdit): Promise<Problem | undefined> {
   const { clock, project } = runner;
   const argv = [...settings.backlog, "task", "edit", id, ...flagsOf(edit)];
-  const giveUpAt = clock.now() + LOCK_PATIENCE_MS;
+  const giveUpAt = clock.now() + LOCK_WAIT_MS;
   for (let delayMs = 50; ; delayMs = Math.min(2 * delayMs, SECOND)) {
     // No signal ends it: the CLI writes in place, and half a file would lose the task.
     const result = await captureChild({ argv, cwd: project.root, env: process.env, timeoutMs: 5 * MINUTE });
@@ -79,7 +79,7 @@ function flagsOf({ status, assignees, comment }: TaskEdit): string[] {
   ];
 }
 
-/** The CLI refuses a comment that holds a line `---` or one of its own markers. */
+/** Puts a comment on one line. The CLI refuses one that holds a line `---` or one of its own markers. */
 function asComment(text: string): string {
   return text.replace(/[\s\p{Cc}]+/gu, " ").replaceAll("<!--", "<! --");
 }
@@ -99,7 +99,7 @@ export async function reopen(desk: Desk, before: Task, failure: Failure): Promis
 }
 
 /** Moves a task out of `completed/`. The CLI has no command for that, and edits nothing there. False if it failed. */
-export function bringBack({ runner }: Desk, board: Board, { id, path }: Task): boolean {
+function bringBack({ runner }: Desk, board: Board, { id, path }: Task): boolean {
   const { problem } = orProblem(() => moveInto(path, `${board.dir}/tasks`, basename(path)));
   if (problem) {
     const cause = `${id} is not done, but could not be taken out of completed/: ${describeCause(problem)}`;
@@ -110,8 +110,8 @@ export function bringBack({ runner }: Desk, board: Board, { id, path }: Task): b
   return !problem;
 }
 
-/** Undefined if the task's status is an open one already. */
-export function reopenedStatus(worker: Worker, { statuses, activeStatus }: Board, task: Task): string | undefined {
+/** The status that reopens a task. Undefined if it has an open one already. */
+function reopenedStatus(worker: Worker, { statuses, activeStatus }: Board, task: Task): string | undefined {
   if (!worker.hasFinished({ ...task, completed: false })) return undefined;
   return statuses[Math.max(0, Math.min(indexOfName(statuses, activeStatus), statuses.indexOf(worker.doneStatus) - 1))];
 }
@@ -134,7 +134,7 @@ export async function noteGivenUp(desk: Desk): Promise<void> {
     setPasses(project, letter.key, 0);
     const sum = sumOf((await lookUp(desk, letter.key)).tasks, letter.key) ?? "none";
     const { path } = letter;
-    // `retry` or `skip` may have taken the letter meanwhile.
+    // `retry` or `skip` may have taken the dead letter meanwhile.
     if (existsSync(path)) writeAtomic(path, formatMessage(withFields(letter.message, { [TASK_SUM]: sum })));
   }
 }

@@ -8,10 +8,7 @@ import { type Claim, type GivenUp, isAgentRunning, listClaims, listGivenUp, wasE
 import { keyOf, type Task, type Tasks } from "./tasks.ts";
 
 /** An unfinished run, whose task may have left the board, or a task to begin. */
-export type Candidate = { id: string; title: string } & (
-  | { claim: Claim; task?: Task }
-  | { claim?: undefined; task: Task }
-);
+type Candidate = { id: string; title: string } & ({ claim: Claim; task?: Task } | { claim?: undefined; task: Task });
 
 export interface Selection {
   /** In run order. */
@@ -25,7 +22,7 @@ export interface Selection {
 /** What an agent would work on now, and why not the rest of its tasks. Changes nothing. */
 export function select(project: Project, worker: Worker, tasks: Tasks): Selection {
   const { name } = worker.agent;
-  // Before the inbox, so that a letter which `retry` is moving there is seen in one of the two.
+  // Read the dead letters before the inbox, so that one that `retry` is moving is seen in one of the two.
   const givenUp = listGivenUp(project, name);
   const claims = listClaims(project, project.inbox);
   const claimOf = new Map(claims.map((claim) => [claim.key, claim]));
@@ -76,7 +73,7 @@ function claimedBy(project: Project, { agent }: Claim): string {
  * In Progress first, then by priority, ordinal and id. A task that another of them waits for, directly or not, takes
  * that one's rank if it is higher.
  */
-export function inRunOrder(board: Board, own: Task[], waitsFor: (task: Task) => Task[]): Task[] {
+function inRunOrder(board: Board, own: Task[], waitsFor: (task: Task) => Task[]): Task[] {
   const byOwnRank = sortByRank(board, own);
   const ranks = new Map<Task, number>();
   for (const [rank, task] of byOwnRank.entries()) {
@@ -106,7 +103,7 @@ function sortByRank(board: Board, tasks: Task[]): Task[] {
   return ranked.map(({ task }) => task);
 }
 
-export interface Dependencies {
+interface Dependencies {
   isDone(task: Task): boolean;
   /** The tasks that this one still waits for. */
   waitsFor(task: Task): Task[];
@@ -126,26 +123,20 @@ export function dependenciesOf(tasks: Tasks, unconfirmed: { has(key: string): bo
   const obstacle = (id: string): string[] => {
     const key = keyOf(id);
     const [task, twin] = tasks.byKey.get(key) ?? [];
-    if (!task) {
-      return [
-        `${id || "an empty entry"} (${unreadable.has(key) ? "its file cannot be read" : "dangling: no such task"})`,
-      ];
-    }
+    const whyAbsent = unreadable.has(key) ? "its file cannot be read" : "dangling: no such task";
+    if (!task) return [`${id || "an empty entry"} (${whyAbsent})`];
     if (twin) return [`${task.id} (more than one file has that id)`];
     if (!isDone(task)) return [`${task.id} (${[task.status || "no status", ...task.assignees].join(", ")})`];
     return unconfirmed.has(key) ? [`${task.id} (still being checked)`] : [];
   };
 
-  return {
-    isDone,
-    waitsFor,
-    whyBlocked(task) {
-      const obstacles = task.dependencies.flatMap(obstacle);
-      if (obstacles.length === 0) return undefined;
-      const cycle = cycleBehind(task);
-      return `blocked by ${someOf(obstacles)}${cycle ? `; a dependency cycle never ends: ${cycle}` : ""}`;
-    },
+  const whyBlocked = (task: Task): string | undefined => {
+    const obstacles = task.dependencies.flatMap(obstacle);
+    if (obstacles.length === 0) return undefined;
+    const cycle = cycleBehind(task);
+    return `blocked by ${someOf(obstacles)}${cycle ? `; a dependency cycle never ends: ${cycle}` : ""}`;
   };
+  return { isDone, waitsFor, whyBlocked };
 }
 
 /** Describes a cycle that a task is in or waits for. Each task is visited once, and without recursion. */

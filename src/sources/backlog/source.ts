@@ -15,13 +15,14 @@ import type { Runner } from "../../runner/runner.ts";
 import { readRunMessage } from "../../runs/folders.ts";
 import { inboxReader } from "../inbox.ts";
 import { missingFile, readWorker, type Settings, type Worker } from "./assignee.ts";
-import { type Board, requireBoard } from "./board.ts";
+import { requireBoard } from "./board.ts";
 import { lockAgent, TASK_SUM, wasEditedSince } from "./claims.ts";
 import { type Desk, noteGivenUp } from "./edit.ts";
-import { type Candidate, type Selection, select } from "./select.ts";
+import { type Selection, select } from "./select.ts";
 import { taskWork } from "./task-work.ts";
 import { keyOf, readTaskText, type Task, type Tasks, taskReader } from "./tasks.ts";
 
+/** The board at one moment, and what the agent would do on it. */
 interface Look extends Selection {
   desk: Desk;
   tasks: Tasks;
@@ -38,23 +39,25 @@ export function agentSource(runner: Runner, name: string, settings: Settings): S
   const folders = [`${dir}/tasks`, `${dir}/completed`, dir, project.inbox, project.dead, agentsFolder(project)];
   const watch = watchFolders(runner.looping ? folders : []);
   const read = taskReader();
-  const tell = progressTeller(runner);
+  const report = lookReporter(runner);
   const followUps = inboxReader(runner, { only: (file) => isInChainOf(runner, name, file), take: jobOfFile });
   let hasRun = false;
+  let done = 0;
+  let mayBeHalfWritten = false;
 
-  /** A looping agent outlasts a bad edit to its file or to the board's config, and waits for the next one. */
+  /** Reads the board and the agent's file again. After a bad edit to either, a looping agent warns and goes on. */
   const look = (): Look | undefined => {
     const { value, problem } = orProblem(() => {
       const board = requireBoard(project.root);
       const worker = readWorker(project, name, board, settings.handle);
       if (runner.parallel) refuseParallelHooks(worker, runner.config);
       const tasks = read(board);
-      const desk = { runner, settings, worker, readTasks: () => read(board), onSuccess: tell.succeeded };
+      const desk = { runner, settings, worker, readTasks: () => read(board), onSuccess: () => done++ };
       return { desk, tasks, ...select(project, worker, tasks) };
     });
     if (problem && !runner.looping) throw new UserError(problem);
     if (problem) runner.warnOnce(problem);
-    else tell.seen(value.desk.worker, value.tasks, value);
+    else mayBeHalfWritten = report(value, done);
     return value;
   };
 
@@ -64,11 +67,10 @@ export function agentSource(runner: Runner, name: string, settings: Settings): S
     if (!first || (hasRun && !runner.looping)) return undefined;
     checkBudget(runner, "run");
     const file = first.claim;
-    const message = withFields(file ? file.message : messageOf(seen.tasks.board, first.task), {
-      [TASK_SUM]: undefined,
-    });
+    const message = withFields(file ? file.message : messageOf(seen.tasks, first.task), { [TASK_SUM]: undefined });
     hasRun = true;
-    tell.starting(first);
+    const verb = file ? "Going on with" : "Starting";
+    runner.emit({ type: "note", text: `${verb} ${first.id}: ${singleSpaced(first.title)}` });
     const origin = { kind: "task", agent: name, task: first.id } as const;
     return { name: `${name}-${keyOf(first.id)}`, origin, file, message, work: taskWork(seen.desk, first.id) };
   };
@@ -76,22 +78,24 @@ export function agentSource(runner: Runner, name: string, settings: Settings): S
   return {
     async waitForWork() {
       if (hasRun && !runner.looping) return false;
+      let isIdle = false;
       try {
         while (!runner.idleSignal.aborted) {
           const seen = look();
           if (seen && (await tidyDeadLetters(seen))) continue;
           if (seen?.ready[0] || followUps.hasWork()) return true;
-          if (seen) tell.idle(seen.desk.worker);
+          if (seen && !isIdle) reportIdle(runner, seen.desk.worker);
+          isIdle ||= seen !== undefined;
           if (!runner.looping || reachedItsLimit(runner)) return false;
           const untilDeadline = (deadlineOf(runner) ?? Number.POSITIVE_INFINITY) - clock.now();
-          const lookAgainMs = Math.min(settings.waitS * SECOND, untilDeadline, tell.dueInMs());
+          const lookAgainMs = Math.min(settings.waitS * SECOND, untilDeadline, mayBeHalfWritten ? STILL_MS : Infinity);
           await watch.wait(lookAgainMs, runner.idleSignal);
-          // One edit is several events, and a busy inbox is a stream of them.
+          // Let file events gather: one edit makes several, and a busy inbox a stream of them.
           await clock.sleep(50, runner.idleSignal);
         }
         return false;
       } finally {
-        tell.awake();
+        if (isIdle && runner.looping) runner.emit({ type: "wait_ended", kind: "idle" });
       }
     },
     next: () => followUps.next() ?? claimNext(),
@@ -116,12 +120,12 @@ function isInChainOf({ project, parallel }: Runner, agent: string, file: string)
   return first !== undefined && fieldText(first, "trigger") === `agent:${agent}`;
 }
 
-function messageOf(board: Board, task: Task): Message {
+function messageOf({ board }: Tasks, task: Task): Message {
   const text = orProblem(() => readTaskText(board, task.path)).value ?? "";
   return composeMessage(task.id, {}, cut(`# ${task.id}: ${singleSpaced(task.title)}\n\n${text}`, MIB));
 }
 
-/** Drops the letters of tasks that have been edited since, and writes notes that a crash left out. True if it did. */
+/** Drops the dead letters of tasks that have been edited since, and writes notes that a crash left out. True if it did. */
 async function tidyDeadLetters({ desk, tasks, givenUp }: Look): Promise<boolean> {
   const outdated = givenUp.filter((letter) => wasEditedSince(letter, tasks));
   for (const { path } of outdated) removeFile(path);
@@ -130,58 +134,35 @@ async function tidyDeadLetters({ desk, tasks, givenUp }: Look): Promise<boolean>
   return unnoted || outdated.length > 0;
 }
 
-/** Turns an agent's many looks at the board into events, each thing said once. */
-interface ProgressTeller {
-  seen(worker: Worker, tasks: Tasks, selection: Selection): void;
-  starting(candidate: Candidate): void;
-  succeeded(): void;
-  idle(worker: Worker): void;
-  awake(): void;
-  /** How soon to look again, because a file that could not be read may have been half written. */
-  dueInMs(): number;
+/**
+ * Returns a function that reports a look at the board, leaving out what it has reported before. That returns whether
+ * an unreadable task file is so new that it may be half written, and so needs another look soon.
+ */
+function lookReporter(runner: Runner): (look: Look, done: number) => boolean {
+  const { emit, clock } = runner;
+  let reported = new Set<string>();
+  let counted = "";
+  return ({ desk, tasks, skipped, left }, done) => {
+    const { name, file } = desk.worker.agent;
+    [...(file?.warnings ?? [missingFile(runner.project, name)]), ...tasks.warnings].forEach(runner.warnOnce);
+    const broken = tasks.unreadable.filter(({ path }) => !runner.looping || !settlesAt(path, clock.now()));
+    for (const { problem } of broken) runner.warnOnce(problem);
+    const unreadable = new Set(tasks.unreadable.map(({ id }) => id));
+    const before = reported;
+    reported = new Set();
+    for (const { id, reason } of skipped.filter(({ id }) => !unreadable.has(id))) {
+      // A blocker's status and assignees are in brackets. A change in them alone is not reported.
+      const gist = `${id} ${reason.replace(/ \([^()]*\)/g, "")}`;
+      if (!before.has(gist)) emit({ type: "note", text: `Passing over ${id}: ${reason}` });
+      reported.add(gist);
+    }
+    if (counted !== `${done} ${left}`) emit({ type: "tasks_counted", done, left });
+    counted = `${done} ${left}`;
+    return broken.length < tasks.unreadable.length;
+  };
 }
 
-export function progressTeller(runner: Runner): ProgressTeller {
-  const { emit, clock } = runner;
-  let done = 0;
-  let told = new Set<string>();
-  let counted = "";
-  let isIdle = false;
-  let unsettled = false;
-  return {
-    seen(worker, tasks, { skipped, left }) {
-      const { name, file } = worker.agent;
-      (file?.warnings ?? [missingFile(runner.project, name)]).forEach(runner.warnOnce);
-      tasks.warnings.forEach(runner.warnOnce);
-      const settled = tasks.unreadable.filter(({ path }) => !runner.looping || !settlesAt(path, clock.now()));
-      unsettled = settled.length < tasks.unreadable.length;
-      for (const { problem } of settled) runner.warnOnce(problem);
-      const unreadable = new Set(tasks.unreadable.map(({ id }) => id));
-      const before = told;
-      told = new Set();
-      for (const { id, reason } of skipped.filter(({ id }) => !unreadable.has(id))) {
-        // A blocker that only changes status or hands is no news.
-        const gist = `${id} ${reason.replace(/ \([^()]*\)/g, "")}`;
-        if (!before.has(gist)) emit({ type: "note", text: `Passing over ${id}: ${reason}` });
-        told.add(gist);
-      }
-      if (counted !== `${done} ${left}`) emit({ type: "tasks_counted", done, left });
-      counted = `${done} ${left}`;
-    },
-    starting({ id, title, claim }) {
-      emit({ type: "note", text: `${claim ? "Going on with" : "Starting"} ${id}: ${singleSpaced(title)}` });
-    },
-    succeeded: () => void done++,
-    idle({ handle }) {
-      if (isIdle) return;
-      emit({ type: "note", text: `No task is ready for ${handle}.${runner.looping ? " Watching the board." : ""}` });
-      if (runner.looping) emit({ type: "wait_started", kind: "idle", reason: `waiting for a task for ${handle}` });
-      isIdle = runner.looping === true;
-    },
-    awake() {
-      if (isIdle) emit({ type: "wait_ended", kind: "idle" });
-      isIdle = false;
-    },
-    dueInMs: () => (unsettled ? STILL_MS : Number.POSITIVE_INFINITY),
-  };
+function reportIdle({ emit, looping }: Runner, { handle }: Worker): void {
+  emit({ type: "note", text: `No task is ready for ${handle}.${looping ? " Watching the board." : ""}` });
+  if (looping) emit({ type: "wait_started", kind: "idle", reason: `waiting for a task for ${handle}` });
 }

@@ -30,22 +30,14 @@ export function taskWork(desk: Desk, id: string): Work {
   if (passes >= MOST_PASSES) {
     const reason = `agents have passed ${id} around ${passes} times without finishing it`;
     const gates: Gate[] = [async () => ({ stage: "task", exitCode: 1, reason })];
-    return {
-      settings: { routine, maxAttempts: 1, check: "" },
-      command: () => say("The AI is not started."),
-      gates,
-      afterRun,
-    };
+    const command = (): Command => say("The AI is not started.");
+    return { settings: { routine, maxAttempts: 1, check: "" }, command, gates, afterRun };
   }
   /** The task as the AI got it in this attempt. */
   let given: Task | undefined;
+  const maxAttempts = agent.maxRetries ?? settings.maxRetries;
   return {
-    settings: {
-      routine,
-      maxAttempts: agent.maxRetries ?? settings.maxRetries,
-      timeoutS: agent.timeoutS,
-      check: agent.check,
-    },
+    settings: { routine, maxAttempts, timeoutS: agent.timeoutS, check: agent.check },
     settingsFile: agent.file && `${runner.project.root}/${agent.file.file}`,
     retryDelayS(failures) {
       const first = settings.retryBaseS ?? runner.config.retry_delay_s ?? settings.waitS;
@@ -87,7 +79,7 @@ function aiCommand({ settings, worker }: Desk, config: Config): Command {
   return { argv: [...selfCommand(), "ai", ...flags], env: { DECREE_AI_OPTIONS: JSON.stringify(options) } };
 }
 
-/** If the board cannot be written, no attempt could succeed, so none is spent. */
+/** Assigns a task to the agent. If the board cannot be written, the runner stops without spending an attempt. */
 async function assign(desk: Desk, task: Task): Promise<void> {
   const problem = await editTask(desk, task.id, { assignees: [desk.worker.handle] });
   if (problem) throw new Stopped({ kind: "ai", problem });
@@ -118,7 +110,7 @@ async function updateBoard(desk: Desk, key: string, passes: number, record: RunR
 }
 
 /** The agent's identity and its task, what went before, and then the agent's own prompt. */
-export function promptFor(desk: Desk, run: Run, board: Board, task: Task): string {
+function promptFor(desk: Desk, run: Run, board: Board, task: Task): string {
   const { runner, settings, worker } = desk;
   const { agent, handle, doneStatus } = worker;
   const check = run.journal.state.plan?.check;
@@ -139,12 +131,12 @@ export function promptFor(desk: Desk, run: Run, board: Board, task: Task): strin
 }
 
 /** The prompt of the agent's call that a wait cut off, since its session is resumed only for the very same one. */
-export function promptToResume(run: Run): string | undefined {
+function promptToResume(run: Run): string | undefined {
   const { call, prompt } = lastOwnCall(run) ?? {};
   return call?.outcome === "done" || call?.outcome === "failed" ? undefined : prompt;
 }
 
-/** Hooks and the check may have made calls too. */
+/** The agent's latest call in this run, known by its prompt, since hooks and the check may have made calls too. */
 function lastOwnCall({ dir, journal }: Run): { call: AiCall; prompt: string } | undefined {
   const opening = briefing.slice(0, briefing.indexOf("{"));
   for (const call of journal.state.calls.toReversed()) {

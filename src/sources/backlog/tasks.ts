@@ -1,26 +1,29 @@
-import { closeSync, constants, openSync, readSync } from "node:fs";
 import { relative } from "node:path";
 import { fingerprint, KIB, listNames, MIB } from "../../os/files.ts";
 import { cut } from "../../os/text.ts";
 import { orProblem, type Problem, UserError } from "../../os/user-error.ts";
-import { decodeUserText, readUserText } from "../../os/user-text.ts";
+import { readUserText } from "../../os/user-text.ts";
 import { plainTaskId } from "../../project/queue/ids.ts";
 import { parseYaml } from "../../project/yaml.ts";
 import type { Board } from "./board.ts";
 
-export interface Task extends TaskFields {
+/** What choosing a task needs to know of it. */
+export interface Task {
+  id: string;
   /** The same for every spelling of the id. */
   key: string;
   path: string;
   /** It is in `completed/`, where it counts as done and cannot be edited. */
   completed: boolean;
-}
-
-interface UnreadableTask {
-  /** As its file's name has it. */
-  id: string;
-  path: string;
-  problem: Problem;
+  title: string;
+  status: string;
+  assignees: string[];
+  labels: string[];
+  dependencies: string[];
+  priority: string;
+  type: string;
+  ordinal?: number;
+  warning?: Problem;
 }
 
 /** All that is on a board at one moment. */
@@ -28,7 +31,8 @@ export interface Tasks {
   board: Board;
   /** By key. More than one file may have the same id. */
   byKey: Map<string, Task[]>;
-  unreadable: UnreadableTask[];
+  /** The id of each is the one in its file's name. */
+  unreadable: { id: string; path: string; problem: Problem }[];
   /** Fields of tasks in `tasks/` that have no effect. */
   warnings: Problem[];
 }
@@ -49,45 +53,37 @@ export function taskReader(): (board: Board) => Tasks {
   return (board) => {
     const tasks: Tasks = { board, byKey: new Map(), unreadable: [], warnings: [] };
     const seen: typeof known = new Map();
-    for (const folder of ["tasks", "completed"]) {
-      const shownFolder = relative(board.root, `${board.dir}/${folder}`);
-      for (const name of listTaskFiles(board, folder)) {
-        const path = `${board.dir}/${folder}/${name}`;
-        const file = `${shownFolder}/${name}`;
-        const { value: task, problem } = orProblem(() => {
-          if (!isTaskName(name, board.prefix)) throw misnamed(file, board.prefix);
-          // A command that looks once should not pay for fingerprints.
-          const print = known ? fingerprint(path) : "";
-          const before = known?.get(path);
-          const isSame = print !== "" && before?.print === print;
-          const task = isSame ? before.task : readTask(path, file, folder === "completed");
-          seen.set(path, { print, task });
-          return task;
-        });
-        if (task?.warning && !task.completed) tasks.warnings.push(task.warning);
-        if (task) {
-          tasks.byKey.set(task.key, [...(tasks.byKey.get(task.key) ?? []), task]);
-        } else {
-          tasks.unreadable.push({
-            id: name.replace(/( .*|\.md)$/is, "").toUpperCase(),
-            path,
-            problem: { ...problem, file },
-          });
-        }
-      }
+    for (const { name, path, file, completed } of listTaskFiles(board)) {
+      const { value: task, problem } = orProblem(() => {
+        if (!isTaskName(name, board.prefix)) throw misnamed(file, board.prefix);
+        // A command that looks once should not pay for fingerprints.
+        const print = known ? fingerprint(path) : "";
+        const before = known?.get(path);
+        const task = print !== "" && before?.print === print ? before.task : readTask(path, file, completed);
+        seen.set(path, { print, task });
+        return task;
+      });
+      if (task?.warning && !completed) tasks.warnings.push(task.warning);
+      if (task) tasks.byKey.set(task.key, [...(tasks.byKey.get(task.key) ?? []), task]);
+      else tasks.unreadable.push({ id: idInName(name), path, problem: { ...problem, file } });
     }
     known = seen;
     return tasks;
   };
 }
 
-function listTaskFiles({ dir, prefix }: Board, folder: string): string[] {
-  return listNames(`${dir}/${folder}`).filter((name) => isTaskName(name.toLowerCase(), prefix));
+/** `file` is the path as messages show it. */
+function listTaskFiles(board: Board): { name: string; path: string; file: string; completed: boolean }[] {
+  return ["tasks", "completed"].flatMap((folder) => {
+    const dir = `${board.dir}/${folder}`;
+    const [shown, completed] = [relative(board.root, dir), folder === "completed"];
+    const names = listNames(dir).filter((name) => isTaskName(name.toLowerCase(), board.prefix));
+    return names.map((name) => ({ name, path: `${dir}/${name}`, file: `${shown}/${name}`, completed }));
+  });
 }
 
-function isTaskName(name: string, prefix: string): boolean {
-  return name.startsWith(`${prefix}-`) && name.endsWith(".md");
-}
+const isTaskName = (name: string, prefix: string): boolean => name.startsWith(`${prefix}-`) && name.endsWith(".md");
+const idInName = (name: string): string => name.replace(/( .*|\.md)$/is, "").toUpperCase();
 
 function misnamed(file: string, prefix: string): UserError {
   const next = `Make it start with "${prefix}-" and end with ".md", in lower case.`;
@@ -95,43 +91,15 @@ function misnamed(file: string, prefix: string): UserError {
 }
 
 function readTask(path: string, file: string, completed: boolean): Task {
-  const fields = parseTask(readShortFile(path, file) ?? readUserText(path, file), file);
+  const fields = parseTask(readUserText(path, file), file);
   const id = fields.id.replace(/^(?=\d)/, "task-").toUpperCase();
   return Object.assign(fields, { id, key: keyOf(id), path, completed });
-}
-
-const buffer = Buffer.allocUnsafe(64 * KIB);
-
-/** Takes half the system calls of a read that looks at the file first. Undefined unless the file is of a usual size. */
-function readShortFile(path: string, file: string): string | undefined {
-  // Without the flag, a named pipe would never open.
-  const fd = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
-  try {
-    const size = readSync(fd, buffer, 0, buffer.length, null);
-    return size > 0 && size < buffer.length ? decodeUserText(buffer.subarray(0, size), file) : undefined;
-  } finally {
-    closeSync(fd);
-  }
-}
-
-/** What choosing a task needs of its front matter. */
-export interface TaskFields {
-  id: string;
-  title: string;
-  status: string;
-  assignees: string[];
-  labels: string[];
-  dependencies: string[];
-  priority: string;
-  type: string;
-  ordinal?: number;
-  warning?: Problem;
 }
 
 const KEYS = ["status", "assignee", "labels", "dependencies", "priority", "type", "ordinal"];
 
 /** Reads a task file as the `backlog` CLI does. Throws for one that the CLI would pass over, or could not edit. */
-export function parseTask(text: string, file: string): TaskFields {
+export function parseTask(text: string, file: string): Omit<Task, "key" | "path" | "completed"> {
   const refuse = (cause: string, next: string): UserError => new UserError({ file, cause, next });
   const opening = /^---[ \t]*\r?\n/.exec(text)?.[0];
   if (!opening) throw refuse("the task has no front matter", "Make `---` its very first line.");
@@ -173,7 +141,7 @@ function repair(yaml: string, hasCleanOpening: boolean): string {
   );
 }
 
-/** The CLI reads such a field as absent, and so must we, but whoever typed it meant something by it. */
+/** A warning about a misspelt or misshapen field. The CLI reads it as absent, and so must we. */
 function findIgnored(data: Record<string, unknown>, file: string): Problem | undefined {
   for (const key in data) {
     const meant = key === "assignees" ? "assignee" : key.toLowerCase();
@@ -182,13 +150,12 @@ function findIgnored(data: Record<string, unknown>, file: string): Problem | und
     }
   }
   const scalar = ["dependencies", "labels"].find((key) => textOf(data[key]) !== "");
-  return scalar
-    ? { file, cause: `Backlog.md ignores ${scalar} that are not a list`, next: "Put them in [ ]." }
-    : undefined;
+  if (!scalar) return undefined;
+  return { file, cause: `Backlog.md ignores ${scalar} that are not a list`, next: "Put them in [ ]." };
 }
 
 function parseHeader(yaml: string, file: string): Record<string, unknown> {
-  // Bun's parser would let the last one win.
+  // Refuse a repeated key, of which Bun's parser would keep the last.
   const keys = new Set<string>();
   for (const [key] of yaml.matchAll(/^\w+(?=:)/gm)) {
     if (keys.has(key)) throw new UserError({ file, cause: `${cut(key, 60)} is given twice`, next: "Remove one." });
@@ -197,7 +164,7 @@ function parseHeader(yaml: string, file: string): Record<string, unknown> {
   try {
     return (Bun.YAML.parse(yaml) ?? {}) as Record<string, unknown>;
   } catch {
-    // It names no line. The other parser does, but is slow on a great many keys.
+    // Bun's error names no line. parseYaml's does, but it is slow on a great many keys.
     if (yaml.length < 64 * KIB) parseYaml(yaml, file, 2);
     throw new UserError({ file, cause: "the front matter is not valid YAML", next: "Correct it." });
   }

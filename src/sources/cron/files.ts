@@ -23,14 +23,8 @@ export interface CronJob {
   problem?: undefined;
 }
 
-/** A file that cannot fire. It has a message if its front matter could be read. */
-interface BadCronFile {
-  name: string;
-  message?: Message;
-  problem: Problem;
-}
-
-export type CronFile = CronJob | BadCronFile;
+/** A job, or a file that cannot fire. That has a message if its front matter could be read. */
+export type CronFile = CronJob | { name: string; message?: Message; problem: Problem };
 
 /** Every file in `cron/`, in name order, each with its schedule or its problem. */
 export function listCronFiles(project: Project, now: number = Date.now()): CronFile[] {
@@ -56,7 +50,7 @@ function toJob(name: string, message: Message, now: number): CronJob {
   return { name, message, schedule, catchUp: fieldSwitch(message, "catch_up") ?? true };
 }
 
-/** Any other field is passed to the routine, so the job would fire at the wrong hour without a word. */
+/** Refuses a near miss of `timezone` or `catch_up`. Ignored, it would make the job fire at the wrong hour. */
 function refuseMisspeltFields(message: Message): void {
   for (const key of message.fields.keys()) {
     const meant = key.toLowerCase() === "tz" ? "timezone" : nearestWord(key, ["timezone", "catch_up"], 2);
@@ -66,13 +60,8 @@ function refuseMisspeltFields(message: Message): void {
   }
 }
 
-export interface NextCronJob {
-  name: string;
-  at: number;
-}
-
 /** The job whose next time comes first. */
-export function nextCronJob(files: CronFile[], now: number = Date.now()): NextCronJob | undefined {
+export function nextCronJob(files: CronFile[], now: number = Date.now()): { name: string; at: number } | undefined {
   const times = files.flatMap((file) => {
     const at = file.problem ? undefined : file.schedule(now);
     return at === undefined ? [] : { name: file.name, at };
@@ -81,7 +70,7 @@ export function nextCronJob(files: CronFile[], now: number = Date.now()): NextCr
 }
 
 /** The first due time after `after`, or undefined if none is left. */
-export type Schedule = (after: number) => number | undefined;
+type Schedule = (after: number) => number | undefined;
 
 const EXAMPLE = 'Write minute, hour, day, month and weekday in quotes, such as cron: "0 9 * * 1-5".';
 
@@ -146,7 +135,7 @@ export function lastRunOf(project: Project, cronFile: string, runIds: string[]):
   return dir ? Date.parse(readRunRecord(dir)?.start ?? "") || startInLog(dir) : undefined;
 }
 
-/** An id has the file's name, which may be cut if it is long, and numbered if it was taken. */
+/** Whether a run id has a cron file's name in it. The name may be cut if it is long, and numbered if it was taken. */
 export function couldBeIdOf(cronFile: string, id: string): boolean {
   const stem = stemOf(cronFile);
   const name = nameIn(id);

@@ -1,4 +1,4 @@
-import { existsSync, rmSync } from "node:fs";
+import { rmSync } from "node:fs";
 import { DAY, MINUTE } from "../../os/clock.ts";
 import { fingerprint, readJson } from "../../os/files.ts";
 import { orProblem } from "../../os/user-error.ts";
@@ -9,29 +9,31 @@ import { fieldText, formatMessage, messageIfReadable, withFields } from "../../p
 import type { Emit } from "../../runner/events.ts";
 import { listRunIds, runFolder } from "../../runs/folders.ts";
 import type { NewChain } from "../../runs/new-ids.ts";
-import {
-  type CronFile,
-  type CronJob,
-  couldBeIdOf,
-  lastRunOf,
-  type NextCronJob,
-  readCronFile,
-  triggerOf,
-} from "./files.ts";
+import { type CronFile, type CronJob, couldBeIdOf, lastRunOf, readCronFile, triggerOf } from "./files.ts";
 
-interface Scheduler {
-  /** Reads `cron/` again and queues a message for each job that is due. */
-  fireDue(now: number): CronOutlook;
+/** How far one cron file has been dealt with. */
+interface Mark {
+  /** The `cron:` and `timezone:` that this is about. */
+  schedule: string;
+  /** Every due time up to and including this one has been fired or dropped. */
+  through: number;
+  /** What `through` was before the clock was set far back. It holds again if the clock returns. */
+  reached?: number;
+  /** The id of its last firing. */
+  id?: string;
 }
 
 export interface CronOutlook {
-  next?: NextCronJob;
+  next?: { name: string; at: number };
   /** When there is next something to do, if no file changes. Infinity for never. */
   wakeAt: number;
 }
 
-export function openScheduler(project: Project, newChain: NewChain, emit: Emit): Scheduler {
-  let marks = loadMarks(project);
+/** Each call of `fireDue` reads `cron/` again, and queues a message for each job that is due. */
+export function openScheduler(project: Project, newChain: NewChain, emit: Emit): { fireDue(now: number): CronOutlook } {
+  const [marksFile, stage] = [`${project.state}/cron.json`, `${project.state}/cron-staged`];
+  const stored = Object.entries(readJson<Record<string, Mark>>(marksFile) ?? {});
+  let marks = new Map(stored.filter(([, mark]) => Number.isFinite(mark?.through)));
   const known = new Map<string, { print: string; file: CronFile }>();
 
   const read = (name: string, now: number): CronFile => {
@@ -42,28 +44,30 @@ export function openScheduler(project: Project, newChain: NewChain, emit: Emit):
     const file = readCronFile(project, name, now);
     known.set(name, { print, file });
     const problems = file.problem ? [file.problem] : file.message.warnings;
-    // Saving a file again with the same fault is no news.
+    // Warn only once if a file is saved again with the same fault.
     if (!file.problem || !Bun.deepEquals(file.problem, cached?.file.problem)) {
       for (const problem of problems) emit({ type: "warning", problem });
     }
     return file;
   };
 
-  /** Memory changes only once the disk has, so that a full disk leaves the time due. */
+  /** Saves a mark, or removes it. The disk is written first, so that if it is full the job stays due. */
   const setMark = (name: string, mark: Mark | undefined): void => {
     const changed = new Map(marks);
     if (mark) changed.set(name, mark);
     else changed.delete(name);
-    saveMarks(project, changed);
+    writeAtomic(marksFile, JSON.stringify(Object.fromEntries(changed)), { sync: true });
     marks = changed;
   };
 
+  /** Stages the message, saves a mark with its id, then queues it, so that a kill neither loses nor repeats it. */
   const fire = (job: CronJob, mark: Mark, now: number): void => {
     const { id, chain } = newChain(stemOf(job.name), now);
     const identity = { id, chain, seq: "0", trigger: triggerOf(job.name), migration: undefined };
-    stageFiring(project, id, formatMessage(withFields(job.message, { ...identity, cron: undefined })));
+    const text = formatMessage(withFields(job.message, { ...identity, cron: undefined }));
+    writeAtomic(`${stage}/${id}.md`, text, { sync: true });
     setMark(job.name, { ...mark, through: now, id });
-    queueStaged(project, marks);
+    queueStaged(project, stage, marks);
     emit({ type: "cron_fired", file: job.name, id });
   };
 
@@ -89,14 +93,14 @@ export function openScheduler(project: Project, newChain: NewChain, emit: Emit):
   return {
     fireDue(now) {
       const names = listMarkdown(project.cron);
-      queueStaged(project, marks);
+      queueStaged(project, stage, marks);
       const outlook: CronOutlook = { wakeAt: Number.POSITIVE_INFINITY };
       for (const name of names) {
-        const unsettledUntil = settlesAt(`${project.cron}/${name}`, now);
-        const file = unsettledUntil === undefined ? read(name, now) : undefined;
+        const readableAt = settlesAt(`${project.cron}/${name}`, now);
+        const file = readableAt === undefined ? read(name, now) : undefined;
         const at = file && !file.problem ? advance(file, now) : undefined;
         if (at !== undefined && (!outlook.next || at < outlook.next.at)) outlook.next = { name, at };
-        outlook.wakeAt = Math.min(outlook.wakeAt, at ?? unsettledUntil ?? outlook.wakeAt);
+        outlook.wakeAt = Math.min(outlook.wakeAt, at ?? readableAt ?? outlook.wakeAt);
       }
       for (const name of known.keys()) if (!names.includes(name)) known.delete(name);
       // A file that comes back within the minute of its firing must find its mark.
@@ -117,7 +121,7 @@ function markFor(project: Project, job: CronJob, mark: Mark | undefined, now: nu
     const lastRun = Math.min(now, lastRunOf(project, job.name, listRunIds(project)) ?? 0);
     return { schedule, through: Math.max(beforeThisMinute, lastRun) };
   }
-  // Waiting out a small step back fires nothing twice. Waiting out a wrong date would silence the job for as long.
+  // A clock set back by under a day is waited out, so that nothing fires twice. Longer would silence the job.
   if (mark.through > now + DAY) return { schedule, through: now, reached: mark.through };
   if (mark.reached !== undefined && mark.reached <= now + DAY) {
     return { schedule, through: Math.max(mark.through, mark.reached) };
@@ -133,42 +137,8 @@ function isQueued(project: Project, job: CronJob): boolean {
   });
 }
 
-/** How far one cron file has been dealt with. */
-export interface Mark {
-  /** The `cron:` and `timezone:` that this is about. */
-  schedule: string;
-  /** Every due time up to and including this one has been fired or dropped. */
-  through: number;
-  /** What `through` was before the clock was set far back. It holds again if the clock returns. */
-  reached?: number;
-  /** The id of its last firing. */
-  id?: string;
-}
-
-export type Marks = Map<string, Mark>;
-
-const MARKS = "cron.json";
-const STAGE = "cron-staged";
-
-export function loadMarks(project: Project): Marks {
-  const stored = Object.entries(readJson<Record<string, Mark>>(`${project.state}/${MARKS}`) ?? {});
-  return new Map(stored.filter(([, mark]) => Number.isFinite(mark?.through)));
-}
-
-export function saveMarks(project: Project, marks: Marks): void {
-  writeAtomic(`${project.state}/${MARKS}`, JSON.stringify(Object.fromEntries(marks)), { sync: true });
-}
-
-/** A firing takes three steps, so that a kill neither loses nor repeats it: stage it, save a mark with its id, queue it. */
-export function stageFiring(project: Project, id: string, text: string): void {
-  writeAtomic(`${project.state}/${STAGE}/${id}.md`, text, { sync: true });
-}
-
 /** A staged message goes to the inbox if a mark names it. Any other is dropped, since its time is still due. */
-export function queueStaged(project: Project, marks: Marks): void {
-  const stage = `${project.state}/${STAGE}`;
-  // Asked at every look, and an error for a missing folder costs more than the rest of it.
-  if (!existsSync(stage)) return;
+function queueStaged(project: Project, stage: string, marks: Map<string, Mark>): void {
   for (const name of listMarkdown(stage)) {
     const staged = `${stage}/${name}`;
     if (marks.values().some((mark) => mark.id === stemOf(name))) {
