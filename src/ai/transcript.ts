@@ -2,7 +2,7 @@ import { MIB } from "../os/files.ts";
 import { type AiCall, sumUsage, type Usage } from "../runs/calls.ts";
 import type { Wait } from "../runs/state.ts";
 import type { Action, Billing, StreamEvent, ToolError } from "./adapter.ts";
-import { describeAction } from "./tool-output.ts";
+import { describeAction } from "./output.ts";
 
 /** What a call has to say while it runs. */
 type CallEvent =
@@ -80,12 +80,12 @@ export class Transcript {
     else if (event.type === "reset") turn.resetAt = event.at;
     else if (event.type === "background") Object.assign(turn, { hasBackgroundWork: event.busy, finished: false });
     else if (event.type === "failed") turn.outcome = event.error;
-    else if (event.type === "succeeded")
-      Object.assign(turn, { outcome: "succeeded", answer: event.answer || turn.answer });
+    else if (event.type === "succeeded") turn.outcome = "succeeded";
     else if (event.type === "finished") turn.finished = true;
+    if (event.type === "succeeded" && event.answer) turn.answer = event.answer;
   }
 
-  /** Emits the text that was held back. Text waits until more follows, because the last is the answer, not progress. */
+  /** Emits the text that was held back. Text is held until more follows, as the last is the answer, not progress. */
   flushText(): void {
     if (this.heldText.trim()) this.emit({ type: "text", text: this.heldText.trim() });
     this.heldText = "";

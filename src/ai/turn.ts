@@ -6,9 +6,9 @@ import { keepTail } from "../os/tail.ts";
 import { formatDuration } from "../os/time-text.ts";
 import type { Adapter, StreamEvent, ToolError } from "./adapter.ts";
 import { type Notice, readDirectCall, readNotice } from "./notices.ts";
+import { oneLine, readLines } from "./output.ts";
 import type { CallFiles } from "./record.ts";
 import type { CallRequest } from "./request.ts";
-import { oneLine, readLines } from "./tool-output.ts";
 import { ADAPTERS } from "./tools.ts";
 import type { OnCallEvent, Transcript, Turn } from "./transcript.ts";
 

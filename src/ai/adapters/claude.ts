@@ -1,15 +1,5 @@
 import type { Adapter, Permissions, StreamEvent } from "../adapter.ts";
-import {
-  actionStarted,
-  byField,
-  instantAt,
-  itemsAt,
-  numberAt,
-  pick,
-  textAt,
-  toAction,
-  usageAt,
-} from "../tool-output.ts";
+import { actionStarted, byField, instantAt, itemsAt, numberAt, pick, textAt, toAction, usageAt } from "../output.ts";
 
 const STREAM_FLAGS = ["--output-format", "stream-json", "--verbose"];
 const INPUT_TOKENS = ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"];

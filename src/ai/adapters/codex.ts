@@ -1,6 +1,6 @@
 import { askGit } from "../../os/git.ts";
 import { type Action, type Adapter, hasFlag, type LaunchRequest, type StreamEvent, withoutFlags } from "../adapter.ts";
-import { byField, itemsAt, pick, textAt, usageAt } from "../tool-output.ts";
+import { byField, itemsAt, pick, textAt, usageAt } from "../output.ts";
 
 export const codex: Adapter = {
   interactive: (prompt) => ["codex", "--", prompt],

@@ -1,6 +1,6 @@
 import { parseJson } from "../../os/files.ts";
 import type { Adapter, Permissions, StreamEvent } from "../adapter.ts";
-import { actionStarted, byField, instantAt, numberAt, pick, textAt } from "../tool-output.ts";
+import { actionStarted, byField, instantAt, numberAt, pick, textAt } from "../output.ts";
 
 export const copilot: Adapter = {
   interactive: (prompt) => ["copilot", `--interactive=${prompt}`],

@@ -1,5 +1,5 @@
 import { type Adapter, hasFlag, type LaunchRequest, withoutFlags } from "../adapter.ts";
-import { actionStarted, byField, textAt, usageAt } from "../tool-output.ts";
+import { actionStarted, byField, textAt, usageAt } from "../output.ts";
 
 const REFUSALS = new Map<string, "absent" | "denied">([
   ["tool_not_registered", "absent"],

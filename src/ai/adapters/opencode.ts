@@ -1,5 +1,5 @@
 import { type Adapter, hasFlag } from "../adapter.ts";
-import { actionStarted, byField, numberAt, pick, textAt, usageAt } from "../tool-output.ts";
+import { actionStarted, byField, numberAt, pick, textAt, usageAt } from "../output.ts";
 
 const READ_ONLY = { "*": "deny", edit: "deny", bash: "deny", read: "allow", grep: "allow", glob: "allow" };
 const REFUSAL = /^The user (rejected permission|has specified a rule)/;

@@ -1,5 +1,5 @@
 import type { Adapter, StreamEvent } from "../adapter.ts";
-import { actionStarted, byField, itemsAt, pick, textAt, usageAt } from "../tool-output.ts";
+import { actionStarted, byField, itemsAt, pick, textAt, usageAt } from "../output.ts";
 
 export const pi: Adapter = {
   // pi reads an argument that starts with a dash as a flag, and one that starts with @ as a file.

@@ -1,5 +1,5 @@
 import { parseJson } from "../../os/files.ts";
-import { pick } from "../tool-output.ts";
+import { pick } from "../output.ts";
 import { flatten, lastLines, type Notice, readNotice, STACK_FRAME } from "./classify.ts";
 import { isToolSpeaking, splitPrefix } from "./tool-voice.ts";
 import { anyCased, anyOf, COMMENTARY } from "./wording.ts";

@@ -9,7 +9,7 @@ import { type Board, indexOfName, plainName } from "./board.ts";
 import type { Task } from "./tasks.ts";
 
 /** An agent on a board: which tasks are its own, and when it has finished with one. */
-export interface Worker {
+export interface Assignee {
   agent: Agent;
   /** The assignee that it works for, as it is written on a task. */
   handle: string;
@@ -22,7 +22,7 @@ export interface Worker {
   hasHandedOn(task: Task): boolean;
 }
 
-export function readWorker(project: Project, name: string, board: Board, handle = `@${name}`): Worker {
+export function readAssignee(project: Project, name: string, board: Board, handle = `@${name}`): Assignee {
   const agent = readAgent(project, name);
   const { statuses } = board;
   const doneAt = agent.doneStatus === undefined ? statuses.length - 1 : indexOfName(statuses, agent.doneStatus);
@@ -33,7 +33,7 @@ export function readWorker(project: Project, name: string, board: Board, handle 
   const finished = new Set(statuses.slice(doneAt).map(plainName));
   const [types, skills] = [new Set(agent.types.map(plainName)), new Set(agent.skills.map(plainName))];
   const self = bareHandle(handle);
-  const owns = (task: Task): boolean => task.assignees.some((assignee) => bareHandle(assignee) === self);
+  const owns = (task: Task): boolean => task.assignees.some((each) => bareHandle(each) === self);
   return {
     agent,
     handle,

@@ -11,28 +11,28 @@ import type { Runner } from "../../runner/runner.ts";
 import { runFolder } from "../../runs/folders.ts";
 import { readRunRecord } from "../../runs/record.ts";
 import type { Failure } from "../../runs/state.ts";
-import type { Settings, Worker } from "./assignee.ts";
+import type { Assignee, Settings } from "./assignee.ts";
 import { type Board, indexOfName } from "./board.ts";
 import { listGivenUp, setPasses, sumOf, TASK_SUM } from "./claims.ts";
 import type { Task, Tasks } from "./tasks.ts";
 
 /** What an agent works with during one run. */
-export interface Desk {
+export interface AgentContext {
   runner: Runner;
   settings: Settings;
-  worker: Worker;
+  assignee: Assignee;
   /** Reads the board as it is now. */
   readTasks(): Tasks;
   onSuccess(): void;
 }
 
 /** A task as it is now. The CLI writes in place, so a file that cannot be read gets a moment to become whole. */
-export async function lookUp({ runner, readTasks }: Desk, key: string): Promise<{ tasks: Tasks; task?: Task }> {
+export async function lookUp(context: AgentContext, key: string): Promise<{ tasks: Tasks; task?: Task }> {
   for (let looks = 1; ; looks++) {
-    const tasks = readTasks();
+    const tasks = context.readTasks();
     const task = tasks.byKey.get(key)?.[0];
     if (task || tasks.unreadable.length === 0 || looks === 3) return { tasks, task };
-    await runner.clock.sleep(100);
+    await context.runner.clock.sleep(100);
   }
 }
 
@@ -46,9 +46,9 @@ interface TaskEdit {
 const LOCK_WAIT_MS = 15 * SECOND;
 
 /** Makes a change with one `backlog task edit`, tried again while another process has the task. */
-export async function editTask({ runner, settings }: Desk, id: string, edit: TaskEdit): Promise<Problem | undefined> {
-  const { clock, project } = runner;
-  const argv = [...settings.backlog, "task", "edit", id, ...flagsOf(edit)];
+export async function editTask(context: AgentContext, id: string, edit: TaskEdit): Promise<Problem | undefined> {
+  const { clock, project } = context.runner;
+  const argv = [...context.settings.backlog, "task", "edit", id, ...flagsOf(edit)];
   const giveUpAt = clock.now() + LOCK_WAIT_MS;
   for (let delayMs = 50; ; delayMs = Math.min(2 * delayMs, SECOND)) {
     // No signal ends it: the CLI writes in place, and half a file would lose the task.
@@ -85,21 +85,21 @@ function asComment(text: string): string {
 }
 
 /** After a failed attempt, undoes what would let the task pass for finished. `before` is the task as the AI got it. */
-export async function reopen(desk: Desk, before: Task, failure: Failure): Promise<void> {
-  const { runner, worker } = desk;
-  const { tasks, task } = await lookUp(desk, before.key);
-  if (!task || (task.completed && !bringBack(desk, tasks.board, task))) return;
+export async function reopen(context: AgentContext, before: Task, failure: Failure): Promise<void> {
+  const { runner, assignee } = context;
+  const { tasks, task } = await lookUp(context, before.key);
+  if (!task || (task.completed && !bringBack(context, tasks.board, task))) return;
   // After any other failure, a new assignee may be a person who has stepped in.
-  const takeBack = !worker.owns(task) && (failure.stage === "check" || task.assignees.length === 0);
-  const status = reopenedStatus(worker, tasks.board, task);
+  const takeBack = !assignee.owns(task) && (failure.stage === "check" || task.assignees.length === 0);
+  const status = reopenedStatus(assignee, tasks.board, task);
   if (!takeBack && status === undefined) return;
-  const assignees = takeBack ? (worker.owns(before) ? before.assignees : [worker.handle]) : undefined;
-  const problem = await editTask(desk, task.id, { status, assignees });
+  const assignees = takeBack ? (assignee.owns(before) ? before.assignees : [assignee.handle]) : undefined;
+  const problem = await editTask(context, task.id, { status, assignees });
   runner.emit(problem ? { type: "warning", problem } : { type: "note", text: `Reopened ${task.id}.` });
 }
 
 /** Moves a task out of `completed/`. The CLI has no command for that, and edits nothing there. False if it failed. */
-function bringBack({ runner }: Desk, board: Board, { id, path }: Task): boolean {
+function bringBack({ runner }: AgentContext, board: Board, { id, path }: Task): boolean {
   const { problem } = orProblem(() => moveInto(path, `${board.dir}/tasks`, basename(path)));
   if (problem) {
     const cause = `${id} is not done, but could not be taken out of completed/: ${describeCause(problem)}`;
@@ -111,28 +111,30 @@ function bringBack({ runner }: Desk, board: Board, { id, path }: Task): boolean 
 }
 
 /** The status that reopens a task. Undefined if it has an open one already. */
-function reopenedStatus(worker: Worker, { statuses, activeStatus }: Board, task: Task): string | undefined {
-  if (!worker.hasFinished({ ...task, completed: false })) return undefined;
-  return statuses[Math.max(0, Math.min(indexOfName(statuses, activeStatus), statuses.indexOf(worker.doneStatus) - 1))];
+function reopenedStatus(assignee: Assignee, { statuses, activeStatus }: Board, task: Task): string | undefined {
+  if (!assignee.hasFinished({ ...task, completed: false })) return undefined;
+  return statuses[
+    Math.max(0, Math.min(indexOfName(statuses, activeStatus), statuses.indexOf(assignee.doneStatus) - 1))
+  ];
 }
 
 /** Puts a note on each task that has been given up and has none yet, whether just now or before a crash. */
-export async function noteGivenUp(desk: Desk): Promise<void> {
-  const { runner, worker } = desk;
+export async function noteGivenUp(context: AgentContext): Promise<void> {
+  const { runner, assignee } = context;
   const { project } = runner;
-  for (const letter of listGivenUp(project, worker.agent.name)) {
+  for (const letter of listGivenUp(project, assignee.agent.name)) {
     if (fieldText(letter.message, TASK_SUM)) continue;
     const id = letter.id ?? stemOf(letter.name);
     const reason = cut(readRunRecord(runFolder(project, id))?.reason ?? "its run failed", 1000);
-    const { tasks, task } = await lookUp(desk, letter.key);
-    if (task && (!task.completed || bringBack(desk, tasks.board, task))) {
+    const { tasks, task } = await lookUp(context, letter.key);
+    if (task && (!task.completed || bringBack(context, tasks.board, task))) {
       const text = `${letter.agent} gave up on this task: ${reason}. See \`decree log ${shellWord(id)}\`. To have it tried again, edit the task or run \`decree retry ${task.id}\`.`;
-      const status = reopenedStatus(worker, tasks.board, task);
-      const problem = await editTask(desk, task.id, { status, comment: { author: "@decree", text } });
+      const status = reopenedStatus(assignee, tasks.board, task);
+      const problem = await editTask(context, task.id, { status, comment: { author: "@decree", text } });
       if (problem) runner.warnOnce(problem);
     }
     setPasses(project, letter.key, 0);
-    const sum = sumOf((await lookUp(desk, letter.key)).tasks, letter.key) ?? "none";
+    const sum = sumOf((await lookUp(context, letter.key)).tasks, letter.key) ?? "none";
     const { path } = letter;
     // `retry` or `skip` may have taken the dead letter meanwhile.
     if (existsSync(path)) writeAtomic(path, formatMessage(withFields(letter.message, { [TASK_SUM]: sum })));

@@ -2,7 +2,7 @@ import { relative } from "node:path";
 import { shellWord, someOf } from "../../os/text.ts";
 import { describeOnOneLine } from "../../os/user-error.ts";
 import type { Project } from "../../project/layout.ts";
-import type { Worker } from "./assignee.ts";
+import type { Assignee } from "./assignee.ts";
 import { type Board, plainName } from "./board.ts";
 import { type Claim, type GivenUp, isAgentRunning, listClaims, listGivenUp, wasEditedSince } from "./claims.ts";
 import { keyOf, type Task, type Tasks } from "./tasks.ts";
@@ -20,8 +20,8 @@ export interface Selection {
 }
 
 /** What an agent would work on now, and why not the rest of its tasks. Changes nothing. */
-export function select(project: Project, worker: Worker, tasks: Tasks): Selection {
-  const { name } = worker.agent;
+export function select(project: Project, assignee: Assignee, tasks: Tasks): Selection {
+  const { name } = assignee.agent;
   // Read the dead letters before the inbox, so that one that `retry` is moving is seen in one of the two.
   const givenUp = listGivenUp(project, name);
   const claims = listClaims(project, project.inbox);
@@ -34,7 +34,7 @@ export function select(project: Project, worker: Worker, tasks: Tasks): Selectio
     if (namesakes.length > 1) {
       return `more than one file has this id: ${namesakes.map(({ path }) => relative(tasks.board.root, path)).join(", ")}`;
     }
-    if (worker.hasFinished(task)) return `its status, ${task.status}, has reached done_status`;
+    if (assignee.hasFinished(task)) return `its status, ${task.status}, has reached done_status`;
     const claim = claimOf.get(task.key);
     if (claim) return claimedBy(project, claim);
     const letter = abandoned.get(task.key);
@@ -50,8 +50,8 @@ export function select(project: Project, worker: Worker, tasks: Tasks): Selectio
   const begun = new Set(unfinished.map(({ key }) => key));
   const own = [...tasks.byKey.values()]
     .flat()
-    .filter((task) => (worker.owns(task) || worker.wants(task)) && !isDone(task) && !begun.has(task.key));
-  const open = own.filter((task) => !worker.hasFinished(task));
+    .filter((task) => (assignee.owns(task) || assignee.wants(task)) && !isDone(task) && !begun.has(task.key));
+  const open = own.filter((task) => !assignee.hasFinished(task));
   const skipped: Selection["skipped"] = [];
   for (const task of new Set([...inRunOrder(tasks.board, open, waitsFor), ...own])) {
     const reason = whyNot(task);

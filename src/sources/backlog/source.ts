@@ -14,17 +14,17 @@ import type { Job, Source } from "../../runner/job.ts";
 import type { Runner } from "../../runner/runner.ts";
 import { readRunMessage } from "../../runs/folders.ts";
 import { inboxReader } from "../inbox.ts";
-import { missingFile, readWorker, type Settings, type Worker } from "./assignee.ts";
+import { type Assignee, missingFile, readAssignee, type Settings } from "./assignee.ts";
 import { requireBoard } from "./board.ts";
 import { lockAgent, TASK_SUM, wasEditedSince } from "./claims.ts";
-import { type Desk, noteGivenUp } from "./edit.ts";
+import { type AgentContext, noteGivenUp } from "./edit.ts";
 import { type Selection, select } from "./select.ts";
 import { taskWork } from "./task-work.ts";
 import { keyOf, readTaskText, type Task, type Tasks, taskReader } from "./tasks.ts";
 
 /** The board at one moment, and what the agent would do on it. */
 interface Look extends Selection {
-  desk: Desk;
+  context: AgentContext;
   tasks: Tasks;
 }
 
@@ -49,11 +49,11 @@ export function agentSource(runner: Runner, name: string, settings: Settings): S
   const look = (): Look | undefined => {
     const { value, problem } = orProblem(() => {
       const board = requireBoard(project.root);
-      const worker = readWorker(project, name, board, settings.handle);
-      if (runner.parallel) refuseParallelHooks(worker, runner.config);
+      const assignee = readAssignee(project, name, board, settings.handle);
+      if (runner.parallel) refuseParallelHooks(assignee, runner.config);
       const tasks = read(board);
-      const desk = { runner, settings, worker, readTasks: () => read(board), onSuccess: () => done++ };
-      return { desk, tasks, ...select(project, worker, tasks) };
+      const context = { runner, settings, assignee, readTasks: () => read(board), onSuccess: () => done++ };
+      return { context, tasks, ...select(project, assignee, tasks) };
     });
     if (problem && !runner.looping) throw new UserError(problem);
     if (problem) runner.warnOnce(problem);
@@ -72,7 +72,7 @@ export function agentSource(runner: Runner, name: string, settings: Settings): S
     const verb = file ? "Going on with" : "Starting";
     runner.emit({ type: "note", text: `${verb} ${first.id}: ${singleSpaced(first.title)}` });
     const origin = { kind: "task", agent: name, task: first.id } as const;
-    return { name: `${name}-${keyOf(first.id)}`, origin, file, message, work: taskWork(seen.desk, first.id) };
+    return { name: `${name}-${keyOf(first.id)}`, origin, file, message, work: taskWork(seen.context, first.id) };
   };
 
   return {
@@ -84,7 +84,7 @@ export function agentSource(runner: Runner, name: string, settings: Settings): S
           const seen = look();
           if (seen && (await tidyDeadLetters(seen))) continue;
           if (seen?.ready[0] || followUps.hasWork()) return true;
-          if (seen && !isIdle) reportIdle(runner, seen.desk.worker);
+          if (seen && !isIdle) reportIdle(runner, seen.context.assignee);
           isIdle ||= seen !== undefined;
           if (!runner.looping || reachedItsLimit(runner)) return false;
           const untilDeadline = (deadlineOf(runner) ?? Number.POSITIVE_INFINITY) - clock.now();
@@ -106,7 +106,7 @@ export function agentSource(runner: Runner, name: string, settings: Settings): S
   };
 }
 
-export function refuseParallelHooks({ agent }: Worker, { hooks }: Config): void {
+export function refuseParallelHooks({ agent }: Assignee, { hooks }: Config): void {
   const hook = (["beforeEach", "afterEach"] as const).find((each) => hooks[each].trim());
   if (!hook || !agent.file) return;
   const cause = `an agent cannot run in parallel while the ${hook} hook is set, since the hook could undo its work`;
@@ -126,11 +126,11 @@ function messageOf({ board }: Tasks, task: Task): Message {
 }
 
 /** Drops the dead letters of tasks that have been edited since, and writes notes that a crash left out. True if it did. */
-async function tidyDeadLetters({ desk, tasks, givenUp }: Look): Promise<boolean> {
+async function tidyDeadLetters({ context, tasks, givenUp }: Look): Promise<boolean> {
   const outdated = givenUp.filter((letter) => wasEditedSince(letter, tasks));
   for (const { path } of outdated) removeFile(path);
   const unnoted = givenUp.some(({ message }) => !fieldText(message, TASK_SUM));
-  if (unnoted) await noteGivenUp(desk);
+  if (unnoted) await noteGivenUp(context);
   return unnoted || outdated.length > 0;
 }
 
@@ -142,8 +142,8 @@ function lookReporter(runner: Runner): (look: Look, done: number) => boolean {
   const { emit, clock } = runner;
   let reported = new Set<string>();
   let counted = "";
-  return ({ desk, tasks, skipped, left }, done) => {
-    const { name, file } = desk.worker.agent;
+  return ({ context, tasks, skipped, left }, done) => {
+    const { name, file } = context.assignee.agent;
     [...(file?.warnings ?? [missingFile(runner.project, name)]), ...tasks.warnings].forEach(runner.warnOnce);
     const broken = tasks.unreadable.filter(({ path }) => !runner.looping || !settlesAt(path, clock.now()));
     for (const { problem } of broken) runner.warnOnce(problem);
@@ -162,7 +162,7 @@ function lookReporter(runner: Runner): (look: Look, done: number) => boolean {
   };
 }
 
-function reportIdle({ emit, looping }: Runner, { handle }: Worker): void {
+function reportIdle({ emit, looping }: Runner, { handle }: Assignee): void {
   emit({ type: "note", text: `No task is ready for ${handle}.${looping ? " Watching the board." : ""}` });
   if (looping) emit({ type: "wait_started", kind: "idle", reason: `waiting for a task for ${handle}` });
 }

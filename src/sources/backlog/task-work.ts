@@ -15,18 +15,18 @@ import { type AiCall, promptFile } from "../../runs/calls.ts";
 import type { RunRecord } from "../../runs/record.ts";
 import type { Board } from "./board.ts";
 import { MOST_PASSES, passesOf, setPasses } from "./claims.ts";
-import { type Desk, editTask, lookUp, noteGivenUp, reopen } from "./edit.ts";
+import { type AgentContext, editTask, lookUp, noteGivenUp, reopen } from "./edit.ts";
 import { keyOf, readTaskText, type Task, type Tasks } from "./tasks.ts";
 
 /** What takes the place of a routine in an agent's run: the AI on one task, judged by the board. */
-export function taskWork(desk: Desk, id: string): Work {
-  const { runner, settings, worker } = desk;
-  const { agent } = worker;
+export function taskWork(context: AgentContext, id: string): Work {
+  const { runner, settings, assignee } = context;
+  const { agent } = assignee;
   const key = keyOf(id);
   const passes = passesOf(runner.project, key);
   const say = (text: string): Command => ({ argv: [runner.bash, "-c", 'printf "%s\\n" "$1"', "bash", text] });
   const routine = `agent ${agent.name}`;
-  const afterRun = (record: RunRecord): Promise<void> => updateBoard(desk, key, passes, record);
+  const afterRun = (record: RunRecord): Promise<void> => updateBoard(context, key, passes, record);
   if (passes >= MOST_PASSES) {
     const reason = `agents have passed ${id} around ${passes} times without finishing it`;
     const gates: Gate[] = [async () => ({ stage: "task", exitCode: 1, reason })];
@@ -44,32 +44,32 @@ export function taskWork(desk: Desk, id: string): Work {
       return Math.min(first * 2 ** (failures - 1), settings.retryCapS);
     },
     async command(run) {
-      const { tasks, task } = await lookUp(desk, key);
-      given = task && (worker.owns(task) || worker.wants(task)) ? task : undefined;
-      if (!given) return say(`${id} is no longer a task of ${worker.handle}, so the AI is not started.`);
-      if (!worker.owns(given)) await assign(desk, given);
+      const { tasks, task } = await lookUp(context, key);
+      given = task && (assignee.owns(task) || assignee.wants(task)) ? task : undefined;
+      if (!given) return say(`${id} is no longer a task of ${assignee.handle}, so the AI is not started.`);
+      if (!assignee.owns(given)) await assign(context, given);
       const resumed = run.waited && promptToResume(run);
-      return { ...aiCommand(desk, configOf(run)), input: resumed || promptFor(desk, run, tasks.board, given) };
+      return { ...aiCommand(context, configOf(run)), input: resumed || promptFor(context, run, tasks.board, given) };
     },
-    gates: [taskGate(desk, id)],
-    afterFailure: (failure) => given && reopen(desk, given, failure),
+    gates: [taskGate(context, id)],
+    afterFailure: (failure) => given && reopen(context, given, failure),
     afterRun,
   };
 }
 
 /** The task must have reached its status, or have been handed on. */
-function taskGate(desk: Desk, id: string): Gate {
-  const { worker } = desk;
+function taskGate(context: AgentContext, id: string): Gate {
+  const { assignee } = context;
   return async () => {
-    const { tasks, task } = await lookUp(desk, keyOf(id));
-    if (task && (worker.hasFinished(task) || worker.hasHandedOn(task))) return undefined;
-    const unfinished = `${id} is ${task?.status || "without a status"}: it has not reached ${worker.doneStatus}, nor been handed to someone else`;
+    const { tasks, task } = await lookUp(context, keyOf(id));
+    if (task && (assignee.hasFinished(task) || assignee.hasHandedOn(task))) return undefined;
+    const unfinished = `${id} is ${task?.status || "without a status"}: it has not reached ${assignee.doneStatus}, nor been handed to someone else`;
     return { stage: "task", exitCode: 1, reason: task ? unfinished : whyMissing(tasks, id) };
   };
 }
 
-function aiCommand({ settings, worker }: Desk, config: Config): Command {
-  const { model, tool: named } = worker.agent;
+function aiCommand({ settings, assignee }: AgentContext, config: Config): Command {
+  const { model, tool: named } = assignee.agent;
   const tool = chooseTool(config, named, true);
   const options: AiOptions = {
     ...(tool === "pi" && { executable: settings.piCommand, args: settings.piFlags }),
@@ -80,8 +80,8 @@ function aiCommand({ settings, worker }: Desk, config: Config): Command {
 }
 
 /** Assigns a task to the agent. If the board cannot be written, the runner stops without spending an attempt. */
-async function assign(desk: Desk, task: Task): Promise<void> {
-  const problem = await editTask(desk, task.id, { assignees: [desk.worker.handle] });
+async function assign(context: AgentContext, task: Task): Promise<void> {
+  const problem = await editTask(context, task.id, { assignees: [context.assignee.handle] });
   if (problem) throw new Stopped({ kind: "ai", problem });
 }
 
@@ -91,28 +91,28 @@ function whyMissing({ unreadable }: Tasks, id: string): string {
   return `${id} has left the board without being finished: it was archived, demoted or deleted`;
 }
 
-async function updateBoard(desk: Desk, key: string, passes: number, record: RunRecord): Promise<void> {
-  if (record.outcome === "dead") return noteGivenUp(desk);
-  desk.onSuccess();
-  const { runner, settings, worker } = desk;
-  const { tasks, task } = await lookUp(desk, key);
+async function updateBoard(context: AgentContext, key: string, passes: number, record: RunRecord): Promise<void> {
+  if (record.outcome === "dead") return noteGivenUp(context);
+  context.onSuccess();
+  const { runner, settings, assignee } = context;
+  const { tasks, task } = await lookUp(context, key);
   if (!task) return;
-  const handedOn = worker.hasHandedOn(task);
-  const closed = task.completed || (worker.hasFinished(task) && worker.doneStatus === tasks.board.statuses.at(-1));
+  const handedOn = assignee.hasHandedOn(task);
+  const closed = task.completed || (assignee.hasFinished(task) && assignee.doneStatus === tasks.board.statuses.at(-1));
   setPasses(runner.project, key, handedOn && !closed ? passes + 1 : 0);
   const outcome = handedOn && !closed ? `was handed to ${task.assignees.join(", ")}` : `is ${task.status}`;
   runner.emit({ type: "note", text: `${task.id} ${outcome}.` });
   if (!settings.timeComment || task.completed) return;
   const [minutes, seconds] = [Math.floor(record.duration_s / 60), record.duration_s % 60];
   const text = `letsdo: completed in ${minutes > 0 ? `${minutes}m ` : ""}${seconds}s`;
-  const problem = await editTask(desk, task.id, { comment: { author: "@letsdo", text } });
+  const problem = await editTask(context, task.id, { comment: { author: "@letsdo", text } });
   if (problem) runner.emit({ type: "warning", problem });
 }
 
 /** The agent's identity and its task, what went before, and then the agent's own prompt. */
-function promptFor(desk: Desk, run: Run, board: Board, task: Task): string {
-  const { runner, settings, worker } = desk;
-  const { agent, handle, doneStatus } = worker;
+function promptFor(context: AgentContext, run: Run, board: Board, task: Task): string {
+  const { runner, settings, assignee } = context;
+  const { agent, handle, doneStatus } = assignee;
   const check = run.journal.state.plan?.check;
   return fillTemplate(briefing, {
     name: () => agent.name,
