@@ -4,7 +4,7 @@ import { findProject, type Project, requireProject } from "../project/layout.ts"
 
 /** Finds the project for `status` and `log`. A letsdo project counts, though it may have no `.decree/` yet. */
 export function projectToReport(): Project {
-  return upgraded(findProject() ?? loadAgentRoot().requireAnyProject());
+  return upgraded(findProject() ?? loadBoard().requireAnyProject());
 }
 
 /** Finds the project for the commands that need `.decree/`. */
@@ -12,8 +12,8 @@ export function projectToWorkIn(): Project {
   const project = findProject();
   if (project) return upgraded(project);
   const { listAgents } = require("../project/messages/agents.ts") as typeof import("../project/messages/agents.ts");
-  const { findBoard } = require("../sources/backlog/board.ts") as typeof import("../sources/backlog/board.ts");
-  const ofAgents = loadAgentRoot().findAgentProject();
+  const { findAgentProject, findBoard } = loadBoard();
+  const ofAgents = findAgentProject();
   if (listAgents(ofAgents).length === 0 || !findBoard(ofAgents.root)) return requireProject();
   throw new UserError({
     cause: "this project has agents and a Backlog.md board, but no .decree/ yet",
@@ -33,6 +33,6 @@ export function upgradeIfOld(project: Project): void {
 }
 
 /** Loaded on demand, since only a folder without `.decree/` needs the code for task boards. */
-function loadAgentRoot(): typeof import("../sources/backlog/root.ts") {
-  return require("../sources/backlog/root.ts");
+function loadBoard(): typeof import("../sources/backlog/board.ts") {
+  return require("../sources/backlog/board.ts");
 }

@@ -6,12 +6,10 @@ import { orProblem, type Problem, UserError } from "../os/user-error.ts";
 import type { Project } from "../project/layout.ts";
 import { loadSyncedConfig } from "../project/routines/registry.ts";
 import type { RunEvent } from "../runner/events.ts";
-import { requireBoard } from "../sources/backlog/board.ts";
+import { readAssignee, readSettings } from "../sources/backlog/assignee.ts";
+import { ensureRunFolders, requireBoard } from "../sources/backlog/board.ts";
 import { missingBacklogCli } from "../sources/backlog/edit.ts";
-import { ensureRunFolders } from "../sources/backlog/root.ts";
-import { readSettings } from "../sources/backlog/settings.ts";
 import { agentSource, refuseParallelHooks } from "../sources/backlog/source.ts";
-import { readWorker } from "../sources/backlog/worker.ts";
 import { type Cost, costText, totalCost } from "./render/run-text.ts";
 import { runSession } from "./session.ts";
 import type { Invocation } from "./table.ts";
@@ -20,15 +18,15 @@ import { columns } from "./terminal.ts";
 export function runAgent(project: Project, name: string, invocation: Invocation): Promise<number> {
   const settings = readSettings();
   const loaded = loadSyncedConfig(project);
-  const worker = readWorker(project, name, requireBoard(project.root), settings.handle);
-  const { parallel, tool } = worker.agent;
-  if (parallel) refuseParallelHooks(worker, loaded.config);
+  const assignee = readAssignee(project, name, requireBoard(project.root), settings.handle);
+  const { parallel, tool } = assignee.agent;
+  if (parallel) refuseParallelHooks(assignee, loaded.config);
   const missing = missingBacklogCli(settings.backlog, project.root);
   if (missing) throw new UserError(missing);
   ensureRunFolders(project);
 
   const looping = !invocation.has("once");
-  const summary: AgentSummary = { agent: name, handle: worker.handle, startedAt: Date.now(), left: 0, runs: [] };
+  const summary: AgentSummary = { agent: name, handle: assignee.handle, startedAt: Date.now(), left: 0, runs: [] };
   let writeMetric: WriteMetric | undefined;
   return runSession({
     project,
@@ -41,7 +39,7 @@ export function runAgent(project: Project, name: string, invocation: Invocation)
     openSource(runner) {
       const source = agentSource(runner, name, settings);
       writeMetric = metricsWriter(settings.metricsFile, runner.warnOnce);
-      writeMetric("session_start", { agent: name, handle: worker.handle });
+      writeMetric("session_start", { agent: name, handle: assignee.handle });
       return source;
     },
     listen(event) {

@@ -7,11 +7,10 @@ import { sameTask } from "../project/queue/ids.ts";
 import { listUnfinished, type UnfinishedRun } from "../runs/journal.ts";
 import { migrationOf, type Origin } from "../runs/origin.ts";
 import { listDeadLetters, listQueued, type QueuedFile } from "../runs/queue.ts";
+import { readAssignee } from "../sources/backlog/assignee.ts";
 import { requireBoard } from "../sources/backlog/board.ts";
-import { listClaims } from "../sources/backlog/claims.ts";
-import { wasEditedSince } from "../sources/backlog/give-up.ts";
+import { listClaims, wasEditedSince } from "../sources/backlog/claims.ts";
 import { taskReader } from "../sources/backlog/tasks.ts";
-import { readWorker } from "../sources/backlog/worker.ts";
 
 export type Queues = ReturnType<typeof readQueues>;
 
@@ -112,7 +111,7 @@ export function listEditedTasks(project: Project, folder: string) {
   return claims
     .filter((claim) => wasEditedSince(claim, tasks))
     .map(({ agent, task, key, path }) => {
-      const worker = orProblem(() => readWorker(project, agent, tasks.board)).value;
-      return { task, path, finished: tasks.byKey.get(key)?.some((each) => worker?.hasFinished(each)) ?? false };
+      const assignee = orProblem(() => readAssignee(project, agent, tasks.board)).value;
+      return { task, path, finished: tasks.byKey.get(key)?.some((each) => assignee?.hasFinished(each)) ?? false };
     });
 }

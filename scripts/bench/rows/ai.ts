@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { toPermissions } from "../../../src/ai/permissions.ts";
+import { toPermissions } from "../../../src/ai/request.ts";
 import { ADAPTERS } from "../../../src/ai/tools.ts";
 import { repoRoot } from "../../compile.ts";
 import { type Bench, compare, makeFolder, type Row, ratioRow, time } from "../harness.ts";

@@ -7,13 +7,11 @@ import { describeCause, orProblem, UserError, usageError } from "../../os/user-e
 import { inFolderOf } from "../../os/writes.ts";
 import type { Project } from "../../project/layout.ts";
 import { agentNameOf, agentsFolder, listAgents, refuseMistypedAgent } from "../../project/messages/agents.ts";
-import { requireBoard } from "../../sources/backlog/board.ts";
+import { missingFile, readAssignee, readSettings } from "../../sources/backlog/assignee.ts";
+import { findAgentProject, requireBoard } from "../../sources/backlog/board.ts";
 import { isAgentRunning } from "../../sources/backlog/claims.ts";
-import { findAgentProject } from "../../sources/backlog/root.ts";
 import { select } from "../../sources/backlog/select.ts";
-import { readSettings } from "../../sources/backlog/settings.ts";
 import { type Tasks, taskReader } from "../../sources/backlog/tasks.ts";
-import { missingFile, readWorker } from "../../sources/backlog/worker.ts";
 import { upgraded } from "../find-project.ts";
 import type { ExitCode, Invocation } from "../table.ts";
 import { color, columns, printWarnings } from "../terminal.ts";
@@ -59,10 +57,10 @@ function showAgents(project: Project, { print }: Invocation): void {
 function rowOf(project: Project, name: string, tasks: Tasks | undefined): AgentRow {
   const row = { name, running: isAgentRunning(project, name) };
   if (!tasks) return row;
-  const { value: worker, problem } = orProblem(() => readWorker(project, name, tasks.board, readSettings().handle));
-  if (!worker) return { ...row, problem: describeCause(problem) };
-  const { ready, left } = select(project, worker, tasks);
-  return { ...row, handle: worker.handle, open: left, ready: ready.map(({ id }) => id) };
+  const { value: assignee, problem } = orProblem(() => readAssignee(project, name, tasks.board, readSettings().handle));
+  if (!assignee) return { ...row, problem: describeCause(problem) };
+  const { ready, left } = select(project, assignee, tasks);
+  return { ...row, handle: assignee.handle, open: left, ready: ready.map(({ id }) => id) };
 }
 
 function cellsOf({ name, running, open, ready = [], problem }: AgentRow): string[] {
@@ -84,15 +82,15 @@ function initAgent(project: Project, name: string, { print }: Invocation): void 
 
 function showRunOrder(project: Project, name: string, { print }: Invocation): void {
   const board = requireBoard(project.root);
-  const worker = readWorker(project, name, board, readSettings().handle);
+  const assignee = readAssignee(project, name, board, readSettings().handle);
   const tasks = taskReader()(board);
-  const { ready, skipped } = select(project, worker, tasks);
-  printWarnings([...(worker.agent.file?.warnings ?? [missingFile(project, name)]), ...tasks.warnings]);
+  const { ready, skipped } = select(project, assignee, tasks);
+  printWarnings([...(assignee.agent.file?.warnings ?? [missingFile(project, name)]), ...tasks.warnings]);
   const order = ready.map(({ id, title, claim, task }, index) => {
-    const note = claim ? " (unfinished run)" : worker.owns(task) ? "" : " (unassigned)";
+    const note = claim ? " (unfinished run)" : assignee.owns(task) ? "" : " (unassigned)";
     return [`${index + 1}.`, printableLine(id), printableLine(title) + color.dim(note)];
   });
-  const handle = printableLine(worker.handle);
+  const handle = printableLine(assignee.handle);
   const passedOver = skipped.map(({ id, reason }) => [printableLine(id), printableLine(reason)]);
   const parts = [
     order.length > 0 ? `${color.bold(`Ready for ${handle}:`)}\n${columns(order)}` : `No task is ready for ${handle}.`,

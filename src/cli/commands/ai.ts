@@ -1,10 +1,8 @@
-import { describeAction } from "../../ai/action.ts";
 import type { Billing } from "../../ai/adapter.ts";
-import { type CallResult, callAi } from "../../ai/call.ts";
-import type { OnCallEvent } from "../../ai/events.ts";
-import { oneLine } from "../../ai/one-line.ts";
+import { type CallResult, callAi, stopIfMissing } from "../../ai/call.ts";
+import { describeAction, oneLine } from "../../ai/output.ts";
 import { type CallRequest, toRequest } from "../../ai/request.ts";
-import { stopIfMissing } from "../../ai/stops.ts";
+import type { OnCallEvent } from "../../ai/transcript.ts";
 import type { CallingRun } from "../../ai/wait.ts";
 import { SECOND, systemClock } from "../../os/clock.ts";
 import { abortOnSignals, exitCodeOfSignal } from "../../os/signals.ts";

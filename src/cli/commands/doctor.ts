@@ -18,13 +18,11 @@ import { listInbox } from "../../project/queue/inbox.ts";
 import { findOverlooked } from "../../project/queue/overlooked.ts";
 import { loadSyncedConfig } from "../../project/routines/registry.ts";
 import { listDeadLetters, readQueued } from "../../runs/queue.ts";
-import { findBoard, requireBoard } from "../../sources/backlog/board.ts";
+import { readAssignee, readSettings } from "../../sources/backlog/assignee.ts";
+import { findBoard, requireAnyProject, requireBoard } from "../../sources/backlog/board.ts";
 import { missingBacklogCli } from "../../sources/backlog/edit.ts";
-import { requireAnyProject } from "../../sources/backlog/root.ts";
-import { readSettings } from "../../sources/backlog/settings.ts";
 import { refuseParallelHooks } from "../../sources/backlog/source.ts";
 import { taskReader } from "../../sources/backlog/tasks.ts";
-import { readWorker } from "../../sources/backlog/worker.ts";
 import { listCronFiles } from "../../sources/cron/files.ts";
 import { renamedFrom } from "../../sources/migrations/drift.ts";
 import { listHolds } from "../../sources/migrations/holds.ts";
@@ -189,9 +187,9 @@ async function examineAgents(context: Context): Promise<Finding[]> {
   const settings = readSettings();
   const findings = names.flatMap((name) => {
     const { value: agent, problem } = orProblem(() => {
-      const worker = readWorker(project, name, board, settings.handle);
-      if (worker.agent.parallel) refuseParallelHooks(worker, config);
-      return worker.agent;
+      const assignee = readAssignee(project, name, board, settings.handle);
+      if (assignee.agent.parallel) refuseParallelHooks(assignee, config);
+      return assignee.agent;
     });
     if (!agent) return fail(problem);
     agents.push(agent);

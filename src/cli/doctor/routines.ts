@@ -1,6 +1,5 @@
 import { existsSync } from "node:fs";
-import { missingProgramOf } from "../../ai/stops.ts";
-import { ADAPTERS, type ChosenTool, chooseTool, installedTools, toolIn } from "../../ai/tools.ts";
+import { ADAPTERS, type ChosenTool, chooseTool, installedTools, missingProgramOf, toolIn } from "../../ai/tools.ts";
 import { captureChild, runChild } from "../../os/child.ts";
 import { MINUTE, SECOND } from "../../os/clock.ts";
 import { KIB, readText } from "../../os/files.ts";
