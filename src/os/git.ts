@@ -1,5 +1,6 @@
 import { dirname, resolve } from "node:path";
 import { readText, statIfReadable } from "./files.ts";
+import { UserError } from "./user-error.ts";
 
 /** The top of the working tree that holds `start`, and its git folder. Reading is far cheaper than asking git. */
 export function findGitFolder(start: string): { top: string; gitDir: string } | undefined {
@@ -12,7 +13,10 @@ export function findGitFolder(start: string): { top: string; gitDir: string } | 
   }
 }
 
-import { UserError } from "./user-error.ts";
+/** The git folder that all the worktrees of a repository share. */
+export function commonGitDir(gitDir: string): string {
+  return resolve(gitDir, readText(`${gitDir}/commondir`)?.trim() ?? "");
+}
 
 /** The checked-out branch, `HEAD` when detached, or undefined outside git. */
 export function currentBranch(cwd: string): string | undefined {
@@ -29,15 +33,19 @@ export function askGit(cwd: string, ...args: string[]): string | undefined {
   return git.success ? git.stdout.toString().trim() : undefined;
 }
 
+type GitOptions = { cmd: string[]; cwd: string; env: NodeJS.ProcessEnv; stdin: Buffer; stderr: "pipe"; detached: true };
+
 /** decree's own git commands run no hook, leave the index alone, and need no identity. */
-function gitOptions(cwd: string, args: string[], input: string) {
+function gitOptions(cwd: string, args: string[], input: string): GitOptions {
   const settings = ["core.hooksPath=/dev/null", "core.safecrlf=false", "core.quotePath=false"];
   const identity = { GIT_COMMITTER_NAME: "decree", GIT_COMMITTER_EMAIL: "decree@localhost" };
-  const env = { ...process.env, ...identity, GIT_OPTIONAL_LOCKS: "0", LANGUAGE: "en" };
+  // Inherited from a git hook, these would point git at other files than those in `cwd`.
+  const { GIT_DIR, GIT_WORK_TREE, GIT_INDEX_FILE, ...inherited } = process.env;
+  const env = { ...inherited, ...identity, GIT_OPTIONAL_LOCKS: "0", LANGUAGE: "en" };
   if (!Bun.which("git")) throw new UserError({ cause: "git is not installed" });
   const cmd = ["git", ...settings.flatMap((setting) => ["-c", setting]), ...args];
   // Detached, so that Ctrl-C does not end git in the middle of a snapshot.
-  return { cmd, cwd, env, stdin: Buffer.from(input, "latin1"), stderr: "pipe", detached: true } as const;
+  return { cmd, cwd, env, stdin: Buffer.from(input, "latin1"), stderr: "pipe", detached: true };
 }
 
 function gitError(stderr: string): UserError {

@@ -1,57 +1,50 @@
-import { existsSync, fstatSync, mkdirSync, rmSync } from "node:fs";
+// The checkout is the workspace that a run shares with the person. It takes a snapshot whenever the run resumes or
+// pauses, so that each change can be put down to one or the other. The change log is kept in a private folder, because
+// the runner and each `decree ai` of the run take turns with it.
+import { deserialize, serialize } from "bun:jsc";
+import * as fs from "node:fs";
 import { runChild } from "../os/child.ts";
-import { readText } from "../os/files.ts";
 import { runGit } from "../os/git.ts";
 import { openLock } from "../os/lock.ts";
 import { describeCause, orProblem, problemOf, UserError } from "../os/user-error.ts";
 import { removeFile, writeAtomic } from "../os/writes.ts";
 import type { Project } from "../project/layout.ts";
-import type { Flag } from "../project/migrations/receipts.ts";
 import { DIFF, runFolder } from "../runs/folders.ts";
 import type { Journal } from "../runs/journal.ts";
-import type { Changes } from "../runs/snapshots.ts";
+import type { Changes, Snapshots } from "../runs/snapshots.ts";
 import type { Happening } from "../runs/state.ts";
-import { findRepository, keepRef, makeCommit, type Repository } from "./repository.ts";
-import type { Rollback } from "./rollback.ts";
-import { flagWhatStays, fromRoot, nameFiles, planRollback, restoreFiles, unlockStash } from "./rollback.ts";
-import { inodeOf, readFileFacts, type Snapshot, takeSnapshot } from "./snapshot.ts";
-import { type Author, recordChanges, type Work } from "./work.ts";
+import { type Author, type ChangeLog, recordChanges } from "./change-log.ts";
+import { findRepository, fromRoot, keepRef, lookAt, makeCommit, nameFiles, type Repository } from "./repository.ts";
+import { flagWhatStays, planRollback, type Rollback, restoreFiles, storeStash } from "./rollback.ts";
+import { inodeOf, readFileFacts, type Snapshot, stampOf, takeSnapshot } from "./snapshot.ts";
 import type { Workspace } from "./workspace.ts";
 
-/** What one call of a workspace method works with. It has the run's lock. */
-interface Checkout {
-  project: Project;
-  journal: Journal;
-  repo: Repository;
-  id: string;
-  folder: string;
-}
-
-type SavedWork = Work & { rollback?: Rollback };
+/** What one call of a workspace method works with. It has the lock on `folder`. */
+type Checkout = { project: Project; journal: Journal; repo: Repository; id: string; folder: string };
+/** `endedCalls` has the ids of the AI calls that were over when the log was last saved. */
+type SavedLog = ChangeLog & { rollback?: Rollback; endedCalls?: Set<string | undefined> };
 
 const MAX_LISTED_FILES = 200;
 
 const privateFolder = (project: Project, id: string): string => `${project.state}/snapshots/${id}`;
+const isRunner = ({ state }: Journal): boolean => state.holder.pid === process.pid;
 const note = (text: string): Happening => ({ type: "note", text });
-const flag = (raised: Flag): Happening => ({ type: "flag", flag: raised });
+const notRolledBack = (text: string): Happening => ({ type: "flag", flag: { kind: "not_rolled_back", text } });
 
-/** The project's own folder as a workspace. It takes snapshots once the git-baseline hook has asked for them. */
+/** It takes snapshots only once the git-baseline hook has asked for them. */
 export function openCheckout(project: Project, journal: Journal): Workspace {
-  let repo: Repository | undefined;
-  const withWork = async (act: (checkout: Checkout, work?: SavedWork) => Promise<unknown>): Promise<void> => {
+  const withLog = async (act: (checkout: Checkout, log?: SavedLog) => unknown): Promise<void> => {
     if (!journal.state.gitHooks.includes("baseline")) return;
     const { id } = journal.state;
     try {
-      repo ??= findRepository(project.root);
-      const checkout = { project, journal, repo, id, folder: privateFolder(project, id) };
-      using _lock = await lockFolder(checkout.folder);
+      const checkout = { project, journal, repo: findRepository(project.root), id, folder: privateFolder(project, id) };
+      fs.mkdirSync(checkout.folder, { recursive: true, mode: 0o700 });
+      using lock = openLock(checkout.folder);
+      while (!lock.tryAcquire()) await Bun.sleep(10);
       journal.refresh();
-      const work = load(checkout);
-      if (work?.rollback) {
-        if (!work.rollback.stored) unlockStash(repo, work.rollback);
-        await finishReset(checkout, work);
-      }
-      await act(checkout, work);
+      const log = load(checkout);
+      if (log?.rollback) await finishReset(checkout, log, true);
+      await act(checkout, log);
     } catch (error) {
       reportFailure(journal, error);
     }
@@ -60,20 +53,19 @@ export function openCheckout(project: Project, journal: Journal): Workspace {
     dir: project.root,
     outbox: project.outbox,
     exec: (command) => runChild({ ...command, cwd: project.root }),
-    resume: () => withWork(resume),
-    pause: (label) => withWork(async (checkout, work) => work && pause(checkout, work, "run", label)),
-    recover: () => withWork(async (checkout, work) => work && pause(checkout, work, "unknown")),
-    reset: (name) => withWork(async (checkout, work) => work && reset(checkout, work, name)),
+    resume: () => withLog(resume),
+    pause: (label) => withLog((checkout, log) => log && (log.resumed || label) && pause(checkout, log, "run", label)),
+    recover: () => withLog((checkout, log) => log?.resumed && pause(checkout, log, "unknown")),
+    reset: (name) => withLog((checkout, log) => log && reset(checkout, log, name)),
   };
 }
 
 /** Deletes the private files of a run that is over. Its refs stay until it is pruned. */
 export function forgetRun(project: Project, id: string): void {
-  const folder = privateFolder(project, id);
-  if (existsSync(folder)) rmSync(folder, { recursive: true, force: true });
+  fs.rmSync(privateFolder(project, id), { recursive: true, force: true });
 }
 
-async function resume(checkout: Checkout, earlier?: Work): Promise<void> {
+async function resume(checkout: Checkout, earlier?: SavedLog): Promise<void> {
   const { repo, id, journal } = checkout;
   if (earlier?.resumed && journal.state.snapshots?.failed !== "last") return;
   const [now, tracked] = await Promise.all([
@@ -81,172 +73,145 @@ async function resume(checkout: Checkout, earlier?: Work): Promise<void> {
     readFileFacts(repo),
   ]);
   if (now.tree !== earlier?.last.tree) await keepRef(repo, id, "baseline", now);
-  const work: Work = earlier ?? { last: now, files: new Map(), staying: new Map(), commits: [], flags: [] };
-  if (earlier) await recordChanges(repo, work, now, authorOf(checkout, work, "unknown"));
-  work.resumed = new Map([...tracked, ...(await readFileFacts(repo, now.dirty))]);
-  save(checkout, work, await changesOf(checkout, work));
+  const log: SavedLog = earlier ?? {
+    last: now,
+    files: new Map(),
+    staying: new Map(),
+    staged: new Map(),
+    commits: [],
+    flags: [],
+  };
+  if (earlier) recordChanges(repo, log, now, authorOf(journal, log, "unknown"));
+  log.resumed = new Map([...tracked, ...(await readFileFacts(repo, now.dirty))]);
+  save(checkout, log, await changesOf(checkout, log));
 }
 
-async function pause(checkout: Checkout, work: Work, atWork: Author, label?: string): Promise<void> {
-  if (work.resumed || label) await catchUp(checkout, work, atWork, label);
-}
-
-/** Records what has changed since the last snapshot, and leaves the run paused. */
-async function catchUp(checkout: Checkout, work: Work, atWork: Author, label?: string): Promise<void> {
-  const { project, repo, id } = checkout;
-  const author = authorOf(checkout, work, atWork);
-  const now = await snapshot(checkout, `decree: ${id} ${label?.replace("-", " ") ?? "paused"}`, work);
-  await recordChanges(repo, work, now, author);
-  work.resumed = undefined;
-  const [changes] = await Promise.all([changesOf(checkout, work), label && keepRef(repo, id, label, now)]);
+/** Records what has changed since the last snapshot. If the run was at work, that is put down to `atWork`. */
+async function pause(checkout: Checkout, log: SavedLog, atWork: Author, label?: string): Promise<void> {
+  const { project, journal, repo, id } = checkout;
+  const now = await snapshot(checkout, `decree: ${id} ${label?.replace("-", " ") ?? "paused"}`, log);
+  const author = authorOf(journal, log, atWork, label !== undefined);
+  recordChanges(repo, log, now, author);
+  log.resumed = undefined;
+  const [changes] = await Promise.all([changesOf(checkout, log), label && keepRef(repo, id, label, now)]);
   const diffFile = `${runFolder(project, id)}/${DIFF}`;
-  if (author !== "others" || !existsSync(diffFile)) {
-    const diff = changes
-      ? await runGit(project.root, ["diff-tree", "-p", "-M", "--relative", changes.from, changes.to])
-      : "";
-    writeAtomic(diffFile, Buffer.from(diff, "latin1"));
+  if (author !== "others" || !fs.existsSync(diffFile)) {
+    const diff =
+      changes && (await runGit(project.root, ["diff-tree", "-p", "-M", "--relative", changes.from, changes.to]));
+    writeAtomic(diffFile, Buffer.from(diff ?? "", "latin1"));
   }
-  save(checkout, work, changes);
+  save(checkout, log, changes);
 }
 
-async function reset(checkout: Checkout, work: SavedWork, name: string): Promise<void> {
-  await catchUp(checkout, work, "run");
-  work.rollback = await planRollback(checkout.repo, work, name);
-  if (work.rollback) save(checkout, work, checkout.journal.state.snapshots?.changes);
-  await finishReset(checkout, work);
+async function reset(checkout: Checkout, log: SavedLog, name: string): Promise<void> {
+  if (log.resumed) await pause(checkout, log, "run");
+  // Stamps are read before the snapshot, so that an edit which the stash misses is noticed, not overwritten.
+  const stamps = new Map([...log.files.keys()].map((path) => [path, stampOf(lookAt(checkout.repo, path))]));
+  await pause(checkout, log, "run");
+  log.rollback = await planRollback(checkout.repo, log, name, stamps);
+  if (log.rollback) save(checkout, log, checkout.journal.state.snapshots?.changes);
+  await finishReset(checkout, log, false);
 }
 
-async function finishReset(checkout: Checkout, work: SavedWork): Promise<void> {
+async function finishReset(checkout: Checkout, log: SavedLog, afterKill: boolean): Promise<void> {
   const { repo, journal, folder } = checkout;
-  const { rollback } = work;
-  const { changes, failed } = journal.state.snapshots ?? {};
-  if (rollback && !rollback.stored) {
-    try {
-      await runGit(repo.top, ["stash", "store", "-m", rollback.name, rollback.stash]);
-    } catch (error) {
-      const text = `The failed work could not be stashed, so it stays in the tree: ${problemOf(error)?.cause ?? error}`;
-      work.rollback = undefined;
-      return save(checkout, work, changes, flag({ kind: "not_rolled_back", text }));
-    }
-    rollback.stored = true;
-    save(checkout, work, changes);
-  }
-  if (rollback) restoreFiles(repo, work, rollback, folder);
-  work.rollback = undefined;
-  const flags = await flagWhatStays(repo, work);
-  if (failed)
-    flags.push({ kind: "not_rolled_back", text: "A snapshot failed, so some of the failed work may remain." });
-  const said = flags.map(flag);
-  if (rollback) {
-    const outcome = flags.length === 0 ? "Restored the baseline." : "Rolled back only part of the failed work.";
-    const names = nameFiles(
-      repo,
-      rollback.files.map(({ path }) => path),
-    );
-    said.unshift(note(`${outcome} The stash "${rollback.name}" has what changed during the attempts in: ${names}`));
-  }
-  save(checkout, work, await changesOf(checkout, work), ...said);
-}
-
-/** A failed snapshot leaves it open when the run paused or resumed. */
-function authorOf({ journal }: Checkout, work: Work, atWork: Author): Author {
-  if (journal.state.snapshots?.failed === "last") return "unknown";
-  return work.resumed ? atWork : "others";
-}
-
-async function snapshot({ repo, journal, folder }: Checkout, message: string, work?: Work): Promise<Snapshot> {
-  const outputs = [...(journal.state.snapshots?.outputs ?? []), ...runnerOutputs(journal)];
-  const wasCreated = (path: string): boolean => work?.files.get(path)?.from.entry === "";
-  const take = (): Promise<Snapshot> =>
-    takeSnapshot(repo, { message, previous: work?.last, folder, outputs, wasCreated });
-  // A second try, since another program may delete a temporary file between git's listing it and reading it.
-  const now = await take().catch(take);
-  const leftOut = [...now.omitted].filter(([path, { reason }]) => reason && !work?.last.omitted.get(path)?.reason);
-  for (const [reason, files] of Map.groupBy(leftOut, ([, { reason }]) => reason)) {
-    journal.append(
+  const { rollback } = log;
+  log.rollback = undefined;
+  const problem = rollback && storeStash(repo, rollback, afterKill);
+  if (rollback && !problem) restoreFiles(repo, log, rollback, folder);
+  const said = flagWhatStays(repo, log).map((flag): Happening => ({ type: "flag", flag }));
+  if (journal.state.snapshots?.failed)
+    said.push(notRolledBack("A snapshot failed, so some of the failed work may remain."));
+  if (problem)
+    said.push(notRolledBack(`The failed work could not be stashed, so it stays in the tree: ${problem.cause}`));
+  else if (rollback) {
+    const outcome = said.length === 0 ? "Restored the baseline." : "Rolled back only part of the failed work.";
+    const paths = rollback.files.map(({ path }) => path);
+    said.unshift(
       note(
-        `Left out of snapshots (${reason}): ${nameFiles(
-          repo,
-          files.map(([path]) => path),
-        )}`,
+        `${outcome} The stash "${rollback.name}" has what changed during the attempts in: ${nameFiles(repo, paths)}`,
       ),
     );
+  }
+  save(checkout, log, await changesOf(checkout, log), ...said);
+}
+
+function authorOf(journal: Journal, log: SavedLog, atWork: Author, endsAttempt = false): Author {
+  journal.refresh();
+  // A failed snapshot leaves it open when the run paused or resumed.
+  if (journal.state.snapshots?.failed === "last") return "unknown";
+  if (log.resumed) return atWork;
+  // One AI call's wait pauses the whole run. A second call may work on, and so may a routine that ends the first.
+  const callsInPause = journal.state.calls.filter(({ id }) => !log.endedCalls?.has(id)).length;
+  return callsInPause > (endsAttempt ? 0 : 1) ? "unknown" : "others";
+}
+
+async function snapshot({ repo, journal, folder }: Checkout, message: string, log?: ChangeLog): Promise<Snapshot> {
+  const outputs = [...(journal.state.snapshots?.outputs ?? []), ...runnerOutputs(journal)];
+  const wasCreated = (path: string): boolean => log?.files.get(path)?.from.entry === "";
+  // A file that is older than the resume, and was not among the files then, has come from somewhere else.
+  const known = log?.resumed && new Set(log.resumed.values().map(([, , inode]) => inode));
+  const resumedAt = fs.statSync(folder).mtimeMs;
+  const wasMovedIn = (stat: fs.Stats): boolean =>
+    known?.has(stat.ino) === false && stat.nlink === 1 && (stat.birthtimeMs || stat.mtimeMs) < resumedAt;
+  const options = { message, previous: log?.last, folder, outputs, wasCreated, wasMovedIn };
+  // A second try, since another program may delete a temporary file between git's listing it and reading it.
+  const now = await takeSnapshot(repo, options).catch(() => takeSnapshot(repo, options));
+  const newReason = (path: string): string | undefined =>
+    log?.last.omitted.get(path)?.reason ? undefined : now.omitted.get(path)?.reason;
+  for (const [reason, paths] of Map.groupBy(now.omitted.keys(), newReason)) {
+    if (reason) journal.append(note(`Left out of snapshots (${reason}): ${nameFiles(repo, paths)}`));
   }
   return now;
 }
 
 /** Only the runner's own streams count: a file that `decree ai` is redirected to is the run's work. */
-function runnerOutputs({ state }: Journal): string[] {
-  if (state.holder.pid !== process.pid) return state.snapshots?.outputs ?? [];
-  return [1, 2]
-    .flatMap((fd) => orProblem(() => fstatSync(fd)).value ?? [])
-    .filter((stat) => stat.isFile())
-    .map(inodeOf);
+function runnerOutputs(journal: Journal): string[] {
+  if (!isRunner(journal)) return journal.state.snapshots?.outputs ?? [];
+  const streams = [1, 2].flatMap((fd) => orProblem(() => fs.fstatSync(fd)).value ?? []);
+  return streams.filter((stat) => stat.isFile()).map(inodeOf);
 }
 
 /** Two trees that differ only by the run's work. */
-async function changesOf({ repo, id }: Checkout, { files, last }: Work): Promise<Changes | undefined> {
+async function changesOf({ repo, id }: Checkout, { files, last }: ChangeLog): Promise<Changes | undefined> {
   const changed = [...files].filter(([, { from, to }]) => from.entry !== to.entry);
   if (changed.length === 0) return undefined;
   const treeOf = async (side: "from" | "to"): Promise<string> => {
     const entries = changed.map(([path, file]): [string, string] => [path, file[side].entry]);
-    return (await makeCommit(repo, { message: id, parents: [], tree: last.tree, entries })).tree;
+    return (await makeCommit(repo, { message: id, tree: last.tree, entries })).tree;
   };
   const [from, to] = await Promise.all([treeOf("from"), treeOf("to")]);
-  return {
-    from,
-    to,
-    files: changed
-      .map(([path]) => fromRoot(repo, path))
-      .sort()
-      .slice(0, MAX_LISTED_FILES),
-  };
+  const paths = changed.map(([path]) => fromRoot(repo, path));
+  return { from, to, files: paths.sort().slice(0, MAX_LISTED_FILES) };
 }
 
-function load({ journal, folder }: Checkout): SavedWork | undefined {
-  const step = journal.state.snapshots?.step;
-  if (step === undefined) return undefined;
-  const text = readText(`${folder}/${step}`);
-  if (text) return deserialize(text);
-  // The next `resume` takes a new baseline.
-  journal.append({ type: "snapshots", snapshots: { ...journal.state.snapshots, step: undefined } });
-  throw new UserError({ cause: "the list of the run's work is lost" });
+function load({ journal, folder }: Checkout): SavedLog | undefined {
+  const { snapshots } = journal.state;
+  if (snapshots?.revision === undefined) return undefined;
+  try {
+    return deserialize(fs.readFileSync(`${folder}/${snapshots.revision}`));
+  } catch {
+    // The next `resume` takes a new baseline.
+    journal.append({ type: "snapshots", snapshots: { ...snapshots, revision: undefined } });
+    throw new UserError({ cause: "the list of the run's work is lost" });
+  }
 }
 
-/** The journal's entry makes the new file count, so a kill leaves the old state or the new. */
-function save({ journal, folder }: Checkout, work: SavedWork, changes?: Changes, ...said: Happening[]): void {
-  const { step = 0, failed } = journal.state.snapshots ?? {};
-  writeAtomic(`${folder}/${step + 1}`, serialize(work));
-  const snapshots = {
+/** The journal's entry makes the new revision count, so a kill leaves the old one or the new. */
+function save({ journal, folder }: Checkout, log: SavedLog, changes?: Changes, ...said: Happening[]): void {
+  const { revision = 0, failed } = journal.state.snapshots ?? {};
+  // A killed call stays `running`, but none is at work while the runner itself is here.
+  const ended = journal.state.calls.filter(({ outcome }) => isRunner(journal) || outcome !== "running");
+  log.endedCalls = new Set([...(log.endedCalls ?? []), ...ended.map(({ id }) => id)]);
+  writeAtomic(`${folder}/${revision + 1}`, new Uint8Array(serialize(log)));
+  const snapshots: Snapshots = {
     changes,
-    step: step + 1,
+    revision: revision + 1,
     outputs: runnerOutputs(journal),
-    failed: failed && ("earlier" as const),
+    failed: failed && "earlier",
   };
   journal.append({ type: "snapshots", snapshots }, ...said);
-  removeFile(`${folder}/${step}`);
-}
-
-/** JSON has no maps, so each is written as its list of pairs. */
-function serialize({ last, resumed, files, staying, ...rest }: SavedWork): string {
-  const { omitted, converted, outside } = last;
-  const maps = [resumed, files, staying, omitted, converted, outside].map((map) => map && [...map]);
-  return JSON.stringify([{ ...rest, last }, maps]);
-}
-
-function deserialize(text: string): SavedWork {
-  const [work, maps] = JSON.parse(text);
-  const [resumed, files, staying, omitted, converted, outside] = maps.map((pairs?: []) =>
-    pairs ? new Map(pairs) : undefined,
-  );
-  return { ...work, resumed, files, staying, last: { ...work.last, omitted, converted, outside } };
-}
-
-async function lockFolder(folder: string): Promise<Disposable> {
-  mkdirSync(folder, { recursive: true, mode: 0o700 });
-  const lock = openLock(folder);
-  while (!lock.tryAcquire()) await Bun.sleep(10);
-  return lock;
+  removeFile(`${folder}/${revision}`);
 }
 
 /** A fault of git or of the disk never fails the run, and is told once. */
@@ -255,8 +220,9 @@ function reportFailure(journal: Journal, error: unknown): void {
   if (!problem) throw error;
   const { snapshots } = journal.state;
   if (snapshots?.failed === "last") return;
-  const said = snapshots?.failed
-    ? []
-    : [note(`No snapshot, so failed work may not be rolled back: ${describeCause(problem)}`)];
-  journal.append({ type: "snapshots", snapshots: { ...snapshots, failed: "last" } }, ...said);
+  const said = note(`No snapshot, so failed work may not be rolled back: ${describeCause(problem)}`);
+  journal.append(
+    { type: "snapshots", snapshots: { ...snapshots, failed: "last" } },
+    ...(snapshots?.failed ? [] : [said]),
+  );
 }

@@ -1,20 +1,11 @@
+// What commands ask of git about runs that are over.
 import { readFileSync } from "node:fs";
-import { resolve } from "node:path";
 import { readText } from "../os/files.ts";
-import { findGitFolder, runGitSync } from "../os/git.ts";
+import { runGitSync } from "../os/git.ts";
 import { orProblem, type Problem, UserError } from "../os/user-error.ts";
 import type { Project } from "../project/layout.ts";
 import type { Changes } from "../runs/snapshots.ts";
-import {
-  DIFF_TREE,
-  findRepository,
-  onDisk,
-  parseDifferences,
-  readEntries,
-  refFolder,
-  splitLines,
-  toBytes,
-} from "./repository.ts";
+import { diffTree, findRepository, onDisk, readEntries, refFolder, splitLines, toBytes } from "./repository.ts";
 
 /** Deletes this project's refs for these runs. The stash list is the user's, and stays. */
 export function deleteSnapshots(project: Project, runIds: readonly string[]): void {
@@ -42,47 +33,40 @@ export function deleteSnapshots(project: Project, runIds: readonly string[]): vo
  */
 export function isStillThere(
   project: Project,
-  { from, to }: Pick<Changes, "from" | "to">,
+  changes: Omit<Changes, "files">,
   vouchedFor: Set<string>,
 ): boolean | undefined {
   return orProblem(() => {
     const repo = findRepository(project.root);
-    const differences = parseDifferences(runGitSync(repo.top, [...DIFF_TREE, from, to]));
-    const blobs = readEntries(
-      repo,
-      differences.flatMap(({ before, after }) => [before, after]),
-    );
-    const linesOf = (text?: string): Set<string> => new Set(text?.split(/\r?\n/).filter((line) => line.trim()));
+    const differences = diffTree(repo, [changes.from, changes.to]);
+    const entries = differences.flatMap(({ before, after }) => [before, after]);
+    const blobs = readEntries(repo, entries);
     const isThere = differences.every(({ path, before, after }) => {
       const text = orProblem(() => readFileSync(onDisk(repo, path), "latin1")).value;
-      const [old, written] = [blobs.get(before), blobs.get(after)];
-      if (vouchedFor.has(path) || text === written) return true;
-      if (text === undefined || written === undefined || text === old) return false;
-      // A file that has been edited further still has a line that the run added, or lacks one that it removed.
-      const [present, added, removed] = [
-        linesOf(text),
-        linesOf(written).difference(linesOf(old)),
-        linesOf(old).difference(linesOf(written)),
-      ];
-      return !added.isDisjointFrom(present) || !removed.isSubsetOf(present);
+      return vouchedFor.has(path) || showsChange(text, blobs.get(before), blobs.get(after));
     });
     if (isThere) for (const { path } of differences) vouchedFor.add(path);
     return isThere;
   }).value;
 }
 
+/** A file that has been edited further still has a line that the run added, or lacks one that it removed. */
+function showsChange(text?: string, old?: string, written?: string): boolean {
+  if (text === written) return true;
+  if (text === undefined || written === undefined || text === old) return false;
+  const linesOf = (text = ""): Set<string> => new Set(text.split(/\r?\n/).filter((line) => line.trim()));
+  const [present, before, after] = [linesOf(text), linesOf(old), linesOf(written)];
+  return !after.difference(before).isDisjointFrom(present) || !before.difference(after).isSubsetOf(present);
+}
+
 /** Warns that `git stash pop` would bring back a run's failed work in place of the person's own. Starts no process. */
 export function stashNotice(project: Project): Problem | undefined {
-  const stashes = splitLines(orProblem(() => readStashLog(project.root)).value ?? "").reverse();
+  const log = orProblem(() => readText(`${findRepository(project.root).commonDir}/logs/refs/stash`)).value;
+  const stashes = splitLines(log ?? "").reverse();
   const theirs = stashes.findIndex((line) => !/^[^\t]*\tdecree(-failed|-exhausted|-baseline)?: /.test(line));
   if (theirs < 1) return undefined;
   return {
     cause: "decree's stash of failed work lies on top of a stash of yours",
     next: `To get yours back, run: git stash pop 'stash@{${theirs}}'`,
   };
-}
-
-function readStashLog(root: string): string | undefined {
-  const { gitDir } = findGitFolder(root) ?? {};
-  return gitDir && readText(resolve(gitDir, readText(`${gitDir}/commondir`)?.trim() ?? "", "logs/refs/stash"));
 }

@@ -1,8 +1,11 @@
-import { basename, resolve } from "node:path";
-import { runGit, runGitSync } from "../os/git.ts";
-import { slugOf } from "../os/text.ts";
+// The git plumbing under snapshots. Paths start at the repository's top and, like git's output, hold one character for
+// each byte, so that any file name survives. `toBytes` and `toText` convert.
+import { lstatSync, realpathSync, type Stats } from "node:fs";
+import { basename, dirname, relative } from "node:path";
+import { commonGitDir, findGitFolder, runGit, runGitSync } from "../os/git.ts";
+import { printableLine, slugOf, someOf } from "../os/text.ts";
+import { orProblem, UserError } from "../os/user-error.ts";
 
-/** The git repository around a project. Paths in it start at `top` and, like git's output, hold a byte a character. */
 export interface Repository {
   top: string;
   commonDir: string;
@@ -14,17 +17,8 @@ export interface Repository {
 
 /** A file in a tree, as `<mode> <blob>`. Empty for no file. */
 export type TreeEntry = string;
-
-export interface Difference {
-  path: string;
-  before: TreeEntry;
-  after: TreeEntry;
-}
-
-export interface Commit {
-  commit: string;
-  tree: string;
-}
+export type Difference = { path: string; before: TreeEntry; after: TreeEntry };
+export type Commit = { commit: string; tree: string };
 
 export const toBytes = (text: string): string => Buffer.from(text).toString("latin1");
 export const toText = (bytes: string): string => Buffer.from(bytes, "latin1").toString();
@@ -32,17 +26,38 @@ export const blobOf = (entry: TreeEntry): string => entry.slice(7);
 export const splitLines = (text: string): string[] => text.split("\n").filter(Boolean);
 export const quoted = (path: string): string =>
   `"${path.replace(/[^ -~]|["\\]/g, (char) => `\\${char.charCodeAt(0).toString(8).padStart(3, "0")}`)}"`;
+export const fromRoot = ({ prefix }: Repository, path: string): string => toText(relative(`/${prefix}`, `/${path}`));
+/** The folders above a path, nearest first. */
+export const parentsOf = (path: string): string[] =>
+  path.includes("/") ? [dirname(path), ...parentsOf(dirname(path))] : [];
+
+export function findRepository(root: string): Repository {
+  const real = realpathSync(root);
+  const { top, gitDir } = findGitFolder(real) ?? {};
+  if (!top || !gitDir) throw new UserError({ cause: "this is not a git repository" });
+  const commonDir = commonGitDir(gitDir);
+  const prefix = real === top ? "" : `${relative(top, real)}/`;
+  const place = `${commonDir === gitDir ? "" : `${basename(gitDir)}:`}${prefix}`;
+  const scope = place && `${slugOf(place, 40)}-${Bun.hash.crc32(place).toString(16)}/`;
+  return { top, commonDir, prefix: toBytes(prefix), scope };
+}
+
+export function nameFiles(repo: Repository, paths: string[]): string {
+  const names = paths.map((path) => fromRoot(repo, path));
+  return printableLine(someOf(names, 10));
+}
 
 export function onDisk({ top }: Repository, path: string): string | Buffer {
   return /[^ -~]/.test(path) ? Buffer.from(`${toBytes(top)}/${path}`, "latin1") : `${top}/${path}`;
 }
 
-export function findRepository(root: string): Repository {
-  const facts = runGitSync(root, ["rev-parse", "--show-toplevel", "--show-prefix", "--git-dir", "--git-common-dir"]);
-  const [top = "", prefix = "", gitDir = "", commonDir = ""] = toText(facts).split("\n");
-  const place = `${/\/worktrees\/[^/]+$/.test(gitDir) ? `${basename(gitDir)}:` : ""}${prefix}`;
-  const scope = place && `${slugOf(place, 40)}-${Bun.hash.crc32(place).toString(16)}/`;
-  return { top, commonDir: resolve(root, commonDir), prefix: toBytes(prefix), scope };
+export function lstatOf(repo: Repository, path: string): Stats | undefined {
+  return orProblem(() => lstatSync(onDisk(repo, path), { throwIfNoEntry: false })).value;
+}
+
+/** What is at a path, as git sees it: nothing lies beyond a link. */
+export function lookAt(repo: Repository, path: string): Stats | undefined {
+  return parentsOf(path).every((folder) => lstatOf(repo, folder)?.isDirectory()) ? lstatOf(repo, path) : undefined;
 }
 
 /** The folder of a run's refs, without what git forbids in a ref's name. */
@@ -66,7 +81,7 @@ export async function keepRef({ top, scope }: Repository, id: string, label: str
 
 interface NewCommit {
   message: string;
-  parents: (string | undefined)[];
+  parents?: (string | undefined)[];
   /** The tree to start from, if not the first parent's. */
   tree?: string;
   entries?: [path: string, entry: TreeEntry][];
@@ -75,7 +90,7 @@ interface NewCommit {
 
 /** Makes a commit on no branch. fast-import needs no index, so its cost does not grow with the repository. */
 export async function makeCommit({ top }: Repository, draft: NewCommit): Promise<Commit> {
-  const { message, parents, tree, entries = [], links = [] } = draft;
+  const { message, parents = [], tree, entries = [], links = [] } = draft;
   const data = (bytes: string): string => `data ${bytes.length}\n${bytes}`;
   const script = [
     "commit refs/decree/new\nmark :1\ncommitter decree <snapshots@localhost> now",
@@ -93,25 +108,21 @@ export async function makeCommit({ top }: Repository, draft: NewCommit): Promise
   return { commit, tree: root };
 }
 
-export const DIFF_TREE: string[] = ["diff-tree", "-r", "-z", "--ignore-submodules"];
-
-export function parseDifferences(listing: string): Difference[] {
+/** The files that `git diff-tree` lists for these arguments. */
+export function diffTree({ top }: Repository, args: string[], input?: string): Difference[] {
+  const listing = runGitSync(top, ["diff-tree", "-r", "-z", "--ignore-submodules", ...args], input);
   const entry = (mode?: string, blob?: string): TreeEntry => (mode === "000000" ? "" : `${mode} ${blob}`);
-  return [...listing.matchAll(/:(\d+) (\d+) (\w+) (\w+) \w+\0([^\0]+)\0/g)].map(([, m1, m2, b1, b2, path = ""]) => ({
-    path,
-    before: entry(m1, b1),
-    after: entry(m2, b2),
-  }));
+  const rows = [...listing.matchAll(/:(\d+) (\d+) (\w+) (\w+) \w+\0([^\0]+)\0/g)];
+  return rows.map(([, m1, m2, b1, b2, path = ""]) => ({ path, before: entry(m1, b1), after: entry(m2, b2) }));
 }
 
 /** The files in which two trees or commits differ. Undefined stands for the empty tree. */
-export async function compareTrees({ top }: Repository, from?: string, to?: string): Promise<Difference[]> {
-  if (from === to) return [];
-  const empty = from && to ? "" : (await runGit(top, ["mktree"])).trim();
-  return parseDifferences(await runGit(top, [...DIFF_TREE, from ?? empty, to ?? empty]));
+export function compareTrees(repo: Repository, from?: string, to?: string): Difference[] {
+  const empty = (): string => runGitSync(repo.top, ["mktree"]).trim();
+  return from === to ? [] : diffTree(repo, [from ?? empty(), to ?? empty()]);
 }
 
-/** The content of each entry, with one git process. */
+/** The content of each entry that git still has, read with one process. */
 export function readEntries({ top }: Repository, entries: TreeEntry[]): Map<TreeEntry, string> {
   const wanted = [...new Set(entries)].filter(Boolean);
   const batch = runGitSync(top, ["cat-file", "--batch=%(objectsize)"], wanted.map((e) => `${blobOf(e)}\n`).join(""));

@@ -1,30 +1,54 @@
+// A rollback takes the run's changes out of the tree. It stashes them first, and then touches only files that are still
+// as the stash has them. Its plan is saved beforehand and each step can be repeated, so a kill loses nothing.
 import * as fs from "node:fs";
-import { relative } from "node:path";
 import { readText } from "../os/files.ts";
-import { runGit, runGitSync } from "../os/git.ts";
-import { count, printableLine, someOf } from "../os/text.ts";
-import { orProblem, UserError } from "../os/user-error.ts";
+import { runGitSync } from "../os/git.ts";
+import { openForWriting } from "../os/open-files.ts";
+import { count } from "../os/text.ts";
+import { orProblem, type Problem, UserError } from "../os/user-error.ts";
 import { removeFile } from "../os/writes.ts";
 import type { Flag } from "../project/migrations/receipts.ts";
-import { blobOf, makeCommit, onDisk, type Repository, readEntries, splitLines, toText } from "./repository.ts";
-import { foldersOf, lookAt, lstatOf, stampOf } from "./snapshot.ts";
-import { listUndoable, recordRestore, type Version, type Work } from "./work.ts";
+import { type ChangeLog, forget, isSame, leave, type Version } from "./change-log.ts";
+import {
+  blobOf,
+  lookAt,
+  lstatOf,
+  makeCommit,
+  nameFiles,
+  onDisk,
+  parentsOf,
+  type Repository,
+  readEntries,
+  splitLines,
+  toText,
+} from "./repository.ts";
+import { stampOf } from "./snapshot.ts";
 
-/** A rollback, saved before it touches a file so that another process can finish it. */
 export interface Rollback {
   name: string;
   stash: string;
-  stored?: boolean;
   /** The tree once it is done. */
   tree: string;
-  files: { path: string; back: Version; stamp: string }[];
+  files: { path: string; back: Version; stamp?: string }[];
 }
 
-/** Builds a stash that holds just what will be taken out. Undefined if that is nothing. */
-export async function planRollback(repo: Repository, work: Work, name: string): Promise<Rollback | undefined> {
-  const files = listUndoable(work).map(([path, back]) => ({ path, back, stamp: stampOf(lookAt(repo, path)) }));
+/** Builds a stash of just what will be taken out, if anything. `stamps` must be older than the log's last snapshot. */
+export async function planRollback(
+  repo: Repository,
+  log: ChangeLog,
+  name: string,
+  stamps: Map<string, string>,
+): Promise<Rollback | undefined> {
+  // Old bytes under a live database or log would lose that program's writes, or corrupt the file.
+  const open = openForWriting(repo.top);
+  const files = [...log.files].flatMap(([path, { to, back }]) => {
+    if (!back || isSame(back, to)) return [];
+    if (!open.has(toText(path))) return { path, back, stamp: stamps.get(path) };
+    leave(log, path, "another program has it open for writing");
+    return [];
+  });
   if (files.length === 0) return undefined;
-  const { head, tree } = work.last;
+  const { head, tree } = log.last;
   const entries = files.map(({ path, back }): [string, string] => [path, back.entry]);
   const base = await makeCommit(repo, { message: `baseline of ${name}`, parents: [head], tree, entries });
   const index = await makeCommit(repo, { message: `index of ${name}`, parents: [base.commit] });
@@ -32,18 +56,17 @@ export async function planRollback(repo: Repository, work: Work, name: string): 
   return { name, stash: stash.commit, tree: base.tree, files };
 }
 
-/** Removes the lock that git left if it was killed while storing this stash. */
-export function unlockStash({ commonDir }: Repository, { stash }: Rollback): void {
-  const lock = `${commonDir}/refs/stash.lock`;
-  if (["", stash].includes(readText(lock)?.trim() ?? "none")) removeFile(lock);
+/** Puts the stash on the list, unless it is on top already. After a kill, git may have left its lock on this stash. */
+export function storeStash(repo: Repository, { name, stash }: Rollback, afterKill: boolean): Problem | undefined {
+  const lock = `${repo.commonDir}/refs/stash.lock`;
+  if (afterKill && ["", stash].includes(readText(lock)?.trim() ?? "none")) removeFile(lock);
+  return orProblem(() => runGitSync(repo.top, ["stash", "store", "-m", name, stash])).problem;
 }
 
-/** Safe to repeat after a kill. A file that cannot be put back is noted in `work`, and stops no other. */
-export function restoreFiles(repo: Repository, work: Work, { files, tree }: Rollback, copies: string): void {
-  const blobs = readEntries(
-    repo,
-    files.map(({ back }) => back.entry),
-  );
+/** A file that cannot be put back is noted in the log, and stops no other. */
+export function restoreFiles(repo: Repository, log: ChangeLog, { files, tree }: Rollback, copies: string): void {
+  const entries = files.map(({ back }) => back.entry);
+  const blobs = readEntries(repo, entries);
   // Deletions come first, since a file may take a folder's place.
   for (const { path, back, stamp } of files.toSorted((a, b) => a.back.entry.length - b.back.entry.length)) {
     const { problem } = orProblem(() => {
@@ -51,15 +74,15 @@ export function restoreFiles(repo: Repository, work: Work, { files, tree }: Roll
       if (!isReplaceable(repo, path, stamp, bytes)) throw new UserError({ cause: "something else is in its place" });
       if (bytes) writeBack(repo, path, back, bytes);
       else remove(repo, path);
-      recordRestore(work, path, back);
-      if (bytes && back.facts && bytes.length !== back.facts[1])
-        work.staying.set(path, "restored as git checks it out");
+      const from = log.files.get(path)?.from ?? back;
+      if (isSame(from, back)) forget(log, path);
+      else log.files.set(path, { from, to: back });
+      if (bytes && back.facts && bytes.length !== back.facts[1]) log.staying.set(path, "restored as git checks it out");
     });
-    if (problem) work.staying.set(path, `not restored: ${problem.cause}`);
+    if (problem) log.staying.set(path, `not restored: ${problem.cause}`);
+    log.last.converted.delete(path);
   }
-  const converted = new Map(work.last.converted);
-  for (const { path } of files) converted.delete(path);
-  work.last = { ...work.last, tree, converted };
+  log.last.tree = tree;
 }
 
 /** A file that had no uncommitted change has no copy. Its old size tells which form of the blob it had on disk. */
@@ -73,9 +96,9 @@ function bytesOf(repo: Repository, path: string, back: Version, blob: string | u
 }
 
 /** Whether the path is as the stash has it, or as a rollback that was cut off left it. */
-function isReplaceable(repo: Repository, path: string, stamp: string, bytes?: Buffer): boolean {
+function isReplaceable(repo: Repository, path: string, stamp?: string, bytes?: Buffer): boolean {
   const stat = lookAt(repo, path);
-  if (bytes && foldersOf(path).some((folder) => lstatOf(repo, folder)?.isDirectory() === false)) return false;
+  if (bytes && parentsOf(path).some((folder) => lstatOf(repo, folder)?.isDirectory() === false)) return false;
   if (!stat || stat.isDirectory()) return true;
   const isInStash = stamp === stampOf(stat);
   if (isInStash || !bytes) return isInStash;
@@ -85,7 +108,7 @@ function isReplaceable(repo: Repository, path: string, stamp: string, bytes?: Bu
 
 function remove(repo: Repository, path: string): void {
   if (lookAt(repo, path)?.isDirectory() === false) fs.unlinkSync(onDisk(repo, path));
-  for (const folder of foldersOf(path)) {
+  for (const folder of parentsOf(path)) {
     if (folder.length < repo.prefix.length || orProblem(() => fs.rmdirSync(onDisk(repo, folder))).problem) return;
   }
 }
@@ -98,7 +121,7 @@ function writeBack(repo: Repository, path: string, { entry, facts }: Version, by
   const inPlace = !isLink && stat !== undefined && stat.isFile() && (stat.nlink === 1 || stat.ino === facts?.[2]);
   if (stat?.isDirectory()) removeEmptyFolders(repo, path);
   else if (stat && !inPlace) fs.unlinkSync(file);
-  fs.mkdirSync(onDisk(repo, foldersOf(path)[0] ?? ""), { recursive: true });
+  fs.mkdirSync(onDisk(repo, parentsOf(path)[0] ?? ""), { recursive: true });
   if (isLink) return void fs.symlinkSync(bytes, file);
   const plain = (inPlace ? stat.mode : ~process.umask()) & 0o666;
   const mode = facts?.[0] ?? (entry.startsWith("100755") ? plain | ((plain & 0o444) >> 2) : plain);
@@ -115,33 +138,27 @@ function removeEmptyFolders(repo: Repository, path: string): void {
   fs.rmdirSync(onDisk(repo, path));
 }
 
-export function fromRoot({ prefix }: Repository, path: string): string {
-  return toText(relative(`/${prefix}`, `/${path}`));
-}
-
-export function nameFiles(repo: Repository, paths: string[]): string {
-  return printableLine(
-    someOf(
-      paths.map((path) => fromRoot(repo, path)),
-      10,
-    ),
-  );
-}
-
 /** All that a rollback has left of the run's work. */
-export async function flagWhatStays(repo: Repository, { staying, commits, flags, last }: Work): Promise<Flag[]> {
-  const files = [...Map.groupBy(staying.keys(), (path) => staying.get(path))].map(([reason, paths]) => ({
-    kind: "not_rolled_back",
-    text: `Not rolled back (${reason}): ${nameFiles(repo, paths)}`,
-  }));
-  if (commits.length === 0 || !last.head) return [...flags, ...files];
-  const history = splitLines(await runGit(repo.top, ["rev-list", "--first-parent", "-1000", last.head, "--"]));
+export function flagWhatStays(repo: Repository, log: ChangeLog): Flag[] {
+  const flag = (reason: string | undefined, paths: string[]): Flag[] =>
+    paths.length > 0
+      ? [{ kind: "not_rolled_back", text: `Not rolled back (${reason}): ${nameFiles(repo, paths)}` }]
+      : [];
+  const files = [...Map.groupBy(log.staying.keys(), (path) => log.staying.get(path))].flatMap((each) => flag(...each));
+  const staged = [...log.staged.keys()].filter(
+    (path) => log.staged.get(path) === log.last.listed.get(path)?.stagedBlob,
+  );
+  return [...log.flags, ...flagCommits(repo, log), ...files, ...flag("staged; use `git restore --staged`", staged)];
+}
+
+function flagCommits({ top }: Repository, { commits, last }: ChangeLog): Flag[] {
+  if (commits.length === 0 || !last.head) return [];
+  const history = splitLines(runGitSync(top, ["rev-list", "--first-parent", "-1000", last.head, "--"]));
   const own = history.filter((commit) => commits.includes(commit));
-  if (own.length === 0) return [...flags, ...files];
   const below = history[own.length];
   const ids = (list: string[]): string => list.map((commit) => commit.slice(0, 12)).join(" ");
   const isOnTop = below && history[own.length - 1] === own.at(-1);
   const command = isOnTop ? `git reset --keep ${ids([below])}` : `git revert --no-edit ${ids(own)}`;
   const text = `The failed work includes ${count(own.length, "commit")}, still on the branch. To remove: ${command}`;
-  return [...flags, { kind: "commits_stay", text }, ...files];
+  return own.length > 0 ? [{ kind: "commits_stay", text }] : [];
 }

@@ -1,20 +1,23 @@
-import { accessSync, constants, existsSync, lstatSync, readFileSync, readlinkSync, type Stats } from "node:fs";
-import { basename, dirname, join } from "node:path";
-import { MIB, readText } from "../os/files.ts";
+// A snapshot is a commit of the project's files at one moment: HEAD's tree, with each file that `git status` lists as it
+// is on disk. Whatever it leaves out is never rolled back.
+import * as fs from "node:fs";
+import { basename, join } from "node:path";
+import { KIB, MIB, readHead, readText } from "../os/files.ts";
 import { runGit } from "../os/git.ts";
 import { orProblem } from "../os/user-error.ts";
 import { writeAtomic } from "../os/writes.ts";
 import type { Commit, Repository, TreeEntry } from "./repository.ts";
-import { blobOf, makeCommit, onDisk, quoted, splitLines, toBytes, toText } from "./repository.ts";
+import { blobOf, lookAt, lstatOf, makeCommit, onDisk, parentsOf, quoted, toBytes, toText } from "./repository.ts";
 
-/** The project's files at one moment: HEAD's tree, with each file that `git status` lists as it is on disk. */
 export interface Snapshot extends Commit {
   head?: string;
   branch: string;
+  /** What `git status` listed, and what it would have listed but for a new ignore rule. */
+  listed: Map<string, { tracked?: boolean; mode?: string; stagedBlob?: string }>;
   /** The folders that no snapshot looks at: `.decree/` and the board. */
   skipped: string[];
   /** The files that were read from disk, not taken from HEAD. */
-  dirty: string[];
+  dirty: Set<string>;
   /** What the tree leaves out. A path stays here for the whole run, even if the reason has gone. */
   omitted: Map<string, Omitted>;
   /** The files whose bytes git does not keep as they are. `copy` is the name of a private copy. */
@@ -23,14 +26,13 @@ export interface Snapshot extends Commit {
   outside: Map<string, string>;
 }
 
-interface Omitted {
-  /** Absent where it goes without saying: an ignored path, a nested repository, decree's own output. */
-  reason?: string;
-  ignored?: boolean;
-  identity: string;
-  size: number;
-  stamp: string;
-}
+/** `reason` is absent where it goes without saying: an ignored path, a nested repository, decree's own output. */
+type Why = { reason?: string; ignored?: "rule" | "repository" };
+/** `start` is the length and checksum of a file's first bytes, by which a copy is known. Its text is never kept. */
+type Omitted = Why & { stamp: string; start?: { length: number; sum: number } };
+type Status = Pick<Snapshot, "head" | "branch" | "listed"> & { ignored: Map<string, Why["ignored"]> };
+/** What a tree does not record of a file, and a restore needs. */
+export type FileFacts = [mode: number, size: number, inode: number];
 
 export interface SnapshotOptions {
   message: string;
@@ -40,105 +42,92 @@ export interface SnapshotOptions {
   /** The inodes of decree's own output. */
   outputs: string[];
   wasCreated(path: string): boolean;
+  /** Whether a file has been moved here from a place that no snapshot holds. */
+  wasMovedIn(stat: fs.Stats): boolean;
 }
 
 const MAX_SIZE: number = 10 * MIB;
 
-export const inodeOf = (stat: Stats): string => `${stat.dev} ${stat.ino}`;
-/** Survives a rename. The time is there because the inode of a deleted file is soon used again. */
-const identityOf = (stat?: Stats): string => (stat ? `${inodeOf(stat)} ${stat.birthtimeMs || stat.mtimeMs}` : "");
-export const stampOf = (stat?: Stats): string => (stat ? `${stat.ino} ${stat.size} ${stat.ctimeMs}` : "");
-export const foldersOf = (path: string): string[] =>
-  path.includes("/") ? [dirname(path), ...foldersOf(dirname(path))] : [];
-
-export function lstatOf(repo: Repository, path: string): Stats | undefined {
-  return orProblem(() => lstatSync(onDisk(repo, path), { throwIfNoEntry: false })).value;
-}
-
-/** What is at a path, as git sees it: nothing lies beyond a link. */
-export function lookAt(repo: Repository, path: string): Stats | undefined {
-  return foldersOf(path).every((folder) => lstatOf(repo, folder)?.isDirectory()) ? lstatOf(repo, path) : undefined;
-}
-
-export function covers(repo: Repository, { skipped }: Pick<Snapshot, "skipped">, path: string): boolean {
-  return path.startsWith(repo.prefix) && !skipped.some((folder) => `${path}/`.startsWith(`${folder}/`));
-}
+export const inodeOf = (stat: fs.Stats): string => `${stat.dev} ${stat.ino}`;
+/** Changes whenever the file does. Empty for no file. */
+export const stampOf = (stat?: fs.Stats): string => (stat ? `${stat.ino} ${stat.size} ${stat.ctimeMs}` : "");
+export const covers = ({ prefix }: Repository, skipped: string[], path: string): boolean =>
+  path.startsWith(prefix) && !skipped.some((folder) => `${path}/`.startsWith(`${folder}/`));
 
 export async function takeSnapshot(repo: Repository, options: SnapshotOptions): Promise<Snapshot> {
-  const { previous, outputs, message } = options;
-  const [{ head, branch, listed, ignored }, filtered] = await Promise.all([readStatus(repo), listFiltered(repo)]);
-  const skipped = [...new Set([...(previous?.skipped ?? []), ...skippedFolders(repo)])];
-  const isCovered = (path: string): boolean => covers(repo, { skipped }, path);
-  const omitted = new Map(previous?.omitted);
-  const omit = (path: string, why: Partial<Omitted>, stat = lstatOf(repo, path)): unknown =>
-    omitted.set(path, {
-      ...why,
-      identity: identityOf(stat),
-      size: stat?.isFile() ? stat.size : 0,
-      stamp: stampOf(stat),
-    });
-  for (const path of ignored) if (isCovered(path)) omit(path, omitted.get(path) ?? { ignored: true });
-  const vanished = [...omitted].filter(([path]) => !ignored.has(path) && !lstatOf(repo, path));
-  for (const [path, was] of vanished) omitted.set(path, { ...was, stamp: "" });
-
-  // A file that an earlier snapshot held stays in, even if it is ignored now.
-  const held = new Set(previous?.dirty);
-  for (const path of held) {
-    if (!listed.has(path) && [path, ...foldersOf(path)].some((each) => ignored.has(each))) listed.set(path, {});
-  }
-
-  const outside = new Map<string, string>();
-  const files: [path: string, mode: string][] = [];
-  const links: [string, string][] = [];
-  const entries: [string, TreeEntry][] = [];
-  for (const [path, { tracked, mode }] of listed) {
-    const stat = lookAt(repo, path);
-    const isOutput = stat !== undefined && outputs.includes(inodeOf(stat));
-    if (!path.startsWith(repo.prefix) && !isOutput && !/(^|\/)\.decree\//.test(path)) outside.set(path, stampOf(stat));
-    if (!isCovered(path)) continue;
-    if (!tracked && !held.has(path) && [path, ...foldersOf(path)].some((each) => omitted.get(each)?.ignored)) continue;
-    const earlier = omitted.get(path);
-    if (stat?.isSymbolicLink()) links.push([path, readlinkSync(onDisk(repo, path), "latin1")]);
-    else if (!stat?.isFile()) entries.push([path, ""]);
-    else if (earlier && !earlier.ignored) omit(path, earlier, stat);
-    else if (isOutput) omit(path, {}, stat);
-    else {
-      const isNew = !tracked && (!held.has(path) || options.wasCreated(path));
-      const source = vanished.find(([name, was]) => mayBeMoved(repo, name, was, path, isNew))?.[0];
-      const reason = source ? `may be the only copy of ${toText(source)}` : whyLeftOut(repo, path, stat, tracked);
-      if (reason) omit(path, { reason }, stat);
-      else files.push([path, mode?.startsWith("100") ? mode : stat.mode & 0o100 ? "100755" : "100644"]);
-    }
-  }
+  const [status, filtered] = await Promise.all([readStatus(repo), listFiltered(repo)]);
+  const { head, branch, listed } = status;
+  const skipped = [...new Set([...(options.previous?.skipped ?? []), ...skippedFolders(repo)])];
+  const { files, links, deleted, omitted, outside } = sortPaths(repo, status, skipped, options);
 
   const names = files.map(([path]) => `${quoted(path)}\n`).join("");
-  const blobs = names ? splitLines(await runGit(repo.top, ["hash-object", "-w", "--stdin-paths"], names)) : [];
+  const blobs = names ? (await runGit(repo.top, ["hash-object", "-w", "--stdin-paths"], names)).split("\n") : [];
   const hashed = files.map(([path, mode], index): [string, TreeEntry] => [path, `${mode} ${blobs[index]}`]);
-  const commit = await makeCommit(repo, { message, parents: [head], entries: [...entries, ...hashed], links });
-  const clean = [...filtered].filter(([path]) => isCovered(path) && !listed.has(path));
+  const entries = [...deleted, ...hashed];
+  const commit = await makeCommit(repo, { message: options.message, parents: [head], entries, links });
+  const clean = [...filtered].filter(([path]) => covers(repo, skipped, path) && !listed.has(path));
   const converted = copyConverted(repo, [...clean, ...hashed], filtered, options.folder);
-  const dirty = [...files, ...links].map(([path]) => path);
-  return { ...commit, head, branch, skipped, dirty, omitted, converted, outside };
+  const dirty = new Set([...files, ...links].map(([path]) => path));
+  return { ...commit, head, branch, listed, skipped, dirty, omitted, converted, outside };
 }
 
-async function readStatus({ top }: Repository) {
-  const flags =
-    "--porcelain=v2 -z --branch --no-ahead-behind --no-renames -uall --ignored=matching --ignore-submodules";
-  const listed = new Map<string, { tracked?: boolean; mode?: string }>();
-  const ignored = new Set<string>();
-  const headers = new Map<string | undefined, string | undefined>();
-  for (const line of (await runGit(top, ["status", ...flags.split(" ")])).split("\0")) {
+/** Each of `files` has its mode, each of `links` its target, and each of `deleted` the empty entry. */
+type Sorted = Record<"files" | "links" | "deleted", [string, string][]> & Pick<Snapshot, "omitted" | "outside">;
+
+/** Decides, for each path that `git status` gave, whether it goes into the snapshot. */
+function sortPaths(repo: Repository, { listed, ignored }: Status, skipped: string[], options: SnapshotOptions): Sorted {
+  const { dirty: held = new Set<string>(), omitted: before = [] } = options.previous ?? {};
+  const omitted = new Map(before);
+  const sorted: Sorted = { files: [], links: [], deleted: [], omitted, outside: new Map() };
+  const omit = (path: string, why: Why): unknown => omitted.set(path, describeOmitted(repo, path, why));
+  for (const [path, kind] of ignored)
+    if (covers(repo, skipped, path)) omit(path, omitted.get(path) ?? { ignored: kind });
+  const vanished = [...omitted].filter(([path]) => !ignored.has(path) && !lstatOf(repo, path));
+  for (const [path, was] of vanished) omitted.set(path, { ...was, stamp: "" });
+  // A file that an earlier snapshot held stays in, even if it is ignored now.
+  const isIgnored = (path: string): boolean => [path, ...parentsOf(path)].some((each) => omitted.get(each)?.ignored);
+  for (const path of held) if (!listed.has(path) && isIgnored(path)) listed.set(path, {});
+
+  for (const [path, { tracked, mode }] of listed) {
+    const stat = lookAt(repo, path);
+    const isOutput = stat !== undefined && options.outputs.includes(inodeOf(stat));
+    const isOutside = !path.startsWith(repo.prefix) && !/(^|\/)\.decree\//.test(path);
+    if (isOutside && !isOutput) sorted.outside.set(path, stampOf(stat));
+    if (!covers(repo, skipped, path) || (!tracked && !held.has(path) && isIgnored(path))) continue;
+    const earlier = omitted.get(path);
+    if (stat?.isSymbolicLink()) sorted.links.push([path, fs.readlinkSync(onDisk(repo, path), "latin1")]);
+    else if (!stat?.isFile()) sorted.deleted.push([path, ""]);
+    else if (earlier && !earlier.ignored) omit(path, earlier);
+    else if (isOutput) omit(path, {});
+    else {
+      const isNew = !tracked && (!held.has(path) || options.wasCreated(path));
+      const isLastCopy = options.wasMovedIn(stat) || (isNew && isCopyOfAny(repo, path, vanished));
+      const reason = isLastCopy ? "may be the only copy of a moved file" : whyLeftOut(repo, path, stat, tracked);
+      if (reason) omit(path, { reason });
+      else sorted.files.push([path, mode?.startsWith("100") ? mode : stat.mode & 0o100 ? "100755" : "100644"]);
+    }
+  }
+  return sorted;
+}
+
+async function readStatus({ top }: Repository): Promise<Status> {
+  const flags = "-z --branch --no-ahead-behind --no-renames -uall --ignored=matching --ignore-submodules".split(" ");
+  const status: Status = { branch: "", listed: new Map(), ignored: new Map() };
+  for (const line of (await runGit(top, ["status", "--porcelain=v2", ...flags])).split("\0")) {
     const fields = line.split(" ");
     const from = (index: number): string => fields.slice(index).join(" ");
-    if (line[0] === "#") headers.set(fields[1], fields[2]);
-    else if (line[0] === "1") listed.set(from(8), { tracked: fields[3] !== "000000", mode: fields[5] });
-    else if (line[0] === "u") listed.set(from(10), { tracked: true, mode: fields[6] });
+    const [kind, header, , headMode, , mode, mergedMode, indexBlob] = fields;
+    const stagedBlob = header?.startsWith(".") ? undefined : indexBlob;
+    if (kind === "#" && header === "branch.oid" && from(2) !== "(initial)") status.head = from(2);
+    else if (kind === "#" && header === "branch.head") status.branch = toText(from(2));
+    else if (kind === "1") status.listed.set(from(8), { tracked: headMode !== "000000", mode, stagedBlob });
+    else if (kind === "u") status.listed.set(from(10), { tracked: true, mode: mergedMode });
+    else if (kind === "!") status.ignored.set(from(1).replace(/\/$/, ""), "rule");
     // An untracked path that ends in a slash is a repository of its own.
-    else if (line[0] === "!" || line.endsWith("/")) ignored.add(from(1).replace(/\/$/, ""));
-    else if (line && !listed.has(from(1))) listed.set(from(1), {});
+    else if (kind === "?" && line.endsWith("/")) status.ignored.set(from(1).slice(0, -1), "repository");
+    else if (kind === "?" && !status.listed.has(from(1))) status.listed.set(from(1), {});
   }
-  const head = headers.get("branch.oid")?.replace("(initial)", "") || undefined;
-  return { head, branch: toText(headers.get("branch.head") ?? ""), listed, ignored };
+  return status;
 }
 
 /** The tracked files under a clean filter, which can hide edits from `git status`. Git LFS loses nothing. */
@@ -157,49 +146,59 @@ function skippedFolders({ top, prefix }: Repository): string[] {
   return [".decree", "backlog", ".backlog", ...(isBelowRoot ? [toBytes(board)] : [])].map((name) => prefix + name);
 }
 
-function whyLeftOut(repo: Repository, path: string, stat: Stats, tracked?: boolean): string | undefined {
-  if (orProblem(() => accessSync(onDisk(repo, path), constants.R_OK)).problem) return "unreadable";
+function whyLeftOut(repo: Repository, path: string, stat: fs.Stats, tracked?: boolean): string | undefined {
+  if (orProblem(() => fs.accessSync(onDisk(repo, path), fs.constants.R_OK)).problem) return "unreadable";
   if (tracked) return undefined;
   if (stat.size > MAX_SIZE) return "untracked and over 10 MiB";
   // Under a umask such as 077 every file is private, git's objects too, so the mode marks no secret.
   return (stat.mode & 0o044) === 0 && (~process.umask() & 0o044) !== 0 ? "private to the owner" : undefined;
 }
 
-/** Whether the file at `path` may be what an omitted file or folder, which has vanished, was moved or copied to. */
-function mayBeMoved(repo: Repository, name: string, was: Omitted, path: string, isNew: boolean): boolean {
-  if ([path, ...foldersOf(path)].some((each) => identityOf(lstatOf(repo, each)) === was.identity)) return true;
-  const stat = isNew && was.size > 0 && lstatOf(repo, path);
-  if (!stat) return false;
-  const hasGrown = stat.size > was.size && was.identity.startsWith(`${inodeOf(stat)} `);
-  return hasGrown || stat.size === was.size || basename(path).includes(basename(name));
+const firstBytes = (repo: Repository, path: string): Buffer | undefined =>
+  orProblem(() => readHead(join(repo.top, toText(path)), 4 * KIB)).value;
+
+function describeOmitted(repo: Repository, path: string, was: Why & Partial<Omitted>): Omitted {
+  const stat = lstatOf(repo, path);
+  const stamp = stampOf(stat);
+  const bytes = stamp !== was.stamp && stat?.isFile() && stat.size > 0 && firstBytes(repo, path);
+  return { ...was, stamp, start: bytes ? { length: bytes.length, sum: Bun.hash.crc32(bytes) } : was.start };
+}
+
+/** Whether a file starts with the bytes of one that has vanished, or has its name, as `.env.local` has `.env`'s. */
+function isCopyOfAny(repo: Repository, path: string, vanished: [string, Omitted][]): boolean {
+  const bytes = vanished.length > 0 && firstBytes(repo, path);
+  return vanished.some(([name, { start }]) => {
+    if (!bytes || !start) return false;
+    return basename(path).includes(basename(name)) || Bun.hash.crc32(bytes.subarray(0, start.length)) === start.sum;
+  });
 }
 
 /** Copies the files that a filter or a line-end rule changes on their way into git. */
-function copyConverted(repo: Repository, files: [string, TreeEntry][], filtered: Map<string, TreeEntry>, to: string) {
+function copyConverted(
+  repo: Repository,
+  files: [string, TreeEntry][],
+  filtered: Map<string, TreeEntry>,
+  folder: string,
+): Snapshot["converted"] {
   const converted: Snapshot["converted"] = new Map();
   for (const [path, entry] of files) {
     const stat = lstatOf(repo, path);
     if (!stat?.isFile() || stat.size > 10 * MAX_SIZE) continue;
-    const bytes = readFileSync(onDisk(repo, path));
+    const bytes = fs.readFileSync(onDisk(repo, path));
     const hasher = new Bun.CryptoHasher(blobOf(entry).length === 40 ? "sha1" : "sha256");
     const copy = hasher.update(`blob ${bytes.length}\0`).update(bytes).digest("hex");
     if (copy === blobOf(entry) && !filtered.has(path)) continue;
-    if (!existsSync(`${to}/${copy}`)) writeAtomic(`${to}/${copy}`, bytes, { mode: 0o600 });
+    if (!fs.existsSync(`${folder}/${copy}`)) writeAtomic(`${folder}/${copy}`, bytes, { mode: 0o600 });
     converted.set(path, { entry, copy });
   }
   return converted;
 }
 
-/** What a tree does not record of a file, and a restore needs. */
-export type FileFacts = [mode: number, size: number, inode: number];
-
-export async function readFileFacts(repo: Repository, paths?: string[]): Promise<[string, FileFacts][]> {
-  const all =
-    paths ?? (await runGit(repo.top, ["ls-files", "-z", "--", `:(literal)${toText(repo.prefix) || "."}`])).split("\0");
-  const facts: [string, FileFacts][] = [];
-  for (const path of all) {
+/** The facts of these files, or else of all that git tracks in the project. */
+export async function readFileFacts(repo: Repository, paths?: Iterable<string>): Promise<[string, FileFacts][]> {
+  paths ??= (await runGit(repo.top, ["ls-files", "-z", "--", `:(literal)${toText(repo.prefix) || "."}`])).split("\0");
+  return [...paths].flatMap((path) => {
     const stat = lstatOf(repo, path);
-    if (stat?.isFile()) facts.push([path, [stat.mode & 0o7777, stat.size, stat.ino]]);
-  }
-  return facts;
+    return stat?.isFile() ? [[path, [stat.mode & 0o7777, stat.size, stat.ino]]] : [];
+  });
 }

@@ -5,6 +5,7 @@ import { forgetRun } from "../../src/workspace/checkout.ts";
 import { deleteSnapshots, isStillThere, stashNotice } from "../../src/workspace/past-runs.ts";
 import { checkoutFor, checkoutProcess, layoutOf } from "../support/checkout.ts";
 import { filesIn, makeHookProject } from "../support/git-hooks.ts";
+import { waitFor } from "../support/project.ts";
 
 const files = { "a.txt": "a\n", "src/b.txt": "b\n" };
 const WRECK = "echo wrecked > a.txt; rm -r src; mkdir -p new/deep; echo new > new/deep/c.txt";
@@ -508,4 +509,93 @@ test("linked worktrees and subfolder projects delete only their own snapshots, a
     return project.snapshots();
   });
   expect([left[0].length, left[1], left[2]]).toEqual([4, ["run-0/attempt-1", "run-0/baseline"], []]);
+});
+
+describe("a rollback does not take", () => {
+  test.each([
+    ["an ignored folder that is still there", "mv keys/one token"],
+    ["outside the repository", "mv ../download token"],
+    [".decree/", "mv .decree/notes token"],
+  ])("a file moved in from %s", async (_, move) => {
+    const project = makeHookProject({ files: { ...files, ".gitignore": "keys/\n" } });
+    project.must("mkdir keys; echo secret | tee keys/one keys/two ../download .decree/notes");
+    const said = await checkoutFor(project).fails(`${move}; mv a.txt renamed.txt; echo SECRET > same-size.txt`);
+    expect(said).toMatch(/Not rolled back .*only copy.*: token$/);
+    expect(project.tree()).toMatchObject({ ...files, token: "secret\n" });
+    expect([project.exists("renamed.txt"), project.exists("same-size.txt")]).toEqual([false, false]);
+    project.must("! git cat-file -e $(git hash-object token)");
+  });
+
+  test("a secret's text into git or the state, to know a copy of it", async () => {
+    const project = makeHookProject({ files: { ...files, ".gitignore": ".env\n", ".env": "hunter2\n" } });
+    await checkoutFor(project).fails("cat .env a.txt > settings; rm .env; echo 1234567 > same-size.txt");
+    expect([project.read("settings"), project.exists("same-size.txt")]).toEqual(["hunter2\na\n", false]);
+    project.must(`! { git cat-file --batch-all-objects --batch; cat '${project.dir}.state'/*/*/*; } | grep -a hunter2`);
+  });
+
+  test("the writes of a program that has a file open", async () => {
+    const project = makeHookProject({ files });
+    const tee = Bun.spawn(["tee", "dev.db"], { cwd: project.dir, stdin: "pipe" });
+    const echoes = tee.stdout.getReader();
+    const write = (text) => Promise.all([tee.stdin.write(text), tee.stdin.flush(), echoes.read()]);
+    await write("before\n");
+    const said = await checkoutFor(project).fails(async () => {
+      await write("during\n");
+      await waitFor(() => project.read("dev.db").includes("during"));
+      project.must("rm a.txt");
+    });
+    await write("after\n");
+    await Promise.all([tee.stdin.end(), tee.exited]);
+    expect(project.tree()).toEqual({ ...files, "dev.db": "before\nduring\nafter\n" });
+    expect(said).toMatch(/Not rolled back .*open for writing.*: dev.db$/);
+  });
+
+  test("an edit made just after its snapshot", async () => {
+    const project = makeHookProject({ files });
+    const run = checkoutFor(project);
+    await run.passes("echo wrecked | tee a.txt c.txt");
+    run.journal.listener = () => {
+      run.journal.listener = undefined;
+      project.must("echo mine | tee a.txt c.txt");
+    };
+    await run.reset("decree-exhausted: run-0");
+    expect([project.tree(), run.flags()]).toEqual([
+      { ...files, "a.txt": "mine\n", "c.txt": "mine\n" },
+      ["not_rolled_back"],
+    ]);
+  });
+});
+
+describe("failed work that stays is flagged:", () => {
+  test.each([
+    ["git add -A", /staged.*: c.txt$/],
+    ["git init -q made", /repository of its own\): made$/],
+    ["echo out/ > .gitignore; mkdir out; touch out/x", /\.gitignore.*: out$/],
+  ])("after `%s`", async (work, flag) => {
+    const project = makeHookProject({ files });
+    project.must("echo mine > a.txt; git add a.txt");
+    const said = await checkoutFor(project).fails(`echo c > c.txt; ${work}`);
+    expect(said).toStartWith("Rolled back only part");
+    expect(said).toMatch(flag);
+  });
+
+  test.each([
+    ["a second AI call works on", ["one", "two"], true, true],
+    ["the routine ends the call and works on", ["one"], false, true],
+    ["nothing, if the only call waits", ["one"], true, false],
+  ])("during a wait, %s", async (_, ids, resumes, isFlagged) => {
+    const project = makeHookProject({ files });
+    const run = checkoutFor(project);
+    const said = await run.fails(async () => {
+      // As `decree ai` sees it, the runner is another process.
+      run.journal.append({ ...run.journal.state.holder, type: "taken", pid: process.ppid });
+      for (const id of ids) run.journal.append({ type: "call", call: { id, outcome: "running", sessions: [] } });
+      project.must("rm a.txt");
+      await run.pause();
+      project.write("c.txt", "c\n");
+      if (resumes) await run.resume();
+    });
+    expect(project.tree()).toEqual({ ...files, "c.txt": "c\n" });
+    expect(/Not rolled back .*: c.txt$/.test(said)).toBe(isFlagged);
+  });
 });
