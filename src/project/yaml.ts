@@ -1,17 +1,8 @@
-import {
-  type Document,
-  isAlias,
-  isCollection,
-  isMap,
-  isPair,
-  isScalar,
-  LineCounter,
-  type Node,
-  parseDocument,
-} from "yaml";
+import type { Document, Node } from "yaml";
+import { isAlias, isCollection, isMap, isPair, isScalar, LineCounter, parseDocument } from "yaml";
 import { UserError } from "../os/user-error.ts";
 
-export interface YamlFile {
+interface YamlFile {
   document: Document.Parsed;
   /** The line in the file, from 1, of an offset in the YAML text. */
   lineAt(offset: number): number;
@@ -80,10 +71,10 @@ export function parseQuietly(text: string, options: Options): Document.Parsed {
 const MOST_ALIASES = 1000;
 const MOST_LEVELS = 200;
 
-/** Refuses a repeated key, and whatever would take the code that follows too long or too deep. */
+/** Refuses a repeated key, and aliases or nesting that would make reading the value hang or overflow the stack. */
 function checkShape(document: Document, refuse: (node: Node, cause: string) => UserError): void {
   let aliases = 0;
-  // The library's `visit` copies the path at every node, which this check on every run's path can do without.
+  // The library's `visit` is slower, since it copies the path at every node, and every run comes through here.
   const check = (node: unknown, parents: Node[]): void => {
     if (isAlias(node)) {
       if (++aliases > MOST_ALIASES) throw refuse(node, `there are over ${MOST_ALIASES} aliases`);

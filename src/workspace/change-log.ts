@@ -26,8 +26,14 @@ export type Version = { entry: TreeEntry; copy?: string; facts?: FileFacts };
 /** Who made the changes since the last snapshot. */
 export type Author = "run" | "others" | "unknown";
 
+const OUTSIDE = "outside the project's folder";
+
 export const isSame = (a: Version, b: Version): boolean =>
   a.entry === b.entry && (!a.copy || !b.copy || a.copy === b.copy);
+
+export function startLog(baseline: Snapshot): ChangeLog {
+  return { last: baseline, files: new Map(), staying: new Map(), staged: new Map(), commits: [], flags: [] };
+}
 
 /** Brings the log up to the snapshot `now`. */
 export function recordChanges(repo: Repository, log: ChangeLog, now: Snapshot, author: Author): void {
@@ -35,8 +41,7 @@ export function recordChanges(repo: Repository, log: ChangeLog, now: Snapshot, a
   const committed = author === "others" ? new Set<string>() : recordCommits(repo, log, now, author);
   const changed = changedFiles(repo, log.last, now);
   for (const path of inHead.keys()) leave(log, path, "part of a commit");
-  for (const change of changed) {
-    const { path, before, after } = change;
+  for (const { path, before, after } of changed) {
     const old: Version = { entry: before, copy: log.last.converted.get(path)?.copy, facts: log.resumed?.get(path) };
     const to: Version = { entry: after, copy: now.converted.get(path)?.copy };
     const [earlier, head] = [log.files.get(path), inHead.get(path)];
@@ -55,7 +60,8 @@ export function recordChanges(repo: Repository, log: ChangeLog, now: Snapshot, a
     if (earlier && isSame(earlier.from, to) && !head) forget(log, path);
   }
   for (const [path, { reason }] of now.omitted) if (reason) leave(log, path, `in no snapshot: ${reason}`);
-  if (author !== "others") recordBeyondReach(repo, log, now, changed, committed);
+  for (const path of committed) if (!path.startsWith(repo.prefix)) log.staying.set(path, OUTSIDE);
+  if (author !== "others") recordBeyondReach(log, now, changed);
   log.last = now;
 }
 
@@ -85,13 +91,7 @@ function changedFiles(repo: Repository, last: Snapshot, now: Snapshot): Differen
 }
 
 /** Notes the run's work that no rollback reaches: in omitted files, outside the project, in the index, on a branch. */
-function recordBeyondReach(
-  repo: Repository,
-  log: ChangeLog,
-  now: Snapshot,
-  changed: Difference[],
-  committed: Set<string>,
-): void {
+function recordBeyondReach(log: ChangeLog, now: Snapshot, changed: Difference[]): void {
   const { last, staying } = log;
   const hasNewRules = changed.some(({ path }) => /(^|\/)\.gitignore$/.test(path));
   for (const [path, { reason, stamp, ignored }] of now.omitted) {
@@ -100,9 +100,8 @@ function recordBeyondReach(
     else if (!old && ignored === "repository") staying.set(path, "a repository of its own");
     else if (!old && ignored && hasNewRules) staying.set(path, "ignored by a .gitignore that the run changed");
   }
-  for (const path of [...last.outside.keys(), ...now.outside.keys(), ...committed]) {
-    const isChanged = last.outside.get(path) !== now.outside.get(path) || committed.has(path);
-    if (isChanged && !path.startsWith(repo.prefix)) staying.set(path, "outside the project's folder");
+  for (const path of [...last.outside.keys(), ...now.outside.keys()]) {
+    if (last.outside.get(path) !== now.outside.get(path)) staying.set(path, OUTSIDE);
   }
   for (const [path, { stagedBlob }] of now.listed) {
     if (stagedBlob && stagedBlob !== last.listed.get(path)?.stagedBlob) log.staged.set(path, stagedBlob);

@@ -4,7 +4,7 @@
 import { deserialize, serialize } from "bun:jsc";
 import * as fs from "node:fs";
 import { runChild } from "../os/child.ts";
-import { runGit } from "../os/git.ts";
+import { runGitSync } from "../os/git.ts";
 import { openLock } from "../os/lock.ts";
 import { describeCause, orProblem, problemOf, UserError } from "../os/user-error.ts";
 import { removeFile, writeAtomic } from "../os/writes.ts";
@@ -13,7 +13,7 @@ import { DIFF, runFolder } from "../runs/folders.ts";
 import type { Journal } from "../runs/journal.ts";
 import type { Changes, Snapshots } from "../runs/snapshots.ts";
 import type { Happening } from "../runs/state.ts";
-import { type Author, type ChangeLog, recordChanges } from "./change-log.ts";
+import { type Author, type ChangeLog, recordChanges, startLog } from "./change-log.ts";
 import { findRepository, fromRoot, keepRef, lookAt, makeCommit, nameFiles, type Repository } from "./repository.ts";
 import { flagWhatStays, planRollback, type Rollback, restoreFiles, storeStash } from "./rollback.ts";
 import { inodeOf, readFileFacts, type Snapshot, stampOf, takeSnapshot } from "./snapshot.ts";
@@ -29,7 +29,6 @@ const MAX_LISTED_FILES = 200;
 const privateFolder = (project: Project, id: string): string => `${project.state}/snapshots/${id}`;
 const isRunner = ({ state }: Journal): boolean => state.holder.pid === process.pid;
 const note = (text: string): Happening => ({ type: "note", text });
-const notRolledBack = (text: string): Happening => ({ type: "flag", flag: { kind: "not_rolled_back", text } });
 
 /** It takes snapshots only once the git-baseline hook has asked for them. */
 export function openCheckout(project: Project, journal: Journal): Workspace {
@@ -68,19 +67,10 @@ export function forgetRun(project: Project, id: string): void {
 async function resume(checkout: Checkout, earlier?: SavedLog): Promise<void> {
   const { repo, id, journal } = checkout;
   if (earlier?.resumed && journal.state.snapshots?.failed !== "last") return;
-  const [now, tracked] = await Promise.all([
-    snapshot(checkout, `decree-baseline: ${id}`, earlier),
-    readFileFacts(repo),
-  ]);
+  const message = `decree-baseline: ${id}`;
+  const [now, tracked] = await Promise.all([snapshot(checkout, message, earlier), readFileFacts(repo)]);
   if (now.tree !== earlier?.last.tree) await keepRef(repo, id, "baseline", now);
-  const log: SavedLog = earlier ?? {
-    last: now,
-    files: new Map(),
-    staying: new Map(),
-    staged: new Map(),
-    commits: [],
-    flags: [],
-  };
+  const log: SavedLog = earlier ?? startLog(now);
   if (earlier) recordChanges(repo, log, now, authorOf(journal, log, "unknown"));
   log.resumed = new Map([...tracked, ...(await readFileFacts(repo, now.dirty))]);
   save(checkout, log, await changesOf(checkout, log));
@@ -96,8 +86,7 @@ async function pause(checkout: Checkout, log: SavedLog, atWork: Author, label?: 
   const [changes] = await Promise.all([changesOf(checkout, log), label && keepRef(repo, id, label, now)]);
   const diffFile = `${runFolder(project, id)}/${DIFF}`;
   if (author !== "others" || !fs.existsSync(diffFile)) {
-    const diff =
-      changes && (await runGit(project.root, ["diff-tree", "-p", "-M", "--relative", changes.from, changes.to]));
+    const diff = changes && runGitSync(project.root, ["diff-tree", "-p", "-M", "--relative", changes.from, changes.to]);
     writeAtomic(diffFile, Buffer.from(diff ?? "", "latin1"));
   }
   save(checkout, log, changes);
@@ -117,21 +106,17 @@ async function finishReset(checkout: Checkout, log: SavedLog, afterKill: boolean
   const { repo, journal, folder } = checkout;
   const { rollback } = log;
   log.rollback = undefined;
-  const problem = rollback && storeStash(repo, rollback, afterKill);
-  if (rollback && !problem) restoreFiles(repo, log, rollback, folder);
-  const said = flagWhatStays(repo, log).map((flag): Happening => ({ type: "flag", flag }));
-  if (journal.state.snapshots?.failed)
-    said.push(notRolledBack("A snapshot failed, so some of the failed work may remain."));
-  if (problem)
-    said.push(notRolledBack(`The failed work could not be stashed, so it stays in the tree: ${problem.cause}`));
-  else if (rollback) {
-    const outcome = said.length === 0 ? "Restored the baseline." : "Rolled back only part of the failed work.";
-    const paths = rollback.files.map(({ path }) => path);
-    said.unshift(
-      note(
-        `${outcome} The stash "${rollback.name}" has what changed during the attempts in: ${nameFiles(repo, paths)}`,
-      ),
-    );
+  const refusal = rollback && storeStash(repo, rollback, afterKill);
+  if (rollback && !refusal) restoreFiles(repo, log, rollback, folder);
+  const flags = flagWhatStays(repo, log);
+  const warn = (text: string): unknown => flags.push({ kind: "not_rolled_back", text });
+  if (journal.state.snapshots?.failed) warn("A snapshot failed, so some of the failed work may remain.");
+  if (refusal) warn(`The failed work could not be stashed, so it stays in the tree: ${refusal.cause}`);
+  const said = flags.map((flag): Happening => ({ type: "flag", flag }));
+  if (rollback && !refusal) {
+    const outcome = flags.length === 0 ? "Restored the baseline." : "Rolled back only part of the failed work.";
+    const names = nameFiles(repo, [...rollback.files.keys()]);
+    said.unshift(note(`${outcome} The stash "${rollback.name}" has what changed during the attempts in: ${names}`));
   }
   save(checkout, log, await changesOf(checkout, log), ...said);
 }
@@ -204,12 +189,8 @@ function save({ journal, folder }: Checkout, log: SavedLog, changes?: Changes, .
   const ended = journal.state.calls.filter(({ outcome }) => isRunner(journal) || outcome !== "running");
   log.endedCalls = new Set([...(log.endedCalls ?? []), ...ended.map(({ id }) => id)]);
   writeAtomic(`${folder}/${revision + 1}`, new Uint8Array(serialize(log)));
-  const snapshots: Snapshots = {
-    changes,
-    revision: revision + 1,
-    outputs: runnerOutputs(journal),
-    failed: failed && "earlier",
-  };
+  const outputs = runnerOutputs(journal);
+  const snapshots: Snapshots = { changes, revision: revision + 1, outputs, failed: failed && "earlier" };
   journal.append({ type: "snapshots", snapshots }, ...said);
   removeFile(`${folder}/${revision}`);
 }
@@ -220,9 +201,7 @@ function reportFailure(journal: Journal, error: unknown): void {
   if (!problem) throw error;
   const { snapshots } = journal.state;
   if (snapshots?.failed === "last") return;
-  const said = note(`No snapshot, so failed work may not be rolled back: ${describeCause(problem)}`);
-  journal.append(
-    { type: "snapshots", snapshots: { ...snapshots, failed: "last" } },
-    ...(snapshots?.failed ? [] : [said]),
-  );
+  const text = `No snapshot, so failed work may not be rolled back: ${describeCause(problem)}`;
+  const said = snapshots?.failed ? [] : [note(text)];
+  journal.append({ type: "snapshots", snapshots: { ...snapshots, failed: "last" } }, ...said);
 }

@@ -29,7 +29,7 @@ export interface Rollback {
   stash: string;
   /** The tree once it is done. */
   tree: string;
-  files: { path: string; back: Version; stamp?: string }[];
+  files: Map<string, { back: Version; stamp?: string }>;
 }
 
 /** Builds a stash of just what will be taken out, if anything. `stamps` must be older than the log's last snapshot. */
@@ -41,15 +41,15 @@ export async function planRollback(
 ): Promise<Rollback | undefined> {
   // Old bytes under a live database or log would lose that program's writes, or corrupt the file.
   const open = openForWriting(repo.top);
-  const files = [...log.files].flatMap(([path, { to, back }]) => {
-    if (!back || isSame(back, to)) return [];
-    if (!open.has(toText(path))) return { path, back, stamp: stamps.get(path) };
-    leave(log, path, "another program has it open for writing");
-    return [];
-  });
-  if (files.length === 0) return undefined;
+  const files: Rollback["files"] = new Map();
+  for (const [path, { to, back }] of log.files) {
+    if (!back || isSame(back, to)) continue;
+    if (open.has(toText(path))) leave(log, path, "another program has it open for writing");
+    else files.set(path, { back, stamp: stamps.get(path) });
+  }
+  if (files.size === 0) return undefined;
   const { head, tree } = log.last;
-  const entries = files.map(({ path, back }): [string, string] => [path, back.entry]);
+  const entries = [...files].map(([path, { back }]): [string, string] => [path, back.entry]);
   const base = await makeCommit(repo, { message: `baseline of ${name}`, parents: [head], tree, entries });
   const index = await makeCommit(repo, { message: `index of ${name}`, parents: [base.commit] });
   const stash = await makeCommit(repo, { message: name, parents: [base.commit, index.commit], tree });
@@ -65,10 +65,10 @@ export function storeStash(repo: Repository, { name, stash }: Rollback, afterKil
 
 /** A file that cannot be put back is noted in the log, and stops no other. */
 export function restoreFiles(repo: Repository, log: ChangeLog, { files, tree }: Rollback, copies: string): void {
-  const entries = files.map(({ back }) => back.entry);
+  const entries = [...files.values()].map(({ back }) => back.entry);
   const blobs = readEntries(repo, entries);
   // Deletions come first, since a file may take a folder's place.
-  for (const { path, back, stamp } of files.toSorted((a, b) => a.back.entry.length - b.back.entry.length)) {
+  for (const [path, { back, stamp }] of [...files].sort(([, a], [, b]) => a.back.entry.length - b.back.entry.length)) {
     const { problem } = orProblem(() => {
       const bytes = back.entry ? bytesOf(repo, path, back, blobs.get(back.entry), copies) : undefined;
       if (!isReplaceable(repo, path, stamp, bytes)) throw new UserError({ cause: "something else is in its place" });

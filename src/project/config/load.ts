@@ -1,11 +1,11 @@
 import * as v from "valibot";
 import { ifExists, MIB } from "../../os/files.ts";
-import { cut, nearestWord } from "../../os/text.ts";
+import { cut, nearestWord, parseSwitch } from "../../os/text.ts";
 import { type Problem, UserError } from "../../os/user-error.ts";
 import { readUserText } from "../../os/user-text.ts";
 import type { Project } from "../layout.ts";
 import { parseYaml } from "../yaml.ts";
-import { type Config, coerceScalar, configSchema, type SchemaShape } from "./schema.ts";
+import { type Config, configSchema } from "./schema.ts";
 
 export const CONFIG_FILE = ".decree/config.yml";
 
@@ -52,16 +52,18 @@ export function sameKey(a: string, b: string): boolean {
   return a === b || bare(a) === bare(b);
 }
 
-/** valibot drops an entry named `prototype` or `constructor`, so routines' names pass through it behind a mark. */
+/** valibot drops an entry named `prototype` or `constructor`, so each routine's name has a prefix while it is parsed. */
 const NAME_MARK = "/";
 const unmark = (key: string): string => (key.startsWith(NAME_MARK) ? key.slice(1) : key);
 const unmarkNames = (registry: Config["routines"]): Config["routines"] =>
   Object.fromEntries(Object.entries(registry).map(([name, entry]) => [unmark(name), entry]));
 
 type OnUnknownKey = (path: string[], meant: string) => void;
+/** The parts of a valibot schema that `tidy` reads. */
+type Shape = { type: string; wrapped?: Shape; entries?: Record<string, Shape>; value?: Shape; item?: Shape };
 
 /** Brings a value as people type it to the schema's spelling and types. What cannot be read is left to validation. */
-function tidy(value: unknown, schema: SchemaShape, path: string[], onUnknownKey: OnUnknownKey): unknown {
+function tidy(value: unknown, schema: Shape, path: string[], onUnknownKey: OnUnknownKey): unknown {
   const { type, entries, item, value: entrySchema } = schema.wrapped ?? schema;
   // An empty value means the default, but an empty check turns the check off.
   if (value === null) return type === "object" ? {} : path.at(-1) === "check" ? "" : undefined;
@@ -85,4 +87,14 @@ function tidy(value: unknown, schema: SchemaShape, path: string[], onUnknownKey:
     return [];
   });
   return Object.fromEntries(tidied);
+}
+
+/** Turns a scalar into the type that the schema wants, where the meaning is plain: `"3"`, `yes`, `Claude`. */
+function coerceScalar(value: string | number | boolean, wanted: string): unknown {
+  const typed = String(value);
+  if (wanted === "string") return typed;
+  if (wanted === "boolean") return parseSwitch(typed) ?? value;
+  if (wanted === "number") return /^\d+(\.\d+)?$/.test(typed.trim()) ? Number(typed) : value;
+  if (wanted === "picklist") return typed.trim().toLowerCase() || undefined;
+  return wanted === "array" ? typed.split(/[,\s]+/).filter(Boolean) : value;
 }

@@ -1,5 +1,4 @@
 import * as v from "valibot";
-import { parseSwitch } from "../../os/text.ts";
 import { parseDuration } from "../../os/time-text.ts";
 import { AI_TOOLS } from "./ai-tools.ts";
 
@@ -14,6 +13,7 @@ const text = v.string("must be text");
 const toggle = v.boolean("must be true or false");
 const words = v.array(text, "must be a list, such as [a, b]");
 const section = <T extends v.ObjectEntries>(entries: T) => v.object(entries, "must be a block of `key: value` lines");
+const optionalSection = <T extends v.ObjectEntries>(entries: T) => v.optional(section(entries), {} as never);
 
 function wholeNumber(least: number) {
   const rule = `must be a whole number, ${least} or more`;
@@ -54,24 +54,18 @@ const hook = (when: string) => v.optional(about(`Routine that runs ${when}.`, te
 
 /** The one description of `config.yml`: it validates the file, and the JSON Schema is made from it. */
 export const configSchema = section({
-  commands: v.optional(
-    section({
-      ai_router: v.optional(about("Command that picks a routine; {prompt} stands for the question.", text), ""),
-      ai_interactive: v.optional(about("Command that `decree prompt` launches.", text), ""),
-    }),
-    {},
-  ),
-  ai: v.optional(
-    section({
-      tool: v.optional(about("The AI CLI.", v.picklist(AI_TOOLS, `must be one of ${AI_TOOLS.join(", ")}`))),
-      model: v.optional(about("The model; empty for the tool's default.", text), ""),
-      allow: v.optional(about("Commands that the AI may run, `web`, or `all`.", words), []),
-      args: v.optional(about("Arguments passed through to the tool.", words), []),
-      command: v.optional(about("Any other CLI: prompt on stdin, judged by its exit code.", text), ""),
-      idle_timeout_s: v.optional(about("Seconds of silence that end a call; 0 for no limit.", amount("seconds")), 1800),
-    }),
-    {},
-  ),
+  commands: optionalSection({
+    ai_router: v.optional(about("Command that picks a routine; {prompt} stands for the question.", text), ""),
+    ai_interactive: v.optional(about("Command that `decree prompt` launches.", text), ""),
+  }),
+  ai: optionalSection({
+    tool: v.optional(about("The AI CLI.", v.picklist(AI_TOOLS, `must be one of ${AI_TOOLS.join(", ")}`))),
+    model: v.optional(about("The model; empty for the tool's default.", text), ""),
+    allow: v.optional(about("Commands that the AI may run, `web`, or `all`.", words), []),
+    args: v.optional(about("Arguments passed through to the tool.", words), []),
+    command: v.optional(about("Any other CLI: prompt on stdin, judged by its exit code.", text), ""),
+    idle_timeout_s: v.optional(about("Seconds of silence that end a call; 0 for no limit.", amount("seconds")), 1800),
+  }),
   ...runSettings,
   max_depth: v.optional(about("Depth at which a follow-up is refused.", wholeNumber(0)), 10),
   max_chain_messages: v.optional(about("Most messages in one chain.", wholeNumber(1)), 1000),
@@ -80,46 +74,21 @@ export const configSchema = section({
   default_routine: v.optional(about("Routine for a message that routing cannot place.", text), "develop"),
   routine_source: v.optional(about("Folder of shared routines.", text), ""),
   keep_awake: v.optional(about("Keep the machine awake during long runs and waits.", toggle), true),
-  budget: v.optional(
-    section({
-      max_runs: v.optional(about("Most runs for one `process`, or a day of a daemon or agent.", wholeNumber(0))),
-      max_time: v.optional(about("Most time, such as 8h.", duration)),
-      max_cost: v.optional(about("Most cost, in US dollars.", amount("US dollars"))),
-    }),
-    {},
-  ),
-  hooks: v.optional(
-    section({
-      beforeAll: hook("once, before any message"),
-      afterAll: hook("once, after the last message"),
-      beforeEach: hook("before each attempt"),
-      afterEach: hook("after each attempt"),
-      onDeadLetter: hook("when a message has failed its last attempt"),
-    }),
-    {},
-  ),
+  budget: optionalSection({
+    max_runs: v.optional(about("Most runs for one `process`, or a day of a daemon or agent.", wholeNumber(0))),
+    max_time: v.optional(about("Most time, such as 8h.", duration)),
+    max_cost: v.optional(about("Most cost, in US dollars.", amount("US dollars"))),
+  }),
+  hooks: optionalSection({
+    beforeAll: hook("once, before any message"),
+    afterAll: hook("once, after the last message"),
+    beforeEach: hook("before each attempt"),
+    afterEach: hook("after each attempt"),
+    onDeadLetter: hook("when a message has failed its last attempt"),
+  }),
   routines: v.optional(about("The project's routines.", registry), {}),
   shared_routines: v.optional(about("The routines in routine_source.", registry), {}),
 });
 
 export type Config = v.InferOutput<typeof configSchema>;
 export type RegistryEntry = Config["routines"][string];
-
-/** The parts of a valibot schema that reading a file as people type it needs. */
-export interface SchemaShape {
-  type: string;
-  wrapped?: SchemaShape;
-  entries?: Record<string, SchemaShape>;
-  value?: SchemaShape;
-  item?: SchemaShape;
-}
-
-/** Turns a scalar into the type that the schema wants, where the meaning is plain: `"3"`, `yes`, `Claude`. */
-export function coerceScalar(value: string | number | boolean, wanted: string): unknown {
-  const typed = String(value);
-  if (wanted === "string") return typed;
-  if (wanted === "boolean") return parseSwitch(typed) ?? value;
-  if (wanted === "number") return /^\d+(\.\d+)?$/.test(typed.trim()) ? Number(typed) : value;
-  if (wanted === "picklist") return typed.trim().toLowerCase() || undefined;
-  return wanted === "array" ? typed.split(/[,\s]+/).filter(Boolean) : value;
-}

@@ -1,11 +1,11 @@
 import { parseJson } from "../../os/files.ts";
 import { cut, nearestWord, shellWord } from "../../os/text.ts";
-import { orProblem, type Problem, UserError, usageError } from "../../os/user-error.ts";
+import { orProblem, UserError, usageError } from "../../os/user-error.ts";
 import { readUserText } from "../../os/user-text.ts";
 import { AI_TOOLS, type AiTool, toolNamed } from "../config/ai-tools.ts";
 import { listMarkdown, type Project, stemOf } from "../layout.ts";
 import { splitFrontMatter } from "./front-matter.ts";
-import { fieldError, fieldSwitch, fieldText, type Message, misspeltField, parseMessage } from "./message.ts";
+import { fieldError, fieldSwitch, fieldText, type Message, parseMessage, warnOfTypos } from "./message.ts";
 
 /** `agents/<name>.md`: settings in the front matter, and the prompt below it. */
 export interface Agent {
@@ -24,7 +24,7 @@ export interface Agent {
   parallel: boolean;
 }
 
-/** Those that letsdo does not have. */
+/** The settings that decree adds to letsdo's format of an agent's file. */
 const OWN_KEYS = ["tool", "check", "timeout_s", "max_retries", "done_status", "types", "skills", "parallel"];
 
 export const agentsFolder = (project: Project): string => `${project.root}/agents`;
@@ -46,7 +46,7 @@ export function agentNameOf(project: Project, word: string): string {
   return names.includes(name) ? name : (names.find((each) => each.toLowerCase() === name.toLowerCase()) ?? name);
 }
 
-/** A slip of the finger must not start a new agent with the built-in prompt. */
+/** Refuses a name that is close to an agent's, since a typo would start a new agent with the built-in prompt. */
 export function refuseMistypedAgent(project: Project, name: string): void {
   const meant = nearestWord(name, listAgents(project), Math.min(2, Math.floor(name.length / 3)));
   if (meant === undefined || meant === name) return;
@@ -59,13 +59,12 @@ export function refuseMistypedAgent(project: Project, name: string): void {
 export function readAgent(project: Project, name: string): Agent {
   const fileName = listMarkdown(agentsFolder(project)).find((each) => stemOf(each) === name);
   if (!fileName) return { name, types: [], skills: [], parallel: false };
-  const read = parseAgentFile(
-    readUserText(`${agentsFolder(project)}/${fileName}`, `agents/${fileName}`),
-    `agents/${fileName}`,
-  );
+  const path = `agents/${fileName}`;
+  const read = parseAgentFile(readUserText(`${project.root}/${path}`, path), path);
   const fields = [...read.fields].map(([key, field]) => [key.toLowerCase().replaceAll("-", "_"), field] as const);
   const file: Message = { ...read, fields: new Map(fields) };
-  file.warnings = [...read.warnings, ...misspeltKeys(file)];
+  const meant = (key: string): string | undefined => nearestWord(key, ["model", ...OWN_KEYS], key.length > 4 ? 2 : 1);
+  file.warnings = [...read.warnings, ...warnOfTypos(path, file.fields, meant)];
   return {
     name,
     file,
@@ -90,13 +89,6 @@ function parseAgentFile(text: string, file: string): Message {
   if (typeof header === "string" || settings.test(header.yaml)) throw new UserError(problem);
   const warning = { ...problem, cause: `${problem.cause}; the front matter is ignored` };
   return { file, fields: new Map(), body: header.body, warnings: [warning] };
-}
-
-function misspeltKeys({ file, fields }: Message): Problem[] {
-  return [...fields].flatMap(([key, { line }]) => {
-    const meant = nearestWord(key, ["model", ...OWN_KEYS], key.length > 4 ? 2 : 1);
-    return meant && meant !== key ? { file, line, cause: misspeltField(key, meant) } : [];
-  });
 }
 
 function toolOf(file: Message): AiTool | undefined {

@@ -17,11 +17,8 @@ const RESERVED = new RegExp(
 const isRefused = (key: string): boolean => RESERVED.test(key) || key === "" || /[=\0]/.test(key);
 
 /** The fields that a routine gets as variables. A null field is undefined, so that it is unset. */
-export function fieldVariables(message: Message): {
-  variables: Record<string, string | undefined>;
-  warnings: Problem[];
-} {
-  const variables: Record<string, string | undefined> = {};
+export function fieldVariables(message: Message): { variables: NodeJS.ProcessEnv; warnings: Problem[] } {
+  const variables: NodeJS.ProcessEnv = {};
   const warnings: Problem[] = [];
   for (const [key, { value, line }] of message.fields) {
     if (isBookkeeping(key)) continue;
@@ -34,13 +31,10 @@ export function fieldVariables(message: Message): {
 
 /** Throws if a field could not be passed in the environment. */
 export function checkExportable(message: Message): void {
-  // bash takes minutes to start with ten times as many variables.
+  // Each field becomes a variable, and bash takes minutes to start with 50,000 of them.
   if ([...message.fields.keys()].filter((key) => !isBookkeeping(key)).length > 5000) {
-    throw new UserError({
-      file: message.file,
-      cause: "the front matter is over the limit of 5,000 fields",
-      next: "Move the data into the body.",
-    });
+    const cause = "the front matter is over the limit of 5,000 fields";
+    throw new UserError({ file: message.file, cause, next: "Move the data into the body." });
   }
   for (const [key, { value = "" }] of message.fields) {
     if (Buffer.byteLength(value) > 100 * KIB) {

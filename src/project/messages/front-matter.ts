@@ -40,7 +40,14 @@ export function parseFields({ yaml, firstLine }: FrontMatter, file: string, limi
   }
   // Loaded on demand, because commands such as `log` and `prune` import this module and may read no front matter.
   const { parseYamlFields } = require("./yaml-fields.ts") as typeof import("./yaml-fields.ts");
-  return parseYamlFields(yaml, file, firstLine);
+  const parsed = parseYamlFields(yaml, file, firstLine);
+  return new Map(parsed.map(({ key, value, quoted, line }) => [key, { ...fieldOf(value, quoted), line }]));
+}
+
+function fieldOf(value: unknown, quoted: boolean): Omit<Field, "line"> {
+  if (typeof value === "string") return quoted ? { value, yaml: JSON.stringify(value) } : textField(value);
+  const json = JSON.stringify(value);
+  return { value: value === null ? undefined : json, yaml: json };
 }
 
 const PLAIN_VALUE = /^(?!null$|Null$|NULL$)\w(?:[\w./@+ ,()-]|:(?=\S))*(?<! )$/;

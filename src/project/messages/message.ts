@@ -1,4 +1,5 @@
-import { MIB } from "../../os/files.ts";
+import { statSync } from "node:fs";
+import { KIB, MIB, readHead } from "../../os/files.ts";
 import { nearestWord, parseSwitch } from "../../os/text.ts";
 import { orProblem, type Problem, UserError } from "../../os/user-error.ts";
 import { readUserText, TEXT_LIMIT } from "../../os/user-text.ts";
@@ -21,8 +22,8 @@ export const IDENTITY_FIELDS: readonly string[] = ["id", "chain", "seq", "routin
 const SETTINGS = ["routine", "check", "draft", "cron", "timezone", "catch_up"];
 
 /**
- * How decree's own copy of a message opens. Its header has more fields than the original's, and more quotes, so it has
- * room of its own: a message that was accepted at a limit must stay runnable.
+ * Matches the start of a copy that decree has made of a message. decree adds fields and quotes to the header, so a copy
+ * gets higher size limits. Otherwise a message that was accepted just under a limit could not run.
  */
 const OWN_COPY = /^---\n(?:id: .*\n)?chain: .*\n(?:(?:seq|routine|migration): .*\n)*trigger: /;
 const OWN_HEADER_LIMIT = 4 * MIB;
@@ -33,14 +34,8 @@ export function readMessage(project: Project, path: string): Message {
 }
 
 export function readMessageText(path: string, file: string): string {
-  try {
-    return readUserText(path, file);
-  } catch (refusal) {
-    const { value: text = "" } = orProblem(() => readUserText(path, file, TEXT_LIMIT + OWN_HEADER_LIMIT));
-    const header = splitFrontMatter(text);
-    if (OWN_COPY.test(text) && typeof header === "object" && Buffer.byteLength(header.body) <= TEXT_LIMIT) return text;
-    throw refusal;
-  }
+  const isLargeCopy = statSync(path).size > TEXT_LIMIT && OWN_COPY.test(readHead(path, 64 * KIB).toString());
+  return readUserText(path, file, TEXT_LIMIT + (isLargeCopy ? OWN_HEADER_LIMIT : 0));
 }
 
 export function messageIfReadable(project: Project, path: string): Message | undefined {
@@ -57,7 +52,8 @@ export function parseMessage(text: string, file: string): Message {
   }
   const fields = respellSettings(parseFields(header, file, OWN_COPY.test(text) ? OWN_HEADER_LIMIT : MIB));
   const body = fields.has("id") && fields.has("migration") ? dropRepeatedHeader(header.body, fields) : header.body;
-  return { file, fields, body, warnings: warnOfMisspeltRoutine(fields, file) };
+  const meant = (key: string): string | undefined => (key === "route" ? undefined : nearestWord(key, ["routine"], 2));
+  return { file, fields, body, warnings: fields.has("routine") ? [] : warnOfTypos(file, fields, meant) };
 }
 
 /** A new message. Undefined values are left out. */
@@ -100,11 +96,17 @@ export function fieldError(message: Message, key: string, cause: string, next: s
   return new UserError({ file: message.file, line: message.fields.get(key)?.line, cause, next });
 }
 
-export function misspeltField(key: string, meant: string): string {
-  return `unknown field "${key}"; did you mean "${meant}"?`;
+export const misspeltField = (key: string, meant: string): string => `unknown field "${key}"; did you mean "${meant}"?`;
+
+/** A warning for each key that `meantBy` takes for a misspelling of another. */
+export function warnOfTypos(file: string, fields: Fields, meantBy: (key: string) => string | undefined): Problem[] {
+  return [...fields].flatMap(([key, { line }]) => {
+    const meant = meantBy(key) ?? key;
+    return meant === key ? [] : { file, line, cause: misspeltField(key, meant) };
+  });
 }
 
-/** Whether decree fills the field in, so that it says nothing about the work. */
+/** Whether the field is one that decree fills in, not one that the message's author writes. */
 export function isBookkeeping(key: string): boolean {
   return IDENTITY_FIELDS.includes(key) || key.startsWith("decree_");
 }
@@ -122,7 +124,7 @@ function respellSettings(fields: Fields): Fields {
   return new Map([...fields].map(([key, field]) => [respell(key), field]));
 }
 
-/** Front matter that lacks its opening line, or stands below a title. */
+/** Warns of front matter that lacks its opening line, or stands below a title. */
 function warnOfStrayHeader(text: string, file: string): Problem[] {
   const lines = text.slice(0, 2000).split("\n", 12);
   const at = lines.findIndex((line) => /^(routine|draft|check|cron): /i.test(line));
@@ -130,13 +132,6 @@ function warnOfStrayHeader(text: string, file: string): Problem[] {
   if (lines.slice(0, at).some((line) => line.startsWith("```"))) return [];
   const cause = "this looks like front matter, but is read as part of the body";
   return [{ file, line: at + 1, cause, next: "Front matter starts on the file's first line, with `---`." }];
-}
-
-function warnOfMisspeltRoutine(fields: Fields, file: string): Problem[] {
-  if (fields.has("routine")) return [];
-  return [...fields]
-    .filter(([key]) => key !== "route" && nearestWord(key, ["routine"], 2))
-    .map(([key, { line }]) => ({ file, line, cause: misspeltField(key, "routine") }));
 }
 
 /** The Rust decree repeats a migration's own front matter at the top of the body. */

@@ -1,7 +1,8 @@
 import { isMap, isScalar, type Node, type Tags } from "yaml";
 import { UserError } from "../../os/user-error.ts";
 import { parseYaml } from "../yaml.ts";
-import { type Field, type Fields, textField } from "./front-matter.ts";
+
+export type YamlField = { key: string; value: unknown; quoted: boolean; line: number };
 
 // TypeScript's library does not declare this yet.
 const { rawJSON } = JSON as unknown as { rawJSON(text: string): object };
@@ -14,10 +15,10 @@ const AS_TYPED: Tags = [
 ];
 
 /** Reads front matter, keeping scalars as they were typed: `007` and `1.10` are not numbers here. */
-export function parseYamlFields(text: string, file: string, firstLine: number): Fields {
+export function parseYamlFields(text: string, file: string, firstLine: number): YamlField[] {
   const { document, lineAt, toValue } = parseYaml(text, file, firstLine, { schema: "failsafe", customTags: AS_TYPED });
   const root = document.contents;
-  if (root === null || (isScalar(root) && root.value === null)) return new Map();
+  if (root === null || (isScalar(root) && root.value === null)) return [];
   if (!isMap(root)) {
     throw new UserError({
       file,
@@ -27,19 +28,9 @@ export function parseYamlFields(text: string, file: string, firstLine: number): 
     });
   }
   const pairs = new Map(root.items.map((pair) => [isScalar(pair.key) ? pair.key.value : "", pair]));
-  const values = Object.entries(toValue() as Record<string, unknown>);
-  return new Map(
-    values.map(([key, value]) => {
-      const pair = pairs.get(key);
-      const line = lineAt((pair?.key as Node | undefined)?.range?.[0] ?? 0);
-      return [key, { ...fieldOf(value, isScalar(pair?.value) && pair.value.type !== "PLAIN"), line }];
-    }),
-  );
-}
-
-function fieldOf(value: unknown, quoted: boolean): Omit<Field, "line"> {
-  if (value === null) return { value: undefined, yaml: "null" };
-  if (typeof value === "string") return quoted ? { value, yaml: JSON.stringify(value) } : textField(value);
-  const json = JSON.stringify(value);
-  return { value: json, yaml: json };
+  return Object.entries(toValue() as Record<string, unknown>).map(([key, value]) => {
+    const pair = pairs.get(key);
+    const line = lineAt((pair?.key as Node | undefined)?.range?.[0] ?? 0);
+    return { key, value, quoted: isScalar(pair?.value) && pair.value.type !== "PLAIN", line };
+  });
 }

@@ -20,7 +20,7 @@ export function readDaemonState(project: Project): DaemonState | undefined {
   return readJson<DaemonState>(`${project.state}/daemon.json`);
 }
 
-/** Makes this process the project's one daemon until it exits, or throws. Returns the way to say why it rests. */
+/** Makes this process the project's one daemon until it exits, or throws. The returned function records why it is idle. */
 export function becomeDaemon(project: Project, now: number): (resting: DaemonState["resting"]) => void {
   makeStateFolder(project);
   // Outside git, a daemon with another HOME has other state, and would fire each cron job a second time.

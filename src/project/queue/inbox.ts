@@ -68,10 +68,10 @@ export function listInbox(project: Project, begun: string[]): string[] {
     if (chain === undefined || waitingChains.has(chain)) return chain;
     return parseId(stemOf(name))?.seq || begun.includes(stemOf(name)) ? chain : undefined;
   });
-  // The step that has started comes first, and then the children of the latest parent.
+  // The message that has started comes first, and then the children of the latest parent.
   const parentSeq = (name: string): number => Number(FOLLOW_UP.exec(name)?.[2] ?? Number.MAX_SAFE_INTEGER);
-  const unfinished = [...chains].flatMap(([chain, steps]) =>
-    chain === undefined ? [] : steps.sort((a, b) => parentSeq(b) - parentSeq(a)),
+  const unfinished = [...chains].flatMap(([chain, files]) =>
+    chain === undefined ? [] : files.sort((a, b) => parentSeq(b) - parentSeq(a)),
   );
   return unfinished.concat(chains.get(undefined) ?? []);
 }

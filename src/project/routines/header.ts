@@ -29,7 +29,7 @@ export function parseRoutineHeader(script: string): RoutineHeader {
   };
 }
 
-/** Takes one line, so that a stray quote in a here-document cannot make a later comment look like code. */
+/** Whether a line reads the variable outside a comment. Lines are read apart, since a here-document may hold a lone quote. */
 function usesPreCheck(line: string): boolean {
   const mentions = (text: string): boolean => text.includes("DECREE_PRE_CHECK");
   return mentions(line) && (line.match(TOKEN) ?? []).some((token) => !token.startsWith("#") && mentions(token));
@@ -50,7 +50,7 @@ const PARAMETER = /^([A-Za-z_]\w*)=("?)\$\{\1:?(?:[-=](.*)|\?.*)\}\2$/s;
 
 function parametersOf(script: string): Parameter[] {
   const defaults = new Map<string, string>();
-  let depth = 0; // of blocks, while inside the pre-check
+  let depth = 0; // How many blocks are open inside the pre-check, which is passed over.
   for (const words of commandsOf(script)) {
     if (depth > 0 || words.some((word) => word.includes("DECREE_PRE_CHECK"))) {
       depth = Math.max(0, depth + nesting(words));

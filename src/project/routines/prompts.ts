@@ -10,7 +10,7 @@ import { titleOf } from "../messages/message.ts";
 import { readLedger } from "../migrations/ledger.ts";
 import { migrationBody } from "../migrations/migrations.ts";
 import { readRoutineHeader } from "./header.ts";
-import { activeRoutines, sharedFolder } from "./routines.ts";
+import { activeRoutines, type Routine, sharedFolder } from "./routines.ts";
 
 export interface Prompt {
   name: string;
@@ -51,15 +51,12 @@ export function readPrompt(project: Project, { path }: Prompt): string {
 export function fillPrompt(project: Project, config: Config, template: string): string {
   const list = (lines: string[]): string => lines.join("\n") || "None yet";
   const migrationLine = (name: string): string => `- ${name}: ${cut(titleOf(migrationBody(project, name)), 200)}`;
+  const routineLine = ({ name, path }: Routine): string =>
+    `- ${name}: ${readRoutineHeader(path).description.join(" ")}`;
   return fillTemplate(template, {
     migrations: () => list(listMarkdown(project.migrations).map(migrationLine)),
     processed: () => list([...readLedger(project).names]),
-    routines: () =>
-      list(
-        activeRoutines(project, config).map(
-          ({ name, path }) => `- ${name}: ${readRoutineHeader(path).description.join(" ")}`,
-        ),
-      ),
+    routines: () => list(activeRoutines(project, config).map(routineLine)),
     config: () => readConfigText(project) ?? "",
   });
 }

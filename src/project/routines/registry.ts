@@ -1,8 +1,7 @@
 import { fingerprint, MIB, readJson, readText, statOf } from "../../os/files.ts";
 import { orProblem, type Problem } from "../../os/user-error.ts";
 import { rewriteUserFile, writeAtomic } from "../../os/writes.ts";
-import type { Changes } from "../config/edit.ts";
-import { editYaml } from "../config/edit.ts";
+import { type Changes, editYaml } from "../config/edit.ts";
 import { CONFIG_FILE, type LoadedConfig, parseConfig, readConfigText } from "../config/load.ts";
 import type { Config } from "../config/schema.ts";
 import type { Project } from "../layout.ts";
@@ -26,42 +25,33 @@ export function loadSyncedConfig(project: Project, { save = true, source }: Sync
   const { config: stored, warnings } = parseConfig(text ?? "");
   const config = { ...stored, routine_source: source ?? stored.routine_source };
   const shared = sharedFolder(project, config);
-  const changes: Changes = {};
-  for (const [block, folder] of [
-    ["routines", project.routines],
-    ["shared_routines", shared],
-  ] as const) {
-    // A shared folder that is absent may only be unmounted, so its entries are left alone.
-    if (folder === undefined || (block === "shared_routines" && !statOf(folder)?.isDirectory())) continue;
-    const changed = syncEntries(config[block], listScripts(folder), block === "routines");
-    config[block] = changed.registry;
-    if (Object.keys(changed.changes).length > 0) changes[block] = changed.changes;
-  }
+  const changes = syncBlock(config, "routines", project.routines);
+  // A shared folder that is absent may only be unmounted, so its entries are left alone.
+  if (shared && statOf(shared)?.isDirectory()) Object.assign(changes, syncBlock(config, "shared_routines", shared));
   const wanted = { ...config, routine_source: stored.routine_source };
   const due = save && text !== undefined && Object.keys(changes).length > 0;
   const problem = due ? saveChanges(project, text, changes, wanted) : undefined;
   return { config, warnings: problem ? [...warnings, problem] : warnings, unsaved: problem !== undefined };
 }
 
-function syncEntries(
-  stored: Config["routines"],
-  scripts: string[],
-  enabled: boolean,
-): { registry: Config["routines"]; changes: Changes } {
+/** Updates one block of `config` to match the scripts in `folder`, and returns the same changes for the file. */
+function syncBlock(config: Config, block: "routines" | "shared_routines", folder: string): Changes {
+  const enabled = block === "routines";
   // Maps, since a script may have any name, `__proto__` included.
-  const registry = new Map(Object.entries(stored));
+  const registry = new Map(Object.entries(config[block]));
   const changes = new Map<string, Changes>();
-  const present = new Set(scripts);
+  const present = new Set(listScripts(folder));
   for (const [name, entry] of registry) {
     if (entry.deprecated !== present.has(name)) continue;
     registry.set(name, { ...entry, deprecated: !entry.deprecated });
     changes.set(name, { deprecated: entry.deprecated ? undefined : true });
   }
-  for (const name of scripts.filter((each) => !registry.has(each))) {
+  for (const name of present.difference(registry)) {
     registry.set(name, { enabled, deprecated: false });
     changes.set(name, { enabled });
   }
-  return { registry: Object.fromEntries(registry), changes: Object.fromEntries(changes) };
+  config[block] = Object.fromEntries(registry);
+  return changes.size > 0 ? { [block]: Object.fromEntries(changes) } : {};
 }
 
 /** The registry is only a record, so failing to save it stops nothing. */

@@ -86,7 +86,7 @@ export function defaultRoutine(config: Config): string {
 export function scriptCommand(bash: string, path: string): string[] {
   const replacement = replacementFor(path);
   if (replacement) return [bash, "-c", replacement, path];
-  // If it cannot be read, or an attempt has deleted it, bash is the one to say so.
+  // If it cannot be read, or an attempt has deleted it, bash will report that.
   const head = orProblem(() => readHead(path, 512)).value?.toString("latin1") ?? "";
   const hasBom = head.startsWith("\xef\xbb\xbf");
   const loneCr = endsLinesWithCr(head);
@@ -99,19 +99,15 @@ function staysInside(name: string): boolean {
   return name.length < 1000 && name.split("/").every((part) => !/^\.{0,2}$|\0|^.{250}/s.test(part));
 }
 
-// `deprecated` plays no part here: it only records that a script is missing, and this one is not.
+/** The project's script of this name, or else the shared one. A shared script is active only if its entry says so. */
 function locate(project: Project, config: Config, name: string): Routine | undefined {
-  const entryIn = (registry: Config["routines"]): RegistryEntry | undefined =>
-    Object.hasOwn(registry, name) ? registry[name] : undefined;
-  const own = `${project.routines}/${name}.sh`;
-  const ownStat = statOf(own);
-  if (ownStat?.isFile()) {
-    const entry = entryIn(config.routines);
-    return { name, path: own, shared: false, size: ownStat.size, active: entry?.enabled ?? true, entry };
-  }
-  const folder = sharedFolder(project, config);
-  const stat = folder === undefined ? undefined : statOf(`${folder}/${name}.sh`);
+  const own = statOf(`${project.routines}/${name}.sh`);
+  const shared = !own?.isFile();
+  const folder = shared ? sharedFolder(project, config) : project.routines;
+  const path = `${folder}/${name}.sh`;
+  const stat = shared && folder ? statOf(path) : own;
   if (!stat?.isFile()) return undefined;
-  const entry = entryIn(config.shared_routines);
-  return { name, path: `${folder}/${name}.sh`, shared: true, size: stat.size, active: entry?.enabled ?? false, entry };
+  const registry = shared ? config.shared_routines : config.routines;
+  const entry = Object.hasOwn(registry, name) ? registry[name] : undefined;
+  return { name, path, shared, size: stat.size, active: entry?.enabled ?? !shared, entry };
 }

@@ -37,12 +37,12 @@ export const SHIPPED: ReadonlyMap<string, Shipped> = new Map(
 
 const TOOL_LINE = new RegExp(`started out with (${AI_TOOLS.join("|")})\\.`);
 
-/** Whether today's text of a shipped script is what runs for this file. */
+/** Whether running this file runs the current text of a shipped script. */
 export function isShipped(path: string): boolean {
   return uneditedCopy(path)?.old === false || replacementFor(path) !== undefined;
 }
 
-/** Today's text, if the file is an unedited copy of a script that 1.0 shipped. It is used in the file's place. */
+/** The current text to run in place of an unedited copy of a script that 1.0 shipped. */
 export function replacementFor(path: string): string | undefined {
   const copy = uneditedCopy(path);
   if (!copy?.old || (copy.partner && !uneditedCopy(`${dirname(path)}/${copy.partner}`))) return undefined;
