@@ -3,12 +3,12 @@
 import { runGitSync } from "../os/git.ts";
 import type { Flag } from "../project/migrations/receipts.ts";
 import { compareTrees, type Difference, diffTree, type Repository, splitLines, type TreeEntry } from "./repository.ts";
-import { covers, type FileFacts, type Snapshot } from "./snapshot.ts";
+import { covers, type Facts, type FileFacts, type Snapshot } from "./snapshot.ts";
 
 export interface ChangeLog {
   last: Snapshot;
   /** The facts of each file when the run resumed. Absent while it is paused. */
-  resumed?: Map<string, FileFacts>;
+  resumed?: Facts;
   /** `from` and `to` are the sides of the run's diff. A rollback puts `back` in place; without it the file stays. */
   files: Map<string, { from: Version; to: Version; back?: Version }>;
   /** The paths that a rollback cannot put right, each with the reason. */

@@ -16,7 +16,7 @@ import type { Happening } from "../runs/state.ts";
 import { type Author, type ChangeLog, recordChanges, startLog } from "./change-log.ts";
 import { findRepository, fromRoot, keepRef, lookAt, makeCommit, nameFiles, type Repository } from "./repository.ts";
 import { flagWhatStays, planRollback, type Rollback, restoreFiles, storeStash } from "./rollback.ts";
-import { inodeOf, readFileFacts, type Snapshot, stampOf, takeSnapshot } from "./snapshot.ts";
+import { addFacts, type Facts, inodeOf, type Snapshot, stampOf, takeSnapshot } from "./snapshot.ts";
 import type { Workspace } from "./workspace.ts";
 
 /** What one call of a workspace method works with. It has the lock on `folder`. */
@@ -67,12 +67,13 @@ export function forgetRun(project: Project, id: string): void {
 async function resume(checkout: Checkout, earlier?: SavedLog): Promise<void> {
   const { repo, id, journal } = checkout;
   if (earlier?.resumed && journal.state.snapshots?.failed !== "last") return;
-  const message = `decree-baseline: ${id}`;
-  const [now, tracked] = await Promise.all([snapshot(checkout, message, earlier), readFileFacts(repo)]);
+  const facts: Facts = new Map();
+  const [now] = await Promise.all([snapshot(checkout, `decree-baseline: ${id}`, earlier), addFacts(repo, facts)]);
+  await addFacts(repo, facts, now.dirty);
   if (now.tree !== earlier?.last.tree) await keepRef(repo, id, "baseline", now);
   const log: SavedLog = earlier ?? startLog(now);
   if (earlier) recordChanges(repo, log, now, authorOf(journal, log, "unknown"));
-  log.resumed = new Map([...tracked, ...(await readFileFacts(repo, now.dirty))]);
+  log.resumed = facts;
   save(checkout, log, await changesOf(checkout, log));
 }
 

@@ -33,6 +33,7 @@ type Omitted = Why & { stamp: string; start?: { length: number; sum: number } };
 type Status = Pick<Snapshot, "head" | "branch" | "listed"> & { ignored: Map<string, Why["ignored"]> };
 /** What a tree does not record of a file, and a restore needs. */
 export type FileFacts = [mode: number, size: number, inode: number];
+export type Facts = Map<string, FileFacts>;
 
 export interface SnapshotOptions {
   message: string;
@@ -194,11 +195,11 @@ function copyConverted(
   return converted;
 }
 
-/** The facts of these files, or else of all that git tracks in the project. */
-export async function readFileFacts(repo: Repository, paths?: Iterable<string>): Promise<[string, FileFacts][]> {
+/** Adds the facts of these files, or else of all that git tracks in the project. */
+export async function addFacts(repo: Repository, facts: Facts, paths?: Iterable<string>): Promise<void> {
   paths ??= (await runGit(repo.top, ["ls-files", "-z", "--", `:(literal)${toText(repo.prefix) || "."}`])).split("\0");
-  return [...paths].flatMap((path) => {
+  for (const path of paths) {
     const stat = lstatOf(repo, path);
-    return stat?.isFile() ? [[path, [stat.mode & 0o7777, stat.size, stat.ino]]] : [];
-  });
+    if (stat?.isFile()) facts.set(path, [stat.mode & 0o7777, stat.size, stat.ino]);
+  }
 }

@@ -24,7 +24,8 @@ export async function measure(bench: Bench): Promise<Row[]> {
   let runs = 0;
   const processOne = (config: string): number => {
     const name = `${String(++runs).padStart(3, "0")}-edit`;
-    const edited = Array.from({ length: 5 }, (_, n) => fileName(runs * 5 + n));
+    // The two runs of a round change the same files.
+    const edited = Array.from({ length: 5 }, (_, n) => fileName(Math.ceil(runs / 2) * 5 + n));
     const migration = `---\nroutine: edit\nfiles: ${edited.join(" ")}\n---\nEdit them.\n`;
     addFiles(dir, { ".decree/config.yml": config, [`.decree/migrations/${name}.md`]: migration });
     return time([bench.decree, "process"], dir);

@@ -50,10 +50,8 @@ export function agentNameOf(project: Project, word: string): string {
 export function refuseMistypedAgent(project: Project, name: string): void {
   const meant = nearestWord(name, listAgents(project), Math.min(2, Math.floor(name.length / 3)));
   if (meant === undefined || meant === name) return;
-  throw new UserError({
-    cause: `there is no agent named "${name}"`,
-    next: `Did you mean "${meant}"? For a new agent, run \`decree agent ${shellWord(name)} --init\`.`,
-  });
+  const next = `Did you mean "${meant}"? For a new agent, run \`decree agent ${shellWord(name)} --init\`.`;
+  throw new UserError({ cause: `there is no agent named "${name}"`, next });
 }
 
 export function readAgent(project: Project, name: string): Agent {

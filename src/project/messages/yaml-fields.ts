@@ -20,12 +20,9 @@ export function parseYamlFields(text: string, file: string, firstLine: number): 
   const root = document.contents;
   if (root === null || (isScalar(root) && root.value === null)) return [];
   if (!isMap(root)) {
-    throw new UserError({
-      file,
-      line: lineAt(root.range[0]),
-      cause: "the front matter is not `key: value` lines",
-      next: "Put a space after each colon. If this is text and not front matter, remove the first `---`.",
-    });
+    const cause = "the front matter is not `key: value` lines";
+    const next = "Put a space after each colon. If this is text and not front matter, remove the first `---`.";
+    throw new UserError({ file, line: lineAt(root.range[0]), cause, next });
   }
   const pairs = new Map(root.items.map((pair) => [isScalar(pair.key) ? pair.key.value : "", pair]));
   return Object.entries(toValue() as Record<string, unknown>).map(([key, value]) => {

@@ -14,10 +14,8 @@ interface SyncOptions {
   source?: string;
 }
 
-interface SyncedConfig extends LoadedConfig {
-  /** True if the file should have changed and could not. A warning says why. */
-  unsaved: boolean;
-}
+/** `unsaved` is true if the file should have changed and could not. A warning says why. */
+type SyncedConfig = LoadedConfig & { unsaved: boolean };
 
 /** Loads the config with its registry brought in step with the scripts on disk. */
 export function loadSyncedConfig(project: Project, { save = true, source }: SyncOptions = {}): SyncedConfig {

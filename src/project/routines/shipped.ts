@@ -17,23 +17,16 @@ interface Shipped {
   partner?: string;
 }
 
+const BASELINE_SUMS = ["2e4833595a363bb8", "59c69243bd55b6cc", "c6d301ff94e1147e", "e0fed3943ba5add5"];
+const STASH_SUMS = ["fcf53af1372b881f", "18ef7fca9bd41fbe"];
+
 /** The scripts that `init` writes, by file name. */
-export const SHIPPED: ReadonlyMap<string, Shipped> = new Map(
-  Object.entries({
-    "develop.sh": { text: develop, oldSums: ["e0fbe7993ff817f4", "e07c3e8edd826e8d", "9d9ca852d08fe5d6"] },
-    "rust-develop.sh": { text: rustDevelop, oldSums: ["11c33710a72d2f93", "36f11ded5b9deee4", "3c6839aa1de334e6"] },
-    "git-baseline.sh": {
-      text: gitBaseline,
-      oldSums: ["2e4833595a363bb8", "59c69243bd55b6cc", "c6d301ff94e1147e", "e0fed3943ba5add5"],
-      partner: "git-stash-changes.sh",
-    },
-    "git-stash-changes.sh": {
-      text: gitStashChanges,
-      oldSums: ["fcf53af1372b881f", "18ef7fca9bd41fbe"],
-      partner: "git-baseline.sh",
-    },
-  }),
-);
+export const SHIPPED: ReadonlyMap<string, Shipped> = new Map([
+  ["develop.sh", { text: develop, oldSums: ["e0fbe7993ff817f4", "e07c3e8edd826e8d", "9d9ca852d08fe5d6"] }],
+  ["rust-develop.sh", { text: rustDevelop, oldSums: ["11c33710a72d2f93", "36f11ded5b9deee4", "3c6839aa1de334e6"] }],
+  ["git-baseline.sh", { text: gitBaseline, oldSums: BASELINE_SUMS, partner: "git-stash-changes.sh" }],
+  ["git-stash-changes.sh", { text: gitStashChanges, oldSums: STASH_SUMS, partner: "git-baseline.sh" }],
+]);
 
 const TOOL_LINE = new RegExp(`started out with (${AI_TOOLS.join("|")})\\.`);
 
