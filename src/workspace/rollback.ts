@@ -158,7 +158,9 @@ function flagCommits({ top }: Repository, { commits, last }: ChangeLog): Flag[] 
   const below = history[own.length];
   const ids = (list: string[]): string => list.map((commit) => commit.slice(0, 12)).join(" ");
   const isOnTop = below && history[own.length - 1] === own.at(-1);
-  const command = isOnTop ? `git reset --keep ${ids([below])}` : `git revert --no-edit ${ids(own)}`;
+  // `reset --keep` refuses a file that a rollback has rewritten, until the index has the file's new times.
+  const reset = "git update-index -q --refresh; git reset --keep";
+  const command = isOnTop ? `${reset} ${ids([below])}` : `git revert --no-edit ${ids(own)}`;
   const text = `The failed work includes ${count(own.length, "commit")}, still on the branch. To remove: ${command}`;
   return own.length > 0 ? [{ kind: "commits_stay", text }] : [];
 }

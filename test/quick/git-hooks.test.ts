@@ -92,7 +92,7 @@ describe("snapshots and restores", () => {
     const project = makeHookProject({ files });
     const run = checkoutFor(project, { attempts: 2 });
     await run.fails("echo c > c.txt; git add c.txt; git commit -qm one");
-    const said = await run.fails("echo 2 > a.txt; git commit -qam two; echo more | tee -a a.txt d.txt", 2);
+    const said = await run.fails("echo 2 > a.txt; git commit -qam two; sleep 1.1; echo more | tee -a a.txt d.txt", 2);
     expect(project.tree()).toEqual({ ...files, "a.txt": "2\n", "c.txt": "c\n" });
     expect(filesIn(run.diff())).toEqual(["a.txt", "c.txt", "d.txt"]);
     expect(said).not.toContain("Restored the baseline");
