@@ -1,6 +1,6 @@
 import { basename } from "node:path";
-import { type Clock, HOUR, SECOND } from "../os/clock.ts";
-import { shortSum } from "../os/sum.ts";
+import { shortSum } from "../os/text.ts";
+import { type Clock, HOUR, SECOND } from "../os/time.ts";
 import type { AiCall, StopKind } from "../runs/calls.ts";
 import type { Wait } from "../runs/state.ts";
 import { describeAction, oneLine } from "./output.ts";

@@ -2,8 +2,7 @@ import builtInInstructions from "../../templates/develop/instructions.md" with {
 import developTemplate from "../../templates/develop/prompt.md" with { type: "text" };
 import repairTemplate from "../../templates/develop/repair.md" with { type: "text" };
 import { ifExists, listNames, readTail, readText } from "../os/files.ts";
-import { shortSum } from "../os/sum.ts";
-import { fillTemplate } from "../os/text.ts";
+import { fillTemplate, shortSum } from "../os/text.ts";
 import { readUserText } from "../os/user-text.ts";
 
 const OWN_INSTRUCTIONS = ".decree/instructions/develop.md";

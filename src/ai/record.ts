@@ -1,7 +1,7 @@
 import { appendFileSync, closeSync, openSync } from "node:fs";
+import { inFolderOf, writeAtomic } from "../os/files.ts";
 import { keepTail } from "../os/tail.ts";
 import { errorCode, orProblem } from "../os/user-error.ts";
-import { inFolderOf, writeAtomic } from "../os/writes.ts";
 import { type AiCall, aiCallNumbers, aiFolder } from "../runs/calls.ts";
 import type { Journal } from "../runs/journal.ts";
 import type { CallRequest } from "./request.ts";

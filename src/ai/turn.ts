@@ -1,9 +1,8 @@
 import { type ChildOptions, runChild } from "../os/child.ts";
-import { MINUTE, SECOND } from "../os/clock.ts";
 import { KIB, MIB, parseJson } from "../os/files.ts";
 import { endProcessTree, type ProcessTree } from "../os/process-tree.ts";
 import { keepTail } from "../os/tail.ts";
-import { formatDuration } from "../os/time-text.ts";
+import { formatDuration, MINUTE, SECOND } from "../os/time.ts";
 import type { Adapter, StreamEvent, ToolError } from "./adapter.ts";
 import { type Notice, readDirectCall, readNotice } from "./notices.ts";
 import { oneLine, readLines } from "./output.ts";

@@ -1,7 +1,6 @@
-import { type Clock, HOUR, MINUTE, SECOND, sleepUntil } from "../os/clock.ts";
 import { currentBranch } from "../os/git.ts";
 import { shellWord } from "../os/text.ts";
-import { clockTime, isoTime } from "../os/time-text.ts";
+import { type Clock, clockTime, HOUR, isoTime, MINUTE, SECOND, sleepUntil } from "../os/time.ts";
 import type { Problem } from "../os/user-error.ts";
 import type { Journal } from "../runs/journal.ts";
 import { migrationOf } from "../runs/origin.ts";

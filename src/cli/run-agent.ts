@@ -1,7 +1,6 @@
 import { appendFileSync } from "node:fs";
-import { SECOND } from "../os/clock.ts";
 import { printable } from "../os/text.ts";
-import { formatDuration } from "../os/time-text.ts";
+import { formatDuration, SECOND } from "../os/time.ts";
 import { orProblem, type Problem, UserError } from "../os/user-error.ts";
 import type { Project } from "../project/layout.ts";
 import { loadSyncedConfig } from "../project/routines/registry.ts";

@@ -1,7 +1,6 @@
-import { SECOND, systemClock } from "../os/clock.ts";
-import { keepAwake } from "../os/keep-awake.ts";
+import { keepAwake } from "../os/child.ts";
 import { abortOnSignals, exitCodeOfSignal } from "../os/signals.ts";
-import { parseDuration } from "../os/time-text.ts";
+import { parseDuration, SECOND, systemClock } from "../os/time.ts";
 import { EXIT, problemOf, usageError } from "../os/user-error.ts";
 import type { AiTool } from "../project/config/ai-tools.ts";
 import type { LoadedConfig } from "../project/config/load.ts";

@@ -1,12 +1,10 @@
 import { existsSync } from "node:fs";
-import { DAY } from "../os/clock.ts";
 import { statIfReadable } from "../os/files.ts";
-import { isoTime } from "../os/time-text.ts";
+import { DAY, isoTime } from "../os/time.ts";
 import { describeOnOneLine, orProblem, type Problem } from "../os/user-error.ts";
 import { listMarkdown, type Project, shown, stemOf } from "../project/layout.ts";
-import { readLedger } from "../project/migrations/ledger.ts";
+import { type Flag, readLedger, readReceipt } from "../project/migrations/ledger.ts";
 import { listMigrations } from "../project/migrations/migrations.ts";
-import { type Flag, readReceipt } from "../project/migrations/receipts.ts";
 import { readDaemonState } from "../project/queue/daemon-state.ts";
 import { listInbox } from "../project/queue/inbox.ts";
 import { findOverlooked } from "../project/queue/overlooked.ts";

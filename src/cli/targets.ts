@@ -3,7 +3,7 @@ import { orProblem, UserError } from "../os/user-error.ts";
 import { type Project, stemOf } from "../project/layout.ts";
 import { readLedger } from "../project/migrations/ledger.ts";
 import { listMigrations, matchMigrations } from "../project/migrations/migrations.ts";
-import { sameTask } from "../project/queue/ids.ts";
+import { sameTask } from "../project/queue/inbox.ts";
 import { listUnfinished, type UnfinishedRun } from "../runs/journal.ts";
 import { migrationOf, type Origin } from "../runs/origin.ts";
 import { listDeadLetters, listQueued, type QueuedFile } from "../runs/queue.ts";

@@ -1,7 +1,6 @@
 import { lstatSync, readdirSync } from "node:fs";
-import { readText, statOf } from "../os/files.ts";
+import { readText, statOf, writeAtomic } from "../os/files.ts";
 import { orProblem } from "../os/user-error.ts";
-import { writeAtomic } from "../os/writes.ts";
 
 /** What builds and decree itself leave, which is no evidence of work. */
 const IGNORED = /\/(\.git|node_modules|target|\.venv|__pycache__|\.pytest_cache)$|^\.\/\.decree\/(runs|inbox|state)$/;

@@ -1,6 +1,5 @@
-import { HOUR, SECOND } from "../os/clock.ts";
 import { cut } from "../os/text.ts";
-import { formatDuration } from "../os/time-text.ts";
+import { formatDuration, HOUR, SECOND } from "../os/time.ts";
 import type { Gate } from "./gate.ts";
 
 /** The project's or the message's own command must exit 0. */

@@ -1,4 +1,5 @@
 import { closeSync } from "node:fs";
+import { join } from "node:path";
 import { MIB } from "./files.ts";
 import { libc } from "./libc.ts";
 import { endProcessTree, LINEAGE, type ProcessTree } from "./process-tree.ts";
@@ -155,4 +156,28 @@ function drain(readFd: number, sink: Sink, hasExited: () => boolean): { done: Pr
       if (hasExited() && !sinking && ++lateTicks > 2) void reader.cancel();
     },
   };
+}
+
+/** The command that starts this very program, compiled or from source. */
+export function selfCommand(): string[] {
+  if (Bun.isStandaloneExecutable) return [process.execPath];
+  return [process.execPath, "--no-env-file", "--config=/dev/null", join(import.meta.dir, "../main.ts"), "--"];
+}
+
+/** Keeps the machine from sleeping until the returned function is called. Does nothing where no tool for it exists. */
+export function keepAwake(reason: string): () => void {
+  const inhibitors = [
+    ["caffeinate", "-i"],
+    ["systemd-inhibit", "--what=idle:sleep", "--who=decree", `--why=${reason}`],
+  ];
+  const argv = inhibitors.find(([program = ""]) => Bun.which(program));
+  if (!argv) return () => {};
+  try {
+    // Both hold for as long as their command runs, and `cat` ends when our end of its stdin closes, even by kill -9.
+    const child = Bun.spawn([...argv, "cat"], { stdio: ["pipe", "ignore", "ignore"], detached: true });
+    child.unref();
+    return () => void child.stdin.end();
+  } catch {
+    return () => {}; // The work matters more than staying awake for it.
+  }
 }

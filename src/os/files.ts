@@ -1,14 +1,23 @@
 import {
   closeSync,
   existsSync,
+  fchmodSync,
   fstatSync,
+  fsyncSync,
+  mkdirSync,
   openSync,
   readdirSync,
   readFileSync,
   readSync,
+  realpathSync,
+  renameSync,
+  rmSync,
   type Stats,
   statSync,
+  unlinkSync,
+  writeFileSync,
 } from "node:fs";
+import { dirname } from "node:path";
 import { errorCode, orProblem } from "./user-error.ts";
 
 export const KIB = 1024;
@@ -97,4 +106,99 @@ export function sortByBytes(names: string[]): string[] {
   // Only surrogate pairs sort differently as UTF-16, and the default sort is many times faster.
   const astral = /[\ud800-\udfff]/.test(names.join(""));
   return astral ? names.sort((a, b) => Buffer.compare(Buffer.from(a), Buffer.from(b))) : names.sort();
+}
+
+/** Wraps a reader of one path, so that it runs again only when that may have changed. */
+export function untilChanged<T>(read: (path: string) => T): (path: string) => T {
+  let last: { seen: string; value: T } | undefined;
+  return (path) => {
+    const seen = fingerprint(path);
+    if (last?.seen === seen) return last.value;
+    // A second change within one tick of the file system's clock would leave the fingerprint as it is.
+    const settled = !mayBeAfter(statOf(path)?.ctimeMs, Date.now());
+    const value = read(path);
+    last = settled ? { seen, value } : undefined;
+    return value;
+  };
+}
+
+/** A file's time lags by up to a clock tick or, where only whole seconds are kept, by up to two. */
+export function mayBeAfter(fileTime: number | undefined, moment: number): boolean {
+  return fileTime === undefined || fileTime + (fileTime % 1000 === 0 ? 2000 : 20) >= moment;
+}
+
+interface WriteOptions {
+  /** Also survive a power cut. */
+  sync?: boolean;
+  mode?: number;
+}
+
+/** Readers see the old content or the new, never part of either. */
+export function writeAtomic(path: string, data: string | Uint8Array, { sync, mode }: WriteOptions = {}): void {
+  const temporary = `${dirname(path)}/.decree-${process.pid}.tmp`;
+  try {
+    inFolderOf(path, () =>
+      withFile(temporary, "w", (fd) => {
+        writeFileSync(fd, data);
+        if (mode !== undefined) fchmodSync(fd, mode);
+        if (sync) fsyncSync(fd);
+      }),
+    );
+    renameSync(temporary, path);
+  } catch (error) {
+    if (statOf(temporary)) rmSync(temporary);
+    throw Object.assign(error as Error, { path });
+  }
+  if (sync) syncPath(dirname(path));
+}
+
+/** Replacing a file can stall on the disk for milliseconds, and reading one does not. */
+export function writeIfChanged(path: string, text: string): void {
+  if (readText(path) !== text) writeAtomic(path, text);
+}
+
+/** Replaces a user's file atomically, keeping its mode and any link that leads to it. */
+export function rewriteUserFile(path: string, text: string): void {
+  const target = ifExists(() => realpathSync(path)) ?? path;
+  const mode = statOf(target)?.mode;
+  writeAtomic(target, text, { sync: true, mode: mode === undefined ? undefined : mode & 0o777 });
+}
+
+export function syncPath(path: string): void {
+  ifExists(() => withFile(path, "r", fsyncSync));
+}
+
+export function moveFile(from: string, to: string): void {
+  try {
+    inFolderOf(to, () => renameSync(from, to));
+  } catch (error) {
+    // One of the folders is a volume of its own, or a link to another disk.
+    if (errorCode(error) !== "EXDEV") throw error;
+    writeAtomic(to, readFileSync(from), { sync: true });
+    unlinkSync(from);
+  }
+}
+
+export function removeFile(path: string): void {
+  ifExists(() => unlinkSync(path));
+}
+
+/** Moves a file into a folder without overwriting another, and returns the name that it got. */
+export function moveInto(from: string, folder: string, name: string): string {
+  const [stem, ending] = [name.replace(/\.[^.]*$/, ""), /\.[^.]*$/.exec(name)?.[0] ?? ""];
+  let free = name;
+  for (let copy = 2; existsSync(`${folder}/${free}`); copy++) free = `${stem.slice(0, 200)}.${copy}${ending}`;
+  moveFile(from, `${folder}/${free}`);
+  return free;
+}
+
+/** Runs `write`, making the folder of `path` if it is missing. A routine may delete folders at any time. */
+export function inFolderOf<T>(path: string, write: () => T): T {
+  try {
+    return write();
+  } catch (error) {
+    if (errorCode(error) !== "ENOENT") throw error;
+    mkdirSync(dirname(path), { recursive: true });
+    return write();
+  }
 }

@@ -1,9 +1,8 @@
 import { closeSync, fstatSync, openSync } from "node:fs";
 import { constants } from "node:os";
-import { ifExists, statOf, withFile } from "./files.ts";
+import { ifExists, inFolderOf, statOf, withFile } from "./files.ts";
 import { lastErrno, libc } from "./libc.ts";
 import { UserError } from "./user-error.ts";
-import { inFolderOf } from "./writes.ts";
 
 const SHARED = 1;
 const EXCLUSIVE = 2;

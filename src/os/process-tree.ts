@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { uptime } from "node:os";
-import { SECOND } from "./clock.ts";
 import { listNames } from "./files.ts";
+import { SECOND } from "./time.ts";
 import { errorCode } from "./user-error.ts";
 
 /** Every child's environment lists its own mark and its ancestors', which finds it even after it leaves its group. */

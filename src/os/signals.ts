@@ -29,3 +29,10 @@ function wasIgnored(name: StopSignal): boolean {
 export function exitCodeOfSignal(signal: AbortSignal): number {
   return 128 + constants.signals[signal.reason as StopSignal];
 }
+
+/** False while the shell has put this process in the background, where the terminal belongs to something else. */
+export function isInForeground(terminalFd: number): boolean {
+  const owner = libc().tcgetpgrp(terminalFd);
+  // It fails for a terminal that is not our controlling one, and then no job control applies.
+  return owner <= 0 || owner === libc().getpgrp();
+}

@@ -73,3 +73,8 @@ export function parseSwitch(text: string): boolean | undefined {
   if (/^(true|yes|on)$/i.test(text.trim())) return true;
   return /^(false|no|off)$/i.test(text.trim()) ? false : undefined;
 }
+
+/** A short checksum that is the same in every release. */
+export function shortSum(text: string): string {
+  return new Bun.CryptoHasher("sha256").update(text).digest("hex").slice(0, 16);
+}

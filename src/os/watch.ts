@@ -1,7 +1,7 @@
 import { type FSWatcher, watch } from "node:fs";
 import { basename, dirname } from "node:path";
-import { systemClock } from "./clock.ts";
 import { statIfReadable } from "./files.ts";
+import { systemClock } from "./time.ts";
 
 interface FolderWatch {
   /**

@@ -1,9 +1,8 @@
 import { checkGate } from "../gates/check.ts";
 import type { Attempt } from "../gates/gate.ts";
 import type { Env, Sink } from "../os/child.ts";
-import { SECOND } from "../os/clock.ts";
 import { cut, lastLineOf, someOf } from "../os/text.ts";
-import { formatDuration, localTime } from "../os/time-text.ts";
+import { formatDuration, localTime, SECOND } from "../os/time.ts";
 import { problemOf } from "../os/user-error.ts";
 import type { AiCall } from "../runs/calls.ts";
 import { attemptLogName } from "../runs/folders.ts";

@@ -1,8 +1,7 @@
-import { readJson } from "../os/files.ts";
+import { readJson, writeAtomic } from "../os/files.ts";
 import { count } from "../os/text.ts";
-import { formatDuration, localDate, parseDuration } from "../os/time-text.ts";
+import { formatDuration, localDate, parseDuration } from "../os/time.ts";
 import type { Problem } from "../os/user-error.ts";
-import { writeAtomic } from "../os/writes.ts";
 import type { Config } from "../project/config/schema.ts";
 import type { AiCall } from "../runs/calls.ts";
 import type { Holder } from "../runs/state.ts";

@@ -1,15 +1,12 @@
 import { copyFileSync, existsSync } from "node:fs";
 import { otherBranch } from "../ai/wait.ts";
-import { SECOND } from "../os/clock.ts";
-import { listNames, statOf } from "../os/files.ts";
+import { listNames, moveInto, removeFile, statOf, syncPath } from "../os/files.ts";
 import { cut, shellWord } from "../os/text.ts";
-import { isoTime } from "../os/time-text.ts";
+import { isoTime, SECOND } from "../os/time.ts";
 import { describeOnOneLine, orProblem, type Problem } from "../os/user-error.ts";
 import { TEXT_LIMIT } from "../os/user-text.ts";
-import { moveInto, removeFile, syncPath } from "../os/writes.ts";
 import { stemOf, withQueueLock } from "../project/layout.ts";
-import { addToLedger, readLedger } from "../project/migrations/ledger.ts";
-import { receiptFile } from "../project/migrations/receipts.ts";
+import { addToLedger, readLedger, receiptFile } from "../project/migrations/ledger.ts";
 import { ALERT } from "../project/queue/inbox.ts";
 import { sumAiUsage } from "../runs/calls.ts";
 import { dropDeadLetter, entryOfChain, hasOpenSteps, recordsOfChain } from "../runs/chain.ts";

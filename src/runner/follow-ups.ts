@@ -1,13 +1,11 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, utimesSync } from "node:fs";
 import { otherBranch } from "../ai/wait.ts";
-import { ifExists, sortByBytes, statOf } from "../os/files.ts";
+import { ifExists, moveInto, removeFile, sortByBytes, statOf, writeAtomic } from "../os/files.ts";
 import { currentBranch } from "../os/git.ts";
 import { someOf } from "../os/text.ts";
 import { describeCause, orProblem } from "../os/user-error.ts";
-import { moveInto, removeFile, writeAtomic } from "../os/writes.ts";
 import { isMarkdown, isStray, shown, whyUnopenable } from "../project/layout.ts";
-import { checkExportable } from "../project/messages/field-variables.ts";
-import { fieldText, formatMessage, readMessage, withFields } from "../project/messages/message.ts";
+import { checkExportable, fieldText, formatMessage, readMessage, withFields } from "../project/messages/message.ts";
 import { ALERT, BRANCH, chainNameOf, followUpName } from "../project/queue/inbox.ts";
 import type { AiCall } from "../runs/calls.ts";
 import { migrationOf, type Origin, originFields } from "../runs/origin.ts";

@@ -1,9 +1,7 @@
 import { type ChildResult, type Env, runChild, type Sink } from "../os/child.ts";
-import { HOUR, SECOND } from "../os/clock.ts";
-import { readJson } from "../os/files.ts";
+import { readJson, removeFile, writeAtomic } from "../os/files.ts";
 import { endProcessTree, type ProcessTree } from "../os/process-tree.ts";
-import { formatDuration, localTime } from "../os/time-text.ts";
-import { removeFile, writeAtomic } from "../os/writes.ts";
+import { formatDuration, HOUR, localTime, SECOND } from "../os/time.ts";
 import { type Config, GIT_HOOKS, type Hook } from "../project/config/schema.ts";
 import { findRoutine, scriptCommand } from "../project/routines/routines.ts";
 import { isShipped } from "../project/routines/shipped.ts";

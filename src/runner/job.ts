@@ -1,7 +1,7 @@
 import type { Gate } from "../gates/gate.ts";
 import type { Env } from "../os/child.ts";
 import type { Message } from "../project/messages/message.ts";
-import type { Identity } from "../project/queue/ids.ts";
+import type { Identity } from "../project/queue/inbox.ts";
 import type { AttemptLog } from "../runs/attempt-log.ts";
 import type { Journal } from "../runs/journal.ts";
 import type { Origin } from "../runs/origin.ts";

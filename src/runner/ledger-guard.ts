@@ -2,8 +2,7 @@
 // migrations would run again; put back blindly, they would be called done with their work gone.
 import { existsSync } from "node:fs";
 import { dirname } from "node:path";
-import { mayBeAfter } from "../os/changes.ts";
-import { statIfReadable } from "../os/files.ts";
+import { mayBeAfter, statIfReadable } from "../os/files.ts";
 import { askGit, currentBranch } from "../os/git.ts";
 import { someOf } from "../os/text.ts";
 import { type Project, withQueueLock } from "../project/layout.ts";
@@ -13,10 +12,10 @@ import {
   type LedgerEntry,
   readBackup,
   readLedger,
+  receiptName,
   removeFromLedger,
   replaceBackup,
 } from "../project/migrations/ledger.ts";
-import { receiptName } from "../project/migrations/receipts.ts";
 import { isStillThere } from "../workspace/past-runs.ts";
 import type { Stop } from "./events.ts";
 import type { Run } from "./job.ts";

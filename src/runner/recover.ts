@@ -1,10 +1,9 @@
 import { appendFileSync, existsSync, rmSync } from "node:fs";
 import { otherBranch } from "../ai/wait.ts";
-import { ifExists, listNames, statOf } from "../os/files.ts";
+import { ifExists, listNames, removeFile, statOf } from "../os/files.ts";
 import { endProcessTree } from "../os/process-tree.ts";
 import { someOf } from "../os/text.ts";
-import { localDate } from "../os/time-text.ts";
-import { removeFile } from "../os/writes.ts";
+import { localDate } from "../os/time.ts";
 import { withQueueLock } from "../project/layout.ts";
 import { parseMessage, withFields } from "../project/messages/message.ts";
 import { journalFile, listJournalIds, readUnfinished, reserveRoom, takeJournal } from "../runs/journal.ts";

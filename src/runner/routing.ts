@@ -1,7 +1,7 @@
-import { MINUTE } from "../os/clock.ts";
 import { ifExists, KIB } from "../os/files.ts";
 import { keepTail } from "../os/tail.ts";
 import { cut, fillTemplate, lastLineOf } from "../os/text.ts";
+import { MINUTE } from "../os/time.ts";
 import { orProblem } from "../os/user-error.ts";
 import { readUserText } from "../os/user-text.ts";
 import { type Config, GIT_HOOKS } from "../project/config/schema.ts";

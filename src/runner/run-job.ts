@@ -1,9 +1,8 @@
 import { existsSync } from "node:fs";
 import { otherBranch } from "../ai/wait.ts";
-import { SECOND, sleepUntil } from "../os/clock.ts";
 import { currentBranch } from "../os/git.ts";
 import { count } from "../os/text.ts";
-import { isoTime } from "../os/time-text.ts";
+import { isoTime, SECOND, sleepUntil } from "../os/time.ts";
 import { orProblem, type Problem, problemOf } from "../os/user-error.ts";
 import { migrationOf } from "../runs/origin.ts";
 import type { QueuedFile } from "../runs/queue.ts";

@@ -1,10 +1,9 @@
 import { existsSync, mkdirSync, renameSync, writeFileSync } from "node:fs";
-import { listNames, readText, statOf } from "../os/files.ts";
+import { inFolderOf, listNames, readText, statOf, writeAtomic } from "../os/files.ts";
 import { currentBranch } from "../os/git.ts";
-import { inFolderOf, writeAtomic } from "../os/writes.ts";
 import type { Project } from "../project/layout.ts";
 import { fieldText, formatMessage, type Message, withFields } from "../project/messages/message.ts";
-import type { Identity } from "../project/queue/ids.ts";
+import type { Identity } from "../project/queue/inbox.ts";
 import { BRANCH, parseFollowUpName } from "../project/queue/inbox.ts";
 import { configSavedAt } from "../project/routines/registry.ts";
 import { sumAiUsage } from "../runs/calls.ts";

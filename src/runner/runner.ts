@@ -1,7 +1,7 @@
 import type { Env } from "../os/child.ts";
-import type { Clock } from "../os/clock.ts";
 import { fingerprint, statOf } from "../os/files.ts";
 import type { Lock } from "../os/lock.ts";
+import type { Clock } from "../os/time.ts";
 import { describeProblem, orProblem, type Problem } from "../os/user-error.ts";
 import { settlesAt } from "../os/watch.ts";
 import type { Config } from "../project/config/schema.ts";

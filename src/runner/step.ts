@@ -1,15 +1,13 @@
 import { readDirectCall } from "../ai/notices.ts";
 import { retryTime, waitOut } from "../ai/wait.ts";
 import type { ChildOptions, ChildResult, Env, Sink } from "../os/child.ts";
-import { SECOND } from "../os/clock.ts";
-import { KIB, MIB, readTail } from "../os/files.ts";
+import { KIB, MIB, readTail, writeAtomic } from "../os/files.ts";
 import { keepTail } from "../os/tail.ts";
 import { lastLineOf, printable } from "../os/text.ts";
+import { SECOND } from "../os/time.ts";
 import type { Problem } from "../os/user-error.ts";
-import { writeAtomic } from "../os/writes.ts";
 import type { Config } from "../project/config/schema.ts";
-import { fieldVariables } from "../project/messages/field-variables.ts";
-import { fieldText } from "../project/messages/message.ts";
+import { fieldText, fieldVariables } from "../project/messages/message.ts";
 import { openAttemptLog } from "../runs/attempt-log.ts";
 import { type AiCall, answerFile, type StopKind } from "../runs/calls.ts";
 import { messageFile, runFolder } from "../runs/folders.ts";

@@ -1,5 +1,4 @@
-import { HOUR, MINUTE, sleepUntil } from "../os/clock.ts";
-import { isoTime } from "../os/time-text.ts";
+import { HOUR, isoTime, MINUTE, sleepUntil } from "../os/time.ts";
 import { withQueueLock } from "../project/layout.ts";
 import { checkBudget, DailyBudgetSpent, deadlineOf } from "./budget.ts";
 import { isCheckoutWanted, lockCheckout, unlockCheckout } from "./checkout-lock.ts";

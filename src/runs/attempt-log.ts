@@ -1,8 +1,7 @@
 import { appendFileSync, closeSync, fstatSync, fsyncSync, openSync, renameSync } from "node:fs";
 import { dirname } from "node:path";
-import { KIB, MIB, readBytes } from "../os/files.ts";
+import { inFolderOf, KIB, MIB, readBytes } from "../os/files.ts";
 import { orProblem } from "../os/user-error.ts";
-import { inFolderOf } from "../os/writes.ts";
 
 /** One attempt's log. However much is written, memory is constant and the file stays within twice the cap. */
 export interface AttemptLog {

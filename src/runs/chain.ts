@@ -1,14 +1,12 @@
 import { existsSync } from "node:fs";
-import { MIB, readHead, readText } from "../os/files.ts";
+import { MIB, readHead, readText, removeFile } from "../os/files.ts";
 import { count, cut } from "../os/text.ts";
-import { isoTime } from "../os/time-text.ts";
+import { isoTime } from "../os/time.ts";
 import { orProblem } from "../os/user-error.ts";
-import { removeFile } from "../os/writes.ts";
 import { listMarkdown, type Project } from "../project/layout.ts";
 import { titleOf } from "../project/messages/message.ts";
-import type { LedgerEntry } from "../project/migrations/ledger.ts";
+import type { LedgerEntry, Receipt } from "../project/migrations/ledger.ts";
 import { migrationBody } from "../project/migrations/migrations.ts";
-import type { Receipt } from "../project/migrations/receipts.ts";
 import { chainOfFile } from "../project/queue/inbox.ts";
 import { aiCallNumbers, answerFile, readAiCalls, sumUsage } from "./calls.ts";
 import { DIFF, isRun, runFolder } from "./folders.ts";

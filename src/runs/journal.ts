@@ -1,8 +1,7 @@
 import { closeSync, constants, existsSync, fstatSync, fsyncSync, openSync, readSync, writeFileSync } from "node:fs";
-import { ifExists, KIB, listNames, parseJson, readBytes, readText } from "../os/files.ts";
+import { ifExists, inFolderOf, KIB, listNames, parseJson, readBytes, readText, removeFile } from "../os/files.ts";
 import { isLocked, waitForLock } from "../os/lock.ts";
 import { errorCode, orProblem } from "../os/user-error.ts";
-import { inFolderOf, removeFile } from "../os/writes.ts";
 import type { Project } from "../project/layout.ts";
 import { type Entry, type Happening, type RunState, stateOf } from "./state.ts";
 

@@ -2,8 +2,7 @@ import { cut } from "../os/text.ts";
 import { isStray, type Project, stemOf } from "../project/layout.ts";
 import { fieldText } from "../project/messages/message.ts";
 import { listMigrationFolder, matchMigrations } from "../project/migrations/migrations.ts";
-import { chainOf, parseId, sameTask } from "../project/queue/ids.ts";
-import { CHAIN_MIGRATION } from "../project/queue/inbox.ts";
+import { CHAIN_MIGRATION, chainOf, parseId, sameTask } from "../project/queue/inbox.ts";
 import { isRun, listRunIds, readRunMessage, sortRunIds } from "./folders.ts";
 import { runReporter } from "./report.ts";
 

@@ -1,12 +1,10 @@
 import { existsSync, mkdirSync } from "node:fs";
-import { MINUTE } from "../os/clock.ts";
-import { listNames, readJson, statOf } from "../os/files.ts";
+import { inFolderOf, listNames, readJson, statOf, writeIfChanged } from "../os/files.ts";
 import { cut } from "../os/text.ts";
-import { localDate, localTime } from "../os/time-text.ts";
+import { localDate, localTime, MINUTE } from "../os/time.ts";
 import { errorCode } from "../os/user-error.ts";
-import { inFolderOf, writeIfChanged } from "../os/writes.ts";
 import type { Project } from "../project/layout.ts";
-import type { Identity } from "../project/queue/ids.ts";
+import type { Identity } from "../project/queue/inbox.ts";
 import { HISTORY } from "./folders.ts";
 import { startInLog } from "./rust-decree.ts";
 

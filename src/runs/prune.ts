@@ -1,13 +1,11 @@
 import { appendFileSync, fstatSync, readFileSync, renameSync, rmSync } from "node:fs";
-import { ifExists, listNames, namesIfReadable, readBytes, statIfReadable, withFile } from "../os/files.ts";
+import { ifExists, listNames, namesIfReadable, readBytes, statIfReadable, withFile, writeAtomic } from "../os/files.ts";
 import { orProblem, type Problem } from "../os/user-error.ts";
-import { writeAtomic } from "../os/writes.ts";
 import { listMarkdown, type Project, stemOf } from "../project/layout.ts";
 import { fieldText, parseMessage, readMessageText } from "../project/messages/message.ts";
 import { readLedger } from "../project/migrations/ledger.ts";
 import { listMigrations } from "../project/migrations/migrations.ts";
-import { chainOf } from "../project/queue/ids.ts";
-import { chainOfFile, PARENT } from "../project/queue/inbox.ts";
+import { chainOf, chainOfFile, PARENT } from "../project/queue/inbox.ts";
 import { HISTORY, isRun, listRunIds, messageFile, runFolder, sortRunIds } from "./folders.ts";
 import { listJournalIds } from "./journal.ts";
 import { listDeadLetters } from "./queue.ts";

@@ -1,14 +1,19 @@
 import { existsSync } from "node:fs";
-import { SECOND } from "../os/clock.ts";
 import { statIfReadable } from "../os/files.ts";
+import { SECOND } from "../os/time.ts";
 import { orProblem, type Problem } from "../os/user-error.ts";
 import { listMarkdown, type Project, shown, stemOf } from "../project/layout.ts";
-import { checkExportable } from "../project/messages/field-variables.ts";
-import { composeMessage, fieldError, fieldText, type Message, readMessage } from "../project/messages/message.ts";
+import {
+  checkExportable,
+  composeMessage,
+  fieldError,
+  fieldText,
+  type Message,
+  readMessage,
+} from "../project/messages/message.ts";
 import { readLedger } from "../project/migrations/ledger.ts";
 import { listMigrations } from "../project/migrations/migrations.ts";
-import { parseId } from "../project/queue/ids.ts";
-import { BRANCH, DEPTH, PARENT, parseFollowUpName } from "../project/queue/inbox.ts";
+import { BRANCH, DEPTH, PARENT, parseFollowUpName, parseId } from "../project/queue/inbox.ts";
 import { isRun, readRunMessage, recentRunIds, runFolder } from "./folders.ts";
 import { readUnfinished } from "./journal.ts";
 import { runsOfMigration } from "./lookup.ts";

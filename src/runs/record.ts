@@ -1,9 +1,7 @@
-import { readJson } from "../os/files.ts";
-import { writeAtomic } from "../os/writes.ts";
-import type { Flag } from "../project/migrations/receipts.ts";
+import { readJson, writeAtomic } from "../os/files.ts";
+import type { Flag } from "../project/migrations/ledger.ts";
 import type { AiUsage } from "./calls.ts";
 import type { Origin } from "./origin.ts";
-import type { Changes } from "./snapshots.ts";
 
 export interface AttemptRecord {
   attempt: number;
@@ -44,6 +42,13 @@ export interface RunRecord {
   ai?: AiUsage;
   changes?: Changes;
   flags?: Flag[];
+}
+
+/** What a run has changed in its workspace: two git trees, and the paths from the project's root that differ. */
+export interface Changes {
+  from: string;
+  to: string;
+  files: string[];
 }
 
 export const recordFile = (runDir: string): string => `${runDir}/run.json`;

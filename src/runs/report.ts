@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { isoTime } from "../os/time-text.ts";
+import { isoTime } from "../os/time.ts";
 import { orProblem, type Problem } from "../os/user-error.ts";
 import type { Project } from "../project/layout.ts";
 import { fieldText, type Message, messageIfReadable, parseMessage } from "../project/messages/message.ts";

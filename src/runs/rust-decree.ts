@@ -1,7 +1,7 @@
 // The Rust decree 0.3 wrote no run.json, no trigger and no hashes. This file reads what it left in their place.
 import { existsSync } from "node:fs";
 import { readTail, statOf } from "../os/files.ts";
-import { isoTime } from "../os/time-text.ts";
+import { isoTime } from "../os/time.ts";
 import { orProblem } from "../os/user-error.ts";
 import { listMarkdown, type Project } from "../project/layout.ts";
 import { fieldText, type Message, messageIfReadable } from "../project/messages/message.ts";

@@ -1,13 +1,12 @@
 import type { ProcessTree } from "../os/process-tree.ts";
-import { isoTime } from "../os/time-text.ts";
+import { isoTime } from "../os/time.ts";
 import type { Problem } from "../os/user-error.ts";
 import type { Config } from "../project/config/schema.ts";
-import type { Flag } from "../project/migrations/receipts.ts";
-import type { Identity } from "../project/queue/ids.ts";
+import type { Flag } from "../project/migrations/ledger.ts";
+import type { Identity } from "../project/queue/inbox.ts";
 import type { AiCall } from "./calls.ts";
 import type { Origin } from "./origin.ts";
-import type { AttemptRecord } from "./record.ts";
-import type { Snapshots } from "./snapshots.ts";
+import type { AttemptRecord, Changes } from "./record.ts";
 
 /** One thing that happened to a run. `at` is in epoch milliseconds. */
 export type Entry = { at: number } & Happening;
@@ -270,4 +269,15 @@ export function needsAttempt(state: RunState): boolean {
 /** The last attempt starts afresh, unless it is also the first, or has done some of its work already. */
 export function startsAfresh({ attempts, plan, resumes }: RunState): boolean {
   return attempts.length > 0 && attempts.length + 1 === plan?.maxAttempts && !resumes;
+}
+
+/** What the checkout must remember of a run's snapshots. */
+export interface Snapshots {
+  changes?: Changes;
+  /** The number of the file, in the run's private folder, that has its change log. Absent before the baseline. */
+  revision?: number;
+  /** The device and inode of each file that the runner's own output goes to. */
+  outputs?: string[];
+  /** Whether a snapshot has ever failed, and whether the latest did. */
+  failed?: "earlier" | "last";
 }

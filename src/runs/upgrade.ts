@@ -1,14 +1,13 @@
 // 1.0 kept its private state in `.decree/state/`, and an unfinished run's in several files of the run's folder.
 import { cpSync, existsSync, rmSync } from "node:fs";
-import { listNames, parseJson, readJson, readText } from "../os/files.ts";
+import { listNames, parseJson, readJson, readText, removeFile } from "../os/files.ts";
 import { isLocked } from "../os/lock.ts";
 import { isAlive, type ProcessTree } from "../os/process-tree.ts";
 import { UserError } from "../os/user-error.ts";
-import { removeFile } from "../os/writes.ts";
 import { listMarkdown, type Project, stemOf, withQueueLock } from "../project/layout.ts";
 import { fieldText, formatMessage, messageIfReadable } from "../project/messages/message.ts";
 import { backUp } from "../project/migrations/ledger.ts";
-import { chainOf } from "../project/queue/ids.ts";
+import { chainOf } from "../project/queue/inbox.ts";
 import { readAiCalls } from "./calls.ts";
 import { readRunMessage, runFolder } from "./folders.ts";
 import { journalFile, takeJournal } from "./journal.ts";

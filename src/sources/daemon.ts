@@ -1,5 +1,5 @@
 import { statOf } from "../os/files.ts";
-import { isoTime } from "../os/time-text.ts";
+import { isoTime } from "../os/time.ts";
 import { orProblem, UserError } from "../os/user-error.ts";
 import { settlesAt, watchFolders } from "../os/watch.ts";
 import { deadlineOf, reachedItsLimit } from "../runner/budget.ts";

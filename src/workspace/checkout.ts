@@ -4,15 +4,15 @@
 import { deserialize, serialize } from "bun:jsc";
 import * as fs from "node:fs";
 import { runChild } from "../os/child.ts";
+import { removeFile, writeAtomic } from "../os/files.ts";
 import { runGitSync } from "../os/git.ts";
 import { openLock } from "../os/lock.ts";
 import { describeCause, orProblem, problemOf, UserError } from "../os/user-error.ts";
-import { removeFile, writeAtomic } from "../os/writes.ts";
 import type { Project } from "../project/layout.ts";
 import { DIFF, runFolder } from "../runs/folders.ts";
 import type { Journal } from "../runs/journal.ts";
-import type { Changes, Snapshots } from "../runs/snapshots.ts";
-import type { Happening } from "../runs/state.ts";
+import type { Changes } from "../runs/record.ts";
+import type { Happening, Snapshots } from "../runs/state.ts";
 import { type Author, type ChangeLog, recordChanges, startLog } from "./change-log.ts";
 import { findRepository, fromRoot, keepRef, lookAt, makeCommit, nameFiles, type Repository } from "./repository.ts";
 import { flagWhatStays, planRollback, type Rollback, restoreFiles, storeStash } from "./rollback.ts";

@@ -1,13 +1,12 @@
 // A rollback takes the run's changes out of the tree. It stashes them first, and then touches only files that are still
 // as the stash has them. Its plan is saved beforehand and each step can be repeated, so a kill loses nothing.
 import * as fs from "node:fs";
-import { readText } from "../os/files.ts";
+import { readText, removeFile } from "../os/files.ts";
 import { runGitSync } from "../os/git.ts";
 import { openForWriting } from "../os/open-files.ts";
 import { count } from "../os/text.ts";
 import { orProblem, type Problem, UserError } from "../os/user-error.ts";
-import { removeFile } from "../os/writes.ts";
-import type { Flag } from "../project/migrations/receipts.ts";
+import type { Flag } from "../project/migrations/ledger.ts";
 import { type ChangeLog, forget, isSame, leave, type Version } from "./change-log.ts";
 import {
   blobOf,

@@ -2,10 +2,9 @@
 // is on disk. Whatever it leaves out is never rolled back.
 import * as fs from "node:fs";
 import { basename, join } from "node:path";
-import { KIB, MIB, readHead, readText } from "../os/files.ts";
+import { KIB, MIB, readHead, readText, writeAtomic } from "../os/files.ts";
 import { runGit } from "../os/git.ts";
 import { orProblem } from "../os/user-error.ts";
-import { writeAtomic } from "../os/writes.ts";
 import type { Commit, Repository, TreeEntry } from "./repository.ts";
 import { blobOf, lookAt, lstatOf, makeCommit, onDisk, parentsOf, quoted, toBytes, toText } from "./repository.ts";
 

@@ -1,6 +1,6 @@
 import { expect, test } from "bun:test";
 import { readdirSync, writeFileSync } from "node:fs";
-import { mayBeAfter, untilChanged } from "../../src/os/changes.ts";
+import { mayBeAfter, untilChanged } from "../../src/os/files.ts";
 import { scratchDir } from "../support/project.ts";
 
 test("a folder at rest is read once, and every change is seen however quickly it follows", async () => {

@@ -1,8 +1,8 @@
 import { afterEach, describe, expect, spyOn, test } from "bun:test";
 import * as fs from "node:fs";
 import fc from "fast-check";
-import { DAY, HOUR, MINUTE, SECOND } from "../../src/os/clock.ts";
-import * as writes from "../../src/os/writes.ts";
+import * as writes from "../../src/os/files.ts";
+import { DAY, HOUR, MINUTE, SECOND } from "../../src/os/time.ts";
 import { projectAt } from "../../src/project/layout.ts";
 import { parseMessage } from "../../src/project/messages/message.ts";
 import { chainNamer } from "../../src/runs/new-ids.ts";

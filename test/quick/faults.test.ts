@@ -1,6 +1,6 @@
 import { expect, test } from "bun:test";
 import { statSync, truncateSync } from "node:fs";
-import { sleepUntil } from "../../src/os/clock.ts";
+import { sleepUntil } from "../../src/os/time.ts";
 import { problemOf } from "../../src/os/user-error.ts";
 import { FINISH, makeBoardProject } from "../support/board.ts";
 import { fakeAi } from "../support/fake-ai.ts";

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "bun:test";
 import * as fs from "node:fs";
 import fc from "fast-check";
-import { systemClock } from "../../src/os/clock.ts";
+import { systemClock } from "../../src/os/time.ts";
 import { loadConfig } from "../../src/project/config/load.ts";
 import { projectAt } from "../../src/project/layout.ts";
 import { composeMessage } from "../../src/project/messages/message.ts";

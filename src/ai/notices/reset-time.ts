@@ -1,4 +1,4 @@
-import { DAY, HOUR, MINUTE, SECOND } from "../../os/clock.ts";
+import { DAY, HOUR, MINUTE, SECOND } from "../../os/time.ts";
 import { anyOf, atStart } from "./wording.ts";
 
 const COMES_BACK = anyOf(

@@ -1,6 +1,5 @@
-import { DAY, HOUR, MINUTE, SECOND } from "../../os/clock.ts";
 import { cut, printable, printableLine } from "../../os/text.ts";
-import { isoTime } from "../../os/time-text.ts";
+import { DAY, HOUR, isoTime, MINUTE, SECOND } from "../../os/time.ts";
 import { orProblem, type Problem } from "../../os/user-error.ts";
 import type { Config } from "../../project/config/schema.ts";
 import type { Project } from "../../project/layout.ts";

@@ -1,4 +1,4 @@
-import { SECOND } from "../../os/clock.ts";
+import { SECOND } from "../../os/time.ts";
 import { orProblem, usageError } from "../../os/user-error.ts";
 import { becomeDaemon } from "../../project/queue/daemon-state.ts";
 import { daemonSource } from "../../sources/daemon.ts";

@@ -7,10 +7,9 @@ import routinePrompt from "../../../templates/prompts/routine.md" with { type: "
 import sowPrompt from "../../../templates/prompts/sow.md" with { type: "text" };
 import router from "../../../templates/router.md" with { type: "text" };
 import { ADAPTERS, toolIn } from "../../ai/tools.ts";
-import { readText } from "../../os/files.ts";
+import { readText, rewriteUserFile, writeAtomic } from "../../os/files.ts";
 import { count, fillTemplate, printable, someOf } from "../../os/text.ts";
 import { orProblem, type Problem, usageError } from "../../os/user-error.ts";
-import { rewriteUserFile, writeAtomic } from "../../os/writes.ts";
 import { AI_TOOLS, type AiTool } from "../../project/config/ai-tools.ts";
 import { CONFIG_FILE, loadConfig } from "../../project/config/load.ts";
 import { GIT_HOOKS } from "../../project/config/schema.ts";

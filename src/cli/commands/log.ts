@@ -1,12 +1,11 @@
 import { closeSync, fstatSync, openSync, readSync, writeSync } from "node:fs";
-import { SECOND } from "../../os/clock.ts";
 import { ifExists, KIB, readBytes, statOf } from "../../os/files.ts";
 import { someOf } from "../../os/text.ts";
+import { SECOND } from "../../os/time.ts";
 import { errorCode, UserError, usageError } from "../../os/user-error.ts";
 import { listMarkdown, type Project } from "../../project/layout.ts";
 import { listMigrationFolder, matchMigrations } from "../../project/migrations/migrations.ts";
-import { chainOf } from "../../project/queue/ids.ts";
-import { chainOfFile } from "../../project/queue/inbox.ts";
+import { chainOf, chainOfFile } from "../../project/queue/inbox.ts";
 import { attemptLogNumber, DIFF, listLogs, recentRunIds, runFolder } from "../../runs/folders.ts";
 import { listUnfinished, readUnfinished } from "../../runs/journal.ts";
 import { findRuns } from "../../runs/lookup.ts";

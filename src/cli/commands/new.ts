@@ -1,9 +1,9 @@
 import { writeFileSync } from "node:fs";
 import { relative } from "node:path";
 import skeleton from "../../../templates/migration.md" with { type: "text" };
+import { inFolderOf } from "../../os/files.ts";
 import { fillTemplate, slugOf } from "../../os/text.ts";
 import { usageError } from "../../os/user-error.ts";
-import { inFolderOf } from "../../os/writes.ts";
 import { loadConfig } from "../../project/config/load.ts";
 import { composeMessage, formatMessage } from "../../project/messages/message.ts";
 import { readLedger } from "../../project/migrations/ledger.ts";

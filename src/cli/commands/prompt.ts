@@ -1,8 +1,7 @@
 import { ADAPTERS, toolIn } from "../../ai/tools.ts";
-import { KIB } from "../../os/files.ts";
+import { KIB, writeAtomic } from "../../os/files.ts";
 import { cut, printable } from "../../os/text.ts";
 import { EXIT, orProblem, UserError } from "../../os/user-error.ts";
-import { writeAtomic } from "../../os/writes.ts";
 import { CONFIG_FILE, loadConfig } from "../../project/config/load.ts";
 import type { Config } from "../../project/config/schema.ts";
 import type { Project } from "../../project/layout.ts";

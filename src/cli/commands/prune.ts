@@ -1,5 +1,5 @@
 import { count, printable, someOf } from "../../os/text.ts";
-import { parseDuration } from "../../os/time-text.ts";
+import { parseDuration } from "../../os/time.ts";
 import { EXIT, usageError } from "../../os/user-error.ts";
 import { deleteRuns, planPrune } from "../../runs/prune.ts";
 import { deleteSnapshots } from "../../workspace/past-runs.ts";

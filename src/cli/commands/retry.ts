@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
+import { moveFile, moveInto, writeAtomic } from "../../os/files.ts";
 import { currentBranch } from "../../os/git.ts";
 import { printable, shellWord } from "../../os/text.ts";
 import { UserError } from "../../os/user-error.ts";
-import { moveFile, moveInto, writeAtomic } from "../../os/writes.ts";
 import { type Project, stemOf, withQueueLock } from "../../project/layout.ts";
 import { formatMessage, withFields } from "../../project/messages/message.ts";
 import { hasReceipt, removeFromLedger } from "../../project/migrations/ledger.ts";

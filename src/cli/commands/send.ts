@@ -1,16 +1,15 @@
 import type { Env } from "../../os/child.ts";
-import { ifExists } from "../../os/files.ts";
+import { ifExists, moveFile } from "../../os/files.ts";
 import { LINEAGE } from "../../os/process-tree.ts";
-import { readStdin, tooLarge } from "../../os/stdin.ts";
 import { cut, printable } from "../../os/text.ts";
 import { orProblem, UserError, usageError } from "../../os/user-error.ts";
-import { decodeUserText, TEXT_LIMIT } from "../../os/user-text.ts";
-import { moveFile } from "../../os/writes.ts";
+import { decodeUserText, readStdin, TEXT_LIMIT, tooLarge } from "../../os/user-text.ts";
 import { findProject, type Project, projectAt, shown } from "../../project/layout.ts";
-import { checkExportable, fieldVariables } from "../../project/messages/field-variables.ts";
 import {
+  checkExportable,
   composeMessage,
   fieldText,
+  fieldVariables,
   formatMessage,
   isBookkeeping,
   type Message,

@@ -1,11 +1,10 @@
 import { homedir } from "node:os";
 import { join } from "node:path";
 import skill from "../../../templates/skill/SKILL.md" with { type: "text" };
-import { readText } from "../../os/files.ts";
+import { readText, rewriteUserFile } from "../../os/files.ts";
 import { printable } from "../../os/text.ts";
 import { UserError } from "../../os/user-error.ts";
 import { readUserText } from "../../os/user-text.ts";
-import { rewriteUserFile } from "../../os/writes.ts";
 import { findProject } from "../../project/layout.ts";
 import { splitFrontMatter } from "../../project/messages/front-matter.ts";
 import type { Invocation } from "../table.ts";

@@ -1,18 +1,17 @@
 import { otherBranch } from "../../ai/wait.ts";
-import { sortByBytes } from "../../os/files.ts";
+import { moveInto, sortByBytes } from "../../os/files.ts";
 import { printable, shellWord, someOf } from "../../os/text.ts";
 import { UserError, usageError } from "../../os/user-error.ts";
-import { moveInto } from "../../os/writes.ts";
 import { type Project, stemOf, withQueueLock } from "../../project/layout.ts";
 import {
   addToLedger,
   type LedgerEntry,
   readLedger,
+  readReceipt,
   removeConflictMarkers,
   removeFromLedger,
 } from "../../project/migrations/ledger.ts";
 import { sumOfFile } from "../../project/migrations/migrations.ts";
-import { readReceipt } from "../../project/migrations/receipts.ts";
 import { dropDeadLetter, entryOfChain, hasOpenSteps, plainReceipt, recordsOfChain } from "../../runs/chain.ts";
 import type { QueuedFile } from "../../runs/queue.ts";
 import { findRenames } from "../../sources/migrations/drift.ts";

@@ -1,6 +1,5 @@
-import { SECOND } from "../../os/clock.ts";
 import { count, printable, shellWord, someOf } from "../../os/text.ts";
-import { clockTime, formatDuration } from "../../os/time-text.ts";
+import { clockTime, formatDuration, SECOND } from "../../os/time.ts";
 import { describeProblem, type Problem } from "../../os/user-error.ts";
 import { stemOf } from "../../project/layout.ts";
 import type { RunReport } from "../../runs/report.ts";

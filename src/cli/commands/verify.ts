@@ -3,7 +3,7 @@ import { EXIT, problemOf } from "../../os/user-error.ts";
 import { HOOKS, type Hook } from "../../project/config/schema.ts";
 import { loadSyncedConfig } from "../../project/routines/registry.ts";
 import { activeRoutines, findRoutine } from "../../project/routines/routines.ts";
-import { type PreCheck, preChecker, type Readiness } from "../../runner/pre-check.ts";
+import { type PreCheck, preChecker, type Readiness } from "../../runner/environment.ts";
 import { projectToWorkIn } from "../find-project.ts";
 import { verdictText } from "../render/run-text.ts";
 import type { Invocation } from "../table.ts";

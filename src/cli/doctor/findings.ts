@@ -1,7 +1,7 @@
 import { captureChild } from "../../os/child.ts";
-import { SECOND } from "../../os/clock.ts";
 import { KIB } from "../../os/files.ts";
 import { cut } from "../../os/text.ts";
+import { SECOND } from "../../os/time.ts";
 import type { Problem } from "../../os/user-error.ts";
 
 /** `fail` is for what will stop or waste work that is waiting. What only might is a `warn`. */

@@ -1,12 +1,11 @@
 import { existsSync } from "node:fs";
 import { ADAPTERS, type ChosenTool, chooseTool, installedTools, missingProgramOf, toolIn } from "../../ai/tools.ts";
 import { captureChild, runChild } from "../../os/child.ts";
-import { MINUTE, SECOND } from "../../os/clock.ts";
 import { KIB, readText } from "../../os/files.ts";
 import { isLocked } from "../../os/lock.ts";
 import { keepTail } from "../../os/tail.ts";
 import { count, cut, someOf } from "../../os/text.ts";
-import { formatDuration } from "../../os/time-text.ts";
+import { formatDuration, MINUTE, SECOND } from "../../os/time.ts";
 import { orProblem, type Problem } from "../../os/user-error.ts";
 import { AI_TOOLS, type AiTool, toolNamed } from "../../project/config/ai-tools.ts";
 import { CONFIG_FILE } from "../../project/config/load.ts";
@@ -16,8 +15,7 @@ import type { Agent } from "../../project/messages/agents.ts";
 import { fieldText, type Message } from "../../project/messages/message.ts";
 import { defaultRoutine, findRoutine, type Routine, requireRoutine } from "../../project/routines/routines.ts";
 import { replacementFor } from "../../project/routines/shipped.ts";
-import { baseEnvironment, findBash } from "../../runner/environment.ts";
-import { preChecker } from "../../runner/pre-check.ts";
+import { baseEnvironment, findBash, preChecker } from "../../runner/environment.ts";
 import { routeWithoutAsking, routingCandidates } from "../../runner/routing.ts";
 import { describeExit, examineProgram, type Finding, fail, ok, orOk, warn } from "./findings.ts";
 

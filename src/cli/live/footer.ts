@@ -1,6 +1,5 @@
-import { DAY } from "../../os/clock.ts";
 import { printableLine } from "../../os/text.ts";
-import { clockTime, formatDuration } from "../../os/time-text.ts";
+import { clockTime, DAY, formatDuration } from "../../os/time.ts";
 import type { RunEvent, WaitKind } from "../../runner/events.ts";
 import { type Cost, costText, totalCost } from "../render/run-text.ts";
 import { color } from "../terminal.ts";

@@ -1,5 +1,5 @@
-import { SECOND } from "../../os/clock.ts";
-import { isInForeground } from "../../os/foreground.ts";
+import { isInForeground } from "../../os/signals.ts";
+import { SECOND } from "../../os/time.ts";
 import type { RunEvent } from "../../runner/events.ts";
 import type { Runner } from "../../runner/runner.ts";
 import { CTRL_C, isTerminal } from "../terminal.ts";

@@ -1,8 +1,7 @@
-import { SECOND } from "../../os/clock.ts";
 import { KIB } from "../../os/files.ts";
 import { keepTail, type Tail } from "../../os/tail.ts";
 import { printable, shellWord } from "../../os/text.ts";
-import { clockTime, isoTime } from "../../os/time-text.ts";
+import { clockTime, isoTime, SECOND } from "../../os/time.ts";
 import { describeProblem, type Problem } from "../../os/user-error.ts";
 import type { Emit, RunEvent, Stop } from "../../runner/events.ts";
 import type { RunRecord } from "../../runs/record.ts";

@@ -1,5 +1,5 @@
 import { printable } from "../../os/text.ts";
-import type { Readiness } from "../../runner/pre-check.ts";
+import type { Readiness } from "../../runner/environment.ts";
 import { type AiUsage, sumUsage } from "../../runs/calls.ts";
 import type { RunReport, RunStatus } from "../../runs/report.ts";
 import { cell, color } from "../terminal.ts";

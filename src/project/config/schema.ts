@@ -1,5 +1,5 @@
 import * as v from "valibot";
-import { parseDuration } from "../../os/time-text.ts";
+import { parseDuration } from "../../os/time.ts";
 import { AI_TOOLS } from "./ai-tools.ts";
 
 export const HOOKS = ["beforeAll", "afterAll", "beforeEach", "afterEach", "onDeadLetter"] as const;

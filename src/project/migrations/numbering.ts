@@ -1,5 +1,5 @@
 import { sortByBytes } from "../../os/files.ts";
-import { localTime } from "../../os/time-text.ts";
+import { localTime } from "../../os/time.ts";
 
 /** `01-a.md`, `0007_b.spec.md`, or `99z100_c.md` once the digits have run out. */
 const NUMBER_FIRST = /^((?:\d+z)*)(\d+)[a-z]?([-_ ]+|\.(?!md$))?/i;

@@ -1,9 +1,8 @@
 import { lstatSync } from "node:fs";
-import { readJson } from "../../os/files.ts";
+import { readJson, writeAtomic } from "../../os/files.ts";
 import { isLocked, lockIfFree } from "../../os/lock.ts";
-import { isoTime } from "../../os/time-text.ts";
+import { isoTime } from "../../os/time.ts";
 import { UserError } from "../../os/user-error.ts";
-import { writeAtomic } from "../../os/writes.ts";
 import { makeStateFolder, type Project } from "../layout.ts";
 
 export interface DaemonState {

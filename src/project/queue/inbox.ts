@@ -1,8 +1,7 @@
+import { writeAtomic } from "../../os/files.ts";
 import { slugOf } from "../../os/text.ts";
-import { writeAtomic } from "../../os/writes.ts";
 import { listMarkdown, type Project, stemOf } from "../layout.ts";
 import { formatMessage, type Message, titleOf } from "../messages/message.ts";
-import { parseId } from "./ids.ts";
 
 /**
  * The inbox holds all unfinished work, and a file's name tells how far it has come:
@@ -74,4 +73,30 @@ export function listInbox(project: Project, begun: string[]): string[] {
     chain === undefined ? [] : files.sort((a, b) => parentSeq(b) - parentSeq(a)),
   );
   return unfinished.concat(chains.get(undefined) ?? []);
+}
+
+/** A run's id is `<chain>-<seq>`, unless its message states another. */
+export interface Identity {
+  id: string;
+  chain: string;
+  seq: number;
+}
+
+/** Splits an id of decree's own form, `D0001-0930-name-2`. */
+export function parseId(id: string): Identity | undefined {
+  const [, chain, seq] = /^(D\d{4,}-\d{4}-.+)-(\d{1,9})$/s.exec(id) ?? [];
+  return chain === undefined ? undefined : { id, chain, seq: Number(seq) };
+}
+
+export function chainOf(id: string): string {
+  return id.replace(/-\d+$/, "");
+}
+
+/** Task ids are the same whatever their letter case and leading zeros. */
+export function plainTaskId(id: string): string {
+  return id.toLowerCase().replace(/(?<!\d)0+(?=\d)/g, "");
+}
+
+export function sameTask(id: string | undefined, word: string): boolean {
+  return id !== undefined && plainTaskId(id) === plainTaskId(word);
 }

@@ -1,6 +1,5 @@
-import { fingerprint, MIB, readJson, readText, statOf } from "../../os/files.ts";
+import { fingerprint, MIB, readJson, readText, rewriteUserFile, statOf, writeAtomic } from "../../os/files.ts";
 import { orProblem, type Problem } from "../../os/user-error.ts";
-import { rewriteUserFile, writeAtomic } from "../../os/writes.ts";
 import { type Changes, editYaml } from "../config/edit.ts";
 import { CONFIG_FILE, type LoadedConfig, parseConfig, readConfigText } from "../config/load.ts";
 import type { Config } from "../config/schema.ts";

@@ -4,7 +4,7 @@ import gitBaseline from "../../../templates/routines/git-baseline.sh" with { typ
 import gitStashChanges from "../../../templates/routines/git-stash-changes.sh" with { type: "text" };
 import rustDevelop from "../../../templates/routines/rust-develop.sh" with { type: "text" };
 import { KIB, readHead } from "../../os/files.ts";
-import { shortSum } from "../../os/sum.ts";
+import { shortSum } from "../../os/text.ts";
 import { orProblem } from "../../os/user-error.ts";
 import { AI_TOOLS } from "../config/ai-tools.ts";
 

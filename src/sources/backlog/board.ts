@@ -1,10 +1,9 @@
 import { existsSync, mkdirSync, realpathSync } from "node:fs";
 import { dirname, isAbsolute, join, relative, resolve } from "node:path";
-import { ifExists, MIB, statOf } from "../../os/files.ts";
+import { ifExists, MIB, statOf, writeAtomic } from "../../os/files.ts";
 import { singleSpaced } from "../../os/text.ts";
 import { UserError } from "../../os/user-error.ts";
 import { readUserText } from "../../os/user-text.ts";
-import { writeAtomic } from "../../os/writes.ts";
 import { findProject, type Project, projectAt, requireProject } from "../../project/layout.ts";
 import { listAgents } from "../../project/messages/agents.ts";
 

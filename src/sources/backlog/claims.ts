@@ -1,7 +1,6 @@
-import { readText } from "../../os/files.ts";
+import { readText, removeFile, writeAtomic } from "../../os/files.ts";
 import { isLocked, type Lock, lockIfFree } from "../../os/lock.ts";
 import { orProblem, UserError } from "../../os/user-error.ts";
-import { removeFile, writeAtomic } from "../../os/writes.ts";
 import type { Project } from "../../project/layout.ts";
 import { fieldText } from "../../project/messages/message.ts";
 import { listQueued, type QueuedFile } from "../../runs/queue.ts";

@@ -1,10 +1,10 @@
 import { existsSync } from "node:fs";
 import { basename, resolve } from "node:path";
 import { captureChild } from "../../os/child.ts";
-import { MINUTE, SECOND } from "../../os/clock.ts";
+import { moveInto, writeAtomic } from "../../os/files.ts";
 import { cut, shellWord } from "../../os/text.ts";
+import { MINUTE, SECOND } from "../../os/time.ts";
 import { describeCause, orProblem, type Problem } from "../../os/user-error.ts";
-import { moveInto, writeAtomic } from "../../os/writes.ts";
 import { stemOf } from "../../project/layout.ts";
 import { fieldText, formatMessage, withFields } from "../../project/messages/message.ts";
 import type { Runner } from "../../runner/runner.ts";

@@ -1,9 +1,8 @@
-import { SECOND } from "../../os/clock.ts";
-import { MIB } from "../../os/files.ts";
+import { MIB, removeFile } from "../../os/files.ts";
 import { cut, singleSpaced } from "../../os/text.ts";
+import { SECOND } from "../../os/time.ts";
 import { orProblem, UserError } from "../../os/user-error.ts";
 import { STILL_MS, settlesAt, watchFolders } from "../../os/watch.ts";
-import { removeFile } from "../../os/writes.ts";
 import type { Config } from "../../project/config/schema.ts";
 import { agentsFolder } from "../../project/messages/agents.ts";
 import { composeMessage, fieldError, fieldText, type Message, withFields } from "../../project/messages/message.ts";

@@ -3,7 +3,7 @@ import { fingerprint, KIB, listNames, MIB } from "../../os/files.ts";
 import { cut } from "../../os/text.ts";
 import { orProblem, type Problem, UserError } from "../../os/user-error.ts";
 import { readUserText } from "../../os/user-text.ts";
-import { plainTaskId } from "../../project/queue/ids.ts";
+import { plainTaskId } from "../../project/queue/inbox.ts";
 import { parseYaml } from "../../project/yaml.ts";
 import type { Board } from "./board.ts";
 

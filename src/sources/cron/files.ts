@@ -1,5 +1,5 @@
-import { MINUTE } from "../../os/clock.ts";
 import { cut, nearestWord } from "../../os/text.ts";
+import { MINUTE } from "../../os/time.ts";
 import { orProblem, type Problem } from "../../os/user-error.ts";
 import { listMarkdown, type Project, shown, stemOf } from "../../project/layout.ts";
 import {

@@ -1,9 +1,8 @@
 import { rmSync } from "node:fs";
-import { DAY, MINUTE } from "../../os/clock.ts";
-import { fingerprint, readJson } from "../../os/files.ts";
+import { fingerprint, moveFile, readJson, removeFile, syncPath, writeAtomic } from "../../os/files.ts";
+import { DAY, MINUTE } from "../../os/time.ts";
 import { orProblem } from "../../os/user-error.ts";
 import { settlesAt } from "../../os/watch.ts";
-import { moveFile, removeFile, syncPath, writeAtomic } from "../../os/writes.ts";
 import { listMarkdown, type Project, stemOf } from "../../project/layout.ts";
 import { fieldText, formatMessage, messageIfReadable, withFields } from "../../project/messages/message.ts";
 import type { Emit } from "../../runner/events.ts";

@@ -1,8 +1,6 @@
 import { distance } from "fastest-levenshtein";
-import { mayBeAfter } from "../../os/changes.ts";
-import { readJson, statOf } from "../../os/files.ts";
+import { mayBeAfter, readJson, statOf, writeAtomic } from "../../os/files.ts";
 import { orProblem } from "../../os/user-error.ts";
-import { writeAtomic } from "../../os/writes.ts";
 import { type Project, stemOf } from "../../project/layout.ts";
 import { hasReceipt, type Ledger, recordedSums } from "../../project/migrations/ledger.ts";
 import { type MigrationQueue, migrationBody, sumOfFile } from "../../project/migrations/migrations.ts";

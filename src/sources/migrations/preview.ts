@@ -1,13 +1,12 @@
 import { describeCause, orProblem, type Problem } from "../../os/user-error.ts";
 import type { Config } from "../../project/config/schema.ts";
 import type { Project } from "../../project/layout.ts";
-import { fieldVariables } from "../../project/messages/field-variables.ts";
-import { fieldText, type Message } from "../../project/messages/message.ts";
+import { fieldText, fieldVariables, type Message } from "../../project/messages/message.ts";
 import { readLedger } from "../../project/migrations/ledger.ts";
 import { listMigrations, readMigration } from "../../project/migrations/migrations.ts";
 import { listInbox } from "../../project/queue/inbox.ts";
 import { defaultRoutine, requireRoutine } from "../../project/routines/routines.ts";
-import type { PreCheck, Readiness } from "../../runner/pre-check.ts";
+import type { PreCheck, Readiness } from "../../runner/environment.ts";
 import { routeWithoutAsking } from "../../runner/routing.ts";
 import { listJournalIds } from "../../runs/journal.ts";
 import { readQueued } from "../../runs/queue.ts";

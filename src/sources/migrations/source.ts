@@ -1,19 +1,18 @@
 import { existsSync } from "node:fs";
-import { sleepUntil } from "../../os/clock.ts";
-import { fingerprint } from "../../os/files.ts";
+import { fingerprint, removeFile } from "../../os/files.ts";
 import { someOf } from "../../os/text.ts";
-import { removeFile } from "../../os/writes.ts";
+import { sleepUntil } from "../../os/time.ts";
 import { type Project, stemOf, withQueueLock } from "../../project/layout.ts";
 import { fieldText } from "../../project/messages/message.ts";
 import {
   addToLedger,
   type Ledger,
   readLedger,
+  readReceipt,
   removeConflictMarkers,
   removeFromLedger,
 } from "../../project/migrations/ledger.ts";
 import { listMigrations, type Migration, readMigration, sumOfFile } from "../../project/migrations/migrations.ts";
-import { readReceipt } from "../../project/migrations/receipts.ts";
 import { type Stop, Stopped } from "../../runner/events.ts";
 import { jobOfFile } from "../../runner/follow-ups.ts";
 import type { Job, Source } from "../../runner/job.ts";
