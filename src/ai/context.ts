@@ -5,9 +5,17 @@ import { fieldText, isBookkeeping, type Message, readMessage, titleOf } from "..
 import { type Receipt, readLedger, readReceipt } from "../project/migrations/ledger.ts";
 import { migrationBody } from "../project/migrations/migrations.ts";
 import { changedFiles, closingSummary } from "../runs/chain.ts";
-import { attemptLogName, listRunIds, messageFile, runFolder } from "../runs/folders.ts";
 import { runsOfMigration } from "../runs/lookup.ts";
-import { countOldRecords, oldRecordFile, type RunRecord, readRunRecord } from "../runs/record.ts";
+import {
+  attemptLogName,
+  countOldRecords,
+  listRunIds,
+  messageFile,
+  oldRecordFile,
+  type RunRecord,
+  readRunRecord,
+  runFolder,
+} from "../runs/run-folder.ts";
 
 /** What an AI needs to know for one attempt. It holds nothing that changes while the attempt lasts. */
 interface RunContext {

@@ -3,21 +3,18 @@ import { statIfReadable } from "../os/files.ts";
 import { DAY, isoTime } from "../os/time.ts";
 import { describeOnOneLine, orProblem, type Problem } from "../os/user-error.ts";
 import { listMarkdown, type Project, shown, stemOf } from "../project/layout.ts";
-import { type Flag, readLedger, readReceipt } from "../project/migrations/ledger.ts";
-import { listMigrations } from "../project/migrations/migrations.ts";
+import { type Flag, readReceipt } from "../project/migrations/ledger.ts";
 import { readDaemonState } from "../project/queue/daemon-state.ts";
 import { listInbox } from "../project/queue/inbox.ts";
 import { findOverlooked } from "../project/queue/overlooked.ts";
 import { sumUsage, type Usage } from "../runs/calls.ts";
-import { recentRunIds, runFolder } from "../runs/folders.ts";
 import { listUnfinished } from "../runs/journal.ts";
 import { migrationOf } from "../runs/origin.ts";
 import { listDeadLetters, type QueuedFile } from "../runs/queue.ts";
-import { readRunRecord } from "../runs/record.ts";
 import { type RunReport, runReporter } from "../runs/report.ts";
-import { findEdited, findWithoutReceipt, renamedFrom } from "../sources/migrations/drift.ts";
-import { holdOfLetter, listHolds } from "../sources/migrations/holds.ts";
-import { readEach, reviewMigrations, stopBefore } from "../sources/migrations/review.ts";
+import { readRunRecord, recentRunIds, runFolder } from "../runs/run-folder.ts";
+import { findWithoutReceipt } from "../sources/migrations/drift.ts";
+import { holdOfLetter, listHolds, surveyMigrations, warningsOf } from "../sources/migrations/review.ts";
 import { stashNotice } from "../workspace/past-runs.ts";
 import { upgradeIfOld } from "./find-project.ts";
 
@@ -114,29 +111,18 @@ function addUpUsage(runs: RunReport[], now: number) {
 }
 
 const NO_MIGRATIONS: ReturnType<typeof readMigrationFacts> = {
-  total: 0,
-  processed: 0,
-  pending: [],
-  edited: [],
-  missing: [],
-  drafts: [],
-  skipped: [],
-  no_receipt: [],
-  stop: undefined,
-  warnings: [],
+  ...{ total: 0, processed: 0, pending: [], edited: [], missing: [] },
+  ...{ drafts: [], skipped: [], no_receipt: [], stop: undefined, warnings: [] },
 };
 
 /** This many migrations on either side of the next one are read, so a long queue or history costs no more. */
 const LOOK_AHEAD = 200;
 
 function readMigrationFacts(project: Project) {
-  const ledger = readLedger(project);
-  const queue = listMigrations(project, ledger);
+  const survey = surveyMigrations(project, LOOK_AHEAD);
+  const { ledger, queue, read, broken, edited } = survey;
   const { all, pending, missing } = queue;
-  const edited = findEdited(project, ledger, queue);
-  const { read, broken } = readEach(project, pending.slice(0, LOOK_AHEAD));
-  const oldNameOf = renamedFrom(project, ledger, missing);
-  const stops = read.map((migration) => stopBefore(migration, oldNameOf(migration.name))?.problem);
+  const stops = read.map(survey.stopOf);
   // A broken file stops the queue before anything runs, wherever it stands.
   const [after, problem] = broken[0] ? [0, broken[0]] : [stops.findIndex(Boolean), stops.find(Boolean)];
   const latest = all.filter(ledger.has).slice(-LOOK_AHEAD);
@@ -147,7 +133,7 @@ function readMigrationFacts(project: Project) {
     no_receipt: findWithoutReceipt(ledger, queue),
     /** Where `process` will stop, and how many migrations it can run before that. */
     stop: problem && { after, problem },
-    warnings: [...ledger.warnings, ...reviewMigrations(project, ledger, queue, read, edited)],
+    warnings: warningsOf(survey),
   };
 }
 

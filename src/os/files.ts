@@ -1,22 +1,4 @@
-import {
-  closeSync,
-  existsSync,
-  fchmodSync,
-  fstatSync,
-  fsyncSync,
-  mkdirSync,
-  openSync,
-  readdirSync,
-  readFileSync,
-  readSync,
-  realpathSync,
-  renameSync,
-  rmSync,
-  type Stats,
-  statSync,
-  unlinkSync,
-  writeFileSync,
-} from "node:fs";
+import * as fs from "node:fs";
 import { dirname } from "node:path";
 import { errorCode, orProblem } from "./user-error.ts";
 
@@ -33,12 +15,12 @@ export function ifExists<T>(read: () => T): T | undefined {
   }
 }
 
-export function statOf(path: string): Stats | undefined {
-  return ifExists(() => statSync(path, { throwIfNoEntry: false }));
+export function statOf(path: string): fs.Stats | undefined {
+  return ifExists(() => fs.statSync(path, { throwIfNoEntry: false }));
 }
 
 /** Undefined too for a path that cannot be looked at, such as a link that loops. */
-export function statIfReadable(path: string): Stats | undefined {
+export function statIfReadable(path: string): fs.Stats | undefined {
   return orProblem(() => statOf(path)).value;
 }
 
@@ -49,7 +31,7 @@ export function fingerprint(path: string): string {
 }
 
 export function readText(path: string): string | undefined {
-  return ifExists(() => readFileSync(path, "utf8"));
+  return ifExists(() => fs.readFileSync(path, "utf8"));
 }
 
 /** Reads a file of our own. One that is missing, or was torn by a power cut, is undefined. */
@@ -69,9 +51,9 @@ export function parseJson<T extends object>(text: string): T | undefined {
 
 /** Up to `length` bytes from `position` on; a negative position counts from the end. */
 export function readBytes(fd: number, position: number, length: number): Buffer {
-  const start = position < 0 ? Math.max(0, fstatSync(fd).size + position) : position;
+  const start = position < 0 ? Math.max(0, fs.fstatSync(fd).size + position) : position;
   const buffer = Buffer.allocUnsafe(length);
-  return buffer.subarray(0, readSync(fd, buffer, 0, length, start));
+  return buffer.subarray(0, fs.readSync(fd, buffer, 0, length, start));
 }
 
 export function readHead(path: string, bytes: number): Buffer {
@@ -83,17 +65,17 @@ export function readTail(path: string, bytes: number): string {
 }
 
 export function withFile<T>(path: string, flags: string, use: (fd: number) => T): T {
-  const fd = openSync(path, flags);
+  const fd = fs.openSync(path, flags);
   try {
     return use(fd);
   } finally {
-    closeSync(fd);
+    fs.closeSync(fd);
   }
 }
 
 export function listNames(dir: string): string[] {
   // Asking first is far cheaper than an exception.
-  return (existsSync(dir) && ifExists(() => readdirSync(dir))) || [];
+  return (fs.existsSync(dir) && ifExists(() => fs.readdirSync(dir))) || [];
 }
 
 /** Empty too for a folder that cannot be read. */
@@ -139,14 +121,14 @@ export function writeAtomic(path: string, data: string | Uint8Array, { sync, mod
   try {
     inFolderOf(path, () =>
       withFile(temporary, "w", (fd) => {
-        writeFileSync(fd, data);
-        if (mode !== undefined) fchmodSync(fd, mode);
-        if (sync) fsyncSync(fd);
+        fs.writeFileSync(fd, data);
+        if (mode !== undefined) fs.fchmodSync(fd, mode);
+        if (sync) fs.fsyncSync(fd);
       }),
     );
-    renameSync(temporary, path);
+    fs.renameSync(temporary, path);
   } catch (error) {
-    if (statOf(temporary)) rmSync(temporary);
+    if (statOf(temporary)) fs.rmSync(temporary);
     throw Object.assign(error as Error, { path });
   }
   if (sync) syncPath(dirname(path));
@@ -159,35 +141,35 @@ export function writeIfChanged(path: string, text: string): void {
 
 /** Replaces a user's file atomically, keeping its mode and any link that leads to it. */
 export function rewriteUserFile(path: string, text: string): void {
-  const target = ifExists(() => realpathSync(path)) ?? path;
+  const target = ifExists(() => fs.realpathSync(path)) ?? path;
   const mode = statOf(target)?.mode;
   writeAtomic(target, text, { sync: true, mode: mode === undefined ? undefined : mode & 0o777 });
 }
 
 export function syncPath(path: string): void {
-  ifExists(() => withFile(path, "r", fsyncSync));
+  ifExists(() => withFile(path, "r", fs.fsyncSync));
 }
 
 export function moveFile(from: string, to: string): void {
   try {
-    inFolderOf(to, () => renameSync(from, to));
+    inFolderOf(to, () => fs.renameSync(from, to));
   } catch (error) {
     // One of the folders is a volume of its own, or a link to another disk.
     if (errorCode(error) !== "EXDEV") throw error;
-    writeAtomic(to, readFileSync(from), { sync: true });
-    unlinkSync(from);
+    writeAtomic(to, fs.readFileSync(from), { sync: true });
+    fs.unlinkSync(from);
   }
 }
 
 export function removeFile(path: string): void {
-  ifExists(() => unlinkSync(path));
+  ifExists(() => fs.unlinkSync(path));
 }
 
 /** Moves a file into a folder without overwriting another, and returns the name that it got. */
 export function moveInto(from: string, folder: string, name: string): string {
   const [stem, ending] = [name.replace(/\.[^.]*$/, ""), /\.[^.]*$/.exec(name)?.[0] ?? ""];
   let free = name;
-  for (let copy = 2; existsSync(`${folder}/${free}`); copy++) free = `${stem.slice(0, 200)}.${copy}${ending}`;
+  for (let copy = 2; fs.existsSync(`${folder}/${free}`); copy++) free = `${stem.slice(0, 200)}.${copy}${ending}`;
   moveFile(from, `${folder}/${free}`);
   return free;
 }
@@ -198,7 +180,7 @@ export function inFolderOf<T>(path: string, write: () => T): T {
     return write();
   } catch (error) {
     if (errorCode(error) !== "ENOENT") throw error;
-    mkdirSync(dirname(path), { recursive: true });
+    fs.mkdirSync(dirname(path), { recursive: true });
     return write();
   }
 }

@@ -76,5 +76,5 @@ export function parseSwitch(text: string): boolean | undefined {
 
 /** A short checksum that is the same in every release. */
 export function shortSum(text: string): string {
-  return new Bun.CryptoHasher("sha256").update(text).digest("hex").slice(0, 16);
+  return Bun.SHA256.hash(text, "hex").slice(0, 16);
 }

@@ -4,6 +4,7 @@ import { basename, dirname, isAbsolute, join, relative } from "node:path";
 import { ifExists, listNames, sortByBytes, statOf } from "../os/files.ts";
 import { findGitFolder } from "../os/git.ts";
 import { withFolderLock } from "../os/lock.ts";
+import { shortSum } from "../os/text.ts";
 import { orProblem, type Problem, UserError } from "../os/user-error.ts";
 
 /** The absolute paths of one project. Any of them but `root` may be missing. */
@@ -58,11 +59,10 @@ function stateFolder(root: string): string {
   const { XDG_STATE_HOME: named = "", DECREE_PROJECT_ROOT, DECREE_JOURNAL } = process.env;
   // A routine may change HOME, and its `decree` commands must still find their run.
   if (DECREE_JOURNAL && DECREE_PROJECT_ROOT === root) return dirname(dirname(DECREE_JOURNAL));
-  const keyOf = (path: string): string => Bun.SHA256.hash(path, "hex").slice(0, 16);
-  const outside = `${isAbsolute(named) ? named : `${homedir()}/.local/state`}/decree/projects/${keyOf(root)}`;
+  const outside = `${isAbsolute(named) ? named : `${homedir()}/.local/state`}/decree/projects/${shortSum(root)}`;
   const git = existsSync(outside) ? undefined : findGitFolder(root);
   if (!git) return outside;
-  return `${git.gitDir}/decree${git.top === root ? "" : `-${keyOf(relative(git.top, root))}`}`;
+  return `${git.gitDir}/decree${git.top === root ? "" : `-${shortSum(relative(git.top, root))}`}`;
 }
 
 /** Choosing a job, and every change to the queue or the ledger by a command, happens inside this. */

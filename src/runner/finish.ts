@@ -10,11 +10,10 @@ import { addToLedger, readLedger, receiptFile } from "../project/migrations/ledg
 import { ALERT } from "../project/queue/inbox.ts";
 import { sumAiUsage } from "../runs/calls.ts";
 import { dropDeadLetter, entryOfChain, hasOpenSteps, recordsOfChain } from "../runs/chain.ts";
-import { messageFile } from "../runs/folders.ts";
 import { migrationOf } from "../runs/origin.ts";
 import { listQueued, type QueuedFile } from "../runs/queue.ts";
-import { type RunRecord, saveRunRecord } from "../runs/record.ts";
 import { headerOf } from "../runs/report.ts";
+import { messageFile, type RunRecord, saveRunRecord } from "../runs/run-folder.ts";
 import { hasPassed } from "../runs/state.ts";
 import { forgetRun } from "../workspace/checkout.ts";
 import { spend } from "./budget.ts";

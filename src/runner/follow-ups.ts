@@ -10,7 +10,7 @@ import { ALERT, BRANCH, chainNameOf, followUpName } from "../project/queue/inbox
 import type { AiCall } from "../runs/calls.ts";
 import { migrationOf, type Origin, originFields } from "../runs/origin.ts";
 import { type QueuedFile, readQueued } from "../runs/queue.ts";
-import type { RunRecord } from "../runs/record.ts";
+import type { RunRecord } from "../runs/run-folder.ts";
 import type { HeldFile } from "../runs/state.ts";
 import type { Job, Run } from "./job.ts";
 import { configOf } from "./step.ts";

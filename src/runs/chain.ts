@@ -9,10 +9,9 @@ import type { LedgerEntry, Receipt } from "../project/migrations/ledger.ts";
 import { migrationBody } from "../project/migrations/migrations.ts";
 import { chainOfFile } from "../project/queue/inbox.ts";
 import { aiCallNumbers, answerFile, readAiCalls, sumUsage } from "./calls.ts";
-import { DIFF, isRun, runFolder } from "./folders.ts";
 import type { MigrationRef } from "./origin.ts";
 import { listRefused, type QueuedFile } from "./queue.ts";
-import { type RunRecord, readRunRecord } from "./record.ts";
+import { DIFF, isRun, type RunRecord, readRunRecord, runFolder } from "./run-folder.ts";
 import { recordDeath } from "./rust-decree.ts";
 
 const MOST_FILES = 200;

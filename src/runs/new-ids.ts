@@ -5,7 +5,7 @@ import { localDate, localTime, MINUTE } from "../os/time.ts";
 import { errorCode } from "../os/user-error.ts";
 import type { Project } from "../project/layout.ts";
 import type { Identity } from "../project/queue/inbox.ts";
-import { HISTORY } from "./folders.ts";
+import { HISTORY } from "./run-folder.ts";
 import { startInLog } from "./rust-decree.ts";
 
 /** Makes a run's folder, which is what reserves its id. False if the id is taken. */

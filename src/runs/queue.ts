@@ -14,11 +14,10 @@ import {
 import { readLedger } from "../project/migrations/ledger.ts";
 import { listMigrations } from "../project/migrations/migrations.ts";
 import { BRANCH, DEPTH, PARENT, parseFollowUpName, parseId } from "../project/queue/inbox.ts";
-import { isRun, readRunMessage, recentRunIds, runFolder } from "./folders.ts";
 import { readUnfinished } from "./journal.ts";
 import { runsOfMigration } from "./lookup.ts";
 import { type MigrationRef, type Origin, originInHeader } from "./origin.ts";
-import { readRunRecord } from "./record.ts";
+import { isRun, readRunMessage, readRunRecord, recentRunIds, runFolder } from "./run-folder.ts";
 
 /** What a file's name and header say of its id. A follow-up that has not started knows only its chain. */
 export interface StatedIdentity {

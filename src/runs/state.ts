@@ -6,7 +6,7 @@ import type { Flag } from "../project/migrations/ledger.ts";
 import type { Identity } from "../project/queue/inbox.ts";
 import type { AiCall } from "./calls.ts";
 import type { Origin } from "./origin.ts";
-import type { AttemptRecord, Changes } from "./record.ts";
+import type { AttemptRecord, Changes } from "./run-folder.ts";
 
 /** One thing that happened to a run. `at` is in epoch milliseconds. */
 export type Entry = { at: number } & Happening;

@@ -11,8 +11,6 @@ import { listMarkdown, makeStateFolder, type Project, shown, stemOf } from "../.
 import { listAgents } from "../../project/messages/agents.ts";
 import type { Message } from "../../project/messages/message.ts";
 import { checkExportable, fieldVariables } from "../../project/messages/message.ts";
-import { readLedger } from "../../project/migrations/ledger.ts";
-import { listMigrations } from "../../project/migrations/migrations.ts";
 import { readDaemonState } from "../../project/queue/daemon-state.ts";
 import { listInbox } from "../../project/queue/inbox.ts";
 import { findOverlooked } from "../../project/queue/overlooked.ts";
@@ -24,9 +22,7 @@ import { missingBacklogCli } from "../../sources/backlog/edit.ts";
 import { refuseParallelHooks } from "../../sources/backlog/source.ts";
 import { taskReader } from "../../sources/backlog/tasks.ts";
 import { listCronFiles } from "../../sources/cron/files.ts";
-import { renamedFrom } from "../../sources/migrations/drift.ts";
-import { listHolds } from "../../sources/migrations/holds.ts";
-import { readEach, reviewMigrations, stopBefore } from "../../sources/migrations/review.ts";
+import { listHolds, type Survey, surveyMigrations, warningsOf } from "../../sources/migrations/review.ts";
 import { examineProgram, type Finding, fail, type Level, ok, orOk, warn } from "../doctor/findings.ts";
 import { type Context, examineAi, examineChecks, examineHooks, examineRoutines } from "../doctor/routines.ts";
 import type { Invocation } from "../table.ts";
@@ -79,8 +75,8 @@ async function examine(report: (subject: string, findings: Finding[]) => void, s
   await look("config", () => (problem ? [fail(problem)] : orOk(value.warnings.map(warn), "valid")));
 
   const waiting: Message[] = [];
-  await look("ledger", () => examineLedger(project));
-  await look("migrations", () => examineMigrations(project, waiting));
+  await look("ledger", () => examineLedger(surveyMigrations(project)));
+  await look("migrations", () => examineMigrations(surveyMigrations(project), waiting));
   await look("inbox", () => examineInbox(project, waiting));
   await look("dead-letters", () => examineDeadLetters(project));
   await look("cron", () => examineCron(project, waiting));
@@ -116,26 +112,18 @@ function examineFolder(project: Project): Finding[] {
 
 // Each source adds the messages that it will run to `waiting`, which tells the later checks what the work needs.
 
-function examineLedger(project: Project): Finding[] {
-  const ledger = readLedger(project);
-  const queue = listMigrations(project, ledger);
-  const { read } = readEach(project, queue.pending);
-  const drift = [...ledger.warnings, ...reviewMigrations(project, ledger, queue, read)];
-  return orOk(drift.map(warn), `${ledger.names.size} processed, none edited or missing`);
+function examineLedger(survey: Survey): Finding[] {
+  return orOk(warningsOf(survey).map(warn), `${survey.ledger.names.size} processed, none edited or missing`);
 }
 
-function examineMigrations(project: Project, waiting: Message[]): Finding[] {
-  const ledger = readLedger(project);
-  const { pending, missing } = listMigrations(project, ledger);
-  const oldNameOf = renamedFrom(project, ledger, missing);
-  const { read, broken } = readEach(project, pending);
+function examineMigrations({ queue, read, broken, renames, stopOf }: Survey, waiting: Message[]): Finding[] {
   const findings = read.flatMap((migration) => {
-    const oldName = oldNameOf(migration.name);
-    const stop = stopBefore(migration, oldName);
+    const stop = stopOf(migration);
     // A draft is only a warning, since its author meant it to stop the queue.
-    return [...examineMessage(migration.message, waiting), ...(stop ? [(oldName ? fail : warn)(stop.problem)] : [])];
+    const stops = stop ? [(renames.has(migration.name) ? fail : warn)(stop)] : [];
+    return [...examineMessage(migration.message, waiting), ...stops];
   });
-  return orOk([...broken.map(fail), ...findings], `${pending.length} pending`);
+  return orOk([...broken.map(fail), ...findings], `${queue.pending.length} pending`);
 }
 
 function examineInbox(project: Project, waiting: Message[]): Finding[] {

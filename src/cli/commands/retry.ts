@@ -13,7 +13,7 @@ import { migrationOf } from "../../runs/origin.ts";
 import { type QueuedFile, readQueued } from "../../runs/queue.ts";
 import { isAgentRunning } from "../../sources/backlog/claims.ts";
 import { findRenames } from "../../sources/migrations/drift.ts";
-import { holdOfLetter } from "../../sources/migrations/holds.ts";
+import { holdOfLetter } from "../../sources/migrations/review.ts";
 import { projectToWorkIn } from "../find-project.ts";
 import type { Invocation } from "../table.ts";
 import { findTargets, listEditedTasks, ofMigrations, type Queues, readQueues, refuseIfRunning } from "../targets.ts";

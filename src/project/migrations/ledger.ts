@@ -15,7 +15,7 @@ import {
   writeIfChanged,
 } from "../../os/files.ts";
 import { currentBranch } from "../../os/git.ts";
-import { cut } from "../../os/text.ts";
+import { cut, shortSum } from "../../os/text.ts";
 import type { Problem } from "../../os/user-error.ts";
 import { orProblem } from "../../os/user-error.ts";
 import { readUserText } from "../../os/user-text.ts";
@@ -102,7 +102,7 @@ export function addToLedger(project: Project, entries: LedgerEntry[]): void {
     cached = undefined;
     for (const { name, receipt } of entries) {
       if (!receipt) continue;
-      writeReceipt(project, name, receipt);
+      writeAtomic(receiptFile(project, name), `${JSON.stringify(receipt, null, 2)}\n`);
       ledger.receipts.add(receiptName(name));
     }
     const added = entries.filter(({ name }) => !ledger.has(name));
@@ -120,7 +120,7 @@ export function removeFromLedger(project: Project, names: string[]): void {
   backUp(project, [], names);
   removeLines(project, project.ledger, (line) => unwanted.has(line));
   removeLines(project, project.sums, (line) => unwanted.has(nameInSumLine(line)));
-  for (const name of names.filter((each) => !each.includes("/"))) removeReceipt(project, name);
+  for (const name of names.filter((each) => !each.includes("/"))) removeFile(receiptFile(project, name));
 }
 
 /** Resolves a merge conflict in the way that it is read: both sides stay. */
@@ -231,13 +231,13 @@ export interface Receipt {
 export function receiptName(migration: string): string {
   const name = migration.normalize();
   const fits = name.length < 60 || Buffer.byteLength(name) <= 250;
-  return `${fits ? name : `${cut(name, 50)}-${Bun.SHA256.hash(name, "hex").slice(0, 16)}`}.json`;
+  return `${fits ? name : `${cut(name, 50)}-${shortSum(name)}`}.json`;
 }
 
 export const receiptFile = (project: Project, name: string): string => `${project.receipts}/${receiptName(name)}`;
 
 /** The names of the receipts' files, as `receiptName` gives them. */
-export function listReceipts(project: Project): Set<string> {
+function listReceipts(project: Project): Set<string> {
   return new Set(listNames(project.receipts).flatMap((name) => (name.endsWith(".json") ? name.normalize() : [])));
 }
 
@@ -248,12 +248,4 @@ export function readReceipt(project: Project, name: string): Receipt | undefined
   const text = (value: unknown): string | undefined => (typeof value === "string" ? value : undefined);
   const files = Array.isArray(stored.files) ? stored.files.map(String) : undefined;
   return { ...stored, title: text(stored.title), summary: text(stored.summary), files };
-}
-
-export function writeReceipt(project: Project, name: string, receipt: Receipt): void {
-  writeAtomic(receiptFile(project, name), `${JSON.stringify(receipt, null, 2)}\n`);
-}
-
-export function removeReceipt(project: Project, name: string): void {
-  removeFile(receiptFile(project, name));
 }

@@ -1,18 +1,14 @@
-import { describeCause, orProblem, type Problem } from "../../os/user-error.ts";
+import { describeCause, orProblem, type Problem, UserError } from "../../os/user-error.ts";
 import type { Config } from "../../project/config/schema.ts";
 import type { Project } from "../../project/layout.ts";
 import { fieldText, fieldVariables, type Message } from "../../project/messages/message.ts";
-import { readLedger } from "../../project/migrations/ledger.ts";
-import { listMigrations, readMigration } from "../../project/migrations/migrations.ts";
 import { listInbox } from "../../project/queue/inbox.ts";
 import { defaultRoutine, requireRoutine } from "../../project/routines/routines.ts";
 import type { PreCheck, Readiness } from "../../runner/environment.ts";
 import { routeWithoutAsking } from "../../runner/routing.ts";
 import { listJournalIds } from "../../runs/journal.ts";
 import { readQueued } from "../../runs/queue.ts";
-import { renamedFrom } from "./drift.ts";
-import { listHolds } from "./holds.ts";
-import { reviewMigrations, reviewUnlisted, stopBefore } from "./review.ts";
+import { listHolds, surveyMigrations, warningsOf } from "./review.ts";
 
 export interface PreviewItem extends Readiness {
   file: string;
@@ -23,45 +19,26 @@ export interface PreviewItem extends Readiness {
   stop?: Problem;
 }
 
-interface Preview {
-  inbox: PreviewItem[];
-  migrations: PreviewItem[];
-  warnings: Problem[];
-}
-
 /** What `process` would do. Nothing runs but each routine's pre-check, once. A broken migration throws. */
-export async function previewQueue(project: Project, config: Config, preCheck: PreCheck): Promise<Preview> {
-  const ledger = readLedger(project);
-  const queue = listMigrations(project, ledger);
-  const oldNameOf = renamedFrom(project, ledger, queue.missing);
-  const read = queue.pending.map((name) => readMigration(project, name));
-  const warnings = [
-    ...ledger.warnings,
-    ...reviewMigrations(project, ledger, queue, read),
-    ...reviewUnlisted(ledger, queue),
-  ];
-  for (const hold of listHolds(project)) warnings.push(hold.stop.problem);
+export async function previewQueue(project: Project, config: Config, preCheck: PreCheck) {
+  const survey = surveyMigrations(project);
+  const { ledger, read, broken, stopOf } = survey;
+  if (broken[0]) throw new UserError(broken[0]);
+  const warnings = [...warningsOf(survey), ...listHolds(project).map(({ stop }) => stop.problem)];
   const unasked = routeWithoutAsking(project, config);
   const itemOf = (file: string, message: Message): PreviewItem => {
     warnings.push(...message.warnings, ...fieldVariables(message).warnings);
     const named = fieldText(message, "routine");
-    return {
-      file,
-      routine: named ?? unasked ?? defaultRoutine(config),
-      routed: !named && unasked === undefined,
-    };
+    return { file, routine: named ?? unasked ?? defaultRoutine(config), routed: !named && unasked === undefined };
   };
-  const migrations = read.map((migration) => {
-    const { name, message } = migration;
-    return { ...itemOf(name, message), stop: stopBefore(migration, oldNameOf(name))?.problem };
-  });
-  const inbox = listInbox(project, listJournalIds(project)).flatMap((name) => {
+  const migrations = read.map((each): PreviewItem => ({ ...itemOf(each.name, each.message), stop: stopOf(each) }));
+  const inbox = listInbox(project, listJournalIds(project)).flatMap((name): PreviewItem | [] => {
     const file = readQueued(project, project.inbox, name);
     if (!file || file.origin.kind === "task" || (file.origin.kind === "migration" && !ledger.has(file.origin.name)))
       return [];
     return { ...itemOf(name, file.message), failure: file.broken && describeCause(file.broken) };
   });
-  const waiting = [...inbox, ...migrations].filter((item: PreviewItem) => item.failure === undefined);
+  const waiting = [...inbox, ...migrations].filter((item) => item.failure === undefined);
   for (const [name, items] of Map.groupBy(waiting, (item) => item.routine)) {
     const { value: routine, problem } = orProblem(() => requireRoutine(project, config, name));
     const readiness = routine ? await preCheck(routine.path) : { failure: problem.cause };

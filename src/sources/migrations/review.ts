@@ -1,33 +1,36 @@
+import { otherBranch } from "../../ai/wait.ts";
 import { shellWord, someOf } from "../../os/text.ts";
 import { orProblem, type Problem } from "../../os/user-error.ts";
-import type { Project } from "../../project/layout.ts";
-import { hasReceipt, type Ledger } from "../../project/migrations/ledger.ts";
-import { type Migration, type MigrationQueue, readMigration } from "../../project/migrations/migrations.ts";
-import type { Stop } from "../../runner/events.ts";
+import { type Project, stemOf } from "../../project/layout.ts";
+import { hasReceipt, readLedger } from "../../project/migrations/ledger.ts";
+import { listMigrations, type Migration, readMigration } from "../../project/migrations/migrations.ts";
+import { chainOfFile, isSentFile } from "../../project/queue/inbox.ts";
+import { heldByFollowUp, type Stop } from "../../runner/events.ts";
+import { listUnfinished } from "../../runs/journal.ts";
+import { migrationOf } from "../../runs/origin.ts";
+import { listDeadLetters, listQueued, type QueuedFile } from "../../runs/queue.ts";
 import { findEdited, findLate, findMisordered, findRenames, findWithoutReceipt } from "./drift.ts";
 
-/** Each named migration, or why it cannot be read. */
-export function readEach(project: Project, names: string[]): { read: Migration[]; broken: Problem[] } {
-  const results = names.map((name) => orProblem(() => readMigration(project, name)));
-  return { read: results.flatMap(({ value }) => value ?? []), broken: results.flatMap(({ problem }) => problem ?? []) };
+export type Survey = ReturnType<typeof surveyMigrations>;
+
+/** How the migrations stand. Of those that are pending, the first `most` are read. */
+export function surveyMigrations(project: Project, most: number = Number.POSITIVE_INFINITY) {
+  const ledger = readLedger(project);
+  const queue = listMigrations(project, ledger);
+  const results = queue.pending.slice(0, most).map((name) => orProblem(() => readMigration(project, name)));
+  const read = results.flatMap(({ value }) => value ?? []);
+  const renames = findRenames(project, ledger, queue, queue.pending.slice(0, most));
+  const edited = findEdited(project, ledger, queue);
+  const broken = results.flatMap(({ problem }) => problem ?? []);
+  const stopOf = (migration: Migration): Problem | undefined =>
+    stopBefore(migration, renames.get(migration.name))?.problem;
+  return { ledger, queue, read, broken, renames, edited, stopOf };
 }
 
-/** What a person should know about the migrations before they run. None of it stops them. `read` has the pending ones. */
-export function reviewMigrations(
-  project: Project,
-  ledger: Ledger,
-  queue: MigrationQueue,
-  read: Migration[],
-  edited: string[] = findEdited(project, ledger, queue),
-): Problem[] {
-  const problems: Problem[] = [];
+/** What a person should know about the migrations before they run. None of it stops them. */
+export function warningsOf({ ledger, queue, read, renames, edited }: Survey): Problem[] {
+  const problems = [...ledger.warnings];
   // A likely rename has a message of its own, and the advice here would make it run twice.
-  const renames = findRenames(
-    project,
-    ledger,
-    queue,
-    read.map(({ name }) => name),
-  );
   const oldNames = new Set(renames.values());
   const missing = queue.missing.filter((name) => !oldNames.has(name));
   if (edited.length > 0) {
@@ -66,15 +69,13 @@ export function reviewMigrations(
     const cause = `${first} runs before ${second}, because the order is alphabetical and not numeric`;
     problems.push({ cause, next: "If that is wrong, pad the numbers with zeros." });
   }
-  return problems;
-}
-
-/** A ledger that was emptied or lost would run everything again. */
-export function reviewUnlisted(ledger: Ledger, queue: MigrationQueue): Problem[] {
+  // A ledger that was emptied or lost would run everything again.
   const unlisted = queue.pending.filter((name) => hasReceipt(ledger, name));
-  if (unlisted.length === 0) return [];
-  const cause = `processed before, but no longer in .decree/processed.md, and so pending: ${someOf(unlisted)}`;
-  return [{ cause, next: "If that is not meant, restore the ledger or use `decree skip NAME`." }];
+  if (unlisted.length > 0) {
+    const cause = `processed before, but no longer in .decree/processed.md, and so pending: ${someOf(unlisted)}`;
+    problems.push({ cause, next: "If that is not meant, restore the ledger or use `decree skip NAME`." });
+  }
+  return problems;
 }
 
 /** Why the queue must stop before this migration, if it must. `oldName` is the missing one that it may really be. */
@@ -91,5 +92,40 @@ export function stopBefore({ name, draft, message }: Migration, oldName: string 
   return {
     kind: "pending",
     problem: { file, line: fields.get("draft")?.line, cause: "this migration is a draft", next },
+  };
+}
+
+/** A chain that cannot go on until a person acts. */
+export interface Hold {
+  /** A step of it is a dead letter, or was refused, or the chain belongs on another git branch. */
+  kind: "dead" | "refused" | "branch";
+  chain?: string;
+  migration?: string;
+  stop: Stop;
+}
+
+export function listHolds(project: Project, letters: QueuedFile[] = listDeadLetters(project)): Hold[] {
+  const begun = [
+    ...listQueued(project, project.inbox, (name) => !isSentFile(name) && chainOfFile(name) !== undefined),
+    ...listUnfinished(project).filter(({ live }) => !live),
+  ];
+  const byBranch = begun.flatMap(({ origin, branch, chain, id }): Hold[] => {
+    const migration = migrationOf(origin)?.name;
+    const problem = origin.kind === "task" ? undefined : otherBranch(project.root, branch, migration ?? chain ?? id);
+    return problem ? [{ kind: "branch", chain, migration, stop: { kind: "pending", problem } }] : [];
+  });
+  const oneForEachChain = new Map(byBranch.map((hold) => [hold.chain, hold]));
+  return [...letters.flatMap((letter) => holdOfLetter(project, letter) ?? []), ...oneForEachChain.values()];
+}
+
+export function holdOfLetter(project: Project, { name, chain, origin, refusal }: QueuedFile): Hold | undefined {
+  const migration = origin.kind === "follow-up" ? origin.migration?.name : undefined;
+  // A refused step has no steps behind it, so it holds only its migration.
+  if (!migration || (refusal && readLedger(project).has(migration))) return undefined;
+  return {
+    kind: refusal ? "refused" : "dead",
+    chain,
+    migration,
+    stop: heldByFollowUp(stemOf(name), migration, refusal?.parent),
   };
 }

@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { fingerprint, removeFile } from "../../os/files.ts";
 import { someOf } from "../../os/text.ts";
 import { sleepUntil } from "../../os/time.ts";
+import { UserError } from "../../os/user-error.ts";
 import { type Project, stemOf, withQueueLock } from "../../project/layout.ts";
 import { fieldText } from "../../project/messages/message.ts";
 import {
@@ -23,8 +24,7 @@ import { listQueued, type QueuedFile } from "../../runs/queue.ts";
 import { isCopyOf } from "../../runs/rust-decree.ts";
 import { inboxReader } from "../inbox.ts";
 import { predatesReceipts, renamedFrom } from "./drift.ts";
-import { type Hold, listHolds } from "./holds.ts";
-import { reviewMigrations, reviewUnlisted, stopBefore } from "./review.ts";
+import { type Hold, listHolds, stopBefore, surveyMigrations, warningsOf } from "./review.ts";
 
 /** The pending migrations, listed again only when the folder or the ledger has changed. */
 interface Pending {
@@ -120,16 +120,12 @@ export function migrationSource(runner: Runner): Source {
   return {
     prepare() {
       withQueueLock(project, () => giveFirstReceipts(project));
-      const ledger = readLedger(project);
-      const queue = listMigrations(project, ledger);
+      const survey = surveyMigrations(project);
       // A broken migration stops everything before anything runs.
-      for (const name of queue.pending) parsed.set(name, readMigration(project, name));
-      const problems = [
-        ...reviewMigrations(project, ledger, queue, [...parsed.values()]),
-        ...reviewUnlisted(ledger, queue),
-      ];
-      [...ledger.warnings, ...problems].forEach(runner.warnOnce);
-      if (ledger.warnings.length > 0) withQueueLock(project, () => removeConflictMarkers(project));
+      if (survey.broken[0]) throw new UserError(survey.broken[0]);
+      for (const migration of survey.read) parsed.set(migration.name, migration);
+      warningsOf(survey).forEach(runner.warnOnce);
+      if (survey.ledger.warnings.length > 0) withQueueLock(project, () => removeConflictMarkers(project));
       pendingNow();
     },
     async waitForWork() {
