@@ -8,7 +8,7 @@ import { BRANCH, parseFollowUpName } from "../project/queue/inbox.ts";
 import { configSavedAt } from "../project/routines/registry.ts";
 import { sumAiUsage } from "../runs/calls.ts";
 import { type Journal, readUnfinished, takeJournal } from "../runs/journal.ts";
-import { reserveId } from "../runs/new-ids.ts";
+import { isFreeId } from "../runs/new-ids.ts";
 import { migrationOf, originFields } from "../runs/origin.ts";
 import {
   attemptLogNumber,
@@ -32,11 +32,11 @@ export function openRun(runner: Runner, job: Job): Run {
   const { file, origin } = job;
   checkBudget(runner, "run");
   acceptLedger(runner);
-  const { isNew, ...identity } = identify(runner, job);
+  const identity = identify(runner, job);
   const { id, chain } = identity;
   // A run whose folder a routine deleted still has its journal.
   const earlier = file?.id === id ? readUnfinished(project, id) : undefined;
-  const earlierLogs = isNew || earlier ? 0 : keepEarlierRun(runFolder(project, id));
+  const earlierLogs = file?.id !== id || earlier ? 0 : keepEarlierRun(runFolder(project, id));
   const message = completeHeader(job, identity, earlier?.routine);
   const inboxName = file && existsSync(`${project.inbox}/${id}.md`) ? file.name : `${id}.md`;
   const holder = { pid: process.pid, command, parallel, daily: hasDailyBudget(runner), inboxName };
@@ -56,6 +56,7 @@ export function openRun(runner: Runner, job: Job): Run {
   const journal = takeJournal(project, id, runner.clock.now);
   journal.append(...entries);
   const run = attachRun(runner, job, journal, message);
+  mkdirSync(run.dir, { recursive: true });
   if (!file?.broken) writeMessage(run);
   if (file && file.name !== inboxName) renameSync(file.path, inboxFile(run));
   // A task's file in the inbox is its agent's claim on it.
@@ -111,15 +112,14 @@ export function restoreFiles(run: Run): void {
   writeMessage(run);
 }
 
-function identify(runner: Runner, job: Job): Identity & { isNew: boolean } {
+function identify(runner: Runner, job: Job): Identity {
   const { project } = runner;
   const { id, chain, seq, name = "" } = job.file ?? {};
-  if (chain === undefined) return { ...runner.newChain(job.name, runner.clock.now()), isNew: true };
-  if (id !== undefined && seq !== undefined) return { id, chain, seq, isNew: reserveId(project, id) };
+  if (chain === undefined) return runner.newChain(job.name, runner.clock.now());
+  if (id !== undefined && seq !== undefined) return { id, chain, seq };
   // Seqs are given out as steps start, so a chain's ids count up in the order that it ran.
   for (let free = Math.max((parseFollowUpName(name)?.parentSeq ?? -1) + 1, job.firstFreeSeq ?? 0); ; free++) {
-    const next = { id: `${chain}-${free}`, chain, seq: free, isNew: true };
-    if (!existsSync(`${project.inbox}/${next.id}.md`) && reserveId(project, next.id)) return next;
+    if (isFreeId(project, `${chain}-${free}`)) return { id: `${chain}-${free}`, chain, seq: free };
   }
 }
 

@@ -1,26 +1,18 @@
-import { existsSync, mkdirSync } from "node:fs";
-import { inFolderOf, listNames, readJson, statOf, writeIfChanged } from "../os/files.ts";
+import { existsSync } from "node:fs";
+import { listNames, readJson, statOf, writeIfChanged } from "../os/files.ts";
 import { cut } from "../os/text.ts";
 import { localDate, localTime, MINUTE } from "../os/time.ts";
-import { errorCode } from "../os/user-error.ts";
 import type { Project } from "../project/layout.ts";
 import type { Identity } from "../project/queue/inbox.ts";
 import { HISTORY } from "./run-folder.ts";
 import { startInLog } from "./rust-decree.ts";
 
-/** Makes a run's folder, which is what reserves its id. False if the id is taken. */
-export function reserveId(project: Project, id: string): boolean {
-  const dir = `${project.runs}/${id}`;
-  try {
-    inFolderOf(dir, () => mkdirSync(dir));
-    return true;
-  } catch (error) {
-    if (errorCode(error) === "EEXIST") return false;
-    throw error;
-  }
+/** Whether no run or queued message has the id. The caller holds the queue's lock until it has made the run's folder. */
+export function isFreeId(project: Project, id: string): boolean {
+  return !existsSync(`${project.runs}/${id}`) && !existsSync(`${project.inbox}/${id}.md`);
 }
 
-/** Gives out the first id of a new chain, with its run folder made. */
+/** Gives out the first id of a new chain. */
 export type NewChain = (name: string, now: number) => Identity;
 
 export function chainNamer(project: Project): NewChain {
@@ -37,7 +29,7 @@ export function chainNamer(project: Project): NewChain {
     const base = `D${String(stamp.day).padStart(4, "0")}-${stamp.time}-${fitName(name)}`;
     for (let use = (uses.get(base) ?? 0) + 1; ; use++) {
       const chain = use === 1 ? base : `${base}_${use}`;
-      if (existsSync(`${project.inbox}/${chain}-0.md`) || !reserveId(project, `${chain}-0`)) continue;
+      if (!isFreeId(project, `${chain}-0`)) continue;
       uses.set(base, use);
       return { id: `${chain}-0`, chain, seq: 0 };
     }

@@ -23,7 +23,7 @@ const FILL = "cat /dev/zero >fill 2>/dev/null || true";
 withDisks("wherever the disk fills up, everything runs once when there is room again", async () => {
   const develop = `[ "$seq" = 1 ] || echo next >.decree/outbox/next.md; echo "$DECREE_MIGRATION $seq" >>"$HOME/ran"`;
   const codes = new Set();
-  for (let pages = 0; pages < 24; pages++) {
+  for (let pages = 0; pages < 44; pages++) {
     const project = makeProject({ routines: { develop }, migrations: { "1.md": "One.\n", "2.md": "Two.\n" } });
     const { stdout, stderr } = await onSmallDisk(
       project,

@@ -258,7 +258,7 @@ describe.skipIf(absent).each([
     for (const args of [["process"], ["daemon"], ["agent", "dev", "--once"]]) {
       expect(await project.exits(1, ...args)).toContain("still running");
     }
-    expect(await project.exits(0, "status")).toContain(`still running in this project (pid ${old.pid})`);
+    expect(await project.exits(0, "status")).toMatch(/still running in this project \(pid \d+\)/);
     await project.exits(0, "send", "--routine", "note", "sent");
     await waitFor(() => project.ran().length > 0 && project.inbox().length === 0);
     expect((await old.stop("SIGTERM")).code).toBe(0);

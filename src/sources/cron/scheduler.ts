@@ -1,9 +1,9 @@
-import { rmSync } from "node:fs";
+import { mkdirSync, rmSync } from "node:fs";
 import { fingerprint, moveFile, readJson, removeFile, syncPath, writeAtomic } from "../../os/files.ts";
 import { DAY, MINUTE } from "../../os/time.ts";
 import { orProblem } from "../../os/user-error.ts";
 import { settlesAt } from "../../os/watch.ts";
-import { listMarkdown, type Project, stemOf } from "../../project/layout.ts";
+import { listMarkdown, type Project, stemOf, withQueueLock } from "../../project/layout.ts";
 import { fieldText, formatMessage, messageIfReadable, withFields } from "../../project/messages/message.ts";
 import type { Emit } from "../../runner/events.ts";
 import type { NewChain } from "../../runs/new-ids.ts";
@@ -61,7 +61,11 @@ export function openScheduler(project: Project, newChain: NewChain, emit: Emit):
 
   /** Stages the message, saves a mark with its id, then queues it, so that a kill neither loses nor repeats it. */
   const fire = (job: CronJob, mark: Mark, now: number): void => {
-    const { id, chain } = newChain(stemOf(job.name), now);
+    const { id, chain } = withQueueLock(project, () => {
+      const first = newChain(stemOf(job.name), now);
+      mkdirSync(runFolder(project, first.id), { recursive: true });
+      return first;
+    });
     const identity = { id, chain, seq: "0", trigger: triggerOf(job.name), migration: undefined };
     const text = formatMessage(withFields(job.message, { ...identity, cron: undefined }));
     writeAtomic(`${stage}/${id}.md`, text, { sync: true });
