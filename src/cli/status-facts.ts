@@ -39,7 +39,7 @@ export async function readStatus(project: Project, now: number) {
   const report = runReporter(project);
   const unfinished = tolerate(() => listUnfinished(project)) ?? [];
   const begun = unfinished.map(({ id }) => id);
-  const inbox = tolerate(() => listInbox(project, begun)) ?? [];
+  const inbox = tolerate(() => listInbox(project, () => begun)) ?? [];
   const deadLetters = tolerate(() => listDeadLetters(project)) ?? [];
   const recent = (tolerate(() => recentRunIds(project, RECENT)) ?? []).map(report);
   const runs = [...new Set([...begun, ...recent.map((run) => run.message_id)])]

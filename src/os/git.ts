@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { readText, statIfReadable } from "./files.ts";
 import { UserError } from "./user-error.ts";
@@ -5,7 +6,7 @@ import { UserError } from "./user-error.ts";
 /** The top of the working tree that holds `start`, and its git folder. Reading is far cheaper than asking git. */
 export function findGitFolder(start: string): { top: string; gitDir: string } | undefined {
   for (let top = start; ; top = dirname(top)) {
-    const stat = statIfReadable(`${top}/.git`);
+    const stat = existsSync(`${top}/.git`) ? statIfReadable(`${top}/.git`) : undefined;
     // In a linked worktree or a submodule, `.git` is a file that names the folder.
     const name = stat?.isFile() ? /^gitdir: (.+)/.exec(readText(`${top}/.git`) ?? "")?.[1] : stat && ".git";
     if (name && statIfReadable(resolve(top, name, "HEAD"))) return { top, gitDir: resolve(top, name) };

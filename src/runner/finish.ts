@@ -10,6 +10,7 @@ import { addToLedger, readLedger, receiptFile } from "../project/migrations/ledg
 import { ALERT } from "../project/queue/inbox.ts";
 import { sumAiUsage } from "../runs/calls.ts";
 import { dropDeadLetter, entryOfChain, hasOpenSteps, recordsOfChain } from "../runs/chain.ts";
+import { retireJournal } from "../runs/journal.ts";
 import { migrationOf } from "../runs/origin.ts";
 import { listQueued, type QueuedFile } from "../runs/queue.ts";
 import { headerOf } from "../runs/report.ts";
@@ -104,7 +105,7 @@ export async function finish(run: Run, record: RunRecord): Promise<{ followUps: 
 
 export function forget({ id, runner, journal }: Run): void {
   if (journal.state.snapshots) forgetRun(runner.project, id);
-  removeFile(journal.path);
+  retireJournal(runner.project, journal);
 }
 
 /** A migration has one dead letter at most, and none once it has succeeded. */
@@ -130,9 +131,8 @@ function recordMigration(run: Run, record: RunRecord): { migration?: string; onO
   if (!migration || (!isAlone && hasOpenSteps(project, run.chain))) return undefined;
   if (otherBranch(project.root, branch)) return { onOtherBranch: true };
   if (readLedger(project).has(migration.name)) return undefined;
-  addToLedger(project, [
-    entryOfChain(project, migration, isAlone ? [record] : recordsOfChain(project, run.chain, run.seq)),
-  ]);
+  const records = isAlone ? [record] : recordsOfChain(project, run.chain, run.seq);
+  addToLedger(project, [entryOfChain(project, migration, records, isAlone ? run.message.body : undefined)]);
   return { migration: migration.name };
 }
 

@@ -6,7 +6,7 @@ import { someOf } from "../os/text.ts";
 import { localDate } from "../os/time.ts";
 import { withQueueLock } from "../project/layout.ts";
 import { parseMessage, withFields } from "../project/messages/message.ts";
-import { journalFile, listJournalIds, readUnfinished, reserveRoom, takeJournal } from "../runs/journal.ts";
+import { journalFile, listJournalIds, readUnfinished, takeJournal, tidyJournals } from "../runs/journal.ts";
 import { readRunRecord } from "../runs/run-folder.ts";
 import { CRASH, hasPassed, type RunState } from "../runs/state.ts";
 import { charge } from "./budget.ts";
@@ -43,7 +43,7 @@ export async function recover(runner: Runner): Promise<void> {
     for (const name of guardLedger(run, crashed)) gone.add(name);
     await conclude(run, crashed);
   }
-  withQueueLock(project, () => reserveRoom(project));
+  withQueueLock(project, () => tidyJournals(project));
   const stop = lostWork(runner, [...gone]);
   if (stop) throw new Stopped(stop);
 }

@@ -1,5 +1,5 @@
 import { existsSync, mkdirSync, renameSync, writeFileSync } from "node:fs";
-import { inFolderOf, listNames, readText, statOf, writeAtomic } from "../os/files.ts";
+import { inFolderOf, listNames, readText, statOf, withFile, writeAtomic } from "../os/files.ts";
 import { currentBranch } from "../os/git.ts";
 import type { Project } from "../project/layout.ts";
 import { fieldText, formatMessage, type Message, withFields } from "../project/messages/message.ts";
@@ -19,7 +19,7 @@ import {
   recordFile,
   runFolder,
 } from "../runs/run-folder.ts";
-import type { Entry, Happening, RunState } from "../runs/state.ts";
+import type { Entry, Happening, Holder, RunState } from "../runs/state.ts";
 import { openCheckout } from "../workspace/checkout.ts";
 import { checkBudget, hasDailyBudget } from "./budget.ts";
 import type { Job, Run } from "./job.ts";
@@ -41,7 +41,7 @@ export function openRun(runner: Runner, job: Job): Run {
   const inboxName = file && existsSync(`${project.inbox}/${id}.md`) ? file.name : `${id}.md`;
   const holder = { pid: process.pid, command, parallel, daily: hasDailyBudget(runner), inboxName };
   const opened: Happening = { type: "opened", ...identity, origin, earlierLogs };
-  const taken: Happening = {
+  const taken: Happening & Holder = {
     type: "taken",
     ...holder,
     message: formatMessage(message),
@@ -57,7 +57,7 @@ export function openRun(runner: Runner, job: Job): Run {
   journal.append(...entries);
   const run = attachRun(runner, job, journal, message);
   mkdirSync(run.dir, { recursive: true });
-  if (!file?.broken) writeMessage(run);
+  if (!file?.broken) writeMessage(run, taken.message);
   if (file && file.name !== inboxName) renameSync(file.path, inboxFile(run));
   // A task's file in the inbox is its agent's claim on it.
   if (!file && origin.kind === "task") putInInbox(run);
@@ -92,8 +92,8 @@ export function attachRun(runner: Runner, job: Job, journal: Journal, message: M
 export const inboxFile = ({ runner, journal }: Run): string =>
   `${runner.project.inbox}/${journal.state.holder.inboxName}`;
 
-export function writeMessage({ dir, message }: Run): void {
-  inFolderOf(messageFile(dir), () => writeFileSync(messageFile(dir), formatMessage(message)));
+export function writeMessage({ dir, message }: Run, text: string = formatMessage(message)): void {
+  inFolderOf(messageFile(dir), () => withFile(messageFile(dir), "w", (fd) => writeFileSync(fd, text)));
 }
 
 export function putInInbox(run: Run): void {

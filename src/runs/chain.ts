@@ -39,7 +39,12 @@ export function recordsOfChain(project: Project, chain: string, lastSeq: number)
 }
 
 /** The ledger's entry for a migration whose chain has ended with these runs. */
-export function entryOfChain(project: Project, { name, sum }: MigrationRef, records: RunRecord[]): LedgerEntry {
+export function entryOfChain(
+  project: Project,
+  { name, sum }: MigrationRef,
+  records: RunRecord[],
+  body?: string,
+): LedgerEntry {
   const done = records.filter(({ outcome }) => outcome === "done");
   const skipped = records.filter((record) => !done.includes(record));
   const written = done.flatMap(({ follow_ups = [], refused = [] }) => [...follow_ups, ...refused]).length;
@@ -50,7 +55,7 @@ export function entryOfChain(project: Project, { name, sum }: MigrationRef, reco
   ];
   const summaries = done.map((record) => (record.ai ? closingSummary(project, record) : ""));
   const receipt: Receipt = {
-    ...plainReceipt(project, name, "done", sum),
+    ...plainReceipt(project, name, "done", sum, body),
     run: records[0]?.message_id,
     summary: cut(summaries.filter(Boolean).join("\n\n"), SUMMARY_CHARACTERS),
     files: [...new Set(done.flatMap((record) => changedFiles(project, record)))].slice(0, MOST_FILES),
@@ -68,8 +73,14 @@ export function entryOfChain(project: Project, { name, sum }: MigrationRef, reco
 }
 
 /** A receipt that tells of no run. */
-export function plainReceipt(project: Project, name: string, outcome: Receipt["outcome"], hash?: string): Receipt {
-  return { hash, outcome, title: cut(titleOf(migrationBody(project, name)), 200), date: isoTime(Date.now()) };
+export function plainReceipt(
+  project: Project,
+  name: string,
+  outcome: Receipt["outcome"],
+  hash?: string,
+  body?: string,
+): Receipt {
+  return { hash, outcome, title: cut(titleOf(body ?? migrationBody(project, name)), 200), date: isoTime(Date.now()) };
 }
 
 /** The AI's last answer in a run, without its verdict. */

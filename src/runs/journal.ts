@@ -1,9 +1,31 @@
-import { closeSync, constants, existsSync, fstatSync, fsyncSync, openSync, readSync, writeFileSync } from "node:fs";
-import { ifExists, inFolderOf, KIB, listNames, parseJson, readBytes, readText, removeFile } from "../os/files.ts";
+import {
+  closeSync,
+  constants,
+  existsSync,
+  fstatSync,
+  fsyncSync,
+  openSync,
+  readSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
+import { basename } from "node:path";
+import {
+  ifExists,
+  inFolderOf,
+  KIB,
+  listNames,
+  moveFile,
+  parseJson,
+  readBytes,
+  readText,
+  removeFile,
+} from "../os/files.ts";
 import { isLocked, waitForLock } from "../os/lock.ts";
+import { localDate } from "../os/time.ts";
 import { errorCode, orProblem } from "../os/user-error.ts";
 import type { Project } from "../project/layout.ts";
-import { type Entry, type Happening, type RunState, stateOf } from "./state.ts";
+import { type Entry, type Happening, type RunState, stateOf, withEntry } from "./state.ts";
 
 /**
  * An unfinished run's list of what has happened, one JSON entry a line. Its runner holds a lock on it, and the run's
@@ -62,10 +84,22 @@ export function listUnfinished(project: Project): UnfinishedRun[] {
   return runs.sort((a, b) => a.startedAt - b.startedAt);
 }
 
+/**
+ * Puts away the journal of a run that is over, until a later day. Deleting one after each run would slow every new file
+ * on some file systems, which pass over the inodes that were just freed.
+ */
+export function retireJournal(project: Project, { path }: Journal): void {
+  const retired = `${project.state}/finished/${localDate(Date.now())}/${basename(path)}`;
+  if (orProblem(() => moveFile(path, retired)).problem) removeFile(path);
+}
+
 const reserveFile = (journalPath: string): string => journalPath.replace(/[^/]*$/, "reserve");
 
-/** Sets room aside for the journals. Without it, a routine that passes and fills the disk would run again. */
-export function reserveRoom(project: Project): void {
+/** Deletes old journals, and sets room aside: without it, a routine that passes and fills the disk would run again. */
+export function tidyJournals(project: Project): void {
+  for (const day of listNames(`${project.state}/finished`).filter((name) => name !== localDate(Date.now()))) {
+    rmSync(`${project.state}/finished/${day}`, { recursive: true, force: true });
+  }
   const path = reserveFile(journalFile(project, ""));
   if (!existsSync(path)) orProblem(() => inFolderOf(path, () => writeFileSync(path, Buffer.alloc(32 * KIB, 1))));
 }
@@ -79,7 +113,6 @@ function journalOn(fd: number, path: string, now: () => number): Journal {
   const journal: Journal = {
     path,
     get state() {
-      state ??= stateOf(entries);
       if (!state) throw new Error(`${path} holds no run`);
       return state;
     },
@@ -104,7 +137,7 @@ function journalOn(fd: number, path: string, now: () => number): Journal {
       offset += whole;
       for (const entry of parseEntries(bytes.toString("utf8", 0, whole))) {
         entries.push(entry);
-        state = undefined;
+        state = state ? withEntry(state, entry) : stateOf(entries);
         journal.listener?.(entry);
       }
     },

@@ -155,105 +155,86 @@ export function stateOf(entries: readonly Entry[]): RunState | undefined {
     spent: { ms: 0, usd: 0 },
     charged: { ms: 0, usd: 0 },
   };
-  for (const entry of entries) apply(state, entry);
-  return state;
+  return entries.reduce(withEntry, state);
 }
 
-function apply(state: RunState, entry: Entry): void {
+export function withEntry(state: RunState, entry: Entry): RunState {
+  return { ...state, ...changesBy(entry, state) };
+}
+
+function changesBy(entry: Entry, state: RunState): Partial<RunState> {
+  const { current, idleSince, wait, flags, spent } = state;
   switch (entry.type) {
     case "taken":
-      Object.assign(state, { holder: entry, taken: true, stopped: undefined, charged: { ...state.spent } });
-      break;
+      return { holder: entry, taken: true, stopped: undefined, charged: spent };
     case "configured":
-      Object.assign(state, { config: entry.config, plan: undefined, gitHooks: [] });
-      break;
+      return { config: entry.config, plan: undefined, gitHooks: [] };
     case "planned":
-      Object.assign(state, { plan: entry.plan, routine: entry.plan.routine });
-      break;
+      return { plan: entry.plan, routine: entry.plan.routine };
     case "bound":
-      state.branch = entry.branch;
-      break;
-    case "attempt_started":
-      state.current = { number: state.attempts.length + 1, log: entry.log, startedAt: entry.at };
-      state.idleSince = state.wait = undefined;
-      break;
+      return { branch: entry.branch };
+    case "attempt_started": {
+      const number = state.attempts.length + 1;
+      return { current: { number, log: entry.log, startedAt: entry.at }, idleSince: undefined, wait: undefined };
+    }
     case "child_started":
-      state.child = entry.child;
-      if (state.current) state.current.begun = true;
-      break;
+      return { child: entry.child, current: current && { ...current, begun: true } };
     case "child_ended":
-      state.child = undefined;
-      break;
+      return { child: undefined };
     case "call":
-      addCall(state, entry.call);
-      break;
+      return withCall(state, entry.call);
     case "wait_started":
-      state.wait = entry.wait;
-      state.idleSince ??= entry.at;
-      break;
+      return { wait: entry.wait, idleSince: idleSince ?? entry.at };
     case "wait_ended":
-      state.wait = undefined;
-      if (state.current) state.idleSince = undefined;
-      break;
+      return { wait: undefined, idleSince: current ? undefined : idleSince };
     case "follow_ups_held":
-      state.heldFiles = entry.files;
-      break;
+      return { heldFiles: entry.files };
     case "git_hook":
-      state.gitHooks.push(entry.wants);
-      break;
+      return { gitHooks: [...state.gitHooks, entry.wants] };
     case "snapshots":
-      state.snapshots = entry.snapshots;
-      break;
+      return { snapshots: entry.snapshots };
     case "flag":
-      if (!state.flags.some(({ text }) => text === entry.flag.text)) state.flags.push(entry.flag);
-      break;
+      return flags.some(({ text }) => text === entry.flag.text) ? {} : { flags: [...flags, entry.flag] };
     case "attempt_ended":
-      countAttempt(state, entry.failure, entry.at);
-      break;
+      return countAttempt(state, entry.failure, entry.at);
     case "charged":
-      state.charged = { ...state.spent };
-      break;
+      return { charged: spent };
     case "stopped":
-      stop(state, entry);
-      break;
+      return stop(state, entry);
     case "woken":
-      state.wait &&= { ...state.wait, until: isoTime(entry.at) };
-      state.config = undefined;
-      break;
+      return { wait: wait && { ...wait, until: isoTime(entry.at) }, config: undefined };
     case "finished":
-      state.finished = true;
-      break;
+      return { finished: true };
+    default:
+      return {};
   }
 }
 
-function addCall({ calls, spent }: RunState, call: AiCall): void {
+function withCall({ calls, spent }: RunState, call: AiCall): Partial<RunState> {
   const at = calls.findLastIndex(({ id }) => id === call.id);
-  spent.usd += (call.cost_usd ?? 0) - (calls[at]?.cost_usd ?? 0);
-  calls[at < 0 ? calls.length : at] = call;
+  const usd = spent.usd + (call.cost_usd ?? 0) - (calls[at]?.cost_usd ?? 0);
+  return { calls: at < 0 ? [...calls, call] : calls.with(at, call), spent: { ...spent, usd } };
 }
 
-function countAttempt(state: RunState, failure: Failure | undefined, at: number): void {
-  if (!state.current) return;
+function countAttempt(state: RunState, failure: Failure | undefined, at: number): Partial<RunState> {
+  if (!state.current) return {};
   const { number: attempt, log, startedAt } = state.current;
   const outcome = { exit_code: failure?.exitCode ?? 0, reason: failure?.reason };
-  state.attempts.push({ attempt, log, ...outcome, start: isoTime(startedAt), end: isoTime(at) });
-  Object.assign(state, { failure, wait: undefined, heldFiles: [], resumes: false });
-  leaveAttempt(state, at);
+  const attempts = [...state.attempts, { attempt, log, ...outcome, start: isoTime(startedAt), end: isoTime(at) }];
+  return { attempts, failure, wait: undefined, heldFiles: [], resumes: false, ...leaveAttempt(state, at) };
 }
 
-function leaveAttempt(state: RunState, at: number): void {
-  state.spent.ms += Math.max(0, at - (state.current?.startedAt ?? at));
-  state.current = undefined;
+function leaveAttempt({ spent, current }: RunState, at: number): Partial<RunState> {
+  return { spent: { ...spent, ms: spent.ms + Math.max(0, at - (current?.startedAt ?? at)) }, current: undefined };
 }
 
 /** A crash in an attempt counts as a failure, so that a message which keeps killing the runner ends as a dead letter. */
-function stop(state: RunState, { at, problem, crashed }: Entry & { type: "stopped" }): void {
-  if (crashed && state.current?.begun && !state.wait) countAttempt(state, CRASH, at);
-  else state.idleSince ??= at;
-  state.resumes ||= state.current?.begun;
-  leaveAttempt(state, at);
-  if (state.wait?.kind === "retry") state.wait = undefined;
-  Object.assign(state, { taken: false, child: undefined, stopped: problem });
+function stop(state: RunState, { at, problem, crashed }: Entry & { type: "stopped" }): Partial<RunState> {
+  const { current, wait, resumes, idleSince = at } = state;
+  const released = { taken: false, child: undefined, stopped: problem };
+  if (crashed && current?.begun && !wait) return { ...countAttempt(state, CRASH, at), ...released };
+  const left = { idleSince, resumes: resumes || current?.begun, wait: wait?.kind === "retry" ? undefined : wait };
+  return { ...leaveAttempt(state, at), ...left, ...released };
 }
 
 export function hasPassed({ attempts, failure }: RunState): boolean {

@@ -78,7 +78,7 @@ export function inboxReader(runner: Runner, { take, only, overtake }: InboxOptio
   };
 
   const relist = (): Job | undefined => {
-    const listed = listInbox(project, listJournalIds(project));
+    const listed = listInbox(project, listJournalIds);
     chains = Map.groupBy(listed, chainOfFile);
     names = listed.reverse();
     listedAtLock = runner.lock.times;

@@ -127,7 +127,7 @@ function examineMigrations({ queue, read, broken, renames, stopOf }: Survey, wai
 }
 
 function examineInbox(project: Project, waiting: Message[]): Finding[] {
-  const names = listInbox(project, []);
+  const names = listInbox(project, () => []);
   const findings = names.flatMap((name) => {
     const file = readQueued(project, project.inbox, name);
     if (!file || file.origin.kind === "task") return [];

@@ -132,10 +132,9 @@ const backupFile = (project: Project): string => `${project.state}/ledger.jsonl`
 
 /** Notes changes in the private backup, from which the lines that vanish during a run are known, even after a crash. */
 export function backUp(project: Project, added: LedgerEntry[], removed: string[] = []): void {
-  appendLines(
-    backupFile(project),
-    backupLines(project, [...added, ...removed.map((name) => ({ name, removed: true }))]),
-  );
+  const lines = backupLines(project, [...added, ...removed.map((name) => ({ name, removed: true }))]);
+  // The first line break parts these lines from one that a full disk has torn.
+  withFile(backupFile(project), "a", (fd) => writeSync(fd, `\n${lines}`));
 }
 
 export function replaceBackup(project: Project, entries: LedgerEntry[]): void {

@@ -57,10 +57,11 @@ export function chainOfFile(fileName: string): string | undefined {
   return (FOLLOW_UP.exec(fileName) ?? /^(.+)-\d+\.md$/s.exec(fileName))?.[1];
 }
 
-/** The inbox in run order: unfinished chains, depth first, and then the rest by name. `begun` has the ids of unfinished runs. */
-export function listInbox(project: Project, begun: string[]): string[] {
+/** The inbox in run order: unfinished chains, depth first, and then the rest by name. `listBegun` gives the ids of unfinished runs. */
+export function listInbox(project: Project, listBegun: (project: Project) => string[]): string[] {
   const names = listMarkdown(project.inbox);
   if (names.length < 2) return names;
+  const begun = listBegun(project);
   const waitingChains = new Set(names.map((name) => FOLLOW_UP.exec(name)?.[1]));
   const chains = Map.groupBy(names, (name) => {
     const chain = SENT.test(name) ? undefined : chainOfFile(name);

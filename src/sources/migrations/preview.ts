@@ -32,7 +32,7 @@ export async function previewQueue(project: Project, config: Config, preCheck: P
     return { file, routine: named ?? unasked ?? defaultRoutine(config), routed: !named && unasked === undefined };
   };
   const migrations = read.map((each): PreviewItem => ({ ...itemOf(each.name, each.message), stop: stopOf(each) }));
-  const inbox = listInbox(project, listJournalIds(project)).flatMap((name): PreviewItem | [] => {
+  const inbox = listInbox(project, listJournalIds).flatMap((name): PreviewItem | [] => {
     const file = readQueued(project, project.inbox, name);
     if (!file || file.origin.kind === "task" || (file.origin.kind === "migration" && !ledger.has(file.origin.name)))
       return [];
