@@ -130,9 +130,10 @@ function recordMigration(run: Run, record: RunRecord): { migration?: string; onO
   const isAlone = origin.kind === "migration" && !record.follow_ups && !record.refused;
   if (!migration || (!isAlone && hasOpenSteps(project, run.chain))) return undefined;
   if (otherBranch(project.root, branch)) return { onOtherBranch: true };
-  if (readLedger(project).has(migration.name)) return undefined;
+  const ledger = readLedger(project);
+  if (ledger.has(migration.name)) return undefined;
   const records = isAlone ? [record] : recordsOfChain(project, run.chain, run.seq);
-  addToLedger(project, [entryOfChain(project, migration, records, isAlone ? run.message.body : undefined)]);
+  addToLedger(project, [entryOfChain(project, migration, records, isAlone ? run.message.body : undefined)], ledger);
   return { migration: migration.name };
 }
 

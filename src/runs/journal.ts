@@ -107,9 +107,24 @@ export function tidyJournals(project: Project): void {
 const buffer = Buffer.allocUnsafe(64 * KIB);
 
 function journalOn(fd: number, path: string, now: () => number): Journal {
-  const entries: Entry[] = [];
+  const opening: Entry[] = [];
   let state: RunState | undefined;
   let offset = 0;
+  const readNews = (): Buffer => {
+    const length = readSync(fd, buffer, 0, buffer.length, offset);
+    const bytes =
+      length < buffer.length ? buffer.subarray(0, length) : readBytes(fd, offset, fstatSync(fd).size - offset);
+    const whole = bytes.subarray(0, bytes.lastIndexOf(10) + 1);
+    offset += whole.length;
+    return whole;
+  };
+  const take = (news: Entry[]): void => {
+    for (const entry of news) {
+      state = state ? withEntry(state, entry) : stateOf([...opening, entry]);
+      if (!state) opening.push(entry);
+      journal.listener?.(entry);
+    }
+  };
   const journal: Journal = {
     path,
     get state() {
@@ -117,30 +132,20 @@ function journalOn(fd: number, path: string, now: () => number): Journal {
       return state;
     },
     append(...happenings) {
+      const added = happenings.map((each) => ({ at: now(), ...each }));
       // The first line break parts these entries from one that a full disk has torn.
-      const text = `\n${happenings.map((each) => JSON.stringify({ at: now(), ...each })).join("\n")}\n`;
+      const bytes = Buffer.from(`\n${added.map((each) => JSON.stringify(each)).join("\n")}\n`);
       try {
-        writeFileSync(fd, text);
+        writeFileSync(fd, bytes);
       } catch (error) {
         if (!["ENOSPC", "EDQUOT"].includes(errorCode(error) ?? "")) throw error;
         removeFile(reserveFile(path));
-        writeFileSync(fd, text);
+        writeFileSync(fd, bytes);
       }
-      journal.refresh();
+      const news = readNews();
+      take(news.length === bytes.length ? added : parseEntries(news.toString()));
     },
-    refresh() {
-      const length = readSync(fd, buffer, 0, buffer.length, offset);
-      if (length === 0) return;
-      const bytes =
-        length < buffer.length ? buffer.subarray(0, length) : readBytes(fd, offset, fstatSync(fd).size - offset);
-      const whole = bytes.lastIndexOf(10) + 1;
-      offset += whole;
-      for (const entry of parseEntries(bytes.toString("utf8", 0, whole))) {
-        entries.push(entry);
-        state = state ? withEntry(state, entry) : stateOf(entries);
-        journal.listener?.(entry);
-      }
-    },
+    refresh: () => take(parseEntries(readNews().toString())),
     sync: () => fsyncSync(fd),
     [Symbol.dispose]: () => closeSync(fd),
   };

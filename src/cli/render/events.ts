@@ -126,7 +126,29 @@ type Write = (data: string | Uint8Array) => Promise<void> | undefined;
 /** Opens stdout and stderr. If their reader goes away (`| head`), output ends, but the work and its logs go on. */
 export function openStreams(signal: AbortSignal): { out: Write; err: Write; flush(): Promise<unknown> } {
   const [out, err] = [openStream(process.stdout, signal), openStream(process.stderr, signal)];
-  return { out: out.write, err: err.write, flush: () => Promise.all([out.drained(), err.drained()]) };
+  // decree's own lines wait until it has nothing else to do, which is usually once it has started the routine.
+  let held = "";
+  const release = (): void => {
+    if (held) out.write(held);
+    held = "";
+  };
+  const after =
+    (write: Write): Write =>
+    (data) => {
+      release();
+      return write(data);
+    };
+  const hold = (text: string): ReturnType<Write> => {
+    if (!held) setImmediate(release);
+    held += text;
+    return held.length > 4 * KIB ? after(out.drained)("") : undefined;
+  };
+  const flush = (): Promise<unknown> => Promise.all([after(out.drained)(""), err.drained()]);
+  return {
+    out: (data) => (typeof data === "string" ? hold(data) : after(out.write)(data)),
+    err: after(err.write),
+    flush,
+  };
 }
 
 function openStream(stream: NodeJS.WriteStream, signal: AbortSignal) {

@@ -94,10 +94,10 @@ export function recordedSums(project: Project, ledger: Ledger, name: string): st
 }
 
 /** Writes the receipts and then the names that are missing, so that a kill never leaves a name without its receipt. */
-export function addToLedger(project: Project, entries: LedgerEntry[]): void {
+export function addToLedger(project: Project, entries: LedgerEntry[], known?: Ledger): void {
   if (entries.length === 0) return;
   withQueueLock(project, () => {
-    const ledger = readLedger(project);
+    const ledger = known ?? readLedger(project);
     // Should a write fail, the next reader must see the files as they are.
     cached = undefined;
     for (const { name, receipt } of entries) {
