@@ -2,20 +2,13 @@ import { KIB, listNames, readJson, readTail } from "../os/files.ts";
 import { count, cut, printable, someOf } from "../os/text.ts";
 import type { Project } from "../project/layout.ts";
 import { fieldText, isBookkeeping, type Message, readMessage, titleOf } from "../project/messages/message.ts";
-import { type Receipt, readLedger, readReceipt } from "../project/migrations/ledger.ts";
+import { readLedger } from "../project/migrations/ledger.ts";
 import { migrationBody } from "../project/migrations/migrations.ts";
+import { type Receipt, readReceipt } from "../project/migrations/receipts.ts";
 import { changedFiles, closingSummary } from "../runs/chain.ts";
+import { attemptLogName, listRunIds, messageFile, runFolder } from "../runs/folders.ts";
 import { runsOfMigration } from "../runs/lookup.ts";
-import {
-  attemptLogName,
-  countOldRecords,
-  listRunIds,
-  messageFile,
-  oldRecordFile,
-  type RunRecord,
-  readRunRecord,
-  runFolder,
-} from "../runs/run-folder.ts";
+import { countOldRecords, oldRecordFile, type RunRecord, readRunRecord } from "../runs/record.ts";
 
 /** What an AI needs to know for one attempt. It holds nothing that changes while the attempt lasts. */
 interface RunContext {

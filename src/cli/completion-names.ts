@@ -5,7 +5,7 @@ import { findProject, listMarkdown, type Project, stemOf } from "../project/layo
 import { listAgents } from "../project/messages/agents.ts";
 import { listPrompts } from "../project/routines/prompts.ts";
 import { activeRoutines } from "../project/routines/routines.ts";
-import { listRunIds, sortRunIds } from "../runs/run-folder.ts";
+import { listRunIds, sortRunIds } from "../runs/folders.ts";
 import { findAgentProject } from "../sources/backlog/board.ts";
 import { EXAMPLES } from "./examples.ts";
 import { COMMANDS, type NameKind } from "./table.ts";

@@ -57,16 +57,9 @@ const budgets: Record<string, Flag> = {
 const TABLE = {
   init: {
     summary: "Set up decree in this folder; never overwrites",
-    flags: {
-      ai: tool,
-      example: { value: "NAME", completes: "example", help: "Copy a shipped example" },
-    },
+    flags: { ai: tool, example: { value: "NAME", completes: "example", help: "Copy a shipped example" } },
   },
-  "new": {
-    summary: "Write the next numbered migration, as a draft",
-    args: "TITLE...",
-    flags: { routine },
-  },
+  "new": { summary: "Write the next numbered migration, as a draft", args: "TITLE...", flags: { routine } },
   process: {
     summary: "Drain the inbox, then run pending migrations (the default)",
     flags: { "dry-run": { help: "Show what would run, with each routine's pre-check" }, ...budgets },
@@ -80,11 +73,7 @@ const TABLE = {
     summary: "Run cron jobs and inbox messages as they come",
     flags: { interval: { value: "SECONDS", help: "How often to look without a file event (default 2)" }, ...budgets },
   },
-  cron: {
-    summary: "Show the schedules",
-    args: "[list]",
-    choices: ["list"],
-  },
+  cron: { summary: "Show the schedules", args: "[list]", choices: ["list"] },
   agent: {
     summary: "Work an agent's Backlog.md tasks; alone, list the agents",
     args: "[NAME]",
@@ -127,10 +116,7 @@ const TABLE = {
     summary: "Show a run's output",
     args: "[ID]",
     completes: ["run", "migration"],
-    flags: {
-      follow: { help: "Keep printing until the run ends" },
-      diff: { help: "Show what the run changed" },
-    },
+    flags: { follow: { help: "Keep printing until the run ends" }, diff: { help: "Show what the run changed" } },
   },
   retry: {
     summary: "Queue dead letters again, or mark a migration as pending",
@@ -150,11 +136,7 @@ const TABLE = {
       "dry-run": { help: "Only list them" },
     },
   },
-  routine: {
-    summary: "List routines, show one, or at a terminal run one",
-    args: "[NAME]",
-    completes: ["routine"],
-  },
+  routine: { summary: "List routines, show one, or at a terminal run one", args: "[NAME]", completes: ["routine"] },
   "routine-sync": {
     summary: "Bring the registry in step with the scripts on disk",
     flags: { source: { value: "DIR", help: "Use this folder of shared routines, this once" } },
@@ -181,11 +163,7 @@ const TABLE = {
     choices: ["bash", "zsh", "fish"],
     flags: { names: { value: "KINDS", help: "List names of these kinds, as the scripts do" } },
   },
-  help: {
-    summary: "Show the manual, or one command's help",
-    args: "[COMMAND]",
-    completes: ["command"],
-  },
+  help: { summary: "Show the manual, or one command's help", args: "[COMMAND]", completes: ["command"] },
 } satisfies Record<string, Omit<Command, "name">>;
 
 export type CommandName = keyof typeof TABLE;

@@ -1,7 +1,7 @@
 import { shellWord } from "../os/text.ts";
 import type { Problem } from "../os/user-error.ts";
 import type { Hook } from "../project/config/schema.ts";
-import type { RunRecord } from "../runs/run-folder.ts";
+import type { RunRecord } from "../runs/record.ts";
 
 export type WaitKind = "limit" | "outage" | "retry" | "lock" | "budget" | "backoff" | "hold" | "idle";
 

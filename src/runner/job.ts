@@ -6,7 +6,7 @@ import type { AttemptLog } from "../runs/attempt-log.ts";
 import type { Journal } from "../runs/journal.ts";
 import type { Origin } from "../runs/origin.ts";
 import type { QueuedFile } from "../runs/queue.ts";
-import type { RunRecord } from "../runs/run-folder.ts";
+import type { RunRecord } from "../runs/record.ts";
 import type { Failure, Plan, Wait } from "../runs/state.ts";
 import type { Workspace } from "../workspace/workspace.ts";
 import type { Runner } from "./runner.ts";

@@ -12,10 +12,10 @@ import {
   type LedgerEntry,
   readBackup,
   readLedger,
-  receiptName,
   removeFromLedger,
   replaceBackup,
 } from "../project/migrations/ledger.ts";
+import { receiptName } from "../project/migrations/receipts.ts";
 import { isStillThere } from "../workspace/past-runs.ts";
 import type { Stop } from "./events.ts";
 import type { Run } from "./job.ts";

@@ -7,7 +7,7 @@ import { localDate } from "../os/time.ts";
 import { withQueueLock } from "../project/layout.ts";
 import { parseMessage, withFields } from "../project/messages/message.ts";
 import { journalFile, listJournalIds, readUnfinished, takeJournal, tidyJournals } from "../runs/journal.ts";
-import { readRunRecord } from "../runs/run-folder.ts";
+import { readRunRecord } from "../runs/record.ts";
 import { CRASH, hasPassed, type RunState } from "../runs/state.ts";
 import { charge } from "./budget.ts";
 import { Stopped } from "./events.ts";

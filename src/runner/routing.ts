@@ -61,9 +61,7 @@ async function askRouter(run: Run, candidates: Routine[]): Promise<{ choice?: st
   if (stop) return { failure: stop.problem.cause };
   if (endedBy) return { failure: "the router did not answer in time" };
   if (exitCode !== 0) {
-    return {
-      failure: `the router exited with code ${exitCode}: ${cut(lastLineOf(stderr.text().trim()), 200)}`,
-    };
+    return { failure: `the router exited with code ${exitCode}: ${cut(lastLineOf(stderr.text().trim()), 200)}` };
   }
   if (candidates.some(({ name }) => name === answer)) return { choice: answer };
   return {

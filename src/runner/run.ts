@@ -7,18 +7,11 @@ import type { Identity } from "../project/queue/inbox.ts";
 import { BRANCH, parseFollowUpName } from "../project/queue/inbox.ts";
 import { configSavedAt } from "../project/routines/registry.ts";
 import { sumAiUsage } from "../runs/calls.ts";
+import { attemptLogNumber, messageFile, noteRunStarted, runFolder } from "../runs/folders.ts";
 import { type Journal, readUnfinished, takeJournal } from "../runs/journal.ts";
 import { isFreeId } from "../runs/new-ids.ts";
 import { migrationOf, originFields } from "../runs/origin.ts";
-import {
-  attemptLogNumber,
-  countOldRecords,
-  messageFile,
-  noteRunStarted,
-  oldRecordFile,
-  recordFile,
-  runFolder,
-} from "../runs/run-folder.ts";
+import { countOldRecords, oldRecordFile, recordFile } from "../runs/record.ts";
 import type { Entry, Happening, Holder, RunState } from "../runs/state.ts";
 import { openCheckout } from "../workspace/checkout.ts";
 import { checkBudget, hasDailyBudget } from "./budget.ts";

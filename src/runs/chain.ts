@@ -5,13 +5,15 @@ import { isoTime } from "../os/time.ts";
 import { orProblem } from "../os/user-error.ts";
 import { listMarkdown, type Project } from "../project/layout.ts";
 import { titleOf } from "../project/messages/message.ts";
-import type { LedgerEntry, Receipt } from "../project/migrations/ledger.ts";
+import type { LedgerEntry } from "../project/migrations/ledger.ts";
 import { migrationBody } from "../project/migrations/migrations.ts";
+import type { Receipt } from "../project/migrations/receipts.ts";
 import { chainOfFile } from "../project/queue/inbox.ts";
 import { aiCallNumbers, answerFile, readAiCalls, sumUsage } from "./calls.ts";
+import { DIFF, isRun, runFolder } from "./folders.ts";
 import type { MigrationRef } from "./origin.ts";
 import { listRefused, type QueuedFile } from "./queue.ts";
-import { DIFF, isRun, type RunRecord, readRunRecord, runFolder } from "./run-folder.ts";
+import { type RunRecord, readRunRecord } from "./record.ts";
 import { recordDeath } from "./rust-decree.ts";
 
 const MOST_FILES = 200;

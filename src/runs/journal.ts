@@ -1,14 +1,4 @@
-import {
-  closeSync,
-  constants,
-  existsSync,
-  fstatSync,
-  fsyncSync,
-  openSync,
-  readSync,
-  rmSync,
-  writeFileSync,
-} from "node:fs";
+import * as fs from "node:fs";
 import { basename } from "node:path";
 import {
   ifExists,
@@ -49,14 +39,14 @@ export const journalFile = (project: Project, id: string): string => `${project.
 /** Opens a run's journal, a new one if it has none, and holds its lock until it is closed. */
 export function takeJournal(project: Project, id: string, now: () => number = Date.now): Journal {
   const path = journalFile(project, id);
-  const fd = inFolderOf(path, () => openSync(path, "a+", 0o600));
+  const fd = inFolderOf(path, () => fs.openSync(path, "a+", 0o600));
   waitForLock(fd, path);
   return journalOn(fd, path, now);
 }
 
 /** The journal of the run that this process is part of. Undefined outside a run, and once the run is over. */
 export function joinJournal(path: string | undefined = process.env.DECREE_JOURNAL): Journal | undefined {
-  const fd = path ? ifExists(() => openSync(path, constants.O_RDWR | constants.O_APPEND)) : undefined;
+  const fd = path ? ifExists(() => fs.openSync(path, fs.constants.O_RDWR | fs.constants.O_APPEND)) : undefined;
   return path && fd !== undefined ? journalOn(fd, path, Date.now) : undefined;
 }
 
@@ -67,7 +57,7 @@ export interface UnfinishedRun extends RunState {
 
 export function readUnfinished(project: Project, id: string): UnfinishedRun | undefined {
   const path = journalFile(project, id);
-  if (!existsSync(path)) return undefined;
+  if (!fs.existsSync(path)) return undefined;
   // The lock first: a runner that lets go has written its last entry by then.
   const live = isLocked(path);
   const state = stateOf(parseEntries(readText(path) ?? ""));
@@ -98,10 +88,10 @@ const reserveFile = (journalPath: string): string => journalPath.replace(/[^/]*$
 /** Deletes old journals, and sets room aside: without it, a routine that passes and fills the disk would run again. */
 export function tidyJournals(project: Project): void {
   for (const day of listNames(`${project.state}/finished`).filter((name) => name !== localDate(Date.now()))) {
-    rmSync(`${project.state}/finished/${day}`, { recursive: true, force: true });
+    fs.rmSync(`${project.state}/finished/${day}`, { recursive: true, force: true });
   }
   const path = reserveFile(journalFile(project, ""));
-  if (!existsSync(path)) orProblem(() => inFolderOf(path, () => writeFileSync(path, Buffer.alloc(32 * KIB, 1))));
+  if (!fs.existsSync(path)) orProblem(() => inFolderOf(path, () => fs.writeFileSync(path, Buffer.alloc(32 * KIB, 1))));
 }
 
 const buffer = Buffer.allocUnsafe(64 * KIB);
@@ -111,9 +101,9 @@ function journalOn(fd: number, path: string, now: () => number): Journal {
   let state: RunState | undefined;
   let offset = 0;
   const readNews = (): Buffer => {
-    const length = readSync(fd, buffer, 0, buffer.length, offset);
+    const length = fs.readSync(fd, buffer, 0, buffer.length, offset);
     const bytes =
-      length < buffer.length ? buffer.subarray(0, length) : readBytes(fd, offset, fstatSync(fd).size - offset);
+      length < buffer.length ? buffer.subarray(0, length) : readBytes(fd, offset, fs.fstatSync(fd).size - offset);
     const whole = bytes.subarray(0, bytes.lastIndexOf(10) + 1);
     offset += whole.length;
     return whole;
@@ -136,18 +126,18 @@ function journalOn(fd: number, path: string, now: () => number): Journal {
       // The first line break parts these entries from one that a full disk has torn.
       const bytes = Buffer.from(`\n${added.map((each) => JSON.stringify(each)).join("\n")}\n`);
       try {
-        writeFileSync(fd, bytes);
+        fs.writeFileSync(fd, bytes);
       } catch (error) {
         if (!["ENOSPC", "EDQUOT"].includes(errorCode(error) ?? "")) throw error;
         removeFile(reserveFile(path));
-        writeFileSync(fd, bytes);
+        fs.writeFileSync(fd, bytes);
       }
       const news = readNews();
       take(news.length === bytes.length ? added : parseEntries(news.toString()));
     },
     refresh: () => take(parseEntries(readNews().toString())),
-    sync: () => fsyncSync(fd),
-    [Symbol.dispose]: () => closeSync(fd),
+    sync: () => fs.fsyncSync(fd),
+    [Symbol.dispose]: () => fs.closeSync(fd),
   };
   journal.refresh();
   return journal;

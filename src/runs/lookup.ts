@@ -3,8 +3,8 @@ import { isStray, type Project, stemOf } from "../project/layout.ts";
 import { fieldText } from "../project/messages/message.ts";
 import { listMigrationFolder, matchMigrations } from "../project/migrations/migrations.ts";
 import { CHAIN_MIGRATION, chainOf, parseId, sameTask } from "../project/queue/inbox.ts";
+import { isRun, listRunIds, readRunMessage, sortRunIds } from "./folders.ts";
 import { runReporter } from "./report.ts";
-import { isRun, listRunIds, readRunMessage, sortRunIds } from "./run-folder.ts";
 
 /** The runs that a word stands for, oldest first. The most exact reading that finds any wins. */
 export function findRuns(project: Project, word: string): string[] {

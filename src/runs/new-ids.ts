@@ -4,7 +4,7 @@ import { cut } from "../os/text.ts";
 import { localDate, localTime, MINUTE } from "../os/time.ts";
 import type { Project } from "../project/layout.ts";
 import type { Identity } from "../project/queue/inbox.ts";
-import { HISTORY } from "./run-folder.ts";
+import { HISTORY } from "./folders.ts";
 import { startInLog } from "./rust-decree.ts";
 
 /** Whether no run or queued message has the id. The caller holds the queue's lock until it has made the run's folder. */

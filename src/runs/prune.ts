@@ -6,10 +6,10 @@ import { fieldText, parseMessage, readMessageText } from "../project/messages/me
 import { readLedger } from "../project/migrations/ledger.ts";
 import { listMigrations } from "../project/migrations/migrations.ts";
 import { chainOf, chainOfFile, PARENT } from "../project/queue/inbox.ts";
+import { HISTORY, isRun, listRunIds, messageFile, runFolder, sortRunIds } from "./folders.ts";
 import { listJournalIds } from "./journal.ts";
 import { listDeadLetters } from "./queue.ts";
 import { type RunReport, runReporter } from "./report.ts";
-import { HISTORY, isRun, listRunIds, messageFile, runFolder, sortRunIds } from "./run-folder.ts";
 
 interface PrunePlan {
   /** Finished before the cut-off, with nothing that refers to them. */

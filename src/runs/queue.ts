@@ -3,21 +3,16 @@ import { statIfReadable } from "../os/files.ts";
 import { SECOND } from "../os/time.ts";
 import { orProblem, type Problem } from "../os/user-error.ts";
 import { listMarkdown, type Project, shown, stemOf } from "../project/layout.ts";
-import {
-  checkExportable,
-  composeMessage,
-  fieldError,
-  fieldText,
-  type Message,
-  readMessage,
-} from "../project/messages/message.ts";
+import { checkExportable } from "../project/messages/field-variables.ts";
+import { composeMessage, fieldError, fieldText, type Message, readMessage } from "../project/messages/message.ts";
 import { readLedger } from "../project/migrations/ledger.ts";
 import { listMigrations } from "../project/migrations/migrations.ts";
 import { BRANCH, DEPTH, PARENT, parseFollowUpName, parseId } from "../project/queue/inbox.ts";
+import { isRun, readRunMessage, recentRunIds, runFolder } from "./folders.ts";
 import { readUnfinished } from "./journal.ts";
 import { runsOfMigration } from "./lookup.ts";
 import { type MigrationRef, type Origin, originInHeader } from "./origin.ts";
-import { isRun, readRunMessage, readRunRecord, recentRunIds, runFolder } from "./run-folder.ts";
+import { readRunRecord } from "./record.ts";
 
 /** What a file's name and header say of its id. A follow-up that has not started knows only its chain. */
 export interface StatedIdentity {

@@ -4,9 +4,10 @@ import { orProblem, type Problem } from "../os/user-error.ts";
 import type { Project } from "../project/layout.ts";
 import { fieldText, type Message, messageIfReadable, parseMessage } from "../project/messages/message.ts";
 import { sumAiUsage } from "./calls.ts";
+import { attemptLogNumber, listLogs, messageFile, runFolder } from "./folders.ts";
 import { readUnfinished, type UnfinishedRun } from "./journal.ts";
 import { type Origin, originInHeader } from "./origin.ts";
-import { attemptLogNumber, listLogs, messageFile, type RunRecord, readRunRecord, runFolder } from "./run-folder.ts";
+import { type RunRecord, readRunRecord } from "./record.ts";
 import { endedUnderRustDecree, folderHoldsRun } from "./rust-decree.ts";
 import type { Wait } from "./state.ts";
 

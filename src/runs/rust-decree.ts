@@ -6,16 +6,8 @@ import { orProblem } from "../os/user-error.ts";
 import { listMarkdown, type Project } from "../project/layout.ts";
 import { fieldText, type Message, messageIfReadable } from "../project/messages/message.ts";
 import { isOwnFile } from "../project/queue/inbox.ts";
-import {
-  attemptLogNumber,
-  isRun,
-  listLogs,
-  messageFile,
-  type RunRecord,
-  recordFile,
-  runFolder,
-  saveRunRecord,
-} from "./run-folder.ts";
+import { attemptLogNumber, isRun, listLogs, messageFile, runFolder } from "./folders.ts";
+import { type RunRecord, recordFile, saveRunRecord } from "./record.ts";
 
 /** Whether a folder has a run's message. The Rust decree left a dropped file's name alone, and wrote the id inside. */
 export function folderHoldsRun(project: Project, folder: string): (id: string) => boolean {

@@ -2,11 +2,11 @@ import type { ProcessTree } from "../os/process-tree.ts";
 import { isoTime } from "../os/time.ts";
 import type { Problem } from "../os/user-error.ts";
 import type { Config } from "../project/config/schema.ts";
-import type { Flag } from "../project/migrations/ledger.ts";
+import type { Flag } from "../project/migrations/receipts.ts";
 import type { Identity } from "../project/queue/inbox.ts";
 import type { AiCall } from "./calls.ts";
 import type { Origin } from "./origin.ts";
-import type { AttemptRecord, Changes } from "./run-folder.ts";
+import type { AttemptRecord, Changes } from "./record.ts";
 
 /** One thing that happened to a run. `at` is in epoch milliseconds. */
 export type Entry = { at: number } & Happening;

@@ -9,9 +9,10 @@ import { fieldText, formatMessage, messageIfReadable } from "../project/messages
 import { backUp } from "../project/migrations/ledger.ts";
 import { chainOf } from "../project/queue/inbox.ts";
 import { readAiCalls } from "./calls.ts";
+import { readRunMessage, runFolder } from "./folders.ts";
 import { journalFile, takeJournal } from "./journal.ts";
 import { originInHeader } from "./origin.ts";
-import { type AttemptRecord, type RunRecord, readRunMessage, runFolder, saveRunRecord } from "./run-folder.ts";
+import { type AttemptRecord, type RunRecord, saveRunRecord } from "./record.ts";
 import type { Entry, Wait } from "./state.ts";
 
 /** `state/running-<slot>.json`: what a runner was doing. One that has a run was killed in it. */

@@ -1,7 +1,7 @@
 // The change log says what a run has done to the checkout, file by file. Each new snapshot is compared with the last,
 // and the difference is put down to the run or to others. Only what is surely the run's can be rolled back.
 import { runGitSync } from "../os/git.ts";
-import type { Flag } from "../project/migrations/ledger.ts";
+import type { Flag } from "../project/migrations/receipts.ts";
 import { compareTrees, type Difference, diffTree, type Repository, splitLines, type TreeEntry } from "./repository.ts";
 import { covers, type Facts, type FileFacts, type Snapshot } from "./snapshot.ts";
 

@@ -4,7 +4,7 @@ import { readText } from "../os/files.ts";
 import { runGitSync } from "../os/git.ts";
 import { orProblem, type Problem, UserError } from "../os/user-error.ts";
 import type { Project } from "../project/layout.ts";
-import type { Changes } from "../runs/run-folder.ts";
+import type { Changes } from "../runs/record.ts";
 import { diffTree, findRepository, onDisk, readEntries, refFolder, splitLines, toBytes } from "./repository.ts";
 
 /** Deletes this project's refs for these runs. The stash list is the user's, and stays. */

@@ -6,7 +6,7 @@ import { runGitSync } from "../os/git.ts";
 import { openForWriting } from "../os/open-files.ts";
 import { count } from "../os/text.ts";
 import { orProblem, type Problem, UserError } from "../os/user-error.ts";
-import type { Flag } from "../project/migrations/ledger.ts";
+import type { Flag } from "../project/migrations/receipts.ts";
 import { type ChangeLog, forget, isSame, leave, type Version } from "./change-log.ts";
 import {
   blobOf,

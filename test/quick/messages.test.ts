@@ -1,5 +1,5 @@
 import { expect, test } from "bun:test";
-import { utimesSync } from "node:fs";
+import { mkdirSync, utimesSync } from "node:fs";
 import fc from "fast-check";
 import { orProblem } from "../../src/os/user-error.ts";
 import { projectAt } from "../../src/project/layout.ts";
@@ -151,7 +151,11 @@ test("a broken or escaping inbox file is dead-lettered whole, with its reason, a
 
 test("ids are never given out twice, and the day counter follows the date and the clock", () => {
   const project = projectAt(scratchDir());
-  const at = (text) => chainNamer(project)("job", new Date(text).getTime()).id;
+  const at = (text) => {
+    const { id } = chainNamer(project)("job", new Date(text).getTime());
+    mkdirSync(`${project.runs}/${id}`, { recursive: true });
+    return id;
+  };
   const times = ["01T09:00", "01T09:00", "01T23:00", "02T08:00", "03T08:00", "03T07:00"].map((time) =>
     at(`2027-01-${time}`),
   );

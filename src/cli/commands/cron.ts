@@ -8,7 +8,7 @@ import { readDaemonState } from "../../project/queue/daemon-state.ts";
 import { overlookedCronFiles } from "../../project/queue/overlooked.ts";
 import { loadSyncedConfig } from "../../project/routines/registry.ts";
 import { defaultRoutine, requireRoutine } from "../../project/routines/routines.ts";
-import { listRunIds } from "../../runs/run-folder.ts";
+import { listRunIds } from "../../runs/folders.ts";
 import { lastRunOf, listCronFiles } from "../../sources/cron/files.ts";
 import { projectToWorkIn } from "../find-project.ts";
 import type { Invocation } from "../table.ts";

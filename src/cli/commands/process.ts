@@ -3,7 +3,7 @@ import { count, printable } from "../../os/text.ts";
 import { formatDuration, SECOND } from "../../os/time.ts";
 import { describeOnOneLine, EXIT } from "../../os/user-error.ts";
 import type { Project } from "../../project/layout.ts";
-import type { Flag } from "../../project/migrations/ledger.ts";
+import type { Flag } from "../../project/migrations/receipts.ts";
 import { chainOf } from "../../project/queue/inbox.ts";
 import { findOverlooked } from "../../project/queue/overlooked.ts";
 import { loadSyncedConfig } from "../../project/routines/registry.ts";

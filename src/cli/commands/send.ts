@@ -5,11 +5,10 @@ import { cut, printable } from "../../os/text.ts";
 import { orProblem, UserError, usageError } from "../../os/user-error.ts";
 import { decodeUserText, readStdin, TEXT_LIMIT, tooLarge } from "../../os/user-text.ts";
 import { findProject, type Project, projectAt, shown } from "../../project/layout.ts";
+import { checkExportable, fieldVariables } from "../../project/messages/field-variables.ts";
 import {
-  checkExportable,
   composeMessage,
   fieldText,
-  fieldVariables,
   formatMessage,
   isBookkeeping,
   type Message,

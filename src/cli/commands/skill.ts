@@ -11,11 +11,7 @@ import type { Invocation } from "../table.ts";
 import { canAsk } from "../terminal.ts";
 
 const SCOPES = { project: "this project", user: "all your projects" };
-const TARGETS = {
-  claude: "Claude Code",
-  copilot: "GitHub Copilot",
-  agents: "codex, gemini, opencode and pi",
-};
+const TARGETS = { claude: "Claude Code", copilot: "GitHub Copilot", agents: "codex, gemini, opencode and pi" };
 const SAID = { installed: "Installed", overwrote: "Overwrote", "up-to-date": "Already up to date" };
 
 export async function run(invocation: Invocation): Promise<void> {

@@ -7,11 +7,11 @@ import {
   addToLedger,
   type LedgerEntry,
   readLedger,
-  readReceipt,
   removeConflictMarkers,
   removeFromLedger,
 } from "../../project/migrations/ledger.ts";
 import { sumOfFile } from "../../project/migrations/migrations.ts";
+import { readReceipt } from "../../project/migrations/receipts.ts";
 import { dropDeadLetter, entryOfChain, hasOpenSteps, plainReceipt, recordsOfChain } from "../../runs/chain.ts";
 import type { QueuedFile } from "../../runs/queue.ts";
 import { findRenames } from "../../sources/migrations/drift.ts";

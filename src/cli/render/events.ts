@@ -4,7 +4,7 @@ import { printable, shellWord } from "../../os/text.ts";
 import { clockTime, isoTime, SECOND } from "../../os/time.ts";
 import { describeProblem, type Problem } from "../../os/user-error.ts";
 import type { Emit, RunEvent, Stop } from "../../runner/events.ts";
-import type { RunRecord } from "../../runs/run-folder.ts";
+import type { RunRecord } from "../../runs/record.ts";
 import { color, outputsAreJoined, problemLine } from "../terminal.ts";
 
 const LIMIT_TAG = "[Claude token limit]";

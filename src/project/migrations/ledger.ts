@@ -2,11 +2,9 @@ import { fstatSync, ftruncateSync, writeSync } from "node:fs";
 import {
   fingerprint,
   ifExists,
-  listNames,
   MIB,
   parseJson,
   readBytes,
-  readJson,
   readText,
   removeFile,
   rewriteUserFile,
@@ -15,11 +13,10 @@ import {
   writeIfChanged,
 } from "../../os/files.ts";
 import { currentBranch } from "../../os/git.ts";
-import { cut, shortSum } from "../../os/text.ts";
 import type { Problem } from "../../os/user-error.ts";
-import { orProblem } from "../../os/user-error.ts";
 import { readUserText } from "../../os/user-text.ts";
 import { type Project, shown, withQueueLock } from "../layout.ts";
+import { listReceipts, type Receipt, readReceipt, receiptFile, receiptName } from "./receipts.ts";
 
 /** `processed.md` with its receipts. A name is the same however its accents are encoded. */
 export interface Ledger {
@@ -203,48 +200,4 @@ function removeLines(project: Project, path: string, unwanted: (line: string) =>
   const lines = readWhole(project, path).split(/(?<=\n|\r(?!\n))/);
   const kept = lines.filter((line) => !unwanted(line.trim().normalize()));
   if (kept.length < lines.length) rewriteUserFile(path, kept.join(""));
-}
-
-/** Something that passed and that a person should look at. */
-export interface Flag {
-  kind: string;
-  text: string;
-}
-
-/** The record of one processed migration. It is committed with the ledger, so a clone knows what the night knew. */
-export interface Receipt {
-  /** Of the migration's text. */
-  hash?: string;
-  outcome: "done" | "skipped";
-  title?: string;
-  date: string;
-  /** The first run of its chain. The rest is of the whole chain. */
-  run?: string;
-  summary?: string;
-  files?: string[];
-  flags?: Flag[];
-  cost_usd?: number;
-}
-
-/** The same on every file system, and never too long for one. */
-export function receiptName(migration: string): string {
-  const name = migration.normalize();
-  const fits = name.length < 60 || Buffer.byteLength(name) <= 250;
-  return `${fits ? name : `${cut(name, 50)}-${shortSum(name)}`}.json`;
-}
-
-export const receiptFile = (project: Project, name: string): string => `${project.receipts}/${receiptName(name)}`;
-
-/** The names of the receipts' files, as `receiptName` gives them. */
-function listReceipts(project: Project): Set<string> {
-  return new Set(listNames(project.receipts).flatMap((name) => (name.endsWith(".json") ? name.normalize() : [])));
-}
-
-/** Undefined too for one that cannot be read, as after a merge conflict. A person may have typed anything into it. */
-export function readReceipt(project: Project, name: string): Receipt | undefined {
-  const stored = orProblem(() => readJson<Receipt>(receiptFile(project, name))).value;
-  if (typeof stored?.outcome !== "string") return undefined;
-  const text = (value: unknown): string | undefined => (typeof value === "string" ? value : undefined);
-  const files = Array.isArray(stored.files) ? stored.files.map(String) : undefined;
-  return { ...stored, title: text(stored.title), summary: text(stored.summary), files };
 }

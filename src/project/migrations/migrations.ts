@@ -2,8 +2,9 @@ import { listNames, sortByBytes, untilChanged } from "../../os/files.ts";
 import { orProblem, UserError } from "../../os/user-error.ts";
 import { readUserText } from "../../os/user-text.ts";
 import { isMarkdown, type Project, shown } from "../layout.ts";
+import { checkExportable } from "../messages/field-variables.ts";
 import { splitFrontMatter } from "../messages/front-matter.ts";
-import { checkExportable, fieldSwitch, type Message, parseMessage } from "../messages/message.ts";
+import { fieldSwitch, type Message, parseMessage } from "../messages/message.ts";
 import { contentSum, type Ledger } from "./ledger.ts";
 
 export interface Migration {

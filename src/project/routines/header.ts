@@ -22,11 +22,7 @@ export function readRoutineHeader(path: string): RoutineHeader {
 
 export function parseRoutineHeader(script: string): RoutineHeader {
   const lines = script.split("\n").map((line) => line.trim());
-  return {
-    description: descriptionOf(lines),
-    parameters: parametersOf(script),
-    hasPreCheck: lines.some(usesPreCheck),
-  };
+  return { description: descriptionOf(lines), parameters: parametersOf(script), hasPreCheck: lines.some(usesPreCheck) };
 }
 
 /** Whether a line reads the variable outside a comment. Lines are read apart, since a here-document may hold a lone quote. */

@@ -11,7 +11,7 @@ import { checkBudget, deadlineOf, reachedItsLimit } from "../../runner/budget.ts
 import { jobOfFile } from "../../runner/follow-ups.ts";
 import type { Job, Source } from "../../runner/job.ts";
 import type { Runner } from "../../runner/runner.ts";
-import { readRunMessage } from "../../runs/run-folder.ts";
+import { readRunMessage } from "../../runs/folders.ts";
 import { inboxReader } from "../inbox.ts";
 import { type Assignee, missingFile, readAssignee, type Settings } from "./assignee.ts";
 import { requireBoard } from "./board.ts";

@@ -12,7 +12,7 @@ import { Stopped } from "../../runner/events.ts";
 import type { Command, Run, Work } from "../../runner/job.ts";
 import { configOf } from "../../runner/step.ts";
 import { type AiCall, promptFile } from "../../runs/calls.ts";
-import type { RunRecord } from "../../runs/run-folder.ts";
+import type { RunRecord } from "../../runs/record.ts";
 import type { Board } from "./board.ts";
 import { MOST_PASSES, passesOf, setPasses } from "./claims.ts";
 import { type AgentContext, editTask, lookUp, noteGivenUp, reopen } from "./edit.ts";

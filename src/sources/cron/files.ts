@@ -10,7 +10,8 @@ import {
   misspeltField,
   readMessage,
 } from "../../project/messages/message.ts";
-import { readRunMessage, readRunRecord, runFolder, sortRunIds } from "../../runs/run-folder.ts";
+import { readRunMessage, runFolder, sortRunIds } from "../../runs/folders.ts";
+import { readRunRecord } from "../../runs/record.ts";
 import { startInLog } from "../../runs/rust-decree.ts";
 
 export interface CronJob {

@@ -6,8 +6,8 @@ import { settlesAt } from "../../os/watch.ts";
 import { listMarkdown, type Project, stemOf, withQueueLock } from "../../project/layout.ts";
 import { fieldText, formatMessage, messageIfReadable, withFields } from "../../project/messages/message.ts";
 import type { Emit } from "../../runner/events.ts";
+import { listRunIds, runFolder } from "../../runs/folders.ts";
 import type { NewChain } from "../../runs/new-ids.ts";
-import { listRunIds, runFolder } from "../../runs/run-folder.ts";
 import { type CronFile, type CronJob, couldBeIdOf, lastRunOf, readCronFile, triggerOf } from "./files.ts";
 
 /** How far one cron file has been dealt with. */

@@ -4,8 +4,8 @@ import { orProblem } from "../../os/user-error.ts";
 import { type Project, stemOf } from "../../project/layout.ts";
 import { hasReceipt, type Ledger, recordedSums } from "../../project/migrations/ledger.ts";
 import { type MigrationQueue, migrationBody, sumOfFile } from "../../project/migrations/migrations.ts";
+import { listRunIds, readRunMessage } from "../../runs/folders.ts";
 import { runsOfMigration } from "../../runs/lookup.ts";
-import { listRunIds, readRunMessage } from "../../runs/run-folder.ts";
 
 /** What the last look at the files found, so that the next need only hash those touched since. */
 interface LastLook {

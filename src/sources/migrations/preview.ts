@@ -1,7 +1,8 @@
 import { describeCause, orProblem, type Problem, UserError } from "../../os/user-error.ts";
 import type { Config } from "../../project/config/schema.ts";
 import type { Project } from "../../project/layout.ts";
-import { fieldText, fieldVariables, type Message } from "../../project/messages/message.ts";
+import { fieldVariables } from "../../project/messages/field-variables.ts";
+import { fieldText, type Message } from "../../project/messages/message.ts";
 import { listInbox } from "../../project/queue/inbox.ts";
 import { defaultRoutine, requireRoutine } from "../../project/routines/routines.ts";
 import type { PreCheck, Readiness } from "../../runner/environment.ts";

@@ -9,11 +9,11 @@ import {
   addToLedger,
   type Ledger,
   readLedger,
-  readReceipt,
   removeConflictMarkers,
   removeFromLedger,
 } from "../../project/migrations/ledger.ts";
 import { listMigrations, type Migration, readMigration, sumOfFile } from "../../project/migrations/migrations.ts";
+import { readReceipt } from "../../project/migrations/receipts.ts";
 import { type Stop, Stopped } from "../../runner/events.ts";
 import { jobOfFile } from "../../runner/follow-ups.ts";
 import type { Job, Source } from "../../runner/job.ts";

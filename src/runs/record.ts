@@ -1,0 +1,76 @@
+import { readJson, writeAtomic } from "../os/files.ts";
+import type { Flag } from "../project/migrations/receipts.ts";
+import type { AiUsage } from "./calls.ts";
+import type { Origin } from "./origin.ts";
+
+export interface AttemptRecord {
+  attempt: number;
+  /** Its log's name in the run folder. */
+  log: string;
+  exit_code: number;
+  /** Why it failed; absent if it passed. */
+  reason?: string;
+  start: string;
+  end: string;
+}
+
+/** `run.json`. Writing it is the commit point of a run. */
+export interface RunRecord {
+  message_id: string;
+  routine: string;
+  trigger: string;
+  /** Absent in the records of 1.0 and of the Rust decree. */
+  origin?: Origin;
+  migration?: string;
+  /** The migration's content hash when it ran. */
+  migration_sum?: string;
+  /** The Backlog.md task, for an agent's run. */
+  task?: string;
+  outcome: "done" | "dead";
+  reason?: string;
+  attempts: number;
+  /** Set on a dead letter that used up all its attempts. */
+  max_attempts?: number;
+  exit_code: number;
+  start: string;
+  end: string;
+  duration_s: number;
+  attempt_log: AttemptRecord[];
+  /** The outbox files that became follow-ups, and those that went to `outbox/dead/`. */
+  follow_ups?: string[];
+  refused?: { file: string; reason: string }[];
+  ai?: AiUsage;
+  changes?: Changes;
+  flags?: Flag[];
+}
+
+/** What a run has changed in its workspace: two git trees, and the paths from the project's root that differ. */
+export interface Changes {
+  from: string;
+  to: string;
+  files: string[];
+}
+
+export const recordFile = (runDir: string): string => `${runDir}/run.json`;
+
+export function saveRunRecord(runDir: string, record: RunRecord, sync: boolean): void {
+  writeAtomic(recordFile(runDir), `${JSON.stringify(record, null, 2)}\n`, { sync });
+}
+
+/** A dead letter that is queued again keeps its folder, where its old records are numbered from 1. */
+export function oldRecordFile(runDir: string, number: number): string {
+  return `${runDir}/run-${number}.json`;
+}
+
+export function countOldRecords(namesInFolder: string[]): number {
+  return namesInFolder.filter((name) => /^run-\d+\.json$/.test(name)).length;
+}
+
+/** Also reads the Rust decree's records, which have no outcome and may have no time zone. */
+export function readRunRecord(runDir: string): RunRecord | undefined {
+  const stored = readJson<RunRecord>(recordFile(runDir));
+  if (typeof stored?.exit_code !== "number") return undefined;
+  stored.outcome ??= stored.exit_code === 0 ? "done" : "dead";
+  stored.attempt_log ??= [];
+  return stored;
+}
