@@ -17,12 +17,11 @@ export async function run({ args, value, print }: Invocation): Promise<void> {
   console.log("%s", script());
 }
 
-/** What a shell may offer for one word: fixed words, the project's names of some kinds, folders, or nothing. */
-type Offer =
-  | { type: "words"; words: readonly string[] }
-  | { type: "names"; kinds: string }
-  | { type: "folders" }
-  | { type: "nothing" };
+/** The candidates for one word, as each shell asks for them. */
+type Offer = Record<"bash" | "zsh" | "fish", string>;
+
+const NOTHING: Offer = { bash: "", zsh: " ", fish: "" };
+const FOLDERS: Offer = { bash: 'compgen -d -- "$3"', zsh: "_files -/", fish: "(__fish_complete_directories)" };
 
 interface FlagOffer extends Flag {
   name: string;
@@ -50,14 +49,17 @@ function flagsWithValue(): string[] {
 
 function flagOffers(flags: Record<string, Flag>): FlagOffer[] {
   return Object.entries(flags).map(([name, flag]) => {
-    if (flag.value === "DIR") return { ...flag, name, offer: { type: "folders" } };
-    return { ...flag, name, offer: flag.value ? offerOf(flag.choices, flag.completes) : undefined };
+    const offer = flag.value === "DIR" ? FOLDERS : offerOf(flag.choices, flag.completes);
+    return { ...flag, name, offer: flag.value ? offer : undefined };
   });
 }
 
-function offerOf(words: readonly string[] | undefined, kinds: string | undefined): Offer {
-  if (words) return { type: "words", words };
-  return kinds ? { type: "names", kinds } : { type: "nothing" };
+/** Offers fixed words, or else the project's names of some kinds. */
+function offerOf(words: readonly string[] | undefined, kinds?: string): Offer {
+  const list = words?.join(" ");
+  if (list) return { bash: `printf '%s\\n' ${list}`, zsh: `(${list})`, fish: list };
+  const command = `command decree completions --names ${kinds} 2>/dev/null`;
+  return kinds ? { bash: command, zsh: `{_decree_names ${kinds}}`, fish: `(${command})` } : NOTHING;
 }
 
 /** Needs neither bash 4 nor the bash-completion package. */
@@ -67,7 +69,7 @@ function bashScript(): string {
 # _decree_offers COMMAND WHAT TYPED prints one candidate a line. WHAT is "flags", a flag, or which argument: "first" or "later".
 _decree_offers() {
   case "$1 $2" in
-    " first") ${bashCandidates({ type: "words", words: commands.map(({ name }) => name) })} ;;
+    " first") ${offerOf(commands.map(({ name }) => name)).bash} ;;
 ${commands.flatMap(bashCases).join("\n")}
   esac
 }
@@ -115,21 +117,13 @@ complete -F _decree decree`;
 }
 
 function bashCases({ name, flags, offer, repeats }: CommandOffer): string[] {
-  const branch = (patterns: string[], each: Offer | undefined): string[] => {
-    const command = each && bashCandidates(each);
-    return command ? [`    ${patterns.map((what) => `"${name} ${what}"`).join(" | ")}) ${command} ;;`] : [];
-  };
+  const branch = (patterns: string[], { bash }: Offer = NOTHING): string[] =>
+    bash ? [`    ${patterns.map((what) => `"${name} ${what}"`).join(" | ")}) ${bash} ;;`] : [];
   return [
-    ...branch(["flags"], { type: "words", words: [...flags, ...globalFlags].map((flag) => `--${flag.name}`) }),
+    ...branch(["flags"], offerOf([...flags, ...globalFlags].map((flag) => `--${flag.name}`))),
     ...branch(repeats ? ["first", "later"] : ["first"], offer),
     ...flags.flatMap((flag) => branch([`--${flag.name}`], flag.offer)),
   ];
-}
-
-function bashCandidates(offer: Offer): string | undefined {
-  if (offer.type === "words") return `printf '%s\\n' ${offer.words.join(" ")}`;
-  if (offer.type === "names") return `command decree completions --names ${offer.kinds} 2>/dev/null`;
-  return offer.type === "folders" ? `compgen -d -- "$3"` : undefined;
 }
 
 /** Works both as a file named `_decree` on fpath, and sourced. */
@@ -172,19 +166,13 @@ function zshList(items: string[]): string {
 }
 
 function zshCase({ name, flags, offer, repeats }: CommandOffer): string {
-  const argument = offer.type === "nothing" && !repeats ? [] : [`${repeats ? "*" : "1"}:argument:${zshAction(offer)}`];
+  const argument = offer === NOTHING && !repeats ? [] : [`${repeats ? "*" : "1"}:argument:${offer.zsh}`];
   return `    argument:${name}) _arguments $everywhere ${[...flags.map(zshFlag), ...argument].map(shellWord).join(" ")} ;;`;
 }
 
 function zshFlag({ name, help, value, repeats, offer }: FlagOffer): string {
   const about = `[${help.replace(/[\\[\]:]/g, "\\$&")}]`;
-  return `${repeats ? "*" : ""}--${name}${offer ? `=${about}:${value}:${zshAction(offer)}` : about}`;
-}
-
-function zshAction(offer: Offer): string {
-  if (offer.type === "words") return `(${offer.words.join(" ")})`;
-  if (offer.type === "names") return `{_decree_names ${offer.kinds}}`;
-  return offer.type === "folders" ? "_files -/" : " ";
+  return `${repeats ? "*" : ""}--${name}${offer ? `=${about}:${value}:${offer.zsh}` : about}`;
 }
 
 function fishScript(): string {
@@ -214,18 +202,12 @@ function fishLines({ name, summary, flags, offer, repeats }: CommandOffer): stri
   return [
     when('__decree_at ""', `-a ${name} -d ${fishQuote(summary)}`),
     ...flags.map((flag) => when(inCommand, fishFlag(flag))),
-    ...(offer.type === "nothing" ? [] : [when(repeats ? inCommand : `${inCommand} 1`, `-a ${fishCandidates(offer)}`)]),
+    ...(offer === NOTHING ? [] : [when(repeats ? inCommand : `${inCommand} 1`, `-a ${fishQuote(offer.fish)}`)]),
   ];
 }
 
 function fishFlag({ name, help, offer }: FlagOffer): string {
-  return `-l ${name} -d ${fishQuote(help)}${offer ? ` -x -a ${fishCandidates(offer)}` : ""}`;
-}
-
-function fishCandidates(offer: Offer): string {
-  if (offer.type === "words") return fishQuote(offer.words.join(" "));
-  if (offer.type === "names") return fishQuote(`(command decree completions --names ${offer.kinds} 2>/dev/null)`);
-  return fishQuote(offer.type === "folders" ? "(__fish_complete_directories)" : "");
+  return `-l ${name} -d ${fishQuote(help)}${offer ? ` -x -a ${fishQuote(offer.fish)}` : ""}`;
 }
 
 function fishQuote(text: string): string {
