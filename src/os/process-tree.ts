@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { uptime } from "node:os";
 import { listNames } from "./files.ts";
 import { SECOND } from "./time.ts";
-import { errorCode } from "./user-error.ts";
+import { errorCode, orProblem } from "./user-error.ts";
 
 /** Every child's environment lists its own mark and its ancestors', which finds it even after it leaves its group. */
 export const LINEAGE = "DECREE_LINEAGE";
@@ -85,12 +85,9 @@ function readProcFolder(): ProcessRow[] {
   });
 }
 
+/** Empty for a process that has just ended, or that belongs to another user. */
 function readProcFile(pid: string, name: string): string {
-  try {
-    return readFileSync(`/proc/${pid}/${name}`, "latin1");
-  } catch {
-    return ""; // It has just ended, or belongs to another user.
-  }
+  return orProblem(() => readFileSync(`/proc/${pid}/${name}`, "latin1")).value ?? "";
 }
 
 function readPs(): ProcessRow[] {

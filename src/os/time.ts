@@ -12,17 +12,11 @@ export const DAY: number = 24 * HOUR;
 
 export const systemClock: Clock = {
   now: () => Date.now(),
-  sleep: (ms, signal) =>
-    new Promise((resolve) => {
-      if (signal?.aborted) return resolve();
-      const wake = (): void => {
-        clearTimeout(timer);
-        signal?.removeEventListener("abort", wake);
-        resolve();
-      };
-      const timer = setTimeout(wake, Math.max(0, ms));
-      signal?.addEventListener("abort", wake);
-    }),
+  async sleep(ms, signal) {
+    // Loaded on demand, since most commands never sleep. It rejects only for an abort.
+    const timers = require("node:timers/promises") as typeof import("node:timers/promises");
+    await timers.setTimeout(Math.max(0, ms), undefined, { signal }).catch(() => {});
+  },
 };
 
 /** Sleeps in steps, because timers stand still while a laptop sleeps. A clock that is set back makes it no longer. */
