@@ -17,15 +17,12 @@ const STILL_ALLOWED =
 
 /** Reads text that is known to be an AI tool's error. `resetAt` is as stated, with no margin, and may be past. */
 export function readNotice(errorText: string, now: number, timeZone?: string): Notice | undefined {
-  const lines = lastLines(errorText)
+  const all = lastLines(errorText)
     .slice(-200)
     .filter((line) => !STACK_FRAME.test(line.slice(0, 500)))
     .map(flatten);
-  const withoutChatter = lines.filter((line) => !CHATTER.test(line));
-  return classify(withoutChatter.length > 0 ? withoutChatter : lines, now, timeZone);
-}
-
-function classify(lines: string[], now: number, timeZone?: string): Notice | undefined {
+  const withoutChatter = all.filter((line) => !CHATTER.test(line));
+  const lines = withoutChatter.length > 0 ? withoutChatter : all;
   const whole = flatten(lines.join(" "));
   const resetAt = readResetTime(whole, now, timeZone);
   const wait = resetAt === undefined ? undefined : resetAt - now;

@@ -201,17 +201,13 @@ const PIECES: Piece[] = [...DATES, ...TIMES, [GLUE, () => ({})]];
 
 /** Collects the date, time and zone that `text` opens with, in any order, up to the first word that is none of them. */
 function readCalendarWords(text: string, here: Temporal.ZonedDateTime): Stated {
-  const piece = readPiece(text, here);
-  return piece ? { ...readCalendarWords(text.slice(piece.length), here), ...piece.stated } : {};
-}
-
-function readPiece(text: string, here: Temporal.ZonedDateTime): { stated: Stated; length: number } | undefined {
+  const rest = (length: number): Stated => readCalendarWords(text.slice(length), here);
   for (const [pattern, read] of PIECES) {
     const match = pattern.exec(text);
-    if (match) return { stated: read(...match.slice(1)), length: match[0].length };
+    if (match) return { ...rest(match[0].length), ...read(...match.slice(1)) };
   }
   const named = readZone(text, here);
-  return named && { stated: { zone: named.zone }, length: named.length };
+  return named ? { ...rest(named.length), zone: named.zone } : {};
 }
 
 function date(month: string, day: string): { month: number; day: number } {

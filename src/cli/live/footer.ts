@@ -1,8 +1,7 @@
-import { printableLine } from "../../os/text.ts";
 import { clockTime, DAY, formatDuration } from "../../os/time.ts";
 import type { RunEvent, WaitKind } from "../../runner/events.ts";
 import { type Cost, costText, totalCost } from "../render/run-text.ts";
-import { color } from "../terminal.ts";
+import { cell, color } from "../terminal.ts";
 
 type EventOf<T extends RunEvent["type"]> = Extract<RunEvent, { type: T }>;
 
@@ -41,19 +40,15 @@ export function applyEvent(state: FooterState, event: RunEvent, now: number): vo
       if (run) state.run = { ...run, attempt: event, checking: false };
       break;
     case "check_started":
-      if (run) run.checking = true;
-      break;
     case "attempt_failed":
-      if (run) run.checking = false;
+      if (run) run.checking = event.type === "check_started";
       break;
     case "cost_changed":
       if (run) run.cost = event;
       break;
     case "wait_started":
-      state.wait = event;
-      break;
     case "wait_ended":
-      state.wait = undefined;
+      state.wait = event.type === "wait_started" ? event : undefined;
       break;
     case "run_finished": {
       const { ai, outcome } = event.record;
@@ -101,8 +96,8 @@ function runRow({ run }: FooterState, width: number, now: number): string {
   const count = attempt ? `${attempt.attempt}/${attempt.max_attempts}` : "";
   const phase = attempt ? `${checking ? "checking" : "attempt"} ${count}` : "starting";
   const paint = attempt && attempt.attempt > 1 ? color.yellow : String;
-  const name = oneLine(run.name);
-  const full = joined(color.bold(name), paint(phase), attempt && `via ${oneLine(attempt.routine)}`, elapsed);
+  const name = cell(run.name);
+  const full = joined(color.bold(name), paint(phase), attempt && `via ${cell(attempt.routine)}`, elapsed);
   if (Bun.stringWidth(full) <= width) return full;
   // Shorten the name from the left, since an id starts with only its day and time.
   const room = Math.max(8, width - Bun.stringWidth(GAP + joined(phase, elapsed)));
@@ -112,7 +107,7 @@ function runRow({ run }: FooterState, width: number, now: number): string {
 function waitRow({ wait }: FooterState, width: number, now: number): string {
   if (!wait) return "";
   const label = (wait.kind === "idle" ? color.cyan : color.yellow)(WAIT_LABELS[wait.kind]);
-  const reason = oneLine(wait.reason);
+  const reason = cell(wait.reason);
   if (!wait.until) return joined(label, reason);
   const until = Date.parse(wait.until);
   const left = until - now >= 2 * DAY ? `${Math.floor((until - now) / DAY)}d` : formatDuration(until - now + 999, true);
@@ -145,10 +140,6 @@ function keyHints({ held, quitting }: FooterState): string {
 
 function joined(...parts: (string | false | undefined)[]): string {
   return parts.filter(Boolean).join(GAP);
-}
-
-function oneLine(text: string): string {
-  return printableLine(text.slice(0, 500));
 }
 
 function shorten(text: string, width: number): string {

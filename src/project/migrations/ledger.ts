@@ -173,14 +173,8 @@ function conflictIn(project: Project, path: string, text: string): Problem[] {
   if (!hasMarkers(text)) return [];
   const line = trimmedLines(text).findIndex(isMarker) + 1;
   const cause = "this file has a merge conflict; the lines of both sides count as processed";
-  return [
-    {
-      file: shown(project, path),
-      line,
-      cause,
-      next: "The marker lines are gone once `decree process` or `decree skip` has run. Then `git add` the file.",
-    },
-  ];
+  const next = "The marker lines are gone once `decree process` or `decree skip` has run. Then `git add` the file.";
+  return [{ file: shown(project, path), line, cause, next }];
 }
 
 function appendLines(path: string, lines: string): void {

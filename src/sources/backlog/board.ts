@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, realpathSync } from "node:fs";
+import { existsSync, realpathSync } from "node:fs";
 import { dirname, isAbsolute, join, relative, resolve } from "node:path";
 import { ifExists, MIB, statOf, writeAtomic } from "../../os/files.ts";
 import { singleSpaced } from "../../os/text.ts";
@@ -141,6 +141,5 @@ export function requireAnyProject(): Project {
 /** Gives a project that never ran `decree init` a place for its runs, which git does not see. */
 export function ensureRunFolders(project: Project): void {
   if (statOf(project.dir)) return;
-  mkdirSync(project.dir, { recursive: true });
   writeAtomic(`${project.dir}/.gitignore`, "inbox/\noutbox/\nruns/\n.gitignore\n");
 }

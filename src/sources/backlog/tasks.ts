@@ -55,7 +55,10 @@ export function taskReader(): (board: Board) => Tasks {
     const seen: typeof known = new Map();
     for (const { name, path, file, completed } of listTaskFiles(board)) {
       const { value: task, problem } = orProblem(() => {
-        if (!isTaskName(name, board.prefix)) throw misnamed(file, board.prefix);
+        if (!isTaskName(name, board.prefix)) {
+          const next = `Make it start with "${board.prefix}-" and end with ".md", in lower case.`;
+          throw new UserError({ file, cause: "Backlog.md does not see a file with this name", next });
+        }
         // A command that looks once should not pay for fingerprints.
         const print = known ? fingerprint(path) : "";
         const before = known?.get(path);
@@ -84,11 +87,6 @@ function listTaskFiles(board: Board): { name: string; path: string; file: string
 
 const isTaskName = (name: string, prefix: string): boolean => name.startsWith(`${prefix}-`) && name.endsWith(".md");
 const idInName = (name: string): string => name.replace(/( .*|\.md)$/is, "").toUpperCase();
-
-function misnamed(file: string, prefix: string): UserError {
-  const next = `Make it start with "${prefix}-" and end with ".md", in lower case.`;
-  return new UserError({ file, cause: "Backlog.md does not see a file with this name", next });
-}
 
 function readTask(path: string, file: string, completed: boolean): Task {
   const fields = parseTask(readUserText(path, file), file);
