@@ -76,10 +76,7 @@ export function oneLine(text: string, length = 300): string {
 }
 
 /** Splits bytes into lines; `end` hands over an unfinished last one. To bound memory, a line over `limit` is dropped. */
-export function readLines(
-  limit: number,
-  onLine: (line: string) => void,
-): { add(chunk: Uint8Array): void; end(): void } {
+export function readLines(limit: number, onLine: (line: string) => void) {
   let pieces: Uint8Array[] = [];
   let size = 0;
   const hold = (piece: Uint8Array): void => {

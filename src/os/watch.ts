@@ -3,17 +3,8 @@ import { basename, dirname } from "node:path";
 import { statIfReadable } from "./files.ts";
 import { systemClock } from "./time.ts";
 
-interface FolderWatch {
-  /**
-   * Sleeps until something directly inside one of the folders changes, the time passes or `signal` aborts. Returns at
-   * once if there was a change since it last returned. Waking is only a hint: look at the folders again.
-   */
-  wait(timeoutMs: number, signal?: AbortSignal): Promise<void>;
-  close(): void;
-}
-
 /** Start watching before the first look at the folders. They may be missing, and may come and go. */
-export function watchFolders(dirs: readonly string[]): FolderWatch {
+export function watchFolders(dirs: readonly string[]) {
   let changed = false;
   let sleeping: AbortController | undefined;
   const wake = (): void => sleeping?.abort();
@@ -24,13 +15,17 @@ export function watchFolders(dirs: readonly string[]): FolderWatch {
   const folders = dirs.map((dir) => followFolder(dir, onChange));
   for (const folder of folders) folder.attach();
   return {
-    async wait(timeoutMs, signal) {
+    /**
+     * Sleeps until something directly inside one of the folders changes, the time passes or `signal` aborts. Returns at
+     * once if there was a change since it last returned. Waking is only a hint: look at the folders again.
+     */
+    async wait(timeoutMs: number, signal?: AbortSignal): Promise<void> {
       // Whatever happened in a folder before its watcher was attached has gone unseen.
       for (const folder of folders) if (folder.attach()) changed = true;
       if (!changed && !signal?.aborted) {
         sleeping = new AbortController();
         signal?.addEventListener("abort", wake);
-        await systemClock.sleep(Math.min(Math.max(timeoutMs, 0), LONGEST_TIMER_MS), sleeping.signal);
+        await systemClock.sleep(Math.min(timeoutMs, LONGEST_TIMER_MS), sleeping.signal);
         signal?.removeEventListener("abort", wake);
         sleeping = undefined;
       }

@@ -2,20 +2,10 @@ import type { Document, Node } from "yaml";
 import { isAlias, isCollection, isMap, isPair, isScalar, LineCounter, parseDocument } from "yaml";
 import { UserError } from "../os/user-error.ts";
 
-interface YamlFile {
-  document: Document.Parsed;
-  /** The line in the file, from 1, of an offset in the YAML text. */
-  lineAt(offset: number): number;
-  /** The line of the deepest key of `path` that the file has. */
-  lineOf(path: string[], isSame: (typed: string, key: string) => boolean): number;
-  /** The plain value, with alias expansion capped. */
-  toValue(): unknown;
-}
-
 type Options = Parameters<typeof parseDocument>[1];
 
 /** Parses YAML that starts at `firstLine` of `file`, or throws an error that names the line. */
-export function parseYaml(text: string, file: string, firstLine: number, options?: Options): YamlFile {
+export function parseYaml(text: string, file: string, firstLine: number, options?: Options) {
   const lineCounter = new LineCounter();
   const document = parseQuietly(text, {
     ...options,
@@ -25,6 +15,7 @@ export function parseYaml(text: string, file: string, firstLine: number, options
     logLevel: "error",
     prettyErrors: false,
   });
+  /** The line in the file, from 1, of an offset in the YAML text. */
   const lineAt = (offset: number): number => lineCounter.linePos(offset).line + firstLine - 1;
   const refuse = (offset: number, cause: string): UserError => {
     const at = Math.min(offset, text.trimEnd().length);
@@ -34,6 +25,7 @@ export function parseYaml(text: string, file: string, firstLine: number, options
   const [error] = document.errors;
   if (error) throw refuse(error.pos[0], error.message);
   checkShape(document, (node, cause) => refuse(node.range?.[0] ?? 0, cause));
+  /** The plain value, with alias expansion capped. */
   const toValue = (): unknown => {
     try {
       return document.toJS({ maxAliasCount: 100 });
@@ -41,7 +33,8 @@ export function parseYaml(text: string, file: string, firstLine: number, options
       throw refuse(Math.max(0, text.search(/(?<=[\s[,])\*/)), (failure as Error).message);
     }
   };
-  const lineOf: YamlFile["lineOf"] = (path, isSame) => {
+  /** The line of the deepest key of `path` that the file has. */
+  const lineOf = (path: string[], isSame: (typed: string, key: string) => boolean): number => {
     let node: unknown = document.contents;
     let offset = 0;
     for (const key of path) {

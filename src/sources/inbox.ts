@@ -8,15 +8,6 @@ import type { Runner } from "../runner/runner.ts";
 import { listJournalIds } from "../runs/journal.ts";
 import { type QueuedFile, readQueued } from "../runs/queue.ts";
 
-interface InboxReader {
-  /** The next job. The folder is listed again only when the last listing is used up, so a long queue costs no more. */
-  next(): Job | undefined;
-  /** Whether `next` would give a job now. It needs no lock. */
-  hasWork(): boolean;
-  /** After `next` or `hasWork` found nothing: when a dropped file will have been still for long enough. */
-  readyAt(): number | undefined;
-}
-
 interface InboxOptions {
   /** Returns the job to run, or undefined to leave the file where it is. Agents' runs are always left. */
   take(file: QueuedFile): Job | undefined;
@@ -26,7 +17,7 @@ interface InboxOptions {
   overtake?: boolean;
 }
 
-export function inboxReader(runner: Runner, { take, only, overtake }: InboxOptions): InboxReader {
+export function inboxReader(runner: Runner, { take, only, overtake }: InboxOptions) {
   const { project, clock } = runner;
   /** The last listing, with the next name at the end. */
   let names: string[] = [];
@@ -88,13 +79,18 @@ export function inboxReader(runner: Runner, { take, only, overtake }: InboxOptio
   };
 
   return {
-    // If another runner has had the checkout, a chain that it left unfinished must come first.
+    /**
+     * The next job. The folder is listed again only when the last listing is used up, so a long queue costs no more,
+     * or when another runner has had the checkout, since a chain that it left unfinished must come first.
+     */
     next: () => (listedAtLock === runner.lock.times ? search() : undefined) ?? relist(),
+    /** Whether `next` would give a job now. It needs no lock. */
     hasWork() {
       const found = relist() !== undefined;
       names = [];
       return found;
     },
+    /** After `next` or `hasWork` found nothing: when a dropped file will have been still for long enough. */
     readyAt: () => readyAt,
   };
 }

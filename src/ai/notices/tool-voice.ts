@@ -129,16 +129,10 @@ const OTHER_PREFIX = atStart(
   `${AI_NAME} (?:\\w+ ){0,2}(?:returned|failed|exited|said)(?: \\w+){0,4}:`,
 );
 
-/** A flattened line, split where the labels end and the sentence begins. */
-interface SplitLine {
-  line: string;
-  prefix: string;
-  body: string;
-  /** Whether part of the prefix could be any program's. */
-  foreignPrefix: boolean;
-}
+type SplitLine = ReturnType<typeof splitPrefix>;
 
-export function splitPrefix(line: string): SplitLine {
+/** Splits a flattened line where the labels end and the sentence begins. A foreign prefix could be any program's. */
+export function splitPrefix(line: string) {
   let [body, foreignPrefix] = [line, false];
   for (let round = 0; round < 10; round++) {
     const pattern = [TOOL_PREFIX, OTHER_PREFIX].find((each) => each.test(body));

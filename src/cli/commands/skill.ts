@@ -12,6 +12,11 @@ import { canAsk } from "../terminal.ts";
 
 const SCOPES = { project: "this project", user: "all your projects" };
 const TARGETS = { claude: "Claude Code", copilot: "GitHub Copilot", agents: "codex, gemini, opencode and pi" };
+const SKILL_PATHS = {
+  claude: ".claude/skills/decree/SKILL.md",
+  copilot: ".github/copilot-instructions.md",
+  agents: ".agents/skills/decree/SKILL.md",
+};
 const SAID = { installed: "Installed", overwrote: "Overwrote", "up-to-date": "Already up to date" };
 
 export async function run(invocation: Invocation): Promise<void> {
@@ -38,27 +43,9 @@ async function flagOrAnswer<T extends string>(
   return pick(message, options);
 }
 
-const SKILL_PATHS = {
-  claude: ".claude/skills/decree/SKILL.md",
-  copilot: ".github/copilot-instructions.md",
-  agents: ".agents/skills/decree/SKILL.md",
-} as const;
-
-type SkillTarget = keyof typeof SKILL_PATHS;
-type SkillScope = keyof typeof SCOPES;
-type SkillResult = keyof typeof SAID;
-
-/** A file in which only `ours` is decree's to change. It is undefined if the skill is not there yet. */
-interface Placement {
-  before: string;
-  ours: string | undefined;
-  after: string;
-  wanted: string;
-}
-
 const [BEGIN, END] = ["<!-- decree:begin -->", "<!-- decree:end -->"];
 
-function installSkill(scope: SkillScope, target: SkillTarget, force: boolean): { path: string; result: SkillResult } {
+function installSkill(scope: keyof typeof SCOPES, target: keyof typeof TARGETS, force: boolean) {
   if (scope === "user" && target === "copilot") {
     const next = "Use --scope project, or --target agents, which Copilot's CLI also reads.";
     throw new UserError({ cause: "user scope is not supported for copilot", next });
@@ -69,17 +56,20 @@ function installSkill(scope: SkillScope, target: SkillTarget, force: boolean): {
   if (text !== undefined && target === "copilot") readUserText(path, path);
   const { before, ours, after, wanted } =
     target === "copilot" ? placeSection(text ?? "", path) : { before: "", ours: text, after: "", wanted: skill };
-  if (ours?.replaceAll("\r\n", "\n").trim() === wanted.trim()) return { path, result: "up-to-date" };
+  if (ours?.replaceAll("\r\n", "\n").trim() === wanted.trim()) return { path, result: "up-to-date" } as const;
   if (ours !== undefined && !force) {
     const cause = `conflict: ${target === "copilot" ? "decree's section" : "the file"} differs from this version's skill`;
     throw new UserError({ file: path, cause, next: "Add --force to overwrite it." });
   }
   rewriteUserFile(path, before + wanted + after);
-  return { path, result: ours === undefined ? "installed" : "overwrote" };
+  return { path, result: ours === undefined ? "installed" : "overwrote" } as const;
 }
 
-/** Copilot has one instructions file for everything, so the skill is a marked section of it. */
-function placeSection(text: string, path: string): Placement {
+/**
+ * Copilot has one instructions file for everything, so the skill is a marked section of it. Only `ours` is decree's to
+ * change, and it is undefined if the skill is not there yet.
+ */
+function placeSection(text: string, path: string) {
   const header = splitFrontMatter(skill);
   const section = `${BEGIN}\n${(typeof header === "string" ? skill : header.body).trim()}\n${END}`;
   const newline = text.includes("\r\n") ? "\r\n" : "\n";

@@ -22,14 +22,11 @@ export interface MigrationQueue {
   missing: string[];
 }
 
-/** What `migrations/` holds: the `*.md` names in run order, and the rest. */
-interface Listing {
-  markdown: readonly string[];
-  others: readonly string[];
-}
-
-/** The folder only ever grows and a command asks more than once, so it is listed again only when it has changed. */
-export const listMigrationFolder: (dir: string) => Listing = untilChanged((dir) => {
+/**
+ * What `migrations/` holds: the `*.md` names in run order, and the rest. The folder only ever grows and a command asks
+ * more than once, so it is listed again only when it has changed.
+ */
+export const listMigrationFolder = untilChanged((dir): Record<"markdown" | "others", readonly string[]> => {
   const { markdown = [], others = [] } = Object.groupBy(listNames(dir), (name) =>
     isMarkdown(name) ? "markdown" : "others",
   );
@@ -85,15 +82,10 @@ export function matchMigrations(names: readonly string[], word: string): string[
   return names.filter((name) => name.normalize().toLowerCase().startsWith(wanted));
 }
 
-interface NameIndex {
-  byName: Map<string, string[]>;
-  byNumber: Map<number, string[]>;
-}
-
 /** One for each list, since a shell's `*` can bring a word for every migration. */
-const indexes = new WeakMap<readonly string[], NameIndex>();
+const indexes = new WeakMap<readonly string[], ReturnType<typeof indexNames>>();
 
-function indexNames(names: readonly string[]): NameIndex {
+function indexNames(names: readonly string[]) {
   return {
     byName: Map.groupBy(names, (name) => name.normalize().toLowerCase()),
     byNumber: Map.groupBy(names, (name) => Number.parseInt(name, 10)),

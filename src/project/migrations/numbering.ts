@@ -11,14 +11,11 @@ const DATED = new RegExp(
     String.raw`(?:[-_T]?(?:[01]\d|2[0-3])(?:[-:]?[0-5]\d){1,2})?)(?<letters>[a-z]*)(?:(?<separator>[-_ ]+)|(?=\.[A-Za-z]))`,
 );
 
-interface NextName {
-  name: string;
-  /** Whether the plain next number would have sorted too early, as 100 does after 99. */
-  widened: boolean;
-}
-
-/** A name for `slug` that goes on with the numbering of `names`, and sorts after the numbered ones by bytes. */
-export function nextMigrationName(names: string[], slug: string, now: number = Date.now()): NextName {
+/**
+ * A name for `slug` that goes on with the numbering of `names`, and sorts after the numbered ones by bytes. It is
+ * `widened` if the plain next number would have sorted too early, as 100 does after 99.
+ */
+export function nextMigrationName(names: string[], slug: string, now: number = Date.now()) {
   const sorted = sortByBytes([...names]);
   const lastIn = (form: RegExp): RegExpExecArray | null => form.exec(sorted.findLast((name) => form.test(name)) ?? "");
   const last = lastIn(NUMBER_FIRST) ?? lastIn(WORD_FIRST);

@@ -6,21 +6,14 @@ export interface Parameter {
   default: string;
 }
 
-interface RoutineHeader {
-  /** The description's lines. Lists join them with spaces. */
-  description: string[];
-  parameters: Parameter[];
-  /** Without a pre-check block, running the pre-check would do the routine's work. */
-  hasPreCheck: boolean;
-}
-
 const NOT_PARAMETERS = ["message_file", "message_id", "message_dir", "chain", "seq", "spec_file"];
 
-export function readRoutineHeader(path: string): RoutineHeader {
+export function readRoutineHeader(path: string): ReturnType<typeof parseRoutineHeader> {
   return parseRoutineHeader(replacementFor(path) ?? new TextDecoder().decode(readHead(path, 256 * KIB)));
 }
 
-export function parseRoutineHeader(script: string): RoutineHeader {
+/** The description is in lines. Without a pre-check block, running the pre-check would do the routine's work. */
+export function parseRoutineHeader(script: string) {
   const lines = script.split("\n").map((line) => line.trim());
   return { description: descriptionOf(lines), parameters: parametersOf(script), hasPreCheck: lines.some(usesPreCheck) };
 }

@@ -3,26 +3,15 @@ import { split } from "shlex";
 import { shellWord } from "../../os/text.ts";
 import { type Problem, UserError } from "../../os/user-error.ts";
 import type { Project } from "../../project/layout.ts";
-import { type Agent, agentsFolder, readAgent } from "../../project/messages/agents.ts";
+import { agentsFolder, readAgent } from "../../project/messages/agents.ts";
 import { fieldError } from "../../project/messages/message.ts";
 import { type Board, indexOfName, plainName } from "./board.ts";
 import type { Task } from "./tasks.ts";
 
 /** An agent on a board: which tasks are its own, and when it has finished with one. */
-export interface Assignee {
-  agent: Agent;
-  /** The assignee that it works for, as it is written on a task. */
-  handle: string;
-  doneStatus: string;
-  owns(task: Task): boolean;
-  /** The task is nobody's, and of one of its `types` or `skills`. */
-  wants(task: Task): boolean;
-  hasFinished(task: Task): boolean;
-  /** The task is someone else's. */
-  hasHandedOn(task: Task): boolean;
-}
+export type Assignee = ReturnType<typeof readAssignee>;
 
-export function readAssignee(project: Project, name: string, board: Board, handle = `@${name}`): Assignee {
+export function readAssignee(project: Project, name: string, board: Board, handle = `@${name}`) {
   const agent = readAgent(project, name);
   const { statuses } = board;
   const doneAt = agent.doneStatus === undefined ? statuses.length - 1 : indexOfName(statuses, agent.doneStatus);
@@ -36,13 +25,16 @@ export function readAssignee(project: Project, name: string, board: Board, handl
   const owns = (task: Task): boolean => task.assignees.some((each) => bareHandle(each) === self);
   return {
     agent,
+    /** The assignee that it works for, as it is written on a task. */
     handle,
     doneStatus: statuses[doneAt] ?? "",
     owns,
-    wants: ({ assignees, type, labels }) =>
+    /** The task is nobody's, and of one of its `types` or `skills`. */
+    wants: ({ assignees, type, labels }: Task) =>
       assignees.length === 0 && (types.has(plainName(type)) || labels.some((label) => skills.has(plainName(label)))),
-    hasFinished: (task) => task.completed || finished.has(plainName(task.status)),
-    hasHandedOn: (task) => task.assignees.length > 0 && !owns(task),
+    hasFinished: (task: Task) => task.completed || finished.has(plainName(task.status)),
+    /** The task is someone else's. */
+    hasHandedOn: (task: Task) => task.assignees.length > 0 && !owns(task),
   };
 }
 
@@ -56,21 +48,9 @@ export function missingFile(project: Project, name: string): Problem {
 }
 
 /** What letsdo reads from the environment. */
-export interface Settings {
-  piCommand?: string;
-  piFlags: string[];
-  backlog: string[];
-  handle?: string;
-  waitS: number;
-  maxRetries?: number;
-  retryBaseS?: number;
-  retryCapS: number;
-  metricsFile?: string;
-  timeComment: boolean;
-  debug: boolean;
-}
+export type Settings = ReturnType<typeof readSettings>;
 
-export function readSettings(): Settings {
+export function readSettings() {
   requireOnly("LETSDO_PROVIDER", "backlog", "Unset it: agents work Backlog.md boards.");
   requireOnly("LETSDO_BACKEND", "pi", "Unset it, and name another AI CLI with `tool:` in the agent's file.");
   const piCommand = textIn("LETSDO_PI_COMMAND");

@@ -103,19 +103,12 @@ function sortByRank(board: Board, tasks: Task[]): Task[] {
   return ranked.map(({ task }) => task);
 }
 
-interface Dependencies {
-  isDone(task: Task): boolean;
-  /** The tasks that this one still waits for. */
-  waitsFor(task: Task): Task[];
-  /** Undefined if every dependency is met. */
-  whyBlocked(task: Task): string | undefined;
-}
-
 /** `unconfirmed` has the keys of tasks that may say Done, but whose run has not passed. */
-export function dependenciesOf(tasks: Tasks, unconfirmed: { has(key: string): boolean }): Dependencies {
+export function dependenciesOf(tasks: Tasks, unconfirmed: { has(key: string): boolean }) {
   const terminal = plainName(tasks.board.statuses.at(-1) ?? "");
   const unreadable = new Set(tasks.unreadable.map(({ id }) => keyOf(id)));
   const isDone = (task: Task): boolean => task.completed || plainName(task.status) === terminal;
+  /** The tasks that this one still waits for. */
   const waitsFor = ({ dependencies }: Task): Task[] =>
     dependencies.flatMap((id) => tasks.byKey.get(keyOf(id)) ?? []).filter((task) => !isDone(task));
   const cycleBehind = cycleFinder(waitsFor);
@@ -130,6 +123,7 @@ export function dependenciesOf(tasks: Tasks, unconfirmed: { has(key: string): bo
     return unconfirmed.has(key) ? [`${task.id} (still being checked)`] : [];
   };
 
+  /** Undefined if every dependency is met. */
   const whyBlocked = (task: Task): string | undefined => {
     const obstacles = task.dependencies.flatMap(obstacle);
     if (obstacles.length === 0) return undefined;
