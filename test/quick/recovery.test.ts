@@ -45,6 +45,8 @@ test("SIGINT works when a script started decree in the background", async () => 
 
 test("after kill -9 the orphans are ended first, and the crash counts as an attempt", async () => {
   const { project, decree } = await startHanging();
+  // Output that is still in the pipe dies with decree.
+  await waitFor(() => project.read(`${project.runDir("-0")}/routine.log`).includes("run 1"));
   decree.kill("SIGKILL");
   await decree.done;
   const orphans = project.lines("pids");
