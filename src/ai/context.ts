@@ -132,7 +132,7 @@ function receiptOfRun(project: Project, record: RunRecord | undefined): Result |
 
 /** The fields that say something about the work, and not about how decree runs it. */
 function ownFields({ fields }: Message): Record<string, string> {
-  const steering = ["check", "draft", "tool", "model", "max_retries", "timeout_s"];
+  const steering = ["check", "draft", "tool", "model", "max_retries", "max_attempts", "timeout_s", "workspace"];
   const own = [...fields].filter(([key]) => !steering.includes(key) && !isBookkeeping(key));
   return Object.fromEntries(own.flatMap(([key, { value }]) => (value === undefined ? [] : [[key, value]])));
 }

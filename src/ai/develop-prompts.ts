@@ -9,6 +9,12 @@ const OWN_INSTRUCTIONS = ".decree/instructions/develop.md";
 const STYLE = "Follow the conventions of the code around your change.";
 const RUST_STYLE =
   "Write idiomatic Rust with no new warnings, and return\n   errors rather than panicking on bad input.";
+const STARTED_RED = "The project's check already failed before you began. Find out why, and mend that too.\n\n";
+const COMMIT = `
+This folder is a git worktree of your own, and your work will become one commit.
+Propose its subject, in the style of this repository's history, on a line of its
+own that starts with "COMMIT:".
+`;
 
 interface DevelopInput {
   root: string;
@@ -17,16 +23,20 @@ interface DevelopInput {
   context: string;
   check?: string;
   rust: boolean;
+  worktree?: { startedRed?: boolean };
 }
 
-export function developPrompt({ root, runDir, context, check, rust }: DevelopInput): string {
+export function developPrompt({ root, runDir, context, check, rust, worktree }: DevelopInput): string {
   const instructions =
     ifExists(() => readUserText(`${root}/${OWN_INSTRUCTIONS}`, OWN_INSTRUCTIONS)) ??
     fillTemplate(builtInInstructions, { style: () => (rust ? RUST_STYLE : STYLE) });
+  const red = worktree?.startedRed ? STARTED_RED : "";
   return fillTemplate(developTemplate, {
     context: () => context,
     instructions: () => instructions.trim(),
-    check: () => (check ? `Run this check too. It is run again when you finish, and must pass:\n   ${check}\n\n` : ""),
+    check: () =>
+      check ? `Run this check too. It is run again when you finish, and must pass:\n   ${check}\n\n${red}` : "",
+    commit: () => (worktree ? COMMIT : ""),
     message_file: () => `${runDir}/message.md`,
     message_dir: () => runDir,
   });

@@ -40,12 +40,13 @@ interface WaitOptions {
  */
 export async function waitOut(wait: Wait, options: WaitOptions): Promise<Problem | undefined> {
   const { clock, signal, cwd, run } = options;
-  const branch = currentBranch(cwd);
+  const branch = run?.journal.state.worktree ? undefined : currentBranch(cwd);
   const until = Date.parse(wait.until);
   const refusal = until > clock.now() ? tooLong(wait, options) : undefined;
   await run?.workspace.pause();
   // A routine may switch branch, and its run goes with it, unless a ledger line belongs on the first.
-  if (run && !migrationOf(run.journal.state.origin)) run.journal.append({ type: "bound", branch });
+  if (run && !run.journal.state.worktree && !migrationOf(run.journal.state.origin))
+    run.journal.append({ type: "bound", branch });
   run?.journal.append({ type: "wait_started", wait: { ...wait, refused: refusal && true } });
   run?.journal.sync();
   if (refusal) return refusal;

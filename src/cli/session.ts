@@ -62,7 +62,7 @@ export async function runSession(options: SessionOptions): Promise<number> {
     view?.show(event);
     return render(event);
   };
-  const mode = { command, limits, looping, parallel };
+  const mode = { command, limits, looping, parallel, attended: !invocation.json && isTerminal(0) && isTerminal(1) };
   const runner = createRunner({ project, config: loaded.config, clock: systemClock, emit, signal, ...mode });
   if (!invocation.json && isTerminal(1) && process.env.TERM !== "dumb") {
     view = (await import("./live/view.ts")).startLiveView(runner, signals);

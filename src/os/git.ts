@@ -37,12 +37,13 @@ export function askGit(cwd: string, ...args: string[]): string | undefined {
 type GitOptions = { cmd: string[]; cwd: string; env: NodeJS.ProcessEnv; stdin: Buffer; stderr: "pipe"; detached: true };
 
 /** decree's own git commands run no hook, leave the index alone, and need no identity. */
-function gitOptions(cwd: string, args: string[], input: string): GitOptions {
+function gitOptions(cwd: string, args: string[], input: string, own?: NodeJS.ProcessEnv): GitOptions {
   const settings = ["core.hooksPath=/dev/null", "core.safecrlf=false", "core.quotePath=false"];
   const identity = { GIT_COMMITTER_NAME: "decree", GIT_COMMITTER_EMAIL: "decree@localhost" };
   // Inherited from a git hook, these would point git at other files than those in `cwd`.
   const { GIT_DIR, GIT_WORK_TREE, GIT_INDEX_FILE, ...inherited } = process.env;
-  const env = { ...inherited, ...identity, GIT_OPTIONAL_LOCKS: "0", LANGUAGE: "en" };
+  const author = { GIT_AUTHOR_NAME: "decree", GIT_AUTHOR_EMAIL: "decree@localhost" };
+  const env = { ...inherited, ...identity, ...author, GIT_OPTIONAL_LOCKS: "0", LANGUAGE: "en", ...own };
   if (!Bun.which("git")) throw new UserError({ cause: "git is not installed" });
   const cmd = ["git", ...settings.flatMap((setting) => ["-c", setting]), ...args];
   // Detached, so that Ctrl-C does not end git in the middle of a snapshot.
@@ -57,8 +58,8 @@ function gitError(stderr: string): UserError {
  * Runs git, and throws a `UserError` if it fails. Input and output have one character for each byte, so that any file
  * name or content passes unharmed.
  */
-export async function runGit(cwd: string, args: string[], input = ""): Promise<string> {
-  const git = Bun.spawn(gitOptions(cwd, args, input));
+export async function runGit(cwd: string, args: string[], input = "", env?: NodeJS.ProcessEnv): Promise<string> {
+  const git = Bun.spawn(gitOptions(cwd, args, input, env));
   const [stdout, stderr] = await Promise.all([new Response(git.stdout).arrayBuffer(), new Response(git.stderr).text()]);
   if ((await git.exited) !== 0) throw gitError(stderr);
   return Buffer.from(stdout).toString("latin1");

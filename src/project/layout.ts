@@ -56,14 +56,31 @@ export function projectAt(root: string): Project {
 
 /** In git's folder if there is one. State that was begun outside it stays there, since a run may call `git init`. */
 function stateFolder(root: string): string {
-  const { XDG_STATE_HOME: named = "", DECREE_PROJECT_ROOT, DECREE_JOURNAL } = process.env;
+  const { DECREE_JOURNAL } = process.env;
   // A routine may change HOME, and its `decree` commands must still find their run.
-  if (DECREE_JOURNAL && DECREE_PROJECT_ROOT === root) return dirname(dirname(DECREE_JOURNAL));
-  const outside = `${isAbsolute(named) ? named : `${homedir()}/.local/state`}/decree/projects/${shortSum(root)}`;
+  if (DECREE_JOURNAL && checkoutOfRun() === root) return dirname(dirname(DECREE_JOURNAL));
+  const outside = `${stateHome()}/projects/${shortSum(root)}`;
   const git = existsSync(outside) ? undefined : findGitFolder(root);
   if (!git) return outside;
   return `${git.gitDir}/decree${git.top === root ? "" : `-${shortSum(relative(git.top, root))}`}`;
 }
+
+export function stateHome(): string {
+  const { XDG_STATE_HOME: named = "" } = process.env;
+  return `${isAbsolute(named) ? named : `${homedir()}/.local/state`}/decree`;
+}
+
+/** The root of the project whose run started this process, if one did. */
+export function checkoutOfRun(): string | undefined {
+  return process.env.DECREE_CHECKOUT || process.env.DECREE_PROJECT_ROOT || undefined;
+}
+
+/** What `init` writes in `.decree/`. A project's first landing commits these. */
+export const STARTER_FILES: string[] = [
+  ...[".gitignore", ".gitattributes", "config.yml", "processed.md", "router.md"],
+  ...["migration", "routine", "sow"].map((name) => `prompts/${name}.md`),
+  ...["develop", "rust-develop", "git-baseline", "git-stash-changes"].map((name) => `routines/${name}.sh`),
+];
 
 /** Choosing a job, and every change to the queue or the ledger by a command, happens inside this. */
 export function withQueueLock<T>(project: Project, change: () => T): T {
@@ -86,6 +103,9 @@ export function makeStateFolder({ state }: Project): void {
 /** The nearest folder, from `start` upward, that holds `.decree/`. */
 export function findProject(start: string = process.cwd()): Project | undefined {
   for (let root = start; ; root = dirname(root)) {
+    // Inside a run's worktree, commands act on the real project.
+    if (root === process.env.DECREE_PROJECT_ROOT && process.env.DECREE_CHECKOUT)
+      return projectAt(process.env.DECREE_CHECKOUT);
     const dir = join(root, ".decree");
     // In the home folder, `.decree/` may hold nothing but shared routines.
     if (statOf(dir)?.isDirectory() && (existsSync(`${dir}/config.yml`) || !isHome(root))) return projectAt(root);

@@ -1,6 +1,5 @@
-import { checkGate } from "../gates/check.ts";
-import type { Attempt } from "../gates/gate.ts";
-import type { Env, Sink } from "../os/child.ts";
+import type { Attempt, Gate } from "../gates/gate.ts";
+import type { Env } from "../os/child.ts";
 import { cut, lastLineOf, someOf } from "../os/text.ts";
 import { formatDuration, localTime, SECOND } from "../os/time.ts";
 import { problemOf } from "../os/user-error.ts";
@@ -15,7 +14,7 @@ import { runHook } from "./hooks.ts";
 import type { Run, Work } from "./job.ts";
 import { guardLedger, lostWork } from "./ledger-guard.ts";
 import { stopIfSignalled, tryOrWarn } from "./runner.ts";
-import { attemptVariables, configOf, openLog, runStep, runThroughLimits, type StepResult } from "./step.ts";
+import { attemptVariables, configOf, logAndShow, openLog, runStep, runThroughLimits, type StepResult } from "./step.ts";
 
 const planOf = (run: Run): Plan => run.journal.state.plan as Plan;
 const variablesOf = (run: Run): Env => attemptVariables(run, run.journal.state.attempts.length + 1);
@@ -41,6 +40,7 @@ export function startAttempt(run: Run): Disposable {
 }
 
 export async function beforeEach(run: Run): Promise<Failure | undefined> {
+  if (run.worktree?.state.checked) return undefined;
   const failure = await runHook(run, "beforeEach", () => variablesOf(run));
   if (failure?.stop) throw new Stopped({ kind: "ai", problem: failure.stop.problem });
   return failure && { stage: "beforeEach", exitCode: failure.exitCode, reason: failure.reason };
@@ -79,7 +79,7 @@ export async function runRoutine(run: Run, work: Work): Promise<Failure | undefi
     : { stage: "routine", exitCode, reason: statedReason(result) ?? exitReason(exitCode) };
 }
 
-export async function firstFailingGate(run: Run, work: Work): Promise<Failure | undefined> {
+export async function firstFailingGate(run: Run, gates: Gate[]): Promise<Failure | undefined> {
   const { id, runner, journal, workspace } = run;
   const runCheck: Attempt["runCheck"] = async (command, { env, timeoutMs }) => {
     runner.emit({ type: "check_started", id, command });
@@ -95,7 +95,7 @@ export async function firstFailingGate(run: Run, work: Work): Promise<Failure | 
     if (result.stop) throw new Stopped({ kind: "ai", problem: result.stop.problem });
     return result;
   };
-  for (const gate of [checkGate, ...(work.gates ?? [])]) {
+  for (const gate of gates) {
     const failure = await gate({ state: journal.state, plan: planOf(run), workspace, runCheck });
     if (failure) return { ...failure, reason: failure.reason + denials(journal.state.calls) };
   }
@@ -139,13 +139,6 @@ export async function afterEach(run: Run, work: Work): Promise<void> {
     max_attempts: maxAttempts,
     reason: failure.reason,
   });
-}
-
-function logAndShow({ id, runner, log }: Run): Sink {
-  return (chunk) => {
-    log?.write(chunk);
-    return runner.emit({ type: "output", id, chunk });
-  };
 }
 
 function logEnd(run: Run): void {

@@ -18,7 +18,10 @@ export async function lockCheckout(runner: Runner): Promise<void> {
   if (runner.parallel) return;
   const [waiter, checkout] = [openLock(`${project.state}/waiter.lock`), openLock(project.dir)];
   lock.held = { waiter, checkout };
-  await waitForLocks(runner, [waiter, checkout]);
+  await waitForLocks(runner, [waiter, checkout]).catch((error: unknown) => {
+    unlockCheckout(runner);
+    throw error;
+  });
   waiter.release();
 }
 
@@ -50,7 +53,9 @@ async function waitForLocks(runner: Runner, locks: Lock[]): Promise<void> {
 }
 
 function describeHolder({ project }: Runner): string {
-  const run = listUnfinished(project).find(({ live, holder }) => live && !holder.parallel);
+  const run = listUnfinished(project).find(
+    ({ live, holder }) => live && !holder.parallel && holder.pid !== process.pid,
+  );
   if (!run) return "another decree holds the lock";
   return `decree ${run.holder.command} (pid ${run.holder.pid}) holds the lock, running ${run.id}`;
 }

@@ -7,7 +7,7 @@ import { isAlive, LINEAGE } from "../os/process-tree.ts";
 import { cut, shellWord, singleSpaced } from "../os/text.ts";
 import { SECOND } from "../os/time.ts";
 import { orProblem, UserError } from "../os/user-error.ts";
-import type { Project } from "../project/layout.ts";
+import { checkoutOfRun, type Project } from "../project/layout.ts";
 import { readRoutineHeader } from "../project/routines/header.ts";
 import { scriptCommand } from "../project/routines/routines.ts";
 import { OWN_VARIABLES } from "../project/routines/variables.ts";
@@ -20,6 +20,7 @@ export function baseEnvironment(project: Project): Env {
     ...Object.fromEntries(inherited),
     ...(shim && { PATH: `${shim}:${process.env.PATH ?? "/usr/bin:/bin"}` }),
     DECREE_PROJECT_ROOT: project.root,
+    DECREE_CHECKOUT: project.root,
     DECREE_RUNNER_PID: String(process.pid),
   };
 }
@@ -45,8 +46,7 @@ export function findBash(): string {
 
 /** Whether this process was started, at any depth, by a live runner of this project. */
 export function isInsideRun(project: Project): boolean {
-  const { DECREE_PROJECT_ROOT, DECREE_RUNNER_PID } = process.env;
-  return DECREE_PROJECT_ROOT === project.root && LINEAGE in process.env && isAlive(Number(DECREE_RUNNER_PID));
+  return checkoutOfRun() === project.root && LINEAGE in process.env && isAlive(Number(process.env.DECREE_RUNNER_PID));
 }
 
 export function refuseNestedRunner(project: Project): void {

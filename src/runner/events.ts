@@ -3,7 +3,7 @@ import type { Problem } from "../os/user-error.ts";
 import type { Hook } from "../project/config/schema.ts";
 import type { RunRecord } from "../runs/record.ts";
 
-export type WaitKind = "limit" | "outage" | "retry" | "lock" | "budget" | "backoff" | "hold" | "idle";
+export type WaitKind = "limit" | "outage" | "retry" | "checkout" | "lock" | "budget" | "backoff" | "hold" | "idle";
 
 /** All that the runner and its sources have to say. With `--json`, each is one line. */
 export type RunEvent =
@@ -20,6 +20,8 @@ export type RunEvent =
   | { type: "wait_ended"; kind: WaitKind; id?: string; migration?: string }
   /** What the current run has cost so far. */
   | { type: "cost_changed"; id: string; cost_usd: number; cost_is_estimate: boolean; unpriced_tokens?: number }
+  /** A commit is on the branch. */
+  | { type: "landed"; id: string; commit: string; branch?: string }
   | { type: "run_finished"; record: RunRecord }
   /** A migration's chain has ended, and its name is in the ledger. */
   | { type: "migration_recorded"; migration: string }
@@ -40,9 +42,10 @@ export type Emit = (event: RunEvent) => unknown;
 export interface Stop {
   /**
    * `signal`: told to stop. `quit`: asked to stop after the current run. `ai`: the tool cannot work.
+   * `setup`: a worktree cannot be made, set up or landed from.
    * `pending`: something else needs a person first (a draft). `failed`: an error or a dead letter holds the queue.
    */
-  kind: "signal" | "quit" | "budget" | "ai" | "pending" | "failed";
+  kind: "signal" | "quit" | "budget" | "ai" | "setup" | "pending" | "failed";
   problem: Problem;
 }
 

@@ -10,11 +10,11 @@ import { addToLedger, readLedger } from "../project/migrations/ledger.ts";
 import { receiptFile } from "../project/migrations/receipts.ts";
 import { ALERT } from "../project/queue/inbox.ts";
 import { sumAiUsage } from "../runs/calls.ts";
-import { dropDeadLetter, entryOfChain, hasOpenSteps, recordsOfChain } from "../runs/chain.ts";
+import { dropDeadLetter, entryOfChain, hasOpenSteps, queueLanding, recordsOfChain } from "../runs/chain.ts";
 import { messageFile } from "../runs/folders.ts";
 import { retireJournal } from "../runs/journal.ts";
 import { migrationOf } from "../runs/origin.ts";
-import { listQueued, type QueuedFile } from "../runs/queue.ts";
+import { listQueued, type QueuedFile, readQueued } from "../runs/queue.ts";
 import { type RunRecord, saveRunRecord } from "../runs/record.ts";
 import { headerOf } from "../runs/report.ts";
 import { hasPassed } from "../runs/state.ts";
@@ -31,31 +31,41 @@ import { attemptVariables, configOf, openLog } from "./step.ts";
 /** Syncing costs as much as a short run does, so only a run that would hurt to repeat is made to survive a power cut. */
 const isWorthSyncing = ({ duration_s }: RunRecord): boolean => duration_s >= 1;
 
-/** The commit point: once `run.json` is in place, the run is over. `refusal` is why it could not be attempted. */
-export function saveRecord(run: Run, refusal?: Problem): RunRecord {
-  const { id, dir, runner, message } = run;
-  flagOtherBranch(run);
-  const { state } = run.journal;
-  const { origin, attempts, failure, startedAt, flags } = state;
+/** The run's record, as far as its journal tells. `refusal` is why it could not be attempted. */
+export function recordOf({ id, runner, message, journal: { state } }: Run, refusal?: Problem): RunRecord {
+  const { origin, attempts, failure, startedAt, flags, worktree, plan } = state;
   const [done, now] = [hasPassed(state), runner.clock.now()];
   const exhausted = !done && !refusal && failure?.stage !== "beforeEach";
   const { routine = "", trigger = "inbox", ...subject } = headerOf(message, origin);
-  const record: RunRecord = {
+  const { top = "", base = "", saved: head = base, landed } = worktree ?? {};
+  return {
     ...{ message_id: id, routine, trigger, ...subject, origin },
     outcome: done ? "done" : "dead",
     reason: refusal ? describeOnOneLine(refusal) : failure?.reason,
-    max_attempts: exhausted ? state.plan?.maxAttempts : undefined,
+    max_attempts: exhausted ? plan?.maxAttempts : undefined,
     attempts: attempts.length,
     exit_code: attempts.at(-1)?.exit_code ?? 1,
     start: isoTime(startedAt),
     end: isoTime(now),
     duration_s: Math.max(0, Math.floor((now - startedAt) / SECOND)),
     attempt_log: attempts,
-    ...(done && planFollowUps(run)),
     ai: sumAiUsage(state.calls),
-    changes: state.snapshots?.changes,
+    changes: (worktree ?? state.snapshots)?.changes,
+    workspace: worktree && "worktree",
+    commit: landed?.commit,
+    unlanded: worktree && done && !landed ? { top, base, head, check: plan?.check ?? "" } : undefined,
     flags: flags.length > 0 ? flags : undefined,
   };
+}
+
+/** The commit point: once `run.json` is in place, the run is over. */
+export function saveRecord(run: Run, refusal?: Problem): RunRecord {
+  const { dir, runner } = run;
+  flagOtherBranch(run);
+  const { state } = run.journal;
+  const done = hasPassed(state);
+  const record = { ...recordOf(run, refusal), ...(done && planFollowUps(run)) };
+  if (done) run.worktree?.contents({ unproven: false });
   // The inbox file is about to become the dead letter. A broken one stays byte for byte as it came.
   if (run.job.file?.broken) orProblem(() => keepCopy(inboxFile(run), dir));
   else if (!done) putInInbox(run);
@@ -67,9 +77,10 @@ export function saveRecord(run: Run, refusal?: Problem): RunRecord {
 }
 
 /** A migration's line goes to the branch where it began, which may lack what it committed on another. */
-function flagOtherBranch({ runner, journal }: Run): void {
+function flagOtherBranch({ runner, journal, worktree }: Run): void {
   const { origin, branch, flags } = journal.state;
-  const moved = migrationOf(origin) && otherBranch(runner.project.root, branch, undefined, "during the run");
+  const moved =
+    !worktree && migrationOf(origin) && otherBranch(runner.project.root, branch, undefined, "during the run");
   if (!moved || flags.some(({ kind }) => kind === "branch_switched")) return;
   const text = `Its commits may not be on ${branch}: ${moved.cause}.`;
   journal.append({ type: "flag", flag: { kind: "branch_switched", text } });
@@ -85,6 +96,11 @@ export async function finish(run: Run, record: RunRecord): Promise<{ followUps: 
     if (!done) setOutboxAside(run);
     leaveInbox(run, done);
     const gone = guardLedger(run);
+    // A step that was to land the work may have been refused, or deleted by hand.
+    if (record.unlanded && !hasOpenSteps(project, run.chain, run.job.origin)) {
+      const name = queueLanding(project, run.chain, run.seq, run.job.origin, journal.state.branch);
+      followUps.push(...[readQueued(project, project.inbox, name) ?? []].flat());
+    }
     return { followUps, gone, recorded: done && followUps.length === 0 ? recordMigration(run, record) : undefined };
   });
   if (isWorthSyncing(record)) {
@@ -127,10 +143,11 @@ function leaveInbox(run: Run, done: boolean): void {
 /** Writes the ledger line, if this run is the last of a migration's chain. */
 function recordMigration(run: Run, record: RunRecord): { migration?: string; onOtherBranch?: true } | undefined {
   const { project } = run.runner;
-  const { origin, branch } = run.journal.state;
+  const { origin, branch, worktree } = run.journal.state;
   const migration = migrationOf(origin);
+  if (worktree) return worktree.landed && { migration: worktree.landing?.entry?.name };
   const isAlone = origin.kind === "migration" && !record.follow_ups && !record.refused;
-  if (!migration || (!isAlone && hasOpenSteps(project, run.chain))) return undefined;
+  if (!migration || (!isAlone && hasOpenSteps(project, run.chain, origin))) return undefined;
   if (otherBranch(project.root, branch)) return { onOtherBranch: true };
   const ledger = readLedger(project);
   if (ledger.has(migration.name)) return undefined;

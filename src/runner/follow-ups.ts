@@ -7,7 +7,7 @@ import { describeCause, orProblem } from "../os/user-error.ts";
 import { isMarkdown, isStray, shown, whyUnopenable } from "../project/layout.ts";
 import { checkExportable } from "../project/messages/field-variables.ts";
 import { fieldText, formatMessage, readMessage, withFields } from "../project/messages/message.ts";
-import { ALERT, BRANCH, chainNameOf, followUpName } from "../project/queue/inbox.ts";
+import { ALERT, BRANCH, chainNameOf, followUpName, LAND } from "../project/queue/inbox.ts";
 import type { AiCall } from "../runs/calls.ts";
 import { migrationOf, type Origin, originFields } from "../runs/origin.ts";
 import { type QueuedFile, readQueued } from "../runs/queue.ts";
@@ -20,10 +20,10 @@ import { configOf } from "./step.ts";
 const TICK_MS = 5;
 
 /** The names in the outbox. Also makes the folder, which a routine expects to find. */
-export function listOutbox({ runner, workspace: { outbox } }: Run): string[] {
+export function listOutbox({ runner, workspace: { dir, outbox } }: Run): string[] {
   if (runner.parallel) return [];
   const names = ifExists(() => readdirSync(outbox));
-  if (!names) mkdirSync(outbox, { recursive: true });
+  if (!names && existsSync(dir)) mkdirSync(outbox, { recursive: true });
   return (names ?? []).filter((name) => {
     if (name === "dead" || isStray(name)) return false;
     const problem = whyUnopenable(runner.project, `${outbox}/${name}`);
@@ -135,8 +135,15 @@ export function queueFollowUps(run: Run, record: RunRecord, sync: boolean): Queu
     if (!written) return [];
     const origin = followUpOrigin(run);
     // A routine may switch branch, and its chain goes with it, unless a ledger line belongs on the first.
-    const branch = origin.migration ? run.journal.state.branch : currentBranch(project.root);
-    const own = { id: undefined, seq: undefined, chain, [BRANCH]: branch, [ALERT]: fieldText(run.message, ALERT) };
+    const branch = origin.migration || run.worktree ? run.journal.state.branch : currentBranch(project.root);
+    const own = {
+      id: undefined,
+      seq: undefined,
+      chain,
+      [BRANCH]: branch,
+      [ALERT]: fieldText(run.message, ALERT),
+      [LAND]: undefined,
+    };
     const message = withFields(written, { ...own, ...originFields(origin, written) });
     const name = followUpName(chain, run.seq, index);
     const path = `${project.inbox}/${name}`;

@@ -19,6 +19,7 @@ export async function runHook(run: Run, hook: Hook, variables: () => Env): Promi
   const { id, runner, log } = run;
   const config = configOf(run);
   if (!config.hooks[hook].trim() || isBuiltIn(runner, config, hook)) return undefined;
+  if (run.worktree && Object.values<string>(GIT_HOOKS).includes(config.hooks[hook].trim())) return undefined;
   const mark = (edge: string): void => log?.line(`hook ${hook} ${edge} ${localTime(runner.clock.now())}`);
   let printed = false;
   const onOutput: Sink = (chunk) => {

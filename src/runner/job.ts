@@ -9,6 +9,7 @@ import type { QueuedFile } from "../runs/queue.ts";
 import type { RunRecord } from "../runs/record.ts";
 import type { Failure, Plan, Wait } from "../runs/state.ts";
 import type { Workspace } from "../workspace/workspace.ts";
+import type { Worktree } from "../workspace/worktree.ts";
 import type { Runner } from "./runner.ts";
 
 /** Where jobs come from. `process`, `daemon`, `routine` and `agent` differ in nothing else. */
@@ -48,6 +49,8 @@ export interface Work {
   settingsFile?: string;
   /** Asked before each start. */
   command(run: Run): Command | Promise<Command>;
+  /** Whether it is likely to call an AI, which makes a failed attempt costly. */
+  callsAi?(): boolean;
   retryDelayS?(failures: number): number;
   /** They follow the check. */
   gates?: Gate[];
@@ -71,6 +74,8 @@ export interface Run extends Identity {
   message: Message;
   journal: Journal;
   workspace: Workspace;
+  /** The same as `workspace`, if that is a worktree. */
+  worktree?: Worktree;
   /** The log that is being written, if one is. */
   log?: AttemptLog;
   /** When the routine started, until the log has the line for its end. */

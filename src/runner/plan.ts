@@ -1,7 +1,15 @@
+import { MIB, readHead } from "../os/files.ts";
 import { orProblem, type ValueOrProblem } from "../os/user-error.ts";
+import { AI_TOOLS } from "../project/config/ai-tools.ts";
+import { WORKSPACES } from "../project/config/schema.ts";
 import { shown } from "../project/layout.ts";
 import { fieldText, withFields } from "../project/messages/message.ts";
+import { LAND } from "../project/queue/inbox.ts";
 import { requireRoutine, scriptCommand } from "../project/routines/routines.ts";
+import { unlandedWork } from "../runs/chain.ts";
+import { runFolder } from "../runs/folders.ts";
+import { migrationOf } from "../runs/origin.ts";
+import { readRunRecord } from "../runs/record.ts";
 import type { Happening, Plan } from "../runs/state.ts";
 import { isBuiltIn } from "./hooks.ts";
 import type { Run, Work } from "./job.ts";
@@ -15,7 +23,7 @@ export async function planRun(run: Run): Promise<ValueOrProblem<Work>> {
   const { runner, job, journal } = run;
   if (job.file?.broken) return { problem: job.file.broken };
   const named = fieldText(run.message, "routine") ?? (await route(run));
-  const { value: work, problem } = orProblem(() => job.work ?? routineWork(runner, named));
+  const { value: work, problem } = orProblem(() => job.work ?? landingWork(run) ?? routineWork(runner, named));
   const routine = work?.settings.routine ?? named;
   if (routine !== fieldText(run.message, "routine")) {
     run.message = withFields(run.message, { routine });
@@ -38,26 +46,58 @@ function routineWork({ project, config, bash, warnOnce }: Runner, name: string):
   const { entry, path, size, name: routine } = requireRoutine(project, config, name);
   if (size === 0)
     warnOnce({ file: shown(project, path), cause: "this routine is empty, so it does nothing and passes" });
-  const { max_attempts, max_retries, timeout_s: timeoutS, retry_delay_s: retryDelayS, check } = entry ?? {};
+  const { max_attempts, max_retries, timeout_s: timeoutS, retry_delay_s: retryDelayS, check, workspace } = entry ?? {};
   return {
-    settings: { routine, maxAttempts: max_attempts ?? max_retries, timeoutS, retryDelayS, check },
+    settings: { routine, maxAttempts: max_attempts ?? max_retries, timeoutS, retryDelayS, check, workspace },
+    callsAi: () => AI_CALL.test(readHead(path, MIB).toString()),
     command: () => ({ argv: scriptCommand(bash, path) }),
   };
 }
 
+const AI_CALL = new RegExp(`^[^#\\n]*\\b(decree\\s+(ai|develop)|${AI_TOOLS.join("|")})\\b`, "m");
+
+/** The work of the step that only lands what its chain has done, under the check that it passed. */
+function landingWork({ runner, message, chain, seq }: Run): Work | undefined {
+  const earlier = message.fields.has(LAND) ? unlandedWork(runner.project, chain, seq) : undefined;
+  return (
+    earlier && {
+      settings: { routine: "land", maxAttempts: 1, check: earlier.check },
+      command: () => ({ argv: [runner.bash, "-c", ""] }),
+    }
+  );
+}
+
+/** The config's own `workspace` holds for migrations. A chain that has a worktree stays in it until it lands. */
+function workspaceOf(run: Run, { settings }: Work): Plan["workspace"] {
+  const { runner, job, message, chain, seq } = run;
+  const typed = fieldText(message, "workspace")?.toLowerCase();
+  const own = WORKSPACES.find((name) => name === typed);
+  const cause = "workspace is not worktree or checkout, so only the routine sees it";
+  if (typed && !own) runner.warnOnce({ file: message.file, line: message.fields.get("workspace")?.line, cause });
+  const { origin } = job;
+  if (origin.kind === "task") return undefined;
+  if (origin.kind !== "follow-up") return own ?? settings.workspace ?? (migrationOf(origin) && runner.config.workspace);
+  const parent = orProblem(() => readRunRecord(runFolder(runner.project, origin.parent))).value;
+  const isInWorktree = parent?.workspace !== undefined && unlandedWork(runner.project, chain, seq) !== undefined;
+  return isInWorktree ? "worktree" : (own ?? settings.workspace ?? parent?.workspace);
+}
+
 /** The nearest setting wins: the message's, the routine's, then the config's. */
-function nearestSettings(run: Run, { settings }: Work): Plan {
+function nearestSettings(run: Run, work: Work): Plan {
+  const { settings } = work;
   const { config } = run.runner;
   const check = run.message.fields.get("check");
   const attemptsKey = run.message.fields.has("max_attempts") ? "max_attempts" : "max_retries";
   const ownAttempts = numberField(run, attemptsKey, /^0*[1-9]\d{0,8}$/, "a whole number, 1 or more");
   const ownTimeoutS = numberField(run, "timeout_s", /^\d+(\.\d+)?$/, "a number of seconds");
+  const [workspace, projectCheck] = [workspaceOf(run, work), (settings.check ?? config.check ?? "").trim()];
   return {
     routine: settings.routine,
     maxAttempts: ownAttempts ?? settings.maxAttempts ?? config.max_attempts ?? config.max_retries ?? 3,
     timeoutS: ownTimeoutS ?? settings.timeoutS ?? config.timeout_s,
     retryDelayS: settings.retryDelayS ?? config.retry_delay_s ?? 0,
-    check: (check ? (check.value ?? "") : (settings.check ?? config.check ?? "")).trim(),
+    check: check ? (check.value ?? "").trim() : projectCheck,
+    ...(workspace === "worktree" && { workspace, projectCheck }),
   };
 }
 

@@ -10,6 +10,7 @@ import { journalFile, listJournalIds, readUnfinished, takeJournal, tidyJournals 
 import { readRunRecord } from "../runs/record.ts";
 import { CRASH, hasPassed, type RunState } from "../runs/state.ts";
 import { charge } from "./budget.ts";
+import { lockCheckout } from "./checkout-lock.ts";
 import { Stopped } from "./events.ts";
 import { finish, forget, saveRecord } from "./finish.ts";
 import { setOutboxAside } from "./follow-ups.ts";
@@ -18,11 +19,19 @@ import type { Run } from "./job.ts";
 import { guardLedger, lostWork } from "./ledger-guard.ts";
 import { attachRun, inboxFile, putInInbox, restoreFiles } from "./run.ts";
 import type { Runner } from "./runner.ts";
+import { withGit } from "./transaction.ts";
 
 const ENDED_ORPHANS = "Ended the processes that a killed decree left running";
 
+/** Returns with the checkout's lock held, and with whatever its last holder left put in order. */
+export async function takeCheckout(runner: Runner): Promise<void> {
+  if (runner.lock.held) return;
+  await lockCheckout(runner);
+  await recover(runner);
+}
+
 /** Puts in order every run that no live runner has. Each step may safely happen twice. */
-export async function recover(runner: Runner): Promise<void> {
+async function recover(runner: Runner): Promise<void> {
   const { project, parallel, command } = runner;
   if (await endOrphanedSessionHook(runner)) runner.emit({ type: "note", text: `${ENDED_ORPHANS}.` });
   const gone = new Set<string>();
@@ -63,7 +72,8 @@ async function endCrash(run: Run): Promise<void> {
       if (!existsSync(inboxFile(run))) putInInbox(run);
       setOutboxAside(run);
     }
-    await run.workspace.recover();
+    await withGit("finish a landing that was cut off", run.workspace.recover);
+    if (journal.state.worktree?.landed) journal.append({ type: "attempt_ended" });
   }
   const at = lastOutputAt ?? runner.clock.now();
   journal.append({ type: "stopped", crashed: true, at });
@@ -93,6 +103,6 @@ async function conclude(run: Run, crashed: boolean): Promise<void> {
   forget(run);
 }
 
-function hasBegun({ attempts, current, child, calls, wait, resumes, snapshots }: RunState): boolean {
-  return attempts.length + calls.length > 0 || Boolean(current || child || wait || resumes || snapshots);
+function hasBegun({ attempts, current, child, calls, wait, resumes, snapshots, worktree }: RunState): boolean {
+  return attempts.length + calls.length > 0 || Boolean(current || child || wait || resumes || snapshots || worktree);
 }

@@ -7,17 +7,20 @@ import { orProblem, type Problem, problemOf } from "../os/user-error.ts";
 import { migrationOf } from "../runs/origin.ts";
 import type { QueuedFile } from "../runs/queue.ts";
 import { hasPassed, needsAttempt, startsAfresh } from "../runs/state.ts";
-import { afterEach, beforeEach, endAttempt, firstFailingGate, runRoutine, startAttempt } from "./attempt.ts";
+import { afterEach, beforeEach, endAttempt, startAttempt } from "./attempt.ts";
 import { charge, checkBudget, deadlineOf } from "./budget.ts";
 import { Stopped } from "./events.ts";
 import { finish, saveRecord } from "./finish.ts";
 import { setOutboxAside } from "./follow-ups.ts";
 import type { Run, Work } from "./job.ts";
+import { workAndLand } from "./land.ts";
 import { guardLedger } from "./ledger-guard.ts";
 import { planRun } from "./plan.ts";
+import { takeCheckout } from "./recover.ts";
 import { inboxFile, putInInbox, restoreFiles } from "./run.ts";
 import { stopIfSignalled } from "./runner.ts";
 import { openLog, waitForReset } from "./step.ts";
+import { enterWorktree, prepareWorktree } from "./transaction.ts";
 
 /**
  * One run, from its id to its record. A new run and a resumed one start alike: the journal says how far it got.
@@ -30,17 +33,20 @@ export async function runJob(run: Run): Promise<QueuedFile[]> {
     await begin(run);
     const { value: work, problem } = await planRun(run);
     refusal = problem;
+    if (work && needsAttempt(journal.state)) await enterWorktree(run);
     while (work && needsAttempt(journal.state)) {
       using _ = startAttempt(run);
       const failed = journal.state.attempts.length;
       if (startsAfresh(journal.state)) await run.workspace.reset(`decree-failed: ${run.id} attempt ${failed}`);
+      await prepareWorktree(run, work);
       // A usage limit is waited out inside these, so it costs no attempt.
-      const failure = (await beforeEach(run)) ?? (await runRoutine(run, work)) ?? (await firstFailingGate(run, work));
+      const failure = (await beforeEach(run)) ?? (await workAndLand(run, work));
       await endAttempt(run, failure);
       await afterEach(run, work);
       if (needsAttempt(journal.state)) await waitToRetry(run, work);
     }
     if (!hasPassed(journal.state)) await rollBack(run);
+    await takeCheckout(run.runner);
   } catch (error) {
     // A signal, a budget, a stopped AI or a full disk says nothing about the work, so no attempt is counted.
     await suspend(run, error);
@@ -59,9 +65,9 @@ async function begin(run: Run): Promise<void> {
   if (migration && job.place) runner.emit({ type: "migration_started", migration, ...job.place });
   const trigger = run.message.fields.get("trigger")?.value ?? "inbox";
   runner.emit({ type: "run_started", id, trigger, migration, task: origin.kind === "task" ? origin.task : undefined });
-  const moved = otherBranch(runner.project.root, branch, id);
+  const moved = !run.worktree && otherBranch(runner.project.root, branch, id);
   if (moved) throw new Stopped({ kind: "ai", problem: moved });
-  if (wait) await waitForReset(run, wait, runner.clock.now());
+  if (wait && wait.kind !== "checkout") await waitForReset(run, wait, runner.clock.now());
 }
 
 async function waitToRetry(run: Run, work: Work): Promise<void> {
@@ -81,7 +87,10 @@ async function waitToRetry(run: Run, work: Work): Promise<void> {
   }
   stopIfSignalled(runner);
   checkBudget(runner, "attempt");
-  const moved = migrationOf(journal.state.origin) && otherBranch(runner.project.root, journal.state.branch, run.id);
+  const moved =
+    !run.worktree &&
+    migrationOf(journal.state.origin) &&
+    otherBranch(runner.project.root, journal.state.branch, run.id);
   if (moved) throw new Stopped({ kind: "pending", problem: moved });
 }
 
@@ -90,7 +99,7 @@ async function rollBack(run: Run): Promise<void> {
   const { attempts, gitHooks } = run.journal.state;
   const last = attempts.at(-1);
   if (last) stopIfSignalled(run.runner);
-  if (!last || !gitHooks.includes("rollback")) return;
+  if (!last || run.worktree || !gitHooks.includes("rollback")) return;
   using _ = openLog(run, last.log);
   await run.workspace.reset(`decree-exhausted: ${run.id}`);
 }
@@ -106,12 +115,12 @@ async function suspend(run: Run, error: unknown): Promise<void> {
     if (!existsSync(inboxFile(run))) putInInbox(run);
     if (!hasPassed(journal.state)) setOutboxAside(run);
     guardLedger(run);
-    if (current && !wait && !migrationOf(origin))
+    if (current && !wait && !run.worktree && !migrationOf(origin))
       journal.append({ type: "bound", branch: currentBranch(runner.project.root) });
     const files = snapshots?.changes?.files.length;
     const text = `The unfinished work of ${run.id} (${count(files ?? 0, "file")}) stays in the working tree until the run goes on.`;
     if (files) runner.emit({ type: "note", text });
-    const stop = error instanceof Stopped && error.stop.kind === "ai" ? error.stop : undefined;
+    const stop = error instanceof Stopped && ["ai", "setup"].includes(error.stop.kind) ? error.stop : undefined;
     journal.append({ type: "stopped", problem: stop?.problem });
     charge(run);
   });

@@ -14,6 +14,7 @@ import { migrationOf, originFields } from "../runs/origin.ts";
 import { countOldRecords, oldRecordFile, recordFile } from "../runs/record.ts";
 import type { Entry, Happening, Holder, RunState } from "../runs/state.ts";
 import { openCheckout } from "../workspace/checkout.ts";
+import { openWorktree } from "../workspace/worktree.ts";
 import { checkBudget, hasDailyBudget } from "./budget.ts";
 import type { Job, Run } from "./job.ts";
 import { acceptLedger } from "./ledger-guard.ts";
@@ -76,8 +77,9 @@ function completeHeader({ message, origin, work }: Job, { id, chain, seq }: Iden
 export function attachRun(runner: Runner, job: Job, journal: Journal, message: Message): Run {
   const { id, chain, seq } = journal.state;
   const { project } = runner;
-  const workspace = openCheckout(project, journal);
-  const run = { id, chain, seq, runner, job, message, journal, workspace, dir: runFolder(project, id) };
+  const worktree = journal.state.worktree && openWorktree(project, journal);
+  const workspace = worktree ?? openCheckout(project, journal);
+  const run = { id, chain, seq, runner, job, message, journal, workspace, worktree, dir: runFolder(project, id) };
   journal.listener = entryReporter(run);
   return run;
 }
@@ -143,14 +145,25 @@ function entryReporter(run: Run): (entry: Entry) => void {
   const { id, runner, journal } = run;
   let kind = journal.state.wait?.kind;
   let toldCost = "";
+  let toldLanding = false;
   const log = (text: string): void => tryOrWarn(runner, () => run.log?.line(text));
   return (entry) => {
     if (entry.type === "wait_started" && !entry.wait.refused) {
       kind = entry.wait.kind;
       const reason = kind === "retry" ? "the delay between attempts" : entry.wait.reason;
-      runner.emit({ type: "wait_started", id, kind, reason, until: entry.wait.until });
+      runner.emit({
+        type: "wait_started",
+        id,
+        kind,
+        reason,
+        until: kind === "checkout" ? undefined : entry.wait.until,
+      });
     } else if (entry.type === "wait_ended" && kind) {
       runner.emit({ type: "wait_ended", id, kind, migration: fieldText(run.message, "migration") });
+    } else if (entry.type === "worktree" && entry.worktree?.landed?.commit && !toldLanding) {
+      toldLanding = true;
+      log(`landed ${entry.worktree.landed.commit}`);
+      runner.emit({ type: "landed", id, commit: entry.worktree.landed.commit, branch: journal.state.branch });
     } else if (entry.type === "note") {
       log(entry.text);
       runner.emit({ type: "note", text: entry.text });

@@ -34,6 +34,8 @@ export interface RunnerOptions {
   looping?: boolean;
   /** Runs beside others, without the checkout's lock and without follow-ups. */
   parallel?: boolean;
+  /** A person is watching at a terminal. */
+  attended?: boolean;
 }
 
 /** What a process's runs share. It knows of no run in particular, so it can hold several. */
@@ -48,6 +50,8 @@ export interface Runner extends RunnerOptions {
   lock: { held?: { checkout?: Lock; waiter?: Lock }; times: number };
   /** The ledger as it stood before the latest run. */
   ledger?: Ledger;
+  /** The ledger's size when the checkout was last found to hide no earlier work, and whether each tried check was red. */
+  worktrees: { ledgerSize?: number; redChecks: Map<string, boolean> };
   /** While true, no further run starts. */
   held: boolean;
   /** Aborting stops after the current run. Sources should wait on `idleSignal`, which either stop aborts. */
@@ -70,6 +74,7 @@ export function createRunner(options: RunnerOptions): Runner {
     spent: { runs: 0, ms: 0, usd: 0 },
     newChain: chainNamer(project),
     lock: { times: 0 },
+    worktrees: { redChecks: new Map() },
     held: false,
     quit,
     idleSignal: AbortSignal.any([options.signal, quit.signal]),

@@ -172,6 +172,13 @@ export function openLog(run: Run, name: string): Disposable {
   };
 }
 
+export function logAndShow({ id, runner, log }: Run): Sink {
+  return (chunk) => {
+    log?.write(chunk);
+    return runner.emit({ type: "output", id, chunk });
+  };
+}
+
 /** What lets a `decree ai` call find its run. */
 function callVariables({ dir, journal, runner }: Run): Env {
   return { DECREE_RUN_DIR: dir, DECREE_JOURNAL: journal.path, DECREE_DEADLINE: deadlineOf(runner)?.toString() };
@@ -180,10 +187,11 @@ function callVariables({ dir, journal, runner }: Run): Env {
 /** The variables of the routine, the gates and the hooks in this attempt. `failed` is the attempt to tell them of. */
 export function attemptVariables(run: Run, attempt: number, failed = attempt - 1): Env {
   const { id, chain, seq, dir, message, runner } = run;
-  const { origin, plan, attempts, holder } = run.journal.state;
+  const { origin, plan, attempts, holder, current, worktree } = run.journal.state;
   const { variables, warnings } = fieldVariables(message);
   for (const problem of [...message.warnings, ...warnings]) runner.warnOnce(problem);
-  const previous = attempts[failed - 1];
+  const previous =
+    worktree?.returned && current ? { log: current.log, reason: worktree.returned } : attempts[failed - 1];
   return {
     ...variables,
     ...{ message_file: messageFile(dir), message_dir: dir, message_id: id, chain, seq: String(seq) },

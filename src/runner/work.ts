@@ -1,12 +1,13 @@
 import { HOUR, isoTime, MINUTE, sleepUntil } from "../os/time.ts";
 import { withQueueLock } from "../project/layout.ts";
 import { checkBudget, DailyBudgetSpent, deadlineOf } from "./budget.ts";
-import { isCheckoutWanted, lockCheckout, unlockCheckout } from "./checkout-lock.ts";
+import { isCheckoutWanted, unlockCheckout } from "./checkout-lock.ts";
 import { Stopped, type WaitKind } from "./events.ts";
 import { nextStep } from "./follow-ups.ts";
 import { runSessionHook } from "./hooks.ts";
 import type { Job, Source } from "./job.ts";
-import { recover } from "./recover.ts";
+import { Paused } from "./pause.ts";
+import { takeCheckout } from "./recover.ts";
 import { openRun } from "./run.ts";
 import { runJob } from "./run-job.ts";
 import { configReloader, type Runner, stopIfAsked } from "./runner.ts";
@@ -19,7 +20,7 @@ export async function work(runner: Runner, source: Source): Promise<void> {
     try {
       for (let step: (() => Job | undefined) | undefined; ; ) {
         await waitWhileHeld(runner, step !== undefined);
-        if (!step) await enter(runner);
+        if (!step) await takeCheckout(runner);
         if (!step) reload?.();
         // Under one lock, so that `skip` and `retry` see a job either queued or running.
         const run = withQueueLock(runner.project, () => {
@@ -35,7 +36,8 @@ export async function work(runner: Runner, source: Source): Promise<void> {
     } catch (error) {
       if (!reload || !(error instanceof Stopped)) throw error;
       unlockCheckout(runner);
-      await backOff(runner, error, stopsInARow++, reload);
+      if (error instanceof Paused) runner.warnOnce(error.stop.problem);
+      else await backOff(runner, error, stopsInARow++, reload);
     }
     unlockCheckout(runner);
   }
@@ -44,7 +46,7 @@ export async function work(runner: Runner, source: Source): Promise<void> {
 
 /** Prepares the source, and runs beforeAll. */
 export async function beforeAll(runner: Runner, source: Source): Promise<void> {
-  if (source.prepare || runner.config.hooks.beforeAll.trim()) await enter(runner);
+  if (source.prepare || runner.config.hooks.beforeAll.trim()) await takeCheckout(runner);
   source.prepare?.();
   await runSessionHook(runner, "beforeAll");
 }
@@ -53,15 +55,8 @@ export async function beforeAll(runner: Runner, source: Source): Promise<void> {
 export async function afterAll(runner: Runner, error?: unknown): Promise<void> {
   const orderly = !error || (error instanceof Stopped && ["budget", "pending"].includes(error.stop.kind));
   if (!orderly || runner.looping || !runner.config.hooks.afterAll.trim()) return;
-  await enter(runner);
+  await takeCheckout(runner);
   await runSessionHook(runner, "afterAll");
-}
-
-/** Returns with the checkout's lock held, and with whatever its last holder left put in order. */
-async function enter(runner: Runner): Promise<void> {
-  if (runner.lock.held) return;
-  await lockCheckout(runner);
-  await recover(runner);
 }
 
 /** Between runs: waits while a person holds the next one, and throws `Stopped` if asked to stop. */
@@ -79,7 +74,7 @@ async function waitWhileHeld(runner: Runner, inChain: boolean): Promise<void> {
 async function backOff(runner: Runner, stopped: Stopped, stopsInARow: number, reload: () => void): Promise<void> {
   const { clock, emit } = runner;
   const daily = stopped instanceof DailyBudgetSpent;
-  if (!daily && stopped.stop.kind !== "ai") throw stopped;
+  if (!daily && !["ai", "setup"].includes(stopped.stop.kind)) throw stopped;
   const kind: WaitKind = daily ? "budget" : "backoff";
   const wanted = daily
     ? new Date(clock.now()).setHours(24, 0, 0, 0)

@@ -1,33 +1,59 @@
 import { existsSync } from "node:fs";
-import { MIB, readHead, readText, removeFile } from "../os/files.ts";
+import { MIB, readHead, readText, removeFile, writeAtomic } from "../os/files.ts";
 import { count, cut } from "../os/text.ts";
 import { isoTime } from "../os/time.ts";
 import { orProblem } from "../os/user-error.ts";
 import { listMarkdown, type Project } from "../project/layout.ts";
-import { titleOf } from "../project/messages/message.ts";
+import { composeMessage, formatMessage, titleOf, withFields } from "../project/messages/message.ts";
 import type { LedgerEntry } from "../project/migrations/ledger.ts";
 import { migrationBody } from "../project/migrations/migrations.ts";
 import type { Receipt } from "../project/migrations/receipts.ts";
-import { chainOfFile } from "../project/queue/inbox.ts";
+import { BRANCH, chainOfFile, followUpName, LAND } from "../project/queue/inbox.ts";
 import { aiCallNumbers, answerFile, readAiCalls, sumUsage } from "./calls.ts";
 import { DIFF, isRun, runFolder } from "./folders.ts";
 import type { MigrationRef } from "./origin.ts";
+import { migrationOf, type Origin, originFields } from "./origin.ts";
 import { listRefused, type QueuedFile } from "./queue.ts";
+import type { UnlandedWork } from "./record.ts";
 import { type RunRecord, readRunRecord } from "./record.ts";
 import { recordDeath } from "./rust-decree.ts";
 
 const MOST_FILES = 200;
 const SUMMARY_CHARACTERS = 4000;
 
-/** Whether a step of the chain waits, has died or was refused. Until none does, its migration stays pending. */
-export function hasOpenSteps(project: Project, chain: string, exceptPath?: string): boolean {
+/** Whether a step of the chain waits or has died, or for a migration was refused. Until none has, the chain has not ended. */
+export function hasOpenSteps(project: Project, chain: string, origin: Origin, exceptPath?: string): boolean {
   const hasStep = (folder: string): boolean =>
     listMarkdown(folder).some((name) => chainOfFile(name) === chain && `${folder}/${name}` !== exceptPath);
+  const refused = migrationOf(origin) ? listRefused(project) : [];
   return (
     hasStep(project.inbox) ||
     hasStep(project.dead) ||
-    listRefused(project).some((file) => file.chain === chain && file.path !== exceptPath)
+    refused.some((file) => file.chain === chain && file.path !== exceptPath)
   );
+}
+
+/** The work that a chain's steps have passed in a worktree, and that has not landed. Its last step is at least `seq`. */
+export function unlandedWork(project: Project, chain: string, seq: number): UnlandedWork | undefined {
+  // A dead step that is retried runs after steps with higher numbers.
+  const passed = recordsOfChain(project, chain, seq).filter(({ outcome }) => outcome === "done");
+  return passed.reduce<RunRecord | undefined>((a, b) => (a && Date.parse(a.end) > Date.parse(b.end) ? a : b), undefined)
+    ?.unlanded;
+}
+
+/** Queues the step that lands a chain's work, for a chain that has no other step left. */
+export function queueLanding(project: Project, chain: string, seq: number, origin: Origin, branch?: string): string {
+  const step: Origin = { kind: "follow-up", parent: `${chain}-${seq}`, depth: 0, migration: migrationOf(origin) };
+  const message = composeMessage(
+    "",
+    { chain, routine: "land", [LAND]: "true", [BRANCH]: branch },
+    "Land the chain's work.\n",
+  );
+  const name = followUpName(chain, seq, 9998);
+  writeAtomic(`${project.inbox}/${name}`, formatMessage(withFields(message, originFields(step, message))), {
+    sync: true,
+  });
+  return name;
 }
 
 /** The records of a chain's runs, in order. Those up to `lastSeq` are looked for even past one that is missing. */
@@ -50,7 +76,7 @@ export function entryOfChain(
   const done = records.filter(({ outcome }) => outcome === "done");
   const skipped = records.filter((record) => !done.includes(record));
   const written = done.flatMap(({ follow_ups = [], refused = [] }) => [...follow_ups, ...refused]).length;
-  const unrun = written + 1 - records.length;
+  const unrun = written + 1 - records.filter(({ routine }) => routine !== "land").length;
   const omissions = [
     ...skipped.map(({ message_id: id }) => `The step ${id} failed and was skipped.`),
     ...(unrun > 0 ? [`The chain ended with ${count(unrun, "follow-up")} dropped and never run.`] : []),
@@ -85,12 +111,25 @@ export function plainReceipt(
   return { hash, outcome, title: cut(titleOf(body ?? migrationBody(project, name)), 200), date: isoTime(Date.now()) };
 }
 
-/** The AI's last answer in a run, without its verdict. */
-export function closingSummary(project: Project, record: RunRecord): string {
-  const dir = runFolder(project, record.message_id);
+const SUBJECT = /^[ \t*_`]*COMMIT(?: SUBJECT| MESSAGE)?[*_`]*:[ \t*_`]*(\S.*?)[ \t*_`]*$/im;
+
+function lastAnswer(project: Project, { message_id }: RunRecord): string {
+  const dir = runFolder(project, message_id);
   const last = aiCallNumbers(dir).at(-1);
-  const answer = (last !== undefined && readText(answerFile(dir, last))) || "";
-  const summary = answer.replace(/^[ \t*_`]*VERDICT\b.*$/gim, "").trim();
+  return (last !== undefined && readText(answerFile(dir, last))) || "";
+}
+
+/** The subject that the AI proposed for the run's commit. */
+export function proposedSubject(project: Project, record: RunRecord): string | undefined {
+  return SUBJECT.exec(lastAnswer(project, record))?.[1];
+}
+
+/** The AI's last answer in a run, without its verdict and its commit subject. */
+export function closingSummary(project: Project, record: RunRecord): string {
+  const summary = lastAnswer(project, record)
+    .replace(/^[ \t*_`]*VERDICT\b.*$/gim, "")
+    .replace(SUBJECT, "")
+    .trim();
   // Where the routine called no AI, the last answer is the router's.
   return summary === record.routine ? "" : summary;
 }

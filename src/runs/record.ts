@@ -41,7 +41,21 @@ export interface RunRecord {
   refused?: { file: string; reason: string }[];
   ai?: AiUsage;
   changes?: Changes;
+  /** Absent for the checkout. */
+  workspace?: "worktree";
+  /** The commit that it landed. */
+  commit?: string;
+  /** The work of its chain so far, if it passed and a later step is to land that. */
+  unlanded?: UnlandedWork;
   flags?: Flag[];
+}
+
+/** `head` is one commit on top of `base`, made in the worktree at `top` and passed by `check`. */
+export interface UnlandedWork {
+  top: string;
+  base: string;
+  head: string;
+  check: string;
 }
 
 /** What a run has changed in its workspace: two git trees, and the paths from the project's root that differ. */

@@ -2,11 +2,12 @@ import type { ProcessTree } from "../os/process-tree.ts";
 import { isoTime } from "../os/time.ts";
 import type { Problem } from "../os/user-error.ts";
 import type { Config } from "../project/config/schema.ts";
+import type { LedgerEntry } from "../project/migrations/ledger.ts";
 import type { Flag } from "../project/migrations/receipts.ts";
 import type { Identity } from "../project/queue/inbox.ts";
 import type { AiCall } from "./calls.ts";
 import type { Origin } from "./origin.ts";
-import type { AttemptRecord, Changes } from "./record.ts";
+import type { AttemptRecord, Changes, UnlandedWork } from "./record.ts";
 
 /** One thing that happened to a run. `at` is in epoch milliseconds. */
 export type Entry = { at: number } & Happening;
@@ -28,6 +29,7 @@ export type Happening =
   | { type: "follow_ups_held"; files: HeldFile[] }
   | { type: "git_hook"; wants: GitHookWish }
   | { type: "snapshots"; snapshots: Snapshots }
+  | { type: "worktree"; worktree?: WorktreeState }
   | { type: "flag"; flag: Flag }
   | { type: "note"; text: string }
   /** The routine and the gates are over. Nothing that happens afterwards changes the attempt's outcome. */
@@ -69,6 +71,45 @@ export interface Plan {
   retryDelayS: number;
   /** Empty for none. */
   check: string;
+  /** The check of its routine or of the config, which a message's own may have replaced. */
+  projectCheck?: string;
+  workspace?: "worktree" | "checkout";
+}
+
+/** How a run's work stands in its worktree. */
+export interface WorktreeState {
+  top: string;
+  /** The commit of the branch that the work builds on. */
+  base: string;
+  /** What the run began with: the base, or the work of its chain's earlier steps. */
+  start: string;
+  earlier?: UnlandedWork;
+  /** The folder has been brought to `start`. */
+  opened?: boolean;
+  /** The project's check failed before any work. */
+  startedRed?: boolean;
+  /** The commit that has all the work. Absent while the routine may have changed files since. */
+  saved?: string;
+  changes?: Changes;
+  /** The saved work has passed every gate, and only its landing is left. */
+  checked?: boolean;
+  /** How often a landing has sent it back to the routine, why it last did, and the files that then had conflicts. */
+  returns?: number;
+  returned?: string;
+  conflicts?: string[];
+  landing?: Landing;
+  /** The landing has begun to write in the checkout. */
+  begunLanding?: boolean;
+  /** There is no commit if there was nothing to land. */
+  landed?: { commit?: string };
+}
+
+/** The move of the branch from one commit to the next. `own` has the paths that were taken from the checkout. */
+export interface Landing {
+  from: string;
+  to: string;
+  own: string[];
+  entry?: LedgerEntry;
 }
 
 export interface Failure {
@@ -79,7 +120,8 @@ export interface Failure {
 }
 
 export interface Wait {
-  kind: "limit" | "outage" | "retry";
+  /** `checkout`: the run is paused until a person clears its way, and `until` is only when to look again. */
+  kind: "limit" | "outage" | "retry" | "checkout";
   /** The tool's own words, or why the last attempt failed, on one line. */
   reason: string;
   /** When to try again, in ISO 8601. */
@@ -132,6 +174,7 @@ export interface RunState extends Opening {
   heldFiles: HeldFile[];
   gitHooks: GitHookWish[];
   snapshots?: Snapshots;
+  worktree?: WorktreeState;
   flags: Flag[];
   spent: Spent;
   charged: Spent;
@@ -193,6 +236,8 @@ function changesBy(entry: Entry, state: RunState): Partial<RunState> {
       return { gitHooks: [...state.gitHooks, entry.wants] };
     case "snapshots":
       return { snapshots: entry.snapshots };
+    case "worktree":
+      return { worktree: entry.worktree };
     case "flag":
       return flags.some(({ text }) => text === entry.flag.text) ? {} : { flags: [...flags, entry.flag] };
     case "attempt_ended":
@@ -221,7 +266,8 @@ function countAttempt(state: RunState, failure: Failure | undefined, at: number)
   const { number: attempt, log, startedAt } = state.current;
   const outcome = { exit_code: failure?.exitCode ?? 0, reason: failure?.reason };
   const attempts = [...state.attempts, { attempt, log, ...outcome, start: isoTime(startedAt), end: isoTime(at) }];
-  return { attempts, failure, wait: undefined, heldFiles: [], resumes: false, ...leaveAttempt(state, at) };
+  const worktree = state.worktree && { ...state.worktree, returned: undefined };
+  return { attempts, failure, worktree, wait: undefined, heldFiles: [], resumes: false, ...leaveAttempt(state, at) };
 }
 
 function leaveAttempt({ spent, current }: RunState, at: number): Partial<RunState> {
@@ -232,7 +278,8 @@ function leaveAttempt({ spent, current }: RunState, at: number): Partial<RunStat
 function stop(state: RunState, { at, problem, crashed }: Entry & { type: "stopped" }): Partial<RunState> {
   const { current, wait, resumes, idleSince = at } = state;
   const released = { taken: false, child: undefined, stopped: problem };
-  if (crashed && current?.begun && !wait) return { ...countAttempt(state, CRASH, at), ...released };
+  if (crashed && current?.begun && !wait && !state.worktree?.checked)
+    return { ...countAttempt(state, CRASH, at), ...released };
   const left = { idleSince, resumes: resumes || current?.begun, wait: wait?.kind === "retry" ? undefined : wait };
   return { ...leaveAttempt(state, at), ...left, ...released };
 }

@@ -5,7 +5,7 @@ import { whyUnopenable } from "../project/layout.ts";
 import { chainOfFile, isOwnFile, listInbox } from "../project/queue/inbox.ts";
 import type { Job } from "../runner/job.ts";
 import type { Runner } from "../runner/runner.ts";
-import { listJournalIds } from "../runs/journal.ts";
+import { listJournalIds, listUnfinished, type UnfinishedRun } from "../runs/journal.ts";
 import { type QueuedFile, readQueued } from "../runs/queue.ts";
 
 interface InboxOptions {
@@ -22,6 +22,8 @@ export function inboxReader(runner: Runner, { take, only, overtake }: InboxOptio
   /** The last listing, with the next name at the end. */
   let names: string[] = [];
   let chains = new Map<string | undefined, string[]>();
+  /** Chains that another runner is working on in a worktree, or that are paused and not yet due for another look. */
+  let unavailable = new Set<string | undefined>();
   let listedAtLock = -1;
   let readyAt: number | undefined;
   const changing = new Map<string, { state: string; since: number; restless: boolean }>();
@@ -56,7 +58,7 @@ export function inboxReader(runner: Runner, { take, only, overtake }: InboxOptio
       }
       if (statOf(`${project.inbox}/${name}`)?.isDirectory()) continue;
       const file = readQueued(project, project.inbox, name);
-      if (!file || file.origin.kind === "task") continue;
+      if (!file || file.origin.kind === "task" || unavailable.has(file.chain)) continue;
       const elsewhere = otherBranch(project.root, file.branch, file.chain);
       if (elsewhere && runner.looping) runner.warnOnce(elsewhere);
       const taken = elsewhere ? undefined : take(file);
@@ -72,6 +74,10 @@ export function inboxReader(runner: Runner, { take, only, overtake }: InboxOptio
     const listed = listInbox(project, listJournalIds);
     chains = Map.groupBy(listed, chainOfFile);
     names = listed.reverse();
+    const isResting = ({ wait }: UnfinishedRun): boolean =>
+      !!runner.looping && wait?.kind === "checkout" && Date.parse(wait.until) > clock.now();
+    const unfinished = names.length > 0 ? listUnfinished(project) : [];
+    unavailable = new Set(unfinished.filter((run) => run.live || isResting(run)).map(({ chain }) => chain));
     listedAtLock = runner.lock.times;
     readyAt = undefined;
     for (const name of changing.keys()) if (!names.includes(name)) changing.delete(name);

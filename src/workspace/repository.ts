@@ -8,6 +8,7 @@ import { orProblem, UserError } from "../os/user-error.ts";
 
 export interface Repository {
   top: string;
+  gitDir: string;
   commonDir: string;
   /** The project's folder with a final slash, or empty at the top. */
   prefix: string;
@@ -39,7 +40,7 @@ export function findRepository(root: string): Repository {
   const prefix = real === top ? "" : `${relative(top, real)}/`;
   const place = `${commonDir === gitDir ? "" : `${basename(gitDir)}:`}${prefix}`;
   const scope = place && `${slugOf(place, 40)}-${Bun.hash.crc32(place).toString(16)}/`;
-  return { top, commonDir, prefix: toBytes(prefix), scope };
+  return { top, gitDir, commonDir, prefix: toBytes(prefix), scope };
 }
 
 export function nameFiles(repo: Repository, paths: string[]): string {
@@ -60,6 +61,11 @@ export function lookAt(repo: Repository, path: string): Stats | undefined {
   return parentsOf(path).every((folder) => lstatOf(repo, folder)?.isDirectory()) ? lstatOf(repo, path) : undefined;
 }
 
+/** The commit that a branch names, or that is checked out. Throws if there is none. */
+export async function tipOf({ top }: Repository, branch = "HEAD"): Promise<string> {
+  return (await runGit(top, ["rev-parse", "--verify", branch === "HEAD" ? branch : `refs/heads/${branch}`])).trim();
+}
+
 /** The folder of a run's refs, without what git forbids in a ref's name. */
 export function refFolder(id: string): string {
   const name = id.replace(/[^!-~\u0080-\uffff]|[~^:?*[\\{]/g, "_").replaceAll("..", "__");
@@ -67,14 +73,20 @@ export function refFolder(id: string): string {
 }
 
 /** Gives a commit a ref. If another tree has that name, or a killed git left its lock, the name gets a number. */
-export async function keepRef({ top, scope }: Repository, id: string, label: string, kept: Commit): Promise<void> {
+export async function keepRef(
+  { top, scope }: Repository,
+  id: string,
+  label: string,
+  kept: { commit: string; tree?: string },
+): Promise<void> {
   for (let number = 1; ; number++) {
     const ref = `${refFolder(id)}${scope}${label}${number > 1 ? `.${number}` : ""}`;
     try {
       return void (await runGit(top, ["update-ref", ref, kept.commit, ""]));
     } catch (error) {
       if (!/already exists|File exists/.test(`${error}`)) throw error;
-      if ((await runGit(top, ["for-each-ref", "--format=%(tree)", ref])).trim() === kept.tree) return;
+      const [commit, tree] = (await runGit(top, ["for-each-ref", "--format=%(objectname) %(tree)", ref])).split(/\s/);
+      if (commit === kept.commit || (tree && tree === kept.tree)) return;
     }
   }
 }
@@ -86,11 +98,12 @@ interface NewCommit {
   tree?: string;
   entries?: [path: string, entry: TreeEntry][];
   links?: [path: string, target: string][];
+  files?: [path: string, content: string][];
 }
 
 /** Makes a commit on no branch. fast-import needs no index, so its cost does not grow with the repository. */
 export async function makeCommit({ top }: Repository, draft: NewCommit): Promise<Commit> {
-  const { message, parents = [], tree, entries = [], links = [] } = draft;
+  const { message, parents = [], tree, entries = [], links = [], files = [] } = draft;
   const data = (bytes: string): string => `data ${bytes.length}\n${bytes}`;
   const script = [
     "commit refs/decree/new\nmark :1\ncommitter decree <snapshots@localhost> now",
@@ -101,6 +114,7 @@ export async function makeCommit({ top }: Repository, draft: NewCommit): Promise
     ...entries.flatMap(([path, entry]) => (entry ? [] : `D ${quoted(path)}`)),
     ...entries.flatMap(([path, entry]) => (entry ? `M ${entry} ${quoted(path)}` : [])),
     ...links.map(([path, target]) => `M 120000 inline ${quoted(path)}\n${data(target)}`),
+    ...files.map(([path, content]) => `M 100644 inline ${quoted(path)}\n${data(content)}`),
     '\nget-mark :1\nls :1 ""\nreset refs/decree/new\n\ndone\n',
   ];
   const answer = await runGit(top, ["fast-import", "--quiet", "--done", "--date-format=now"], script.join("\n"));
@@ -110,7 +124,13 @@ export async function makeCommit({ top }: Repository, draft: NewCommit): Promise
 
 /** The files that `git diff-tree` lists for these arguments. */
 export function diffTree({ top }: Repository, args: string[], input?: string): Difference[] {
-  const listing = runGitSync(top, ["diff-tree", "-r", "-z", "--ignore-submodules", ...args], input);
+  return parseDifferences(runGitSync(top, ["diff-tree", "-r", "-z", "--ignore-submodules", ...args], input));
+}
+
+/** The arguments with which git's diff commands give what `parseDifferences` reads. */
+export const RAW_DIFF: string[] = ["-r", "-z", "--no-renames", "--ignore-submodules=none"];
+
+export function parseDifferences(listing: string): Difference[] {
   const entry = (mode?: string, blob?: string): TreeEntry => (mode === "000000" ? "" : `${mode} ${blob}`);
   const rows = [...listing.matchAll(/:(\d+) (\d+) (\w+) (\w+) \w+\0([^\0]+)\0/g)];
   return rows.map(([, m1, m2, b1, b2, path = ""]) => ({ path, before: entry(m1, b1), after: entry(m2, b2) }));

@@ -11,14 +11,14 @@ import { EXIT, UserError, usageError } from "../../os/user-error.ts";
 import { readStdin } from "../../os/user-text.ts";
 import type { AiTool } from "../../project/config/ai-tools.ts";
 import { loadConfig, parseConfig } from "../../project/config/load.ts";
-import { findProject, projectAt } from "../../project/layout.ts";
+import { checkoutOfRun, findProject, projectAt } from "../../project/layout.ts";
 import { type Journal, joinJournal } from "../../runs/journal.ts";
 import type { Wait } from "../../runs/state.ts";
 import type { Invocation } from "../table.ts";
 import { isTerminal, outputsAreJoined, printWarnings } from "../terminal.ts";
 
 /** The run that this call is part of, if it is part of one. */
-const journal = joinJournal();
+export const journal: Journal | undefined = joinJournal();
 
 const HOW_TO_PROMPT = 'Give it as an argument, as in `decree ai "Explain this project"`, or on stdin.';
 
@@ -46,8 +46,10 @@ export async function askAi(
 
 /** Gives a call access to its run. The workspace's code is loaded only if the call has to wait. */
 function callingRun(journal: Journal): CallingRun {
-  const root = process.env.DECREE_PROJECT_ROOT ?? "";
+  const root = checkoutOfRun() ?? "";
   const open = async () => (await import("../../workspace/checkout.ts")).openCheckout(projectAt(root), journal);
+  // A worktree is the run's alone, so nobody else changes it during a wait.
+  if (journal.state.worktree) return { journal, workspace: { pause: async () => {}, resume: async () => {} } };
   return {
     journal,
     workspace: { pause: async () => (await open()).pause(), resume: async () => (await open()).resume() },
@@ -55,7 +57,7 @@ function callingRun(journal: Journal): CallingRun {
 }
 
 export function readRequest({ has, value }: Invocation): CallRequest {
-  const project = findProject(process.env.DECREE_PROJECT_ROOT || undefined);
+  const project = findProject(checkoutOfRun());
   const frozen = journal?.state.config && { config: journal.state.config, warnings: [] };
   const { config, warnings } = frozen ?? (project ? loadConfig(project) : parseConfig(""));
   // Inside a run, the runner has already shown the warnings.

@@ -1,6 +1,6 @@
 import { formatContext, gatherContext } from "../../ai/context.ts";
 import { UserError } from "../../os/user-error.ts";
-import { projectAt } from "../../project/layout.ts";
+import { checkoutOfRun, projectAt } from "../../project/layout.ts";
 import type { Invocation } from "../table.ts";
 
 export function run({ print }: Invocation): void {
@@ -9,7 +9,7 @@ export function run({ print }: Invocation): void {
 }
 
 export function currentContext(): ReturnType<typeof gatherContext> {
-  const { DECREE_PROJECT_ROOT: root, DECREE_RUN_DIR: runDir } = process.env;
+  const [root, runDir] = [checkoutOfRun(), process.env.DECREE_RUN_DIR];
   const { DECREE_PREVIOUS_LOG: log, DECREE_PREVIOUS_FAILURE: reason } = process.env;
   if (!root || !runDir) {
     throw new UserError({

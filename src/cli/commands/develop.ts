@@ -4,12 +4,13 @@ import { developPrompt, repairPrompt, savedPrompt } from "../../ai/develop-promp
 import { noChangeFault, saveFileList } from "../../gates/change.ts";
 import { readText, removeFile, writeAtomic } from "../../os/files.ts";
 import { UserError } from "../../os/user-error.ts";
+import { checkoutOfRun } from "../../project/layout.ts";
 import type { Invocation } from "../table.ts";
-import { askAi, readRequest, say } from "./ai.ts";
+import { askAi, journal, readRequest, say } from "./ai.ts";
 import { currentContext } from "./context.ts";
 
 export function run(invocation: Invocation): Promise<number> {
-  const { DECREE_PROJECT_ROOT: root, DECREE_RUN_DIR: runDir, DECREE_CHECK: check } = process.env;
+  const [root, { DECREE_RUN_DIR: runDir, DECREE_CHECK: check }] = [checkoutOfRun(), process.env];
   if (!root || !runDir) {
     throw new UserError({
       cause: "`decree develop` works only inside a routine, where there is a message to carry out",
@@ -24,11 +25,12 @@ export function run(invocation: Invocation): Promise<number> {
   const markerFile = repair ? repairFile : fileList;
   const waitingSum = existsSync(markerFile) ? process.env.DECREE_PREVIOUS_PROMPT_SUM : undefined;
 
+  const worktree = journal?.state.worktree;
   const newPrompt = (): string => {
     const context = formatContext(currentContext());
     return repair
       ? repairPrompt(runDir, context)
-      : developPrompt({ root, runDir, context, check, rust: invocation.has("rust") });
+      : developPrompt({ root, runDir, context, check, rust: invocation.has("rust"), worktree });
   };
   const saved = waitingSum ? savedPrompt(runDir, waitingSum) : undefined;
   // Reuse the saved prompt only if it is the repair's: 1.0 left the repair's file behind, even during a later call.
@@ -42,7 +44,9 @@ export function run(invocation: Invocation): Promise<number> {
     say(answer);
     invocation.print({ ...call, answer }, "");
     if (call.outcome === "stopped") return;
-    const fault = !repair && call.outcome === "done" && noChangeFault(request.cwd, fileList, answer);
+    // Work that is there already, as after a conflict, is a change too.
+    const fault =
+      !repair && !worktree?.changes && call.outcome === "done" && noChangeFault(request.cwd, fileList, answer);
     if (!repair) writeAtomic(`${runDir}/answer.md`, `${answer}\n`);
     removeFile(markerFile);
     if (fault) throw new UserError({ cause: fault });

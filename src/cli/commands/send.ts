@@ -4,7 +4,7 @@ import { LINEAGE } from "../../os/process-tree.ts";
 import { cut, printable } from "../../os/text.ts";
 import { orProblem, UserError, usageError } from "../../os/user-error.ts";
 import { decodeUserText, readStdin, TEXT_LIMIT, tooLarge } from "../../os/user-text.ts";
-import { findProject, type Project, projectAt, shown } from "../../project/layout.ts";
+import { checkoutOfRun, findProject, type Project, projectAt, shown } from "../../project/layout.ts";
 import { checkExportable, fieldVariables } from "../../project/messages/field-variables.ts";
 import {
   composeMessage,
@@ -28,7 +28,7 @@ export async function run(invocation: Invocation): Promise<void> {
   const fields: Record<string, string | undefined> = Object.fromEntries(invocation.values("set").map(readSetting));
   if (invocation.has("routine")) fields.routine = invocation.value("routine");
   const given = await readMessage(invocation.args);
-  const { DECREE_HOOK, DECREE_PARALLEL } = process.env.DECREE_PROJECT_ROOT === project.root ? process.env : ({} as Env);
+  const { DECREE_HOOK, DECREE_PARALLEL } = checkoutOfRun() === project.root ? process.env : ({} as Env);
   const message = withFields(given, { ...fields, ...(DECREE_HOOK === "onDeadLetter" && { [ALERT]: "true" }) });
   checkExportable(message);
   if (message.body.trim() === "" && message.fields.size === 0) {
@@ -41,13 +41,14 @@ export async function run(invocation: Invocation): Promise<void> {
     throw new UserError({ cause, next: "Create a task instead." });
   }
   printWarnings([...message.warnings, ...fieldVariables(message).warnings]);
-  const name = postMessage(followUp ? project.outbox : project.inbox, message);
+  const outbox = `${process.env.DECREE_PROJECT_ROOT}/.decree/outbox`;
+  const name = postMessage(followUp ? outbox : project.inbox, message);
   // The attempt may have ended while a job in its background was writing, and then nobody would take the file.
   if (followUp && !isPartOfAttempt(project)) {
     followUp = false;
-    ifExists(() => moveFile(`${project.outbox}/${name}`, `${project.inbox}/${name}`));
+    ifExists(() => moveFile(`${outbox}/${name}`, `${project.inbox}/${name}`));
   }
-  const path = shown(project, `${followUp ? project.outbox : project.inbox}/${name}`);
+  const path = shown(project, `${followUp ? outbox : project.inbox}/${name}`);
   const text = followUp ? `Queued a follow-up: ${cut(titleOf(message.body), 60)}` : `Queued ${path}`;
   invocation.print({ name, path, follow_up: followUp }, printable(text));
   const routine = fieldText(message, "routine");
@@ -56,8 +57,8 @@ export async function run(invocation: Invocation): Promise<void> {
 
 /** Whether this process belongs to an attempt that is not over, whose outbox will therefore be dealt with. */
 function isPartOfAttempt(project: Project): boolean {
-  const { DECREE_PROJECT_ROOT, DECREE_HOOK, DECREE_ATTEMPT, message_id } = process.env;
-  const run = DECREE_PROJECT_ROOT === project.root && message_id ? readUnfinished(project, message_id) : undefined;
+  const { DECREE_HOOK, DECREE_ATTEMPT, message_id } = process.env;
+  const run = checkoutOfRun() === project.root && message_id ? readUnfinished(project, message_id) : undefined;
   if (!run?.taken || DECREE_HOOK === "onDeadLetter") return false;
   const isOwnHook = run.child !== undefined && process.env[LINEAGE]?.includes(`${run.child.mark};`) === true;
   return String(run.current?.number) === DECREE_ATTEMPT || isOwnHook;
@@ -80,7 +81,7 @@ async function warnIfUnknown(project: Project, routine: string): Promise<void> {
 
 /** Finds the project of the current folder or, if a routine has left its project's folder, the run's project. */
 function projectOfRun(): Project | undefined {
-  const root = process.env.DECREE_PROJECT_ROOT;
+  const root = checkoutOfRun();
   return findProject() ?? (root && isInsideRun(projectAt(root)) ? projectAt(root) : undefined);
 }
 

@@ -1,5 +1,6 @@
 import { otherBranch } from "../../ai/wait.ts";
 import { moveInto, sortByBytes } from "../../os/files.ts";
+import { currentBranch } from "../../os/git.ts";
 import { printable, shellWord, someOf } from "../../os/text.ts";
 import { UserError, usageError } from "../../os/user-error.ts";
 import { type Project, stemOf, withQueueLock } from "../../project/layout.ts";
@@ -12,7 +13,16 @@ import {
 } from "../../project/migrations/ledger.ts";
 import { sumOfFile } from "../../project/migrations/migrations.ts";
 import { readReceipt } from "../../project/migrations/receipts.ts";
-import { dropDeadLetter, entryOfChain, hasOpenSteps, plainReceipt, recordsOfChain } from "../../runs/chain.ts";
+import { LAND } from "../../project/queue/inbox.ts";
+import {
+  dropDeadLetter,
+  entryOfChain,
+  hasOpenSteps,
+  plainReceipt,
+  queueLanding,
+  recordsOfChain,
+  unlandedWork,
+} from "../../runs/chain.ts";
 import type { QueuedFile } from "../../runs/queue.ts";
 import { findRenames } from "../../sources/migrations/drift.ts";
 import { giveFirstReceipts } from "../../sources/migrations/source.ts";
@@ -149,9 +159,17 @@ function drop(project: Project, deadLetter: QueuedFile): string | undefined {
   // A task's dead letter is all that keeps its agent from picking it again, so it is only put out of sight.
   if (origin.kind === "task") return void (path.startsWith(project.skipped) || moveInto(path, project.skipped, name));
   const migration = origin.kind === "follow-up" ? origin.migration : undefined;
-  const isLast = migration && !readLedger(project).has(migration.name) && !hasOpenSteps(project, chain, path);
-  // Write the ledger line first: with neither it nor the dead letter, the migration would start again.
-  if (isLast) addToLedger(project, [entryOfChain(project, migration, recordsOfChain(project, chain, seq))]);
+  const endsChain = origin.kind === "follow-up" && !hasOpenSteps(project, chain, origin, path);
+  const unlanded = endsChain && unlandedWork(project, chain, seq);
+  const mustLand = unlanded && !deadLetter.message.fields.has(LAND);
+  const isLast = migration && endsChain && !mustLand && !readLedger(project).has(migration.name);
+  // The next step or the ledger line comes first: with neither it nor the dead letter, the migration would start again.
+  if (mustLand) queueLanding(project, chain, seq, origin, deadLetter.branch ?? currentBranch(project.root));
+  if (isLast) {
+    const { name, sum } = migration;
+    const skipped = { name, receipt: plainReceipt(project, name, "skipped", sum) };
+    addToLedger(project, [unlanded ? skipped : entryOfChain(project, migration, recordsOfChain(project, chain, seq))]);
+  }
   dropDeadLetter(project, deadLetter);
   return isLast ? migration.name : undefined;
 }

@@ -24,6 +24,7 @@ const INDENT = "  ";
 const WAIT_CAUSES: Record<Wait["kind"], string> = {
   limit: "A usage limit",
   outage: "An outage",
+  checkout: "Paused",
   retry: "The delay after a failed attempt",
 };
 

@@ -68,6 +68,7 @@ type FooterSpace = { width: number; height: number; keys: boolean };
 
 const GAP = "  ";
 const WAIT_LABELS: Record<WaitKind, string> = {
+  checkout: "Paused",
   limit: "Usage limit",
   outage: "AI unavailable",
   retry: "Next attempt",

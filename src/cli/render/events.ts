@@ -41,7 +41,7 @@ export function plainRenderer(out: Write, err: Write, daemon: boolean): Emit {
   const stopped = ({ kind, problem }: Stop): void => {
     if (kind === "failed" && banner && lastDied) tell(`${banner} FAILED`);
     if (kind === "ai" && wasJustShown(problem)) tell("Stopped: the work is still pending.");
-    else if (kind === "failed" || kind === "ai") report("error", problem);
+    else if (kind === "failed" || kind === "ai" || kind === "setup") report("error", problem);
     else if (!(daemon && (kind === "signal" || kind === "quit"))) tell(`Stopped: ${describeProblem(problem)}`);
   };
 
@@ -76,6 +76,11 @@ export function plainRenderer(out: Write, err: Write, daemon: boolean): Emit {
         if (event.kind !== "limit") return;
         if (event.migration) return tell(`${LIMIT_TAG} Retrying migration: ${event.migration}`);
         return tell(`${LIMIT_TAG} Retrying message: ${event.id}`);
+      case "landed":
+        return say(
+          `landed ${event.commit.slice(0, 7)}${event.branch === "HEAD" ? "" : ` on ${event.branch}`}`,
+          color.green,
+        );
       case "run_finished":
         return finished(event.record);
       case "migration_recorded":
@@ -97,6 +102,7 @@ export function plainRenderer(out: Write, err: Write, daemon: boolean): Emit {
 const isOver = (until = ""): boolean => Date.parse(until) <= Date.now();
 
 function waitText({ kind, reason, until }: Extract<RunEvent, { type: "wait_started" }>): string {
+  if (kind === "checkout") return `Paused: ${reason}`;
   if (until === undefined) return `Waiting: ${reason}.`;
   const [now, at] = [Date.now(), Date.parse(until)];
   const seconds = Math.max(0, Math.round((at - now) / SECOND));

@@ -8,6 +8,8 @@ export type Hook = (typeof HOOKS)[number];
 /** The routines that `init` ships as hooks. */
 export const GIT_HOOKS = { beforeEach: "git-baseline", afterEach: "git-stash-changes" } as const;
 
+export const WORKSPACES = ["worktree", "checkout"] as const;
+
 const about = <T extends v.GenericSchema>(description: string, schema: T) => v.pipe(schema, v.description(description));
 const text = v.string("must be text");
 const toggle = v.boolean("must be true or false");
@@ -37,6 +39,9 @@ const runSettings = {
   max_attempts: v.optional(about("Another name for max_retries; it wins if both are set.", wholeNumber(1))),
   timeout_s: v.optional(about("Seconds that one attempt may take; 0 for no limit.", amount("seconds"))),
   retry_delay_s: v.optional(about("Seconds between attempts (default 0).", amount("seconds"))),
+  workspace: v.optional(
+    about("Where runs work (default checkout).", v.picklist(WORKSPACES, "must be worktree or checkout")),
+  ),
   check: v.optional(about("Command that must pass after the routine; empty for none.", text)),
 };
 
@@ -67,6 +72,9 @@ export const configSchema = section({
     idle_timeout_s: v.optional(about("Seconds of silence that end a call; 0 for no limit.", amount("seconds")), 1800),
   }),
   ...runSettings,
+  setup: v.optional(
+    about("Command that makes a worktree ready; empty for none. By default it follows from the lockfile.", text),
+  ),
   max_depth: v.optional(about("Depth at which a follow-up is refused.", wholeNumber(0)), 10),
   max_chain_messages: v.optional(about("Most messages in one chain.", wholeNumber(1)), 1000),
   max_log_size: v.optional(about("Bytes kept of each log; 0 for no cap.", wholeNumber(0)), 2097152),

@@ -16,7 +16,7 @@ import { currentBranch } from "../../os/git.ts";
 import type { Problem } from "../../os/user-error.ts";
 import { readUserText } from "../../os/user-text.ts";
 import { type Project, shown, withQueueLock } from "../layout.ts";
-import { listReceipts, type Receipt, readReceipt, receiptFile, receiptName } from "./receipts.ts";
+import { formatReceipt, listReceipts, type Receipt, readReceipt, receiptFile, receiptName } from "./receipts.ts";
 
 /** `processed.md` with its receipts. A name is the same however its accents are encoded. */
 export interface Ledger {
@@ -99,7 +99,7 @@ export function addToLedger(project: Project, entries: LedgerEntry[], known?: Le
     cached = undefined;
     for (const { name, receipt } of entries) {
       if (!receipt) continue;
-      writeAtomic(receiptFile(project, name), `${JSON.stringify(receipt, null, 2)}\n`);
+      writeAtomic(receiptFile(project, name), formatReceipt(receipt));
       ledger.receipts.add(receiptName(name));
     }
     const added = entries.filter(({ name }) => !ledger.has(name));

@@ -31,6 +31,8 @@ export function receiptName(migration: string): string {
   return `${fits ? name : `${cut(name, 50)}-${shortSum(name)}`}.json`;
 }
 
+export const formatReceipt = (receipt: Receipt): string => `${JSON.stringify(receipt, null, 2)}\n`;
+
 export const receiptFile = (project: Project, name: string): string => `${project.receipts}/${receiptName(name)}`;
 
 /** The names of the receipts' files, as `receiptName` gives them. */

@@ -19,6 +19,8 @@ export const CHAIN_MIGRATION = "decree_origin";
 export const BRANCH = "decree_branch";
 /** Marks a message sent by onDeadLetter, whose own death must not fire that hook again. */
 export const ALERT = "decree_alert";
+/** Marks the step that does nothing but land its chain's work, when the step that would have landed it was dropped. */
+export const LAND = "decree_land";
 
 const SENT = /^sent-\d{16}-\d+-(.*)\.md$/s;
 const FOLLOW_UP = /^(.+)-(\d+)\+\d{4,}\.md$/s;

@@ -19,7 +19,8 @@ import { jobOfFile } from "../../runner/follow-ups.ts";
 import type { Job, Source } from "../../runner/job.ts";
 import type { Runner } from "../../runner/runner.ts";
 import { plainReceipt } from "../../runs/chain.ts";
-import { readUnfinished } from "../../runs/journal.ts";
+import { listUnfinished, readUnfinished } from "../../runs/journal.ts";
+import { migrationOf } from "../../runs/origin.ts";
 import { listQueued, type QueuedFile } from "../../runs/queue.ts";
 import { isCopyOf } from "../../runs/rust-decree.ts";
 import { inboxReader } from "../inbox.ts";
@@ -35,6 +36,8 @@ interface Pending {
   oldNameOf: ReturnType<typeof renamedFrom>;
 }
 
+const POLL_MS = 200;
+
 /** The source of `process`: unfinished chains, then the inbox, then the next migration. */
 export function migrationSource(runner: Runner): Source {
   const { project } = runner;
@@ -45,6 +48,7 @@ export function migrationSource(runner: Runner): Source {
   let last: string | undefined;
   let started = 0;
   let begun = false;
+  let [other, lookedAtLock] = [false, -1];
 
   const pendingNow = (): Pending => {
     const [ledger, folder] = [readLedger(project), fingerprint(project.migrations)];
@@ -88,6 +92,17 @@ export function migrationSource(runner: Runner): Source {
     return stopBefore(migration, oldNameOf(name)) ?? migration;
   };
 
+  // A runner lets go of the checkout while it works in a worktree, but only one at a time may run migrations.
+  const isOtherAtWork = (): boolean => {
+    if (lookedAtLock === runner.lock.times) return false;
+    const now = listUnfinished(project).find(({ live, origin }) => live && migrationOf(origin));
+    const reason = `decree ${now?.holder.command} (pid ${now?.holder.pid}) is running the migrations`;
+    if (now && !other) runner.emit({ type: "wait_started", kind: "lock", reason });
+    if (other && !now) runner.emit({ type: "wait_ended", kind: "lock" });
+    [other, lookedAtLock] = [now !== undefined, runner.lock.times];
+    return other;
+  };
+
   const jobOf = ({ name, sum, message }: Migration, file?: QueuedFile): Job => {
     last = name;
     parsed.delete(name);
@@ -129,12 +144,13 @@ export function migrationSource(runner: Runner): Source {
       pendingNow();
     },
     async waitForWork() {
-      const readyAt = begun ? inbox.readyAt() : 0;
+      const readyAt = other ? runner.clock.now() + POLL_MS : begun ? inbox.readyAt() : 0;
       begun = true;
       if (readyAt !== undefined) await sleepUntil(runner.clock, readyAt, runner.idleSignal);
       return readyAt !== undefined;
     },
     next() {
+      if (isOtherAtWork()) return undefined;
       const queued = inbox.next();
       if (queued || inbox.readyAt() !== undefined) return queued;
       const next = nextMigration() ?? listHolds(project)[0]?.stop;

@@ -1,0 +1,41 @@
+import { cut, printable, printableLine } from "../os/text.ts";
+import { titleOf } from "../project/messages/message.ts";
+import { closingSummary, proposedSubject, recordsOfChain } from "../runs/chain.ts";
+import { readRunMessage } from "../runs/folders.ts";
+import { migrationOf } from "../runs/origin.ts";
+import type { RunRecord } from "../runs/record.ts";
+import { RUN_TRAILER } from "../workspace/landing.ts";
+import { recordOf } from "./finish.ts";
+import type { Run } from "./job.ts";
+
+/** The records of the run's chain, with its own as it will be if it passes. */
+export function recordsSoFar(run: Run): RunRecord[] {
+  const earlier = run.seq > 0 ? recordsOfChain(run.runner.project, run.chain, run.seq) : [];
+  return [...earlier, { ...recordOf(run), outcome: "done" }];
+}
+
+/** The message of the commit that has the chain's work so far. */
+export function commitMessage(run: Run): string {
+  const { project } = run.runner;
+  const { origin, routine } = run.journal.state;
+  const records = recordsSoFar(run);
+  const steps = records
+    .slice(records.findLastIndex(({ commit }) => commit) + 1)
+    .filter(({ outcome }) => outcome === "done");
+  const withAi = steps.filter(({ ai }) => ai);
+  const first = steps.length > 1 ? readRunMessage(project, steps[0]?.message_id ?? "") : undefined;
+  const migration = migrationOf(origin)?.name;
+  const subject =
+    withAi.map((record) => proposedSubject(project, record)).find(Boolean) ?? titleOf((first ?? run.message).body);
+  const trailers = [`${RUN_TRAILER}: ${run.id}`, ...(migration ? [`Decree-Migration: ${migration}`] : [])];
+  const paragraphs = [
+    printableLine(cut(subject || (migration ?? `Run ${routine}`), 200)),
+    // git reads no trailers below a line of three dashes.
+    cut(withAi.map((record) => closingSummary(project, record)).join("\n\n"), 4000).replace(/^---(?=\s|$)/gm, "***"),
+    trailers.join("\n"),
+  ];
+  return `${paragraphs
+    .map((text) => printable(text).trim())
+    .filter(Boolean)
+    .join("\n\n")}\n`;
+}

@@ -1,0 +1,39 @@
+import { isoTime, MINUTE, SECOND } from "../os/time.ts";
+import { describeOnOneLine, type Problem } from "../os/user-error.ts";
+import { unlockCheckout } from "./checkout-lock.ts";
+import { Stopped } from "./events.ts";
+import type { Run } from "./job.ts";
+import { stopIfAsked } from "./runner.ts";
+
+/** A run that waits for the person's checkout. A daemon goes on with other work, and comes back to it. */
+export class Paused extends Stopped {}
+
+/** Tries until nothing is in the way. With nobody at a terminal to clear it, the run is left for later. */
+export async function pauseWhile(
+  run: Run,
+  attempt: () => Problem | undefined | Promise<Problem | undefined>,
+): Promise<void> {
+  const { id, runner, journal } = run;
+  const { clock, attended, looping } = runner;
+  const stays = attended && !looping;
+  for (let problem = await attempt(); problem; problem = await attempt()) {
+    const then =
+      stays || looping ? "decree then goes on by itself." : "Then run decree again; it goes on where it stopped.";
+    const told = { cause: `${id} is paused: ${problem.cause}`, next: `${problem.next} ${then}` };
+    const reason = describeOnOneLine({ ...told, cause: problem.cause });
+    // The longer that it has lasted, the less often a daemon looks.
+    const delay = Math.min(Math.max((clock.now() - journal.state.startedAt) / 10, 2 * SECOND), 2 * MINUTE);
+    const wait = {
+      kind: "checkout",
+      reason,
+      until: isoTime(clock.now() + delay),
+      refused: stays ? undefined : true,
+    } as const;
+    if (!stays || journal.state.wait?.reason !== reason) journal.append({ type: "wait_started", wait });
+    if (!stays) throw new Paused({ kind: "pending", problem: told });
+    unlockCheckout(runner);
+    await clock.sleep(SECOND, runner.idleSignal);
+    stopIfAsked(runner);
+  }
+  if (journal.state.wait?.kind === "checkout") journal.append({ type: "wait_ended" });
+}

@@ -1,0 +1,290 @@
+// The steps that make a run in a worktree a transaction: getting the worktree ready, and committing the work.
+import { existsSync, readFileSync } from "node:fs";
+import type { Gate } from "../gates/gate.ts";
+import { type ChildResult, captureChild, type Env } from "../os/child.ts";
+import { KIB, readText } from "../os/files.ts";
+import { currentBranch } from "../os/git.ts";
+import { cut, lastLineOf, shellWord, someOf } from "../os/text.ts";
+import { HOUR } from "../os/time.ts";
+import { type Problem, problemOf } from "../os/user-error.ts";
+import { withQueueLock } from "../project/layout.ts";
+import { readLedger } from "../project/migrations/ledger.ts";
+import { readReceipt } from "../project/migrations/receipts.ts";
+import { unlandedWork } from "../runs/chain.ts";
+import { migrationOf } from "../runs/origin.ts";
+import type { Failure } from "../runs/state.ts";
+import { openCheckout } from "../workspace/checkout.ts";
+import { listUncommitted } from "../workspace/final-commit.ts";
+import { isSubmodule } from "../workspace/in-the-way.ts";
+import { whyCheckoutIsBusy } from "../workspace/landing.ts";
+import {
+  type Difference,
+  findRepository,
+  fromRoot,
+  nameFiles,
+  type Repository,
+  tipOf,
+} from "../workspace/repository.ts";
+import { findSetup } from "../workspace/setup.ts";
+import { openWorktree, type Worktree } from "../workspace/worktree.ts";
+import { chooseWorktree } from "../workspace/worktree-folders.ts";
+import { unlockCheckout } from "./checkout-lock.ts";
+import { commitMessage } from "./commit-message.ts";
+import { Stopped } from "./events.ts";
+import type { Run, Work } from "./job.ts";
+import { pauseWhile } from "./pause.ts";
+import { stopIfSignalled } from "./runner.ts";
+import { configOf, logAndShow, runStep, type StepResult } from "./step.ts";
+
+const stopFor = (problem: Problem): Stopped => new Stopped({ kind: "setup", problem });
+
+/** Runs git's part of a run. If git fails, that says nothing about the work, which is kept. */
+export async function withGit<T>(doing: string, steps: () => Promise<T>): Promise<T> {
+  try {
+    return await steps();
+  } catch (error) {
+    const problem = problemOf(error);
+    if (!problem) throw error;
+    const next = problem.next ?? "Put that right, then run decree again. Any work so far is kept.";
+    throw stopFor({ ...problem, cause: `could not ${doing}: ${problem.cause}`, next });
+  }
+}
+
+/** Gives the run a worktree if its plan asks for one. While it works there, other runners may have the checkout. */
+export async function enterWorktree(run: Run): Promise<void> {
+  const { runner, journal } = run;
+  const { base, saved, opened, checked, earlier } = journal.state.worktree ?? {};
+  // A run that stopped before any work starts anew, since the fix may have been a commit or another setting.
+  if (base && !checked && !earlier && (!opened || saved === base)) {
+    journal.append({ type: "worktree" });
+    [run.workspace, run.worktree] = [openCheckout(runner.project, journal), undefined];
+  }
+  if (!run.worktree && journal.state.plan?.workspace === "worktree") await withGit("make a worktree", () => claim(run));
+  if (!run.worktree) return;
+  unlockCheckout(runner);
+  await withGit("make a worktree", run.worktree.open);
+}
+
+async function claim(run: Run): Promise<void> {
+  const { runner, journal } = run;
+  const { project } = runner;
+  const earlier = run.seq > 0 ? unlandedWork(project, run.chain, run.seq) : undefined;
+  const fallBack = (why: string, next: string): void =>
+    runner.warnOnce({ cause: `${why}, so runs work in the checkout and commit nothing`, next });
+  if (!currentBranch(project.root))
+    return fallBack("this is not a git repository", "Run `git init`, or set `workspace: checkout`.");
+  const repo = findRepository(project.root);
+  if (!earlier) {
+    await pauseWhile(run, () => {
+      const isDetached = runner.looping && currentBranch(project.root) === "HEAD";
+      const detached = {
+        cause: "the checkout is on a detached HEAD",
+        next: "Switch to the branch that should get the work.",
+      };
+      const problem = whyCheckoutIsBusy(repo) ?? (isDetached ? detached : undefined);
+      const branch = problem ? undefined : currentBranch(project.root);
+      if (branch !== journal.state.branch) journal.append({ type: "bound", branch });
+      return problem;
+    });
+  }
+  const base = earlier?.base ?? (await tipOf(repo).catch(() => undefined));
+  if (!base)
+    return fallBack("the repository has no commit yet", "Make the first commit, and later runs will each land as one.");
+  await reviewCheckout(run, repo);
+  withQueueLock(project, () => {
+    const top = chooseWorktree(project, repo, earlier?.top);
+    journal.append({ type: "worktree", worktree: { top, base, start: earlier?.head ?? base, earlier } });
+  });
+  run.workspace = run.worktree = openWorktree(project, journal);
+}
+
+/** A worktree has only what is committed. This looks again only if the ledger has grown by other means than landing. */
+async function reviewCheckout({ runner, job }: Run, repo: Repository): Promise<void> {
+  const { project, worktrees } = runner;
+  const ledger = readLedger(project);
+  if (worktrees.ledgerSize === ledger.names.size) return;
+  const uncommitted = [...(await listUncommitted(repo, [])).keys()].map((path) => fromRoot(repo, path));
+  const { own = [], files = [] } = Object.groupBy(uncommitted, (path) =>
+    /(^|\/)\.decree\//.test(path) ? "own" : "files",
+  );
+  const names = own.flatMap((path) => /^\.decree\/receipts\/(.+)\.json$/s.exec(path)?.[1] ?? []).filter(ledger.has);
+  for (const name of migrationOf(job.origin) ? names : []) {
+    const left = files.filter((path) => readReceipt(project, name)?.files?.includes(path));
+    const cause = `${name} ran in the checkout, and a worktree would lack its uncommitted work: ${someOf(left)}`;
+    if (left.length > 0) throw stopFor({ cause, next: "Commit that work, then run `decree process` again." });
+  }
+  if (files.length > 0)
+    runner.emit({ type: "note", text: `Runs in a worktree do not see these uncommitted files: ${someOf(files)}` });
+  worktrees.ledgerSize = ledger.names.size;
+}
+
+/** Before each attempt: brings the worktree to the saved work, with its dependencies, and sees that it can pass at all. */
+export async function prepareWorktree(run: Run, work: Work): Promise<void> {
+  const { worktree, journal } = run;
+  if (!worktree || worktree.state.checked) return;
+  if (journal.state.attempts.length > 0) await withGit("prepare the worktree", worktree.open);
+  const { saved, base } = worktree.state;
+  // Work that was cut off may be half done, so its setup waits for the check.
+  const failure = saved === undefined ? undefined : await runSetup(run, worktree);
+  if (failure && saved === base) throw stopFor(setupProblem(failure));
+  const check = journal.state.plan?.projectCheck;
+  if (saved === base && check && work.callsAi?.()) await tryCheck(run, worktree, check);
+}
+
+/** Runs `setup` if it or a lockfile has changed. Returns why it failed, unless there is no lockfile yet. */
+async function runSetup(run: Run, worktree: Worktree): Promise<string | undefined> {
+  const { command, lockfiles, sum } = findSetup(worktree.state.top, worktree.dir, configOf(run).setup);
+  if (!command || sum === worktree.contents().setupSum) return undefined;
+  // An install script would otherwise point the repository's shared hooks at this worktree.
+  const at = Number(run.runner.env.GIT_CONFIG_COUNT ?? 0);
+  const hooks = {
+    GIT_CONFIG_COUNT: `${at + 1}`,
+    [`GIT_CONFIG_KEY_${at}`]: "core.hooksPath",
+    [`GIT_CONFIG_VALUE_${at}`]: `${worktree.state.top}/../hooks`,
+  };
+  worktree.contents({ setupSum: undefined });
+  const result = await runCommand(run, "setup", command, { CI: "true", HUSKY: "0", ...hooks });
+  await withGit("clean the worktree", worktree.restore);
+  const failure = passed(result) ? undefined : `\`${cut(command, 200)}\` ${describeExit(result)}`;
+  if (!failure || lockfiles.length === 0) worktree.contents({ setupSum: failure ? undefined : sum });
+  if (!failure || lockfiles.length > 0) return failure;
+  run.runner.warnOnce({ cause: `the setup failed, which may be because there is no lockfile yet: ${failure}` });
+  return undefined;
+}
+
+function setupProblem(failure: string): Problem {
+  const next =
+    "Correct `setup` in .decree/config.yml (empty for none), or commit what it needs. Then run decree again.";
+  return { cause: `the worktree's setup failed: ${failure}`, next };
+}
+
+/** Once for each start: a check that only the checkout can pass would fail every attempt, at the AI's cost. */
+async function tryCheck(run: Run, worktree: Worktree, check: string): Promise<void> {
+  const { project, worktrees, bash, env, signal } = run.runner;
+  if (!worktrees.redChecks.has(check)) {
+    const result = await runCommand(run, "trying the check first", check, { CI: "true" });
+    await withGit("clean the worktree", worktree.restore);
+    const inCheckout = {
+      argv: [bash, "-c", check],
+      cwd: project.root,
+      env: { ...env, CI: "true" },
+      signal,
+      timeoutMs: HOUR,
+    };
+    const passesThere = !passed(result) && passed(await captureChild(inCheckout, KIB));
+    stopIfSignalled(run.runner);
+    if (passesThere) throw stopFor(await whatWorktreeLacks(run, worktree, check));
+    worktrees.redChecks.set(check, !passed(result));
+    const cause = `the check fails before any work, here and in the checkout, so the AI is told to mend it: ${cut(check, 200)}`;
+    if (!passed(result)) run.runner.warnOnce({ cause });
+  }
+  if (worktrees.redChecks.get(check)) worktree.update({ startedRed: true });
+}
+
+async function whatWorktreeLacks({ id }: Run, { repo, git }: Worktree, check: string): Promise<Problem> {
+  const listing = await git(["-C", repo.top, "status", "--porcelain", "-z", "--no-renames", "--ignored"]);
+  const rows = listing.split("\0").filter((row) => row && !/(^.. |\/)\.decree\//.test(row));
+  const named = (ignored: boolean): string =>
+    nameFiles(
+      repo,
+      rows.flatMap((row) => (row.startsWith("!!") === ignored ? row.slice(3) : [])),
+    ) || "none";
+  const next = [
+    `If it needs dependencies or a build, set \`setup\` in .decree/config.yml. If it needs an ignored file (${named(true)}),`,
+    `name it in .worktreeinclude. If it needs an uncommitted one (${named(false)}), commit it. \`decree log ${shellWord(id)}\` has its output.`,
+  ];
+  return {
+    cause: `the check passes in the checkout, but fails in a fresh worktree: ${cut(check, 200)}`,
+    next: next.join(" "),
+  };
+}
+
+/** The gate before the check: the work becomes one commit, which the repository's commit hooks must accept. */
+export function commitGate(run: Run, worktree: Worktree): Gate {
+  return async () => {
+    const { value: staged, failure } = await worktree.stage().then(
+      async (value) => ({ value, failure: await whyUncommittable(worktree, value) }),
+      (error: unknown) => ({ value: [], failure: `git could not stage the work: ${problemOf(error)?.cause ?? error}` }),
+    );
+    const reason = failure ?? (await withGit("commit the work", () => commit(run, worktree, staged)));
+    return reason ? { stage: "commit", exitCode: 1, reason } : setupGate(run, worktree);
+  };
+}
+
+/** The check runs with the dependencies that the commit's lockfiles name. */
+export async function setupGate(run: Run, worktree: Worktree): Promise<Failure | undefined> {
+  const failure = run.journal.state.plan?.check ? await runSetup(run, worktree) : undefined;
+  if (!failure) return undefined;
+  const { lockfiles } = findSetup(worktree.state.top, worktree.dir, configOf(run).setup);
+  const { base, saved = base } = worktree.state;
+  const changed = await worktree.git(["-C", worktree.dir, "diff", "--name-only", base, saved, "--", ...lockfiles]);
+  if (!changed) throw stopFor(setupProblem(failure));
+  return { stage: "setup", exitCode: 1, reason: `the setup failed after the lockfile changed: ${failure}` };
+}
+
+async function whyUncommittable({ repo, state, git }: Worktree, staged: Difference[]): Promise<string | undefined> {
+  const hasMarkers = (path: string): boolean =>
+    existsSync(`${state.top}/${path}`) &&
+    /^<{7} .*\n[\s\S]*^>{7} /m.test(readFileSync(`${state.top}/${path}`, "latin1"));
+  const unresolved = (state.conflicts ?? []).filter(hasMarkers);
+  if (unresolved.length > 0) return `conflict markers are still in ${someOf(unresolved)}`;
+  const modules = readText(`${state.top}/.gitmodules`);
+  const nested = staged.filter(({ path, before, after }) => !before && isSubmodule(after) && !modules?.includes(path));
+  if (nested.length > 0)
+    return `${nameFiles(
+      repo,
+      nested.map(({ path }) => path),
+    )} is a git repository of its own, so its files would not land; remove its .git`;
+  const dirty = modules && (await git(["submodule", "foreach", "--quiet", "--recursive", "git status --porcelain"]));
+  return dirty ? "files inside a submodule were changed, and would not land with this repository's commit" : undefined;
+}
+
+/** Returns why the hooks refused, if they did. */
+async function commit(run: Run, worktree: Worktree, staged: Difference[]): Promise<string | undefined> {
+  const { hooksPath, identity } = await worktree.settings();
+  const settings = [`core.hooksPath=${hooksPath}`, "gc.auto=0", "maintenance.auto=false"].flatMap((each) => [
+    "-c",
+    each,
+  ]);
+  const argv = [
+    "git",
+    ...settings,
+    "commit",
+    "--quiet",
+    "--no-gpg-sign",
+    "--no-status",
+    "--cleanup=whitespace",
+    "--file=-",
+  ];
+  const step = { argv, input: commitMessage(run), env: identity, timeoutMs: HOUR, onOutput: logAndShow(run) };
+  let result = staged.length > 0 ? await runStep(run, step) : undefined;
+  // A formatting hook changes files and fails, and passes the second time.
+  if (result && !passed(result)) {
+    const restaged = await worktree.stage();
+    if (!Bun.deepEquals(restaged, staged)) result = restaged.length > 0 ? await runStep(run, step) : undefined;
+  }
+  if (result && !passed(result)) return `the commit was refused: git ${describeExit(result)}`;
+  await worktree.save(result ? (await worktree.git(["rev-parse", "HEAD"])).trim() : worktree.state.base);
+  // What a hook left unstaged does not land, so the check must not see it.
+  const hooks = ["pre-commit", "prepare-commit-msg", "commit-msg", "post-commit"];
+  if (result && hooks.some((name) => existsSync(`${hooksPath}/${name}`))) await worktree.restore();
+  return undefined;
+}
+
+/** Its output goes only to the log, unless it fails. */
+async function runCommand(run: Run, label: string, command: string, env: Env): Promise<StepResult> {
+  const { id, runner } = run;
+  runner.emit({ type: "note", text: `${label}: ${command}` });
+  run.log?.line(`${label}: ${command}`);
+  const argv = [runner.bash, "-c", command];
+  const result = await runStep(run, { argv, env, timeoutMs: HOUR, onOutput: (chunk) => run.log?.write(chunk) });
+  if (!passed(result) && result.output) await runner.emit({ type: "output", id, chunk: Buffer.from(result.output) });
+  return result;
+}
+
+const passed = ({ exitCode, endedBy }: ChildResult): boolean => exitCode === 0 && !endedBy;
+
+function describeExit({ exitCode, endedBy, output }: StepResult): string {
+  const said = cut(lastLineOf(Bun.stripANSI(output).trim()), 200);
+  return endedBy ? "took over an hour" : `exited with code ${exitCode}${said && ` (${said})`}`;
+}

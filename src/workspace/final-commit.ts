@@ -1,0 +1,100 @@
+// The commit that lands is the run's checked work with decree's own files added, as the checkout has them.
+import { readFileSync } from "node:fs";
+import { ifExists } from "../os/files.ts";
+import { runGit } from "../os/git.ts";
+import { problemOf, UserError } from "../os/user-error.ts";
+import { type Project, STARTER_FILES } from "../project/layout.ts";
+import { type LedgerEntry, readLedger } from "../project/migrations/ledger.ts";
+import { formatReceipt, receiptName } from "../project/migrations/receipts.ts";
+import type { Landing } from "../runs/state.ts";
+import {
+  lstatOf,
+  makeCommit,
+  parseDifferences,
+  quoted,
+  RAW_DIFF,
+  type Repository,
+  splitLines,
+  type TreeEntry,
+  toBytes,
+} from "./repository.ts";
+import type { Worktree } from "./worktree.ts";
+
+/** The paths under these that differ from HEAD in the checkout, each with whether git has never had it. */
+export async function listUncommitted({ top }: Repository, pathspecs: string[]): Promise<Map<string, boolean>> {
+  const status = ["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules"];
+  const rows = (await runGit(top, [...status, "--", ...pathspecs])).split("\0").filter(Boolean);
+  return new Map(rows.map((row) => [row.slice(3), /^[?A]/.test(row)]));
+}
+
+/** `message` is for a run that has no commit of its own. The result has `from` and `to` equal if there is nothing to land. */
+export async function makeFinalCommit(
+  project: Project,
+  worktree: Worktree,
+  message: string,
+  entry?: LedgerEntry,
+): Promise<Landing> {
+  const { repo, git } = worktree;
+  const { base, saved = base } = worktree.state;
+  const landing = { from: base, to: base, own: [], entry };
+  if (saved === base && !entry) return landing;
+  const [{ copied, written, isOwn }, work, stored, { sign, identity }] = await Promise.all([
+    findOwnFiles(project, repo, entry),
+    git(["diff-tree", ...RAW_DIFF, base, saved]).then(parseDifferences),
+    saved === base ? undefined : git(["cat-file", "commit", saved]),
+    worktree.settings(),
+  ]);
+  if (saved === base && copied.size + written.size === 0) return landing;
+  // What the run did to the ledger, a receipt or its own migration does not land.
+  const undone = work.filter(({ path }) => isOwn(path)).map(({ path, before }): [string, TreeEntry] => [path, before]);
+  const entries = [...new Map([...undone, ...copied])];
+  const { tree } = await makeCommit(repo, { message: "", parents: [saved], entries, files: [...written] });
+  const text = stored?.replace(/^.*?\n\n/s, "") ?? toBytes(message);
+  const commit = ["commit-tree", sign ? "-S" : "--no-gpg-sign", "-p", base, tree];
+  const to = await runGit(repo.top, commit, text, identity).catch((error: unknown) => {
+    const next = "Unlock your signing key, or turn commit.gpgSign off. Then run decree again; the work is kept.";
+    throw sign ? new UserError({ cause: `git could not sign the commit: ${problemOf(error)?.cause}`, next }) : error;
+  });
+  return { ...landing, to: to.trim(), own: [...copied.keys(), ...written.keys()] };
+}
+
+async function findOwnFiles(project: Project, repo: Repository, entry?: LedgerEntry) {
+  const folder = `${repo.prefix}.decree`;
+  const [ledger, receipts, config] = [`${folder}/processed.md`, `${folder}/receipts/`, `${folder}/config.yml`];
+  const migrationFile = (name: string): string => `${folder}/migrations/${toBytes(name)}`;
+  const [migration, receipt] = entry ? [migrationFile(entry.name), receipts + toBytes(receiptName(entry.name))] : [];
+  const isOwn = (path: string): boolean => path === ledger || path === migration || path.startsWith(receipts);
+  const [uncommitted, ignored] = await Promise.all([
+    listUncommitted(repo, [`:(literal)${project.dir}`]),
+    // It exits 1 if neither is ignored.
+    runGit(repo.top, ["check-ignore", "-z", "--stdin"], `${ledger}\0${receipt ?? ledger}\0`).catch(() => ""),
+  ]);
+  const starters = uncommitted.get(config) ? STARTER_FILES.map((name) => `${folder}/${name}`) : [];
+  // A skipped migration's file goes with its receipt, or a clone would find it missing.
+  const isProcessed = (path: string): boolean =>
+    path.startsWith(migrationFile("")) && uncommitted.has(`${receipts}${path.slice(migrationFile("").length)}.json`);
+  const wanted = (path: string): boolean => starters.includes(path) || (!!entry && (isOwn(path) || isProcessed(path)));
+  const written = new Map<string, string>();
+  if (entry?.receipt && receipt && !ignored.includes(`${receipt}\0`))
+    written.set(receipt, toBytes(formatReceipt(entry.receipt)));
+  if (entry && !ignored.includes(`${ledger}\0`)) written.set(ledger, ledgerWith(project, entry.name));
+  const paths = [...uncommitted.keys()].filter((path) => wanted(path) && !written.has(path));
+  return { copied: await storeFiles(repo, paths), written, isOwn };
+}
+
+function ledgerWith(project: Project, name: string): string {
+  const text = ifExists(() => readFileSync(project.ledger, "latin1")) ?? "";
+  return readLedger(project).has(name) ? text : `${text}${/[^\n]$/.test(text) ? "\n" : ""}${toBytes(name)}\n`;
+}
+
+/** Puts the checkout's files into git as they are now. One that has been deleted gets an empty entry; a link is left out. */
+async function storeFiles(repo: Repository, paths: string[]): Promise<Map<string, TreeEntry>> {
+  const files = paths.filter((path) => lstatOf(repo, path)?.isFile());
+  const list = files.map((path) => `${quoted(path)}\n`).join("");
+  const blobs = list ? splitLines(await runGit(repo.top, ["hash-object", "-w", "--stdin-paths"], list)) : [];
+  const modeOf = (path: string): string => ((lstatOf(repo, path)?.mode ?? 0) & 0o100 ? "100755" : "100644");
+  return new Map([
+    ...paths.filter((path) => !lstatOf(repo, path)).map((path): [string, TreeEntry] => [path, ""]),
+    ...files.map((path, at): [string, TreeEntry] => [path, `${modeOf(path)} ${blobs[at]}`]),
+  ]);
+}

@@ -1,0 +1,85 @@
+import { readdirSync, readlinkSync, type Stats } from "node:fs";
+import { runGit } from "../os/git.ts";
+import {
+  blobOf,
+  type Difference,
+  lookAt,
+  onDisk,
+  parentsOf,
+  quoted,
+  type Repository,
+  readEntries,
+  splitLines,
+  type TreeEntry,
+} from "./repository.ts";
+
+export const isSubmodule = (entry: TreeEntry): boolean => entry.startsWith("160000");
+
+/**
+ * The person's files that `work` would overwrite. At each of its paths, the index and the file must have the old
+ * version or the new, absence being a version. Ignored files count, and so do those that git is told to assume unchanged.
+ */
+export async function findInTheWay(
+  repo: Repository,
+  work: Difference[],
+  staged: Difference[],
+  fileMode: boolean,
+): Promise<string[]> {
+  const byPath = new Map(work.map((each) => [each.path, each]));
+  const added = work.filter(({ after }) => after);
+  const newFolders = new Set(added.flatMap(({ path }) => parentsOf(path)));
+  const inIndex = staged.filter(({ path, after }) => {
+    const ours = byPath.get(path);
+    if (ours) return after !== ours.after;
+    return after && (newFolders.has(path) || parentsOf(path).some((folder) => byPath.get(folder)?.after));
+  });
+  const asFolders = [...newFolders].filter((path) => !byPath.has(path) && lookAt(repo, path)?.isDirectory() === false);
+  const filesIn = (folder: string): string[] =>
+    readdirSync(onDisk(repo, folder), "latin1").flatMap((name) =>
+      lookAt(repo, `${folder}/${name}`)?.isDirectory() ? filesIn(`${folder}/${name}`) : `${folder}/${name}`,
+    );
+  const others: string[] = [];
+  const toCompare: (Difference & { stat: Stats })[] = [];
+  for (const each of work) {
+    const { path, before, after } = each;
+    const stat = lookAt(repo, path);
+    if (stat && !stat.isDirectory()) toCompare.push({ ...each, stat });
+    else if (isSubmodule(after) || !after) continue;
+    else if (before && !isSubmodule(before)) others.push(path);
+    else if (stat) others.push(...filesIn(path).filter((file) => !byPath.has(file)));
+  }
+  const changed = await findChanged(repo, toCompare, fileMode);
+  return [...new Set([...inIndex.map(({ path }) => path), ...asFolders, ...others, ...changed])];
+}
+
+async function findChanged(
+  repo: Repository,
+  files: (Difference & { stat: Stats })[],
+  fileMode: boolean,
+): Promise<string[]> {
+  const {
+    links = [],
+    plain = [],
+    special = [],
+  } = Object.groupBy(files, ({ stat }) => (stat.isSymbolicLink() ? "links" : stat.isFile() ? "plain" : "special"));
+  const linkEntries = links
+    .flatMap(({ before, after }) => [before, after])
+    .filter((entry) => entry.startsWith("120000"));
+  const targets = linkEntries.length > 0 ? readEntries(repo, linkEntries) : undefined;
+  const changedLinks = links.filter(({ path, before, after }) => {
+    const target = readlinkSync(onDisk(repo, path), "latin1");
+    return targets?.get(before) !== target && targets?.get(after) !== target;
+  });
+  let changed = plain;
+  // A file that was committed before git was told to convert it matches only as it is.
+  for (const filters of [[], ["--no-filters"]]) {
+    const list = changed.map(({ path }) => `${quoted(path)}\n`).join("");
+    const blobs = list ? splitLines(await runGit(repo.top, ["hash-object", ...filters, "--stdin-paths"], list)) : [];
+    changed = changed.filter(({ before, after, stat }, at) => {
+      const hasMode = (entry: TreeEntry): boolean =>
+        !fileMode || entry.startsWith(stat.mode & 0o100 ? "100755" : "100644");
+      return ![before, after].some((entry) => blobOf(entry) === blobs[at] && hasMode(entry));
+    });
+  }
+  return [...changedLinks, ...changed, ...special].map(({ path }) => path);
+}

@@ -1,0 +1,207 @@
+// Moves the checkout forward to a commit, whole or not at all, with the person's edits left as they are. git's own
+// fast-forward will not do: it refuses over an uncommitted migration, overwrites ignored files, and cannot go on after
+// a kill. Every step here may be done again, so the same function lands and recovers.
+import * as fs from "node:fs";
+import { dirname } from "node:path";
+import { ifExists, readText, removeFile, statOf } from "../os/files.ts";
+import { currentBranch, runGit } from "../os/git.ts";
+import { shortSum } from "../os/text.ts";
+import { errorCode, orProblem, type Problem } from "../os/user-error.ts";
+import type { Project } from "../project/layout.ts";
+import { addToLedger, removeFromLedger } from "../project/migrations/ledger.ts";
+import type { Journal } from "../runs/journal.ts";
+import type { Landing, WorktreeState } from "../runs/state.ts";
+import type { GitSettings } from "./git-settings.ts";
+import { findInTheWay, isSubmodule } from "./in-the-way.ts";
+import {
+  type Difference,
+  lookAt,
+  nameFiles,
+  onDisk,
+  parentsOf,
+  parseDifferences,
+  RAW_DIFF,
+  type Repository,
+  splitLines,
+  tipOf,
+} from "./repository.ts";
+
+export const RUN_TRAILER = "Decree-Run";
+const LOCK_WAIT_MS = 3000;
+
+/** As much of a worktree as landing needs. */
+interface Lander {
+  readonly repo: Repository;
+  readonly state: WorktreeState;
+  update(change: Partial<WorktreeState>): void;
+  settings(): Promise<GitSettings>;
+}
+
+const OPERATIONS = {
+  MERGE_HEAD: "merge",
+  "rebase-merge": "rebase",
+  "rebase-apply": "rebase",
+  CHERRY_PICK_HEAD: "cherry-pick",
+  REVERT_HEAD: "revert",
+  BISECT_LOG: "bisect",
+};
+
+/** Why no run can start from the checkout or land on it now. Without `branch`, any will do. */
+export function whyCheckoutIsBusy({ top, gitDir }: Repository, branch?: string): Problem | undefined {
+  const [, operation] = Object.entries(OPERATIONS).find(([name]) => fs.existsSync(`${gitDir}/${name}`)) ?? [];
+  if (operation) return { cause: `the checkout is in the middle of a ${operation}`, next: "Finish it, or abort it." };
+  const now = branch && currentBranch(top);
+  if (now === branch) return undefined;
+  const where = (name?: string): string => (name === "HEAD" ? "a detached HEAD" : `the branch ${name}`);
+  return { cause: `the checkout is on ${where(now)}, and this work belongs on ${where(branch)}`, next: "Switch back." };
+}
+
+/**
+ * Carries out the landing that the journal has, if it has one. Afterwards the run has landed, or has no landing: either
+ * the branch has moved, or the returned problem says what is in the way.
+ */
+export async function resumeLanding(
+  project: Project,
+  worktree: Lander,
+  journal: Journal,
+): Promise<Problem | undefined> {
+  const { landing, landed } = worktree.state;
+  if (!landing || landed) return undefined;
+  const outcome = await land(project, worktree, landing, journal);
+  if (typeof outcome === "string") return void worktree.update({ landed: { commit: outcome || undefined } });
+  // A landing that a kill cut off may have written its line already.
+  if (landing.entry && worktree.state.begunLanding) removeFromLedger(project, [landing.entry.name]);
+  worktree.update({ landing: undefined, begunLanding: undefined });
+  return outcome;
+}
+
+/** Resolves to the commit on the branch, which is empty if there was nothing to commit. Undefined if the branch has moved. */
+async function land(project: Project, worktree: Lander, landing: Landing, journal: Journal) {
+  const { repo } = worktree;
+  const { from, to, entry } = landing;
+  const { id, branch } = journal.state;
+  const record = (): void => addToLedger(project, entry ? [entry] : []);
+  if (from === to) {
+    record();
+    return "";
+  }
+  // Projects in one repository each have their own, so that none takes another's lock for its own.
+  const folder = `${repo.gitDir}/decree-landing-${shortSum(repo.prefix)}`;
+  using lock = await lockIndex(repo, folder, landing, branch);
+  const tip = await tipOf(repo, branch).catch(() => "");
+  const found = tip && tip !== from ? await findLanded(repo, id, from, tip) : undefined;
+  if (found) return found;
+  const busy = lock ? whyCheckoutIsBusy(repo, branch) : indexIsLocked(repo);
+  if (busy || tip !== from) return busy;
+
+  const [index, staging] = [`${folder}/index`, `${project.outbox}/.landing`];
+  copyIndex(repo, index);
+  const git = (args: string[], input?: string): Promise<string> =>
+    runGit(repo.top, args, input, { GIT_INDEX_FILE: index });
+  const [differences, staged, { fileMode }] = await Promise.all([
+    git(["diff-tree", ...RAW_DIFF, from, to]).then(parseDifferences),
+    git(["diff-index", "--cached", ...RAW_DIFF, from]).then(parseDifferences),
+    worktree.settings(),
+  ]);
+  const own = new Set(landing.own);
+  const work = differences.filter(({ path }) => !own.has(path));
+  const judge = async (): Promise<Problem | undefined> => {
+    const paths = await findInTheWay(repo, work, staged, fileMode);
+    const next = "Commit or stash your changes there, or move them away.";
+    return paths.length > 0
+      ? { cause: `landing would overwrite your changes in ${nameFiles(repo, paths)}`, next }
+      : undefined;
+  };
+  const zero = "0".repeat(to.length);
+  const rows = differences
+    .toSorted((a, b) => a.after.length - b.after.length)
+    .map(({ path, after }) => `${after || `0 ${zero}`}\t${path}\0`);
+  await git(["update-index", "-z", "--index-info"], rows.join(""));
+  const files = work
+    .filter(({ after }) => after && !isSubmodule(after))
+    .map(({ path }) => `${path}\0`)
+    .join("");
+  fs.rmSync(staging, { recursive: true, force: true });
+  if (files) await git(["checkout-index", "-z", "--stdin", `--prefix=${staging}/`], files);
+  // The files are judged last, which leaves an editor the least time to save one unseen.
+  const inTheWay = await judge();
+  if (!inTheWay) {
+    worktree.update({ begunLanding: true });
+    moveFiles(repo, { ...repo, top: staging }, work);
+    record();
+  }
+  fs.rmSync(staging, { recursive: true, force: true });
+  if (inTheWay) return inTheWay;
+  // Without this, scripts that use git's plumbing would see every landed file as changed.
+  const landedPaths = differences.flatMap(({ path, after }) => (after ? `:(literal)${path}\0` : [])).join("");
+  await git(["add", "--refresh", "--pathspec-from-file=-", "--pathspec-file-nul"], landedPaths).catch(() => undefined);
+  // The index moves before the branch. Otherwise the person's next commit would silently revert the run.
+  fs.renameSync(index, `${repo.gitDir}/index`);
+  await runGit(repo.top, ["update-ref", "-m", `decree: ${id}`, "HEAD", to, from]);
+  return to;
+}
+
+/** Takes git's own lock on the index, as a link to a file of ours, so that after a crash it is known to be ours. */
+async function lockIndex(
+  repo: Repository,
+  folder: string,
+  { to }: Landing,
+  branch?: string,
+): Promise<Disposable | undefined> {
+  const [mine, lock] = [`${folder}/lock`, `${repo.gitDir}/index.lock`];
+  fs.mkdirSync(folder, { recursive: true });
+  fs.writeFileSync(mine, "");
+  const isMine = (): boolean => statOf(lock)?.ino === statOf(mine)?.ino;
+  if (isMine()) {
+    for (const path of [`${repo.gitDir}/HEAD.lock`, `${repo.commonDir}/refs/heads/${branch}.lock`]) {
+      if (["", to].includes(readText(path)?.trim() ?? "none")) removeFile(path);
+    }
+  }
+  for (const giveUpAt = Date.now() + LOCK_WAIT_MS; !isMine(); ) {
+    if (Date.now() > giveUpAt) return undefined;
+    try {
+      fs.linkSync(mine, lock);
+    } catch (error) {
+      if (errorCode(error) !== "EEXIST") throw error;
+      await Bun.sleep(20);
+    }
+  }
+  return { [Symbol.dispose]: () => void (isMine() && removeFile(lock)) };
+}
+
+function indexIsLocked({ gitDir }: Repository): Problem {
+  return {
+    cause: "another git command has locked the index",
+    next: `Let it finish. If none is running, delete ${gitDir}/index.lock.`,
+  };
+}
+
+/** The person may have rebased since a crash, so the run's commit is known by its trailer and not by its id. */
+async function findLanded({ top }: Repository, id: string, from: string, tip: string): Promise<string | undefined> {
+  const format = `--format=%H %(trailers:key=${RUN_TRAILER},valueonly,separator=%x20)`;
+  const lines = splitLines(await runGit(top, ["rev-list", "--no-commit-header", format, tip, `^${from}`]));
+  return lines.find((line) => line.endsWith(` ${Buffer.from(id).toString("latin1")}`))?.split(" ")[0];
+}
+
+/** The copy keeps its time, by which git knows the entries whose files it must read again. */
+function copyIndex({ gitDir }: Repository, copy: string): void {
+  for (const path of [copy, `${copy}.lock`]) removeFile(path);
+  ifExists(() => fs.cpSync(`${gitDir}/index`, copy, { preserveTimestamps: true }));
+}
+
+function moveFiles(repo: Repository, staging: Repository, work: Difference[]): void {
+  const removeFolder = (path: string): boolean => !orProblem(() => fs.rmdirSync(onDisk(repo, path))).problem;
+  for (const { path } of work.filter(({ after }) => !after)) {
+    const stat = lookAt(repo, path);
+    if (stat?.isDirectory()) removeFolder(path);
+    else if (stat) fs.unlinkSync(onDisk(repo, path));
+    parentsOf(path).every(removeFolder);
+  }
+  for (const { path, after } of work.filter((each) => each.after)) {
+    const stat = lookAt(repo, path);
+    // Only empty folders are left in one that a file replaces.
+    if (stat && stat.isDirectory() !== isSubmodule(after)) fs.rmSync(onDisk(repo, path), { recursive: true });
+    fs.mkdirSync(onDisk(repo, isSubmodule(after) ? path : dirname(path)), { recursive: true });
+    if (!isSubmodule(after)) fs.renameSync(onDisk(staging, path), onDisk(repo, path));
+  }
+}

@@ -1,0 +1,98 @@
+// A project's worktrees are numbered folders outside it, used again by later runs so that their dependencies stay.
+// A worktree belongs to the unfinished run whose journal names it, and is otherwise idle.
+import { mkdirSync, realpathSync, rmSync } from "node:fs";
+import { basename, dirname } from "node:path";
+import { listNames, readJson, readText, removeFile, statOf, writeAtomic } from "../os/files.ts";
+import { findGitFolder, runGit } from "../os/git.ts";
+import { shortSum, slugOf } from "../os/text.ts";
+import { orProblem, UserError } from "../os/user-error.ts";
+import { type Project, stateHome, withQueueLock } from "../project/layout.ts";
+import { listUnfinished } from "../runs/journal.ts";
+import { findRepository, type Repository } from "./repository.ts";
+
+/** What is known of a worktree's ignored files. It is kept in the worktree's git folder, and goes with it. */
+export interface Contents {
+  /** Set from a run's start until it passes. The ignored files of work that did not pass are thrown away with it. */
+  unproven?: boolean;
+  /** A hash of the setup command and the lockfiles, as of the last time that it ran. */
+  setupSum?: string;
+  /** The files that were copied in for `.worktreeinclude`. */
+  included?: string[];
+}
+
+const homeOf = ({ root }: Project): string =>
+  `${stateHome()}/worktrees/${slugOf(basename(root), 30)}-${shortSum(root)}`;
+const takenIn = (project: Project): (string | undefined)[] => listUnfinished(project).map((run) => run.worktree?.top);
+
+/** The top folder of a worktree that no run has. The caller holds the queue's lock until its journal names it. */
+export function chooseWorktree(project: Project, repo: Repository, preferred?: string): string {
+  const taken = takenIn(project);
+  if (preferred && !taken.includes(preferred)) return preferred;
+  const { problem } = orProblem(() => mkdirSync(homeOf(project), { recursive: true, mode: 0o700 }));
+  const next = "Set XDG_STATE_HOME to a folder that you can write to, or set `workspace: checkout`.";
+  if (problem) throw new UserError({ file: homeOf(project), cause: `no worktree can be made: ${problem.cause}`, next });
+  for (let number = 1; ; number++) {
+    // Many tools take a project's name from its folder.
+    const top = `${realpathSync(homeOf(project))}/${number}/${basename(repo.top)}`;
+    if (!taken.includes(top)) return top;
+  }
+}
+
+/** The worktree's own git folder, if it has been made whole and still belongs to this repository. */
+export function gitFolderOf(repo: Repository, top: string): string | undefined {
+  const found = findGitFolder(top);
+  const isOurs =
+    found?.top === top && orProblem(() => realpathSync(found.gitDir)).value?.startsWith(realpathSync(repo.commonDir));
+  return found && isOurs && statOf(contentsFile(found.gitDir)) ? found.gitDir : undefined;
+}
+
+/** Makes a detached worktree, in place of whatever a kill has left there. Returns its git folder. */
+export async function addWorktree(repo: Repository, top: string, commit: string): Promise<string> {
+  removeWorktree(repo, top);
+  await runGit(repo.top, ["worktree", "add", "--quiet", "--force", "--force", "--detach", top, commit]);
+  const gitDir = findGitFolder(top)?.gitDir ?? "";
+  writeContents(gitDir, {});
+  return gitDir;
+}
+
+/** `git worktree prune` would also forget the person's worktrees on a disk that is not mounted. */
+function removeWorktree({ commonDir }: Repository, top: string): void {
+  for (const name of listNames(`${commonDir}/worktrees`)) {
+    const gitDir = `${commonDir}/worktrees/${name}`;
+    if (readText(`${gitDir}/gitdir`)?.trim() === `${top}/.git`) rmSync(gitDir, { recursive: true, force: true });
+  }
+  rmSync(dirname(top), { recursive: true, force: true });
+}
+
+/** Only the run that has a worktree works in it, so a lock there is one that a killed git left. */
+export function removeStaleLocks(gitDir: string): void {
+  for (const name of listNames(gitDir).filter((each) => each.endsWith(".lock"))) removeFile(`${gitDir}/${name}`);
+}
+
+const contentsFile = (gitDir: string): string => `${gitDir}/decree.json`;
+
+export function readContents(gitDir: string): Contents {
+  return readJson<Contents>(contentsFile(gitDir)) ?? { unproven: true };
+}
+
+export function writeContents(gitDir: string, contents: Contents): void {
+  writeAtomic(contentsFile(gitDir), JSON.stringify(contents));
+}
+
+/** The top folders of the project's worktrees, each with whether an unfinished run has it. */
+export function listWorktrees(project: Project): { path: string; in_use: boolean }[] {
+  const [home, taken] = [orProblem(() => realpathSync(homeOf(project))).value, takenIn(project)];
+  const tops = (home ? listNames(home) : []).flatMap((slot) =>
+    listNames(`${home}/${slot}`).map((name) => `${home}/${slot}/${name}`),
+  );
+  return tops.map((path) => ({ path, in_use: taken.includes(path) }));
+}
+
+/** Removes the worktrees that no run has, and returns their folders. */
+export function removeIdleWorktrees(project: Project): string[] {
+  return withQueueLock(project, () => {
+    const idle = listWorktrees(project).flatMap(({ path, in_use }) => (in_use ? [] : path));
+    for (const top of idle) removeWorktree(findRepository(project.root), top);
+    return idle;
+  });
+}

@@ -1,0 +1,214 @@
+// A worktree is the workspace that a run has to itself. Its work is always one commit on top of `base`, so that it can be
+// checked, kept or put on a newer base as a whole.
+import { existsSync, mkdirSync } from "node:fs";
+import { resolve } from "node:path";
+import { runChild } from "../os/child.ts";
+import { readText, writeAtomic, writeIfChanged } from "../os/files.ts";
+import { runGit } from "../os/git.ts";
+import { orProblem } from "../os/user-error.ts";
+import type { Project } from "../project/layout.ts";
+import { DIFF, runFolder } from "../runs/folders.ts";
+import type { Journal } from "../runs/journal.ts";
+import type { WorktreeState } from "../runs/state.ts";
+import { type GitSettings, readGitSettings } from "./git-settings.ts";
+import { resumeLanding } from "./landing.ts";
+import {
+  type Difference,
+  findRepository,
+  fromRoot,
+  keepRef,
+  parseDifferences,
+  RAW_DIFF,
+  type Repository,
+  tipOf,
+  toText,
+} from "./repository.ts";
+import { copyIncluded, listIncluded } from "./setup.ts";
+import type { Workspace } from "./workspace.ts";
+import {
+  addWorktree,
+  type Contents,
+  gitFolderOf,
+  readContents,
+  removeStaleLocks,
+  writeContents,
+} from "./worktree-folders.ts";
+
+/** Never committed, even where no `.gitignore` says so. */
+const DEPENDENCY_FOLDERS = ["node_modules", ".venv", "__pycache__", ".pytest_cache", ".mypy_cache", ".tox"];
+const IN_DEPENDENCIES = new RegExp(`(^|/)(${DEPENDENCY_FOLDERS.join("|").replaceAll(".", "\\.")})/`);
+const MAX_LISTED_FILES = 200;
+
+export interface Worktree extends Workspace {
+  /** The checkout's repository. */
+  readonly repo: Repository;
+  readonly state: WorktreeState;
+  update(change: Partial<WorktreeState>): void;
+  /** Runs `steps` as if the change had been made, without journaling it. */
+  pretending<T>(change: Partial<WorktreeState>, steps: () => Promise<T>): Promise<T>;
+  settings(): Promise<GitSettings>;
+  /** Reads what is known of its ignored files, after making any change to that. */
+  contents(change?: Contents): Contents;
+  /** Runs git at its top. */
+  git(args: string[], input?: string): Promise<string>;
+  /** Makes the worktree if need be, with the run's saved work and the included files in it. */
+  open(): Promise<void>;
+  /** Takes out whatever has been written since the work was saved, ignored files aside. */
+  restore(): Promise<void>;
+  /** Stages all the work, with the run's own commits folded in, and returns how it differs from the base. */
+  stage(): Promise<Difference[]>;
+  /** Notes that this commit has all the run's work, and writes the run's diff. */
+  save(commit: string): Promise<void>;
+  /** Puts the saved work on a newer base, staged. Returns the files that are left with conflicts. */
+  rebase(tip: string): Promise<string[]>;
+}
+
+export function openWorktree(project: Project, journal: Journal): Worktree {
+  const repo = findRepository(project.root);
+  const { id } = journal.state;
+  let pretended: Partial<WorktreeState> | undefined;
+  const state = (): WorktreeState => ({ ...(journal.state.worktree as WorktreeState), ...pretended });
+  const { top } = state();
+  const dir = resolve(top, toText(repo.prefix));
+  let gitDir = gitFolderOf(repo, top);
+  let settings: Promise<GitSettings> | undefined;
+  const git = (args: string[], input?: string): Promise<string> =>
+    runGit(top, ["-c", `core.excludesFile=${gitDir}/decree-exclude`, ...args], input);
+
+  const checkOut = async (commit: string, withIgnored = false): Promise<void> => {
+    await git(["checkout", "--quiet", "--force", "--detach", commit]);
+    await git(["clean", "-ffdq", ...(withIgnored ? ["-x"] : [])]);
+    if (withIgnored) writeContents(gitDir ?? "", { unproven: true });
+    await updateSubmodules();
+    mkdirSync(worktree.outbox, { recursive: true });
+  };
+  const updateSubmodules = async (): Promise<void> => {
+    if (!existsSync(`${top}/.gitmodules`)) return;
+    // The addresses come from the person's own commits, which their checkout has used as well.
+    const update = ["submodule", "update", "--quiet", "--init", "--recursive", "--force", "--checkout"];
+    await git(["-c", "protocol.file.allow=always", ...update]);
+  };
+  const writeExcludes = async (included: string[]): Promise<void> => {
+    const { excludesFile } = await worktree.settings();
+    const own = [
+      ...[...DEPENDENCY_FOLDERS, "**/.decree/inbox", "**/.decree/outbox", "**/.decree/runs"].map((name) => `${name}/`),
+      ...(existsSync(`${dir}/Cargo.toml`) ? ["target/"] : []),
+      ...included.map((path) => `/${path.replace(/[\\*?[ ]/g, "\\$&")}`),
+    ];
+    const persons = orProblem(() => readText(excludesFile)).value ?? "";
+    writeIfChanged(`${gitDir}/decree-exclude`, `${persons}\n${own.join("\n")}\n`);
+  };
+  const keep = async (label: string): Promise<void> => {
+    const { saved, base, start } = state();
+    const tree = saved ? undefined : (await worktree.stage().then(() => git(["write-tree"]))).trim();
+    const commit = saved ?? (await git(["commit-tree", "-p", base, "-m", `decree: ${id} ${label}`, `${tree}`])).trim();
+    if (!saved) await worktree.save(commit);
+    if (commit !== start) await keepRef(repo, id, label, { commit, tree });
+  };
+
+  const worktree: Worktree = {
+    repo,
+    dir,
+    outbox: `${dir}/.decree/outbox`,
+    get state() {
+      return state();
+    },
+    git,
+    update: (change) => journal.append({ type: "worktree", worktree: { ...state(), ...change } }),
+    pretending(change, steps) {
+      pretended = change;
+      return steps().finally(() => {
+        pretended = undefined;
+      });
+    },
+    settings() {
+      settings ??= readGitSettings(repo);
+      return settings;
+    },
+    contents(change) {
+      const contents = { ...readContents(gitDir ?? ""), ...change };
+      if (change) writeContents(gitDir ?? "", contents);
+      return contents;
+    },
+    exec(command) {
+      // Inherited from a git hook, these would point the run's git at the checkout.
+      const env = { GIT_DIR: undefined, GIT_WORK_TREE: undefined, GIT_INDEX_FILE: undefined, DECREE_PROJECT_ROOT: dir };
+      return runChild({ ...command, cwd: dir, env: { ...command.env, ...env } });
+    },
+    async open() {
+      const { saved, start, opened } = state();
+      const isNew = !gitDir || !gitFolderOf(repo, top);
+      if (isNew) gitDir = await addWorktree(repo, top, saved ?? start);
+      removeStaleLocks(gitDir ?? "");
+      const included = await listIncluded(repo);
+      const before = worktree.contents();
+      await writeExcludes([...included, ...(before.included ?? [])]);
+      if (isNew || !opened || saved) await checkOut(saved ?? start, !opened && before.unproven);
+      copyIncluded(repo.top, top, included, before.included ?? []);
+      worktree.contents({ unproven: true, included });
+      if (!opened || isNew) worktree.update({ opened: true, saved: saved ?? start });
+    },
+    restore: () => checkOut(state().saved ?? state().start),
+    async resume() {
+      const { saved, base } = state();
+      if (!saved) return;
+      // With HEAD at the base, `git diff HEAD` shows an AI all the work so far.
+      if (saved !== base) await git(["update-ref", "--no-deref", "HEAD", base]);
+      worktree.update({ saved: undefined });
+    },
+    async stage() {
+      const { base } = state();
+      // This also leaves alone any branch that the run has made.
+      if (readText(`${gitDir}/HEAD`)?.trim() !== base) await git(["update-ref", "--no-deref", "HEAD", base]);
+      await git(["add", "--all"]);
+      const staged = parseDifferences(await git(["diff-index", "--cached", ...RAW_DIFF, base]));
+      const { dependencies = [], work = [] } = Object.groupBy(staged, ({ path, before }) =>
+        !before && IN_DEPENDENCIES.test(path) ? "dependencies" : "work",
+      );
+      const paths = dependencies.map(({ path }) => `${path}\0`).join("");
+      if (paths) await git(["update-index", "--force-remove", "-z", "--stdin"], paths);
+      return work;
+    },
+    async save(commit) {
+      const { start } = state();
+      const compare = async (...args: string[]): Promise<string> =>
+        commit === start ? "" : runGit(project.root, ["diff-tree", ...args, start, commit]);
+      const [listing, diff] = await Promise.all([compare(...RAW_DIFF), compare("-p", "-M")]);
+      writeAtomic(`${runFolder(project, id)}/${DIFF}`, Buffer.from(diff, "latin1"));
+      const files = parseDifferences(listing).map(({ path }) => fromRoot(repo, path));
+      const changes =
+        files.length > 0 ? { from: start, to: commit, files: files.slice(0, MAX_LISTED_FILES) } : undefined;
+      worktree.update({ saved: commit, changes });
+    },
+    async rebase(tip) {
+      const { saved, base } = state();
+      await checkOut(tip);
+      if (!saved || saved === base) return [];
+      const pick = ["-c", "rerere.enabled=false", "cherry-pick", "--no-commit", saved];
+      const failure = await git(pick).then(
+        () => undefined,
+        (error: unknown) => error,
+      );
+      const conflicts = failure ? await git(["diff", "--name-only", "-z", "--diff-filter=U"]) : "";
+      if (failure && !conflicts) throw failure;
+      if (failure) await git(["cherry-pick", "--quit"]);
+      else await updateSubmodules();
+      return conflicts.split("\0").filter(Boolean).map(toText);
+    },
+    async pause(label) {
+      if (label && state().opened && !state().landed) await keep(label);
+    },
+    async recover() {
+      if (gitDir) removeStaleLocks(gitDir);
+      await resumeLanding(project, worktree, journal);
+      // A kill in the routine leaves work that is in no commit yet. If git cannot keep it, it is still in the worktree.
+      if (gitDir && state().opened && !state().checked) await keep("interrupted").catch(() => undefined);
+    },
+    async reset() {
+      const base = state().earlier?.base ?? (await tipOf(repo, journal.state.branch));
+      const start = state().earlier?.head ?? base;
+      journal.append({ type: "worktree", worktree: { top, base, start, earlier: state().earlier } });
+    },
+  };
+  return worktree;
+}
