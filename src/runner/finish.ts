@@ -10,7 +10,15 @@ import { addToLedger, readLedger } from "../project/migrations/ledger.ts";
 import { receiptFile } from "../project/migrations/receipts.ts";
 import { ALERT } from "../project/queue/inbox.ts";
 import { sumAiUsage } from "../runs/calls.ts";
-import { dropDeadLetter, entryOfChain, hasOpenSteps, queueLanding, recordsOfChain } from "../runs/chain.ts";
+import {
+  dropDeadLetter,
+  entryOfChain,
+  hasOpenSteps,
+  noteUnlanded,
+  queueLanding,
+  recordsOfChain,
+  unlandedWork,
+} from "../runs/chain.ts";
 import { messageFile } from "../runs/folders.ts";
 import { retireJournal } from "../runs/journal.ts";
 import { migrationOf } from "../runs/origin.ts";
@@ -92,6 +100,7 @@ export async function finish(run: Run, record: RunRecord): Promise<{ followUps: 
   const { project } = runner;
   const done = record.outcome === "done";
   const { followUps, gone, recorded } = withQueueLock(project, () => {
+    if (done && run.worktree) noteUnlanded(project, run.chain, record);
     const followUps = done ? queueFollowUps(run, record, isWorthSyncing(record)) : [];
     if (!done) setOutboxAside(run);
     leaveInbox(run, done);
@@ -110,6 +119,12 @@ export async function finish(run: Run, record: RunRecord): Promise<{ followUps: 
   }
   runner.emit({ type: "run_finished", record });
   if (recorded?.migration) runner.emit({ type: "migration_recorded", migration: recorded.migration });
+  const isLast = followUps.length === 0 && !run.job.waiting?.length;
+  if (isLast && run.job.origin.kind === "follow-up" && unlandedWork(project, run.chain)) {
+    runner.warnOnce({
+      cause: `the work of the chain ${run.chain} lands only once its dead step is retried or skipped`,
+    });
+  }
   if (recorded?.onOtherBranch) {
     // The journal stays, and whoever next works on the run's own branch finishes it.
     journal.append({ type: "stopped" });

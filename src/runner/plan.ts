@@ -57,8 +57,8 @@ function routineWork({ project, config, bash, warnOnce }: Runner, name: string):
 const AI_CALL = new RegExp(`^[^#\\n]*\\b(decree\\s+(ai|develop)|${AI_TOOLS.join("|")})\\b`, "m");
 
 /** The work of the step that only lands what its chain has done, under the check that it passed. */
-function landingWork({ runner, message, chain, seq }: Run): Work | undefined {
-  const earlier = message.fields.has(LAND) ? unlandedWork(runner.project, chain, seq) : undefined;
+function landingWork({ runner, message, chain }: Run): Work | undefined {
+  const earlier = message.fields.has(LAND) ? unlandedWork(runner.project, chain) : undefined;
   return (
     earlier && {
       settings: { routine: "land", maxAttempts: 1, check: earlier.check },
@@ -69,7 +69,7 @@ function landingWork({ runner, message, chain, seq }: Run): Work | undefined {
 
 /** The config's own `workspace` holds for migrations. A chain that has a worktree stays in it until it lands. */
 function workspaceOf(run: Run, { settings }: Work): Plan["workspace"] {
-  const { runner, job, message, chain, seq } = run;
+  const { runner, job, message, chain } = run;
   const typed = fieldText(message, "workspace")?.toLowerCase();
   const own = WORKSPACES.find((name) => name === typed);
   const cause = "workspace is not worktree or checkout, so only the routine sees it";
@@ -77,9 +77,9 @@ function workspaceOf(run: Run, { settings }: Work): Plan["workspace"] {
   const { origin } = job;
   if (origin.kind === "task") return undefined;
   if (origin.kind !== "follow-up") return own ?? settings.workspace ?? (migrationOf(origin) && runner.config.workspace);
+  if (unlandedWork(runner.project, chain)) return "worktree";
   const parent = orProblem(() => readRunRecord(runFolder(runner.project, origin.parent))).value;
-  const isInWorktree = parent?.workspace !== undefined && unlandedWork(runner.project, chain, seq) !== undefined;
-  return isInWorktree ? "worktree" : (own ?? settings.workspace ?? parent?.workspace);
+  return own ?? settings.workspace ?? parent?.workspace;
 }
 
 /** The nearest setting wins: the message's, the routine's, then the config's. */

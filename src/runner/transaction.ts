@@ -6,7 +6,7 @@ import { KIB, readText } from "../os/files.ts";
 import { currentBranch } from "../os/git.ts";
 import { cut, lastLineOf, shellWord, someOf } from "../os/text.ts";
 import { HOUR } from "../os/time.ts";
-import { type Problem, problemOf } from "../os/user-error.ts";
+import { type Problem, problemOf, UserError } from "../os/user-error.ts";
 import { withQueueLock } from "../project/layout.ts";
 import { readLedger } from "../project/migrations/ledger.ts";
 import { readReceipt } from "../project/migrations/receipts.ts";
@@ -68,7 +68,7 @@ export async function enterWorktree(run: Run): Promise<void> {
 async function claim(run: Run): Promise<void> {
   const { runner, journal } = run;
   const { project } = runner;
-  const earlier = run.seq > 0 ? unlandedWork(project, run.chain, run.seq) : undefined;
+  const earlier = run.seq > 0 ? unlandedWork(project, run.chain) : undefined;
   const fallBack = (why: string, next: string): void =>
     runner.warnOnce({ cause: `${why}, so runs work in the checkout and commit nothing`, next });
   if (!currentBranch(project.root))
@@ -263,11 +263,15 @@ async function commit(run: Run, worktree: Worktree, staged: Difference[]): Promi
     const restaged = await worktree.stage();
     if (!Bun.deepEquals(restaged, staged)) result = restaged.length > 0 ? await runStep(run, step) : undefined;
   }
-  if (result && !passed(result)) return `the commit was refused: git ${describeExit(result)}`;
-  await worktree.save(result ? (await worktree.git(["rev-parse", "HEAD"])).trim() : worktree.state.base);
-  // What a hook left unstaged does not land, so the check must not see it.
   const hooks = ["pre-commit", "prepare-commit-msg", "commit-msg", "post-commit"];
-  if (result && hooks.some((name) => existsSync(`${hooksPath}/${name}`))) await worktree.restore();
+  const hasHooks = hooks.some((name) => existsSync(`${hooksPath}/${name}`));
+  if (result && !passed(result)) {
+    if (!hasHooks) throw new UserError({ cause: `git ${describeExit(result)}` });
+    return `the repository's commit hooks refused the commit: git ${describeExit(result)}`;
+  }
+  await worktree.save(result ? undefined : worktree.state.base);
+  // What a hook left unstaged does not land, so the check must not see it.
+  if (result && hasHooks) await worktree.restore();
   return undefined;
 }
 

@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { MIB, readHead, readText, removeFile, writeAtomic } from "../os/files.ts";
+import { MIB, readHead, readJson, readText, removeFile, writeAtomic } from "../os/files.ts";
 import { count, cut } from "../os/text.ts";
 import { isoTime } from "../os/time.ts";
 import { orProblem } from "../os/user-error.ts";
@@ -33,12 +33,17 @@ export function hasOpenSteps(project: Project, chain: string, origin: Origin, ex
   );
 }
 
-/** The work that a chain's steps have passed in a worktree, and that has not landed. Its last step is at least `seq`. */
-export function unlandedWork(project: Project, chain: string, seq: number): UnlandedWork | undefined {
-  // A dead step that is retried runs after steps with higher numbers.
-  const passed = recordsOfChain(project, chain, seq).filter(({ outcome }) => outcome === "done");
-  return passed.reduce<RunRecord | undefined>((a, b) => (a && Date.parse(a.end) > Date.parse(b.end) ? a : b), undefined)
-    ?.unlanded;
+const unlandedFile = (project: Project, chain: string): string => `${project.state}/unlanded/${chain}.json`;
+
+/** The work that a chain's steps have passed in a worktree, and that has not landed. */
+export function unlandedWork(project: Project, chain: string): UnlandedWork | undefined {
+  return existsSync(unlandedFile(project, chain)) ? readJson(unlandedFile(project, chain)) : undefined;
+}
+
+/** Hands the work of a step that has passed in a worktree on to its chain's next step, unless it has landed. */
+export function noteUnlanded(project: Project, chain: string, { unlanded }: RunRecord): void {
+  if (unlanded) writeAtomic(unlandedFile(project, chain), JSON.stringify(unlanded), { sync: true });
+  else removeFile(unlandedFile(project, chain));
 }
 
 /** Queues the step that lands a chain's work, for a chain that has no other step left. */

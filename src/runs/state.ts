@@ -295,8 +295,8 @@ export function needsAttempt(state: RunState): boolean {
 }
 
 /** The last attempt starts afresh, unless it is also the first, or has done some of its work already. */
-export function startsAfresh({ attempts, plan, resumes }: RunState): boolean {
-  return attempts.length > 0 && attempts.length + 1 === plan?.maxAttempts && !resumes;
+export function startsAfresh({ attempts, plan, resumes, worktree }: RunState): boolean {
+  return attempts.length > 0 && attempts.length + 1 === plan?.maxAttempts && !resumes && !worktree?.checked;
 }
 
 /** What the checkout must remember of a run's snapshots. */

@@ -1,7 +1,9 @@
 // The git plumbing under snapshots. Paths start at the repository's top and, like git's output, hold one character for
 // each byte, so that any file name survives. `toBytes` and `toText` convert.
+
 import { lstatSync, realpathSync, type Stats } from "node:fs";
 import { basename, dirname, relative } from "node:path";
+import { readText } from "../os/files.ts";
 import { commonGitDir, findGitFolder, runGit, runGitSync } from "../os/git.ts";
 import { printableLine, slugOf, someOf } from "../os/text.ts";
 import { orProblem, UserError } from "../os/user-error.ts";
@@ -62,7 +64,13 @@ export function lookAt(repo: Repository, path: string): Stats | undefined {
 }
 
 /** The commit that a branch names, or that is checked out. Throws if there is none. */
-export async function tipOf({ top }: Repository, branch = "HEAD"): Promise<string> {
+export async function tipOf({ top, gitDir, commonDir }: Repository, branch = "HEAD"): Promise<string> {
+  const head = branch === "HEAD" ? readText(`${gitDir}/HEAD`)?.trim() : `ref: refs/heads/${branch}`;
+  // Reading is far cheaper than asking git, which is left the refs that are not in a file of their own.
+  const stored = head?.startsWith("ref: ")
+    ? orProblem(() => readText(`${commonDir}/${head.slice(5)}`)).value?.trim()
+    : head;
+  if (stored && /^[0-9a-f]{40,}$/.test(stored)) return stored;
   return (await runGit(top, ["rev-parse", "--verify", branch === "HEAD" ? branch : `refs/heads/${branch}`])).trim();
 }
 

@@ -1,11 +1,11 @@
 // A worktree is the workspace that a run has to itself. Its work is always one commit on top of `base`, so that it can be
 // checked, kept or put on a newer base as a whole.
 import { existsSync, mkdirSync } from "node:fs";
-import { resolve } from "node:path";
+import { dirname, resolve } from "node:path";
 import { runChild } from "../os/child.ts";
 import { readText, writeAtomic, writeIfChanged } from "../os/files.ts";
 import { runGit } from "../os/git.ts";
-import { orProblem } from "../os/user-error.ts";
+import { orProblem, problemOf } from "../os/user-error.ts";
 import type { Project } from "../project/layout.ts";
 import { DIFF, runFolder } from "../runs/folders.ts";
 import type { Journal } from "../runs/journal.ts";
@@ -57,8 +57,8 @@ export interface Worktree extends Workspace {
   restore(): Promise<void>;
   /** Stages all the work, with the run's own commits folded in, and returns how it differs from the base. */
   stage(): Promise<Difference[]>;
-  /** Notes that this commit has all the run's work, and writes the run's diff. */
-  save(commit: string): Promise<void>;
+  /** Notes that this commit, or else its HEAD, has all the run's work, and writes the run's diff. */
+  save(commit?: string): Promise<void>;
   /** Puts the saved work on a newer base, staged. Returns the files that are left with conflicts. */
   rebase(tip: string): Promise<string[]>;
 }
@@ -72,8 +72,10 @@ export function openWorktree(project: Project, journal: Journal): Worktree {
   const dir = resolve(top, toText(repo.prefix));
   let gitDir = gitFolderOf(repo, top);
   let settings: Promise<GitSettings> | undefined;
+  // Should a run delete `.git`, git must not go on to some repository above.
+  const ceiling = { GIT_CEILING_DIRECTORIES: dirname(top) };
   const git = (args: string[], input?: string): Promise<string> =>
-    runGit(top, ["-c", `core.excludesFile=${gitDir}/decree-exclude`, ...args], input);
+    runGit(top, ["-c", `core.excludesFile=${gitDir}/decree-exclude`, ...args], input, ceiling);
 
   const checkOut = async (commit: string, withIgnored = false): Promise<void> => {
     await git(["checkout", "--quiet", "--force", "--detach", commit]);
@@ -133,7 +135,7 @@ export function openWorktree(project: Project, journal: Journal): Worktree {
     exec(command) {
       // Inherited from a git hook, these would point the run's git at the checkout.
       const env = { GIT_DIR: undefined, GIT_WORK_TREE: undefined, GIT_INDEX_FILE: undefined, DECREE_PROJECT_ROOT: dir };
-      return runChild({ ...command, cwd: dir, env: { ...command.env, ...env } });
+      return runChild({ ...command, cwd: dir, env: { ...command.env, ...env, ...ceiling } });
     },
     async open() {
       const { saved, start, opened } = state();
@@ -169,13 +171,14 @@ export function openWorktree(project: Project, journal: Journal): Worktree {
       if (paths) await git(["update-index", "--force-remove", "-z", "--stdin"], paths);
       return work;
     },
-    async save(commit) {
+    async save(given) {
       const { start } = state();
-      const compare = async (...args: string[]): Promise<string> =>
-        commit === start ? "" : runGit(project.root, ["diff-tree", ...args, start, commit]);
-      const [listing, diff] = await Promise.all([compare(...RAW_DIFF), compare("-p", "-M")]);
-      writeAtomic(`${runFolder(project, id)}/${DIFF}`, Buffer.from(diff, "latin1"));
-      const files = parseDifferences(listing).map(({ path }) => fromRoot(repo, path));
+      const commit = given ?? (await tipOf({ ...repo, top, gitDir: gitDir ?? "" }));
+      // The list of files comes first, and two NULs part it from the patch.
+      const output = commit === start ? "" : await git(["diff-tree", "--raw", "-p", ...RAW_DIFF, start, commit]);
+      const end = output.indexOf("\0\0") + 1;
+      writeAtomic(`${runFolder(project, id)}/${DIFF}`, Buffer.from(output.slice(end + 1), "latin1"));
+      const files = parseDifferences(output.slice(0, end)).map(({ path }) => fromRoot(repo, path));
       const changes =
         files.length > 0 ? { from: start, to: commit, files: files.slice(0, MAX_LISTED_FILES) } : undefined;
       worktree.update({ saved: commit, changes });
@@ -196,7 +199,15 @@ export function openWorktree(project: Project, journal: Journal): Worktree {
       return conflicts.split("\0").filter(Boolean).map(toText);
     },
     async pause(label) {
-      if (label && state().opened && !state().landed) await keep(label);
+      if (!label || !state().opened || state().landed) return;
+      await keep(label).catch((error: unknown) => {
+        const problem = problemOf(error);
+        if (!problem) throw error;
+        journal.append({
+          type: "note",
+          text: `This attempt's work is only in ${top}, since git could not keep it: ${problem.cause}`,
+        });
+      });
     },
     async recover() {
       if (gitDir) removeStaleLocks(gitDir);

@@ -152,6 +152,13 @@ describe("a chain", () => {
     expect(project.receipt("1.md").flags).toHaveLength(command === "skip" ? 1 : 0);
   });
 
+  test("that began in the checkout lands a worktree step's work, though a later step names no worktree", async () => {
+    const line = "decree send --routine sh --set workspace=worktree 'touch one'; decree send --routine sh 'touch two'";
+    const project = makeWorktreeRepo({ inbox: { "a.md": shell(line) } });
+    await project.exits(0, "process");
+    expect([project.landed(), project.dirty()]).toEqual([["one", "two"], []]);
+  });
+
   test("of a plain message lands though its follow-up is refused", async () => {
     const line = "touch one; printf -- '---\\na: [\\n---\\n' >.decree/outbox/bad.md";
     const project = makeWorktreeRepo({ inbox: { "a.md": message({ routine: "sh", workspace: "worktree" }, line) } });
@@ -343,6 +350,13 @@ test("a worktree that was deleted is made again", async () => {
   project.write(".decree/migrations/2.md", shell("touch made"));
   await project.exits(0, "process");
   expect([project.landed(), project.linesOf("git worktree list").length]).toEqual([["made"], 2]);
+});
+
+test("a run that deletes its worktree's .git cannot reach a repository above it", async () => {
+  const project = makeWorktreeRepo({ migrations: { "1.md": shell("rm -f .git; touch made") } });
+  project.must('git init -q "$HOME"; touch "$HOME/mine"');
+  expect((await project.sh('XDG_STATE_HOME=$HOME/state "$DECREE"')).code).toBe(1);
+  expect([project.must('git -C "$HOME" ls-files'), project.exists(project.inHome("mine"))]).toEqual(["", true]);
 });
 
 test("an AI that fails leaves the checkout as it was", async () => {

@@ -160,7 +160,7 @@ function drop(project: Project, deadLetter: QueuedFile): string | undefined {
   if (origin.kind === "task") return void (path.startsWith(project.skipped) || moveInto(path, project.skipped, name));
   const migration = origin.kind === "follow-up" ? origin.migration : undefined;
   const endsChain = origin.kind === "follow-up" && !hasOpenSteps(project, chain, origin, path);
-  const unlanded = endsChain && unlandedWork(project, chain, seq);
+  const unlanded = endsChain && unlandedWork(project, chain);
   const mustLand = unlanded && !deadLetter.message.fields.has(LAND);
   const isLast = migration && endsChain && !mustLand && !readLedger(project).has(migration.name);
   // The next step or the ledger line comes first: with neither it nor the dead letter, the migration would start again.
