@@ -17,6 +17,7 @@ import {
   splitLines,
   type TreeEntry,
   toBytes,
+  toText,
 } from "./repository.ts";
 import type { Worktree } from "./worktree.ts";
 
@@ -38,24 +39,29 @@ export async function makeFinalCommit(
   const { base, saved = base } = worktree.state;
   const landing = { from: base, to: base, own: [], entry };
   if (saved === base && !entry) return landing;
-  const [{ copied, written, isOwn }, work, stored, { sign, identity }] = await Promise.all([
+  const show = ["diff-tree", "--always", "--format=%B", "--encoding=UTF-8", ...RAW_DIFF, "--stdin"];
+  const [{ copied, written, isOwn }, shown, { sign, identity }] = await Promise.all([
     findOwnFiles(project, repo, entry),
-    git(["diff-tree", ...RAW_DIFF, base, saved]).then(parseDifferences),
-    saved === base ? undefined : git(["cat-file", "commit", saved]),
+    saved === base ? `${toBytes(message)}\0` : git(show, `${saved} ${base}\n`),
     worktree.settings(),
   ]);
   if (saved === base && copied.size + written.size === 0) return landing;
+  const text = shown.slice(0, shown.indexOf("\0"));
   // What the run did to the ledger, a receipt or its own migration does not land.
-  const undone = work.filter(({ path }) => isOwn(path)).map(({ path, before }): [string, TreeEntry] => [path, before]);
-  const entries = [...new Map([...undone, ...copied])];
-  const { tree } = await makeCommit(repo, { message: "", parents: [saved], entries, files: [...written] });
-  const text = stored?.replace(/^.*?\n\n/s, "") ?? toBytes(message);
-  const commit = ["commit-tree", sign ? "-S" : "--no-gpg-sign", "-p", base, tree];
-  const to = await runGit(repo.top, commit, text, identity).catch((error: unknown) => {
-    const next = "Unlock your signing key, or turn commit.gpgSign off. Then run decree again; the work is kept.";
-    throw sign ? new UserError({ cause: `git could not sign the commit: ${problemOf(error)?.cause}`, next }) : error;
-  });
-  return { ...landing, to: to.trim(), own: [...copied.keys(), ...written.keys()] };
+  const work = parseDifferences(shown.slice(text.length)).filter(({ path }) => !isOwn(path));
+  const entries = [...new Map([...work.map(({ path, after }): [string, TreeEntry] => [path, after]), ...copied])];
+  const who = (role: string): string =>
+    ["NAME", "EMAIL"].map((field) => identity[`GIT_${role}_${field}`]?.replace(/[<>\n]/g, "")).join(" <");
+  const people = { author: `${who("AUTHOR")}>`, committer: `${who("COMMITTER")}>` };
+  const draft = { message: toText(text), people, parents: [base], entries, files: [...written] };
+  const { commit, tree } = await makeCommit(repo, draft);
+  const signed =
+    sign &&
+    (await runGit(repo.top, ["commit-tree", "-S", "-p", base, tree], text, identity).catch((error: unknown) => {
+      const next = "Unlock your signing key, or turn commit.gpgSign off. Then run decree again; the work is kept.";
+      throw new UserError({ cause: `git could not sign the commit: ${problemOf(error)?.cause}`, next });
+    }));
+  return { ...landing, to: (signed || commit).trim(), own: [...copied.keys(), ...written.keys()] };
 }
 
 async function findOwnFiles(project: Project, repo: Repository, entry?: LedgerEntry) {

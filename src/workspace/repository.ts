@@ -101,6 +101,8 @@ export async function keepRef(
 
 interface NewCommit {
   message: string;
+  /** Each as `Name <address>`. */
+  people?: { author: string; committer: string };
   parents?: (string | undefined)[];
   /** The tree to start from, if not the first parent's. */
   tree?: string;
@@ -111,10 +113,13 @@ interface NewCommit {
 
 /** Makes a commit on no branch. fast-import needs no index, so its cost does not grow with the repository. */
 export async function makeCommit({ top }: Repository, draft: NewCommit): Promise<Commit> {
-  const { message, parents = [], tree, entries = [], links = [], files = [] } = draft;
+  const { message, people, parents = [], tree, entries = [], links = [], files = [] } = draft;
   const data = (bytes: string): string => `data ${bytes.length}\n${bytes}`;
   const script = [
-    "commit refs/decree/new\nmark :1\ncommitter decree <snapshots@localhost> now",
+    "commit refs/decree/new\nmark :1",
+    ...Object.entries(people ?? { committer: "decree <snapshots@localhost>" }).map(
+      ([role, who]) => `${role} ${toBytes(who)} now`,
+    ),
     data(toBytes(message)),
     ...parents.filter(Boolean).map((parent, index) => `${index === 0 ? "from" : "merge"} ${parent}`),
     ...(tree ? [`M 040000 ${tree} ""`] : []),
@@ -125,7 +130,9 @@ export async function makeCommit({ top }: Repository, draft: NewCommit): Promise
     ...files.map(([path, content]) => `M 100644 inline ${quoted(path)}\n${data(content)}`),
     '\nget-mark :1\nls :1 ""\nreset refs/decree/new\n\ndone\n',
   ];
-  const answer = await runGit(top, ["fast-import", "--quiet", "--done", "--date-format=now"], script.join("\n"));
+  // Its pack is unpacked at once into loose objects, which git does not sync either.
+  const args = ["-c", "core.fsync=none", "fast-import", "--quiet", "--done", "--date-format=now"];
+  const answer = await runGit(top, args, script.join("\n"));
   const [commit = "", , , root = ""] = answer.split(/\s/);
   return { commit, tree: root };
 }

@@ -77,8 +77,9 @@ export function openWorktree(project: Project, journal: Journal): Worktree {
   const git = (args: string[], input?: string): Promise<string> =>
     runGit(top, ["-c", `core.excludesFile=${gitDir}/decree-exclude`, ...args], input, ceiling);
 
-  const checkOut = async (commit: string, withIgnored = false): Promise<void> => {
-    await git(["checkout", "--quiet", "--force", "--detach", commit]);
+  /** Cleaning needs the excludes, so it waits for any that are being written. */
+  const checkOut = async (commit: string, withIgnored = false, excludes?: Promise<void>): Promise<void> => {
+    await Promise.all([git(["checkout", "--quiet", "--force", "--detach", commit]), excludes]);
     await git(["clean", "-ffdq", ...(withIgnored ? ["-x"] : [])]);
     if (withIgnored) writeContents(gitDir ?? "", { unproven: true });
     await updateSubmodules();
@@ -144,8 +145,8 @@ export function openWorktree(project: Project, journal: Journal): Worktree {
       removeStaleLocks(gitDir ?? "");
       const included = await listIncluded(repo);
       const before = worktree.contents();
-      await writeExcludes([...included, ...(before.included ?? [])]);
-      if (isNew || !opened || saved) await checkOut(saved ?? start, !opened && before.unproven);
+      const excludes = writeExcludes([...included, ...(before.included ?? [])]);
+      await (isNew || !opened || saved ? checkOut(saved ?? start, !opened && before.unproven, excludes) : excludes);
       copyIncluded(repo.top, top, included, before.included ?? []);
       worktree.contents({ unproven: true, included });
       if (!opened || isNew) worktree.update({ opened: true, saved: saved ?? start });
