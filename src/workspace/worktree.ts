@@ -35,7 +35,14 @@ import {
 } from "./worktree-folders.ts";
 
 /** Never committed, even where no `.gitignore` says so. */
-const DEPENDENCY_FOLDERS = ["node_modules", ".venv", "__pycache__", ".pytest_cache", ".mypy_cache", ".tox"];
+export const DEPENDENCY_FOLDERS: string[] = [
+  "node_modules",
+  ".venv",
+  "__pycache__",
+  ".pytest_cache",
+  ".mypy_cache",
+  ".tox",
+];
 const IN_DEPENDENCIES = new RegExp(`(^|/)(${DEPENDENCY_FOLDERS.join("|").replaceAll(".", "\\.")})/`);
 const MAX_LISTED_FILES = 200;
 

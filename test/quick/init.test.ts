@@ -47,9 +47,12 @@ describe("without questions", () => {
     expect(parseConfig(project.read(".decree/config.yml")).warnings).toEqual([]);
   });
 
-  test("in git, even with no commit, writes and switches on the hooks", async () => {
+  test("in git, even with no commit, switches on worktrees and the hooks", async () => {
     const project = folder();
-    await project.sh("git init -q && $DECREE init --ai gemini");
+    expect((await project.sh("git init -q && $DECREE init --ai gemini")).stdout).toContain("There is no commit yet");
+    const inWorktree = { workspace: "worktree" };
+    const routines = { develop: inWorktree, "rust-develop": inWorktree };
+    expect(configOf(project)).toMatchObject({ ...inWorktree, routines });
     expect(configOf(project).hooks).toMatchObject({ beforeEach: "git-baseline", afterEach: "git-stash-changes" });
     const names = ["develop", "git-baseline", "git-stash-changes", "rust-develop"];
     expect(Object.keys(configOf(project).routines)).toEqual(names);
@@ -185,7 +188,7 @@ describe("at a terminal", () => {
   test("Enter takes each proposal, and the check is tried as the runner would", async () => {
     const programs = { ...tools("claude", "pi"), npm: 'echo "npm $* with CI=$CI"' };
     const project = folder({ programs, files: packageJson("node --test") });
-    await project.sh("git init -q");
+    await project.sh("git init -q; mkdir node_modules; touch node_modules/x .env .env.example");
     const terminal = startInTerminal(project, ["init"]);
     await answer(
       terminal,
@@ -193,7 +196,9 @@ describe("at a terminal", () => {
       ["Run npm, node", ENTER],
       ["Which command must pass", ENTER],
       ["Try it now?", ENTER],
+      ["Work in a worktree?", ENTER],
       ["Use the git hooks?", ENTER],
+      ["Make the first commit?", ENTER],
     );
     expect(await terminal.exited).toBe(0);
     await terminal.sees("Decree initialized successfully.");
@@ -202,7 +207,10 @@ describe("at a terminal", () => {
       ai: { tool: "pi", allow: ["npm", "node"] },
       hooks: { beforeEach: "git-baseline" },
       routines: { develop: { check: "npm test" } },
+      workspace: "worktree",
     });
+    expect((await project.sh("git status --porcelain")).stdout).toBe("?? .env\n?? node_modules/\n");
+    expect((await project.sh("git log --format=%an")).stdout).toBe("test\n");
   });
 
   test("a failing check can be changed, and typed text stays text in the YAML", async () => {
@@ -222,7 +230,8 @@ describe("at a terminal", () => {
     await waitFor(() => /Change it.*Which command must pass/s.test(terminal.text()));
     terminal.type(CTRL_U + check + ENTER);
     await waitFor(() => /\$&'.*Try it now/s.test(terminal.text()));
-    await answer(terminal, ["Try it now?", ENTER], ["The check passes.", ""], ["Use the git hooks?", "n"]);
+    await answer(terminal, ["Try it now?", ENTER], ["The check passes.", ""]);
+    await answer(terminal, ["Work in a worktree?", "n"], ["Use the git hooks?", "n"]);
     expect(await terminal.exited).toBe(0);
     expect(configOf(project)).toMatchObject({
       ai: { tool: "claude", allow: ["npm", "g++", "null", "web"] },
@@ -230,6 +239,7 @@ describe("at a terminal", () => {
       routines: { develop: { check } },
     });
     expect(project.list(".decree/routines")).toEqual(["develop.sh", "rust-develop.sh"]);
+    expect(project.read(".decree/config.yml")).not.toContain("workspace");
   });
 
   test("Ctrl-C at a question writes nothing", async () => {

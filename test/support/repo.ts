@@ -19,6 +19,9 @@ export const HOLD = 'touch "$HOME/held"; for _ in $(seq 1500); do [ ! -e "$HOME/
 export const passes = (turn = {}) => ({ text: "Made it.\nVERDICT: PASS", ...turn });
 export const fails = (turn = {}) => ({ text: "Could not.\nVERDICT: FAIL", ...turn });
 
+/** The text of a config without the keys that turn worktrees on. */
+export const inCheckout = (text) => text.replace(/^ *workspace:.*\n/gm, "");
+
 /** A message for this routine, whose body is one line. */
 export const forRoutine = (name, line) => message({ routine: name }, `${line}\n`);
 
@@ -27,15 +30,23 @@ export const resumed = (ai) =>
   ai.calls().map(({ args }) => args.includes("--resume") && args[args.indexOf("--resume") + 1]);
 
 /**
- * A project as `decree init --ai claude` sets it up in a git repository, all committed on BRANCH. The routine `note`
- * is always there. `spec` is makeProject's, without `config`, and with:
+ * A project as `decree init --ai claude` sets it up in a git repository, all committed on BRANCH, but with its runs
+ * in the checkout. The routine `note` is always there.
+ * `spec` is makeProject's, without `config`, and with:
  *
  * - `turns` for the fake claude, which is `project.ai`
  * - `configure`, a function from the text of init's config to the text to use
  * - `top`, the way from the project up to the repository's top; `git: false` makes no repository
  * - `initWith`, the binary that sets it up
  */
-export function makeRepo({ turns, configure, top = ".", git = true, initWith = decreeBin, ...spec } = {}) {
+export function makeRepo({
+  turns,
+  configure = (text) => text,
+  top = ".",
+  git = true,
+  initWith = decreeBin,
+  ...spec
+} = {}) {
   const { routines, migrations, inbox, files, ...rest } = spec;
   const project = withHelpers(makeProject({ ...rest, bare: true }), turns);
   if (git) project.must(`git init -q -b ${BRANCH} ${top}`);
@@ -47,7 +58,7 @@ export function makeRepo({ turns, configure, top = ".", git = true, initWith = d
   writeAll(migrations, (name) => `.decree/migrations/${name}`);
   writeAll(inbox, (name) => `.decree/inbox/${name}`);
   writeAll(files, (name) => name);
-  if (configure) project.write(".decree/config.yml", configure(project.read(".decree/config.yml")));
+  project.write(".decree/config.yml", configure(inCheckout(project.read(".decree/config.yml"))));
   // Otherwise the first run would register the routines, and so leave the config uncommitted.
   project.must(`${shellWord(initWith)} routine-sync`);
   if (git) project.commit("start");

@@ -47,6 +47,11 @@ export async function run(invocation: Invocation): Promise<void> {
   if (hasConfig && survey.isOtherThanRust) delete files[".decree/routines/rust-develop.sh"];
   const created = [...copied, ...scaffold(project, files)];
   if (!hasConfig && !survey.installed.includes(choices.tool)) printProblem("warning", notInstalled(choices, survey));
+  if (choices.firstCommit) {
+    const problem = await (await import("../setup/first-commit.ts")).makeFirstCommit(project.root);
+    if (problem) printProblem("warning", problem);
+    choices.firstCommit = !problem;
+  }
   const result = { root: project.root, already, example, created, kept, choices: hasConfig ? undefined : choices };
   invocation.print(result, describeInit(result, survey, asks));
 }
@@ -109,17 +114,26 @@ function describeInit(result: InitResult, survey: Survey, wasAsked: boolean): st
     kept.length > 0 && wrap(`Kept your ${count(kept.length, "file")} in place of the example's: ${someOf(kept)}.`, 0),
     choices && describeChoices(choices, survey),
     ...(choices && !wasAsked ? notesOn(choices, survey).map((note) => wrap(note, 0)) : []),
+    choices?.worktree && wrap(noteOnWorktrees(result, survey), 0),
     `Next:\n${columns(nextSteps(result))}`,
   ];
   return paragraphs.filter(Boolean).join("\n\n");
 }
 
-function describeChoices({ tool, allow, check, gitHooks }: Choices, survey: Survey): string {
+function noteOnWorktrees({ choices, example }: InitResult, { hasCommit }: Survey): string {
+  if (choices?.firstCommit) return "Made the first commit.";
+  if (!hasCommit) return "There is no commit yet, so runs work in the checkout and commit nothing until you make one.";
+  if (example) return "Commit the example's files first, since a worktree has only what is committed.";
+  return "To have runs change your checkout and commit nothing, set each `workspace` there to `checkout`.";
+}
+
+function describeChoices({ tool, allow, check, worktree, gitHooks }: Choices, survey: Survey): string {
   const others = survey.installed.filter((each) => each !== tool);
   return `Settings, in .decree/config.yml:\n${columns([
     ["AI tool", tool + (others.length > 0 ? color.dim(` (also found: ${others.join(", ")})`) : "")],
     ["Allowed to", printable(describeAllow(allow))],
     ["Check", printable(check) || "none, so only the AI's own verdict judges its work"],
+    ["Workspace", worktree ? "a worktree; each migration lands on your branch as one commit" : "your checkout"],
     ["Git hooks", gitHooks ? "on" : survey.inGit ? "off" : "off (not a git repository)"],
   ])}`;
 }
@@ -196,20 +210,29 @@ function starterFiles(choices: Choices, survey: Survey): Record<string, string> 
   };
 }
 
-function configText({ tool, allow, check, gitHooks }: Choices, survey: Survey): string {
+const WORKSPACE_SETTING = `# Migrations and tasks work in a worktree, and each lands as one commit. With
+# checkout they change your files in place, and commit nothing.
+workspace: worktree
+
+`;
+
+function configText({ tool, allow, check, worktree, gitHooks }: Choices, survey: Survey): string {
   const entry = (name: string, enabled: boolean): string => `  ${name}:\n    enabled: ${enabled}`;
-  const checkLine = check && `\n    check: ${JSON.stringify(check)}`;
+  const developLines = [worktree && "workspace: worktree", check && `check: ${JSON.stringify(check)}`]
+    .flatMap((line) => (line ? `\n    ${line}` : []))
+    .join("");
   const registry = [
-    entry("develop", true) + checkLine,
+    entry("develop", true) + developLines,
     ...(gitHooks ? Object.values(GIT_HOOKS).map((name) => entry(name, true)) : []),
     // Outside a Rust project, rust-develop would only fail `verify` and cost a routing call for each message.
-    entry("rust-develop", !survey.isOtherThanRust) + checkLine,
+    entry("rust-develop", !survey.isOtherThanRust) + developLines,
   ];
   const listItem = (word: string): string => (/^(?!null$)[a-z][\w./-]*$/.test(word) ? word : JSON.stringify(word));
   return fillTemplate(configTemplate, {
     tool: () => tool,
     tools: () => AI_TOOLS.join(", "),
     allow: () => `[${allow.map(listItem).join(", ")}]`,
+    workspace: () => (worktree ? WORKSPACE_SETTING : ""),
     beforeEach: () => (gitHooks ? GIT_HOOKS.beforeEach : ""),
     afterEach: () => (gitHooks ? GIT_HOOKS.afterEach : ""),
     registry: () => registry.join("\n"),

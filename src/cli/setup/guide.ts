@@ -2,9 +2,11 @@ import { confirm, intro, log, outro, text } from "@clack/prompts";
 import { ADAPTERS } from "../../ai/tools.ts";
 import { runChild } from "../../os/child.ts";
 import { abortOnSignals, dieOnSignals } from "../../os/signals.ts";
+import { printable, someOf } from "../../os/text.ts";
 import type { AiTool } from "../../project/config/ai-tools.ts";
 import { answerTo, cancelled, pick } from "../ask.ts";
 import { wrap } from "../terminal.ts";
+import { listFirstFiles } from "./first-commit.ts";
 import { type Choices, EMPTY_FOLDER_ADVICE, SEARCH_ORDER, type Survey } from "./survey.ts";
 
 /** Asks every question before anything is written, so that cancelling leaves the folder as it was. */
@@ -13,10 +15,20 @@ export async function askChoices(root: string, survey: Survey): Promise<Choices>
   const tool = await askTool(survey);
   const allow = await askAllow(survey, tool);
   const check = await askCheck(root, survey.check);
-  const message = "Use the git hooks? They snapshot each attempt and roll failed work back.";
-  const gitHooks = survey.inGit && (await answerTo(confirm({ message })));
+  const agrees = (message: string): Promise<boolean> => answerTo(confirm({ message }));
+  const worktree =
+    survey.inGit && (await agrees("Work in a worktree? Each migration then lands on your branch as one commit."));
+  const gitHooks =
+    survey.inGit && (await agrees("Use the git hooks? They roll failed work back when a run is in your checkout."));
+  const firstCommit = worktree && !survey.hasCommit && (await agrees(await firstCommitQuestion(root)));
   outro("Setting up");
-  return { tool, allow, check, gitHooks };
+  return { tool, allow, check, worktree, gitHooks, firstCommit };
+}
+
+async function firstCommitQuestion(root: string): Promise<string> {
+  const files = someOf([".decree/", ...(await listFirstFiles(root))], 8);
+  log.info(wrap(`A worktree starts from a commit, and there is none yet. It would hold ${printable(files)}.`));
+  return "Make the first commit?";
 }
 
 async function askTool({ installed, proposedTool }: Survey): Promise<AiTool> {

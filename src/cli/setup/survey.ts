@@ -36,6 +36,7 @@ export function surveyFolder(root: string) {
     installed,
     proposedTool: installed[0] ?? order[0] ?? "opencode",
     inGit: askGit(root, "rev-parse", "--is-inside-work-tree") === "true",
+    hasCommit: askGit(root, "rev-parse", "--verify", "HEAD") !== undefined,
     isEmpty: listNames(root).every((name) => isStray(name) || /^(readme|licen[cs]e)\b/i.test(name)),
     /** Whether the project is plainly built with something other than cargo. */
     isOtherThanRust: !rust && (others.length > 0 || make !== undefined || hasAny(root, ...OTHER_MANIFESTS)),
@@ -103,12 +104,15 @@ export interface Choices {
   allow: string[];
   /** Empty for none. */
   check: string;
+  worktree: boolean;
   gitHooks: boolean;
+  /** Only ever on the user's word. */
+  firstCommit?: boolean;
 }
 
 /** The choices when there is nobody to ask: the AI gets the project's own build tools and no more. */
 export function defaultChoices(survey: Survey, tool: AiTool = survey.proposedTool): Choices {
-  return { tool, allow: survey.commands, check: survey.check, gitHooks: survey.inGit };
+  return { tool, allow: survey.commands, check: survey.check, worktree: survey.inGit, gitHooks: survey.inGit };
 }
 
 export const EMPTY_FOLDER_ADVICE =
