@@ -1,6 +1,6 @@
 import { currentBranch } from "../os/git.ts";
 import { shellWord } from "../os/text.ts";
-import { type Clock, clockTime, HOUR, isoTime, MINUTE, SECOND, sleepUntil } from "../os/time.ts";
+import { type Clock, clockTime, HOUR, isoTime, MINUTE, SECOND, sleepUntil, systemClock } from "../os/time.ts";
 import type { Problem } from "../os/user-error.ts";
 import type { Journal } from "../runs/journal.ts";
 import { migrationOf } from "../runs/origin.ts";
@@ -52,12 +52,21 @@ export async function waitOut(wait: Wait, options: WaitOptions): Promise<Problem
   if (refusal) return refusal;
   options.onStart?.();
   await sleepUntil(clock, until, signal);
+  if (run) await waitForTurn(run.journal, signal);
   if (signal.aborted) return undefined;
   const moved = otherBranch(cwd, branch, run?.journal.state.id, "during the wait");
   if (moved) return moved;
   run?.journal.append({ type: "wait_ended" });
   if (run?.journal.state.current) await run.workspace.resume();
   return undefined;
+}
+
+/** Tells the runner that the wait is over, and resolves once the run no longer stands aside for others. */
+export async function waitForTurn(journal: Journal, signal: AbortSignal): Promise<void> {
+  if (!signal.aborted) journal.append({ type: "wait_due" });
+  for (let polls = 1; journal.state.aside && !signal.aborted; journal.refresh()) {
+    await systemClock.sleep(Math.min(polls++, 200), signal);
+  }
 }
 
 /** Why work that belongs on `branch` cannot go on now, if it cannot. `name` is what `decree retry` knows it by. */

@@ -154,7 +154,8 @@ function sleepInhibitor(wanted: () => boolean): { show(event: RunEvent): void; c
   return {
     show(event) {
       const betweenRuns = event.type === "run_finished" || (event.type === "wait_started" && event.id === undefined);
-      if (event.type !== "run_started" && !betweenRuns) return;
+      const goesOn = event.type === "run_started" || (event.type === "wait_ended" && event.id !== undefined);
+      if (!goesOn && !betweenRuns) return;
       running = !betweenRuns;
       timer ??= setTimeout(decide, INHIBIT_AFTER_MS);
     },

@@ -1,10 +1,10 @@
 import { type FSWatcher, watch } from "node:fs";
 import { basename, dirname } from "node:path";
 import { statIfReadable } from "./files.ts";
-import { systemClock } from "./time.ts";
+import { type Clock, systemClock } from "./time.ts";
 
 /** Start watching before the first look at the folders. They may be missing, and may come and go. */
-export function watchFolders(dirs: readonly string[]) {
+export function watchFolders(dirs: readonly string[], clock: Clock = systemClock) {
   let changed = false;
   let sleeping: AbortController | undefined;
   const wake = (): void => sleeping?.abort();
@@ -15,6 +15,8 @@ export function watchFolders(dirs: readonly string[]) {
   const folders = dirs.map((dir) => followFolder(dir, onChange));
   for (const folder of folders) folder.attach();
   return {
+    /** Counts as a change. */
+    wake: onChange,
     /**
      * Sleeps until something directly inside one of the folders changes, the time passes or `signal` aborts. Returns at
      * once if there was a change since it last returned. Waking is only a hint: look at the folders again.
@@ -25,7 +27,7 @@ export function watchFolders(dirs: readonly string[]) {
       if (!changed && !signal?.aborted) {
         sleeping = new AbortController();
         signal?.addEventListener("abort", wake);
-        await systemClock.sleep(Math.min(timeoutMs, LONGEST_TIMER_MS), sleeping.signal);
+        await clock.sleep(Math.min(timeoutMs, LONGEST_TIMER_MS), sleeping.signal);
         signal?.removeEventListener("abort", wake);
         sleeping = undefined;
       }

@@ -56,6 +56,10 @@ export class Stopped extends Error {
   }
 }
 
+/** Whether the error is a stop that a person can put right while decree runs. */
+export const needsPerson = (error: unknown): boolean =>
+  error instanceof Stopped && ["ai", "setup"].includes(error.stop.kind);
+
 /** What a dead or a refused follow-up of a migration does to the queue. A refused one has its parent's log. */
 export function heldByFollowUp(name: string, migration: string, refusedBy?: string): Stop {
   const word = shellWord(name);

@@ -20,6 +20,8 @@ export interface Source {
   waitForWork(): boolean | Promise<boolean>;
   /** Called with the checkout's lock and the queue's held. Undefined gives them back and leads to `waitForWork`. */
   next(): Job | undefined;
+  /** Whether its other jobs may run while one waits for its AI. */
+  overtakes?: boolean;
   [Symbol.dispose]?(): void;
 }
 
@@ -82,4 +84,6 @@ export interface Run extends Identity {
   routineStartedAt?: number;
   /** The wait that has just ended. The next start resumes its session. */
   waited?: Wait;
+  /** Hears that its journal has grown. */
+  onEntry?(): void;
 }

@@ -9,7 +9,7 @@ import type { QueuedFile } from "../runs/queue.ts";
 import { hasPassed, needsAttempt, startsAfresh } from "../runs/state.ts";
 import { afterEach, beforeEach, endAttempt, startAttempt } from "./attempt.ts";
 import { charge, checkBudget, deadlineOf } from "./budget.ts";
-import { Stopped } from "./events.ts";
+import { needsPerson, Stopped } from "./events.ts";
 import { finish, saveRecord } from "./finish.ts";
 import { setOutboxAside } from "./follow-ups.ts";
 import type { Run, Work } from "./job.ts";
@@ -21,6 +21,7 @@ import { inboxFile, putInInbox, restoreFiles } from "./run.ts";
 import { stopIfSignalled } from "./runner.ts";
 import { openLog, waitForReset } from "./step.ts";
 import { enterWorktree, prepareWorktree } from "./transaction.ts";
+import { keepsTree, watchWaits } from "./turns.ts";
 
 /**
  * One run, from its id to its record. A new run and a resumed one start alike: the journal says how far it got.
@@ -28,6 +29,7 @@ import { enterWorktree, prepareWorktree } from "./transaction.ts";
  */
 export async function runJob(run: Run): Promise<QueuedFile[]> {
   using journal = run.journal;
+  using _waits = watchWaits(run);
   let refusal: Problem | undefined;
   try {
     await begin(run);
@@ -108,20 +110,24 @@ async function rollBack(run: Run): Promise<void> {
 async function suspend(run: Run, error: unknown): Promise<void> {
   const { runner, journal, workspace } = run;
   await workspace.pause().catch((failure) => problemOf(failure) ?? Promise.reject(failure));
+  // Another run may be at work in the checkout, with its own outbox.
+  const { aside } = journal.state;
+  const stop = needsPerson(error) ? (error as Stopped).stop : undefined;
+  const leavesTree = stop && !(await keepsTree(run));
   // If the disk refuses this too, the journal stays as a crash would leave it.
   orProblem(() => {
     const { origin, wait, current, snapshots } = journal.state;
     if (!run.job.file?.broken) restoreFiles(run);
     if (!existsSync(inboxFile(run))) putInInbox(run);
-    if (!hasPassed(journal.state)) setOutboxAside(run);
-    guardLedger(run);
+    if (!aside && !hasPassed(journal.state)) setOutboxAside(run);
+    if (!aside) guardLedger(run);
     if (current && !wait && !run.worktree && !migrationOf(origin))
       journal.append({ type: "bound", branch: currentBranch(runner.project.root) });
     const files = snapshots?.changes?.files.length;
     const text = `The unfinished work of ${run.id} (${count(files ?? 0, "file")}) stays in the working tree until the run goes on.`;
     if (files) runner.emit({ type: "note", text });
-    const stop = error instanceof Stopped && ["ai", "setup"].includes(error.stop.kind) ? error.stop : undefined;
     journal.append({ type: "stopped", problem: stop?.problem });
+    if (leavesTree) journal.append({ type: "aside", aside: true });
     charge(run);
   });
 }

@@ -148,6 +148,7 @@ function entryReporter(run: Run): (entry: Entry) => void {
   let toldLanding = false;
   const log = (text: string): void => tryOrWarn(runner, () => run.log?.line(text));
   return (entry) => {
+    if (entry.type.startsWith("wait_")) run.onEntry?.();
     if (entry.type === "wait_started" && !entry.wait.refused) {
       kind = entry.wait.kind;
       const reason = kind === "retry" ? "the delay between attempts" : entry.wait.reason;

@@ -6,6 +6,7 @@ import { describeProblem, orProblem, type Problem } from "../os/user-error.ts";
 import { settlesAt } from "../os/watch.ts";
 import type { Config } from "../project/config/schema.ts";
 import type { Project } from "../project/layout.ts";
+import type { Message } from "../project/messages/message.ts";
 import type { Ledger } from "../project/migrations/ledger.ts";
 import { loadSyncedConfig } from "../project/routines/registry.ts";
 import { chainNamer, type NewChain } from "../runs/new-ids.ts";
@@ -57,14 +58,32 @@ export interface Runner extends RunnerOptions {
   /** Aborting stops after the current run. Sources should wait on `idleSignal`, which either stop aborts. */
   quit: AbortController;
   idleSignal: AbortSignal;
+  /** Aborts `signal` from inside, with the error that the runner cannot go on after. */
+  halt: AbortController;
+  turns: Turns;
   /** Emits a warning unless the same one has been given before. */
   warnOnce(problem: Problem): void;
 }
 
+/** One chain at a time works in a runner, however many wait. */
+export interface Turns {
+  /** The chain that works now, if the runner can go on without it, and how it gives its turn back. */
+  current?: { chain: Promise<unknown>; giveBack(): void };
+  /** The runs that stand aside. One that has been stopped rests until a time, or until the config changes. */
+  aside: Map<{ message: Message; job: { message: Message } }, Aside>;
+  /** Each gives the turn to a run whose wait is over, and resolves when that has ended or stands aside again. */
+  due: (() => Promise<void>)[];
+  /** Ends the sleep of an idle source. */
+  wake?(): void;
+}
+
+type Aside = { chain?: Promise<unknown>; until?: number; config?: Config };
+
 export function createRunner(options: RunnerOptions): Runner {
   const { project, emit } = options;
   refuseNestedRunner(project);
-  const quit = new AbortController();
+  const [quit, halt] = [new AbortController(), new AbortController()];
+  const signal = AbortSignal.any([options.signal, halt.signal]);
   const warned = new Set<string>();
   return {
     ...options,
@@ -77,7 +96,8 @@ export function createRunner(options: RunnerOptions): Runner {
     worktrees: { redChecks: new Map() },
     held: false,
     quit,
-    idleSignal: AbortSignal.any([options.signal, quit.signal]),
+    ...{ signal, halt, idleSignal: AbortSignal.any([signal, quit.signal]) },
+    turns: { aside: new Map(), due: [] },
     warnOnce(problem) {
       const text = describeProblem(problem);
       if (warned.has(text)) return;
@@ -95,6 +115,7 @@ export function tryOrWarn(runner: Runner, write: () => void): void {
 }
 
 export function stopIfSignalled({ signal }: Runner): void {
+  if (signal.reason instanceof Error) throw signal.reason;
   if (signal.aborted) throw new Stopped({ kind: "signal", problem: { cause: `interrupted by ${signal.reason}` } });
 }
 

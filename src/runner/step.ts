@@ -1,5 +1,5 @@
 import { readDirectCall } from "../ai/notices.ts";
-import { retryTime, waitOut } from "../ai/wait.ts";
+import { retryTime, waitForTurn, waitOut } from "../ai/wait.ts";
 import type { ChildOptions, ChildResult, Env, Sink } from "../os/child.ts";
 import { KIB, MIB, readTail, writeAtomic } from "../os/files.ts";
 import { keepTail } from "../os/tail.ts";
@@ -75,6 +75,7 @@ export async function runStep(run: Run, step: Step): Promise<StepResult> {
       onStart: (child) => journal.append({ type: "child_started", child }),
     })
     .finally(journal.refresh);
+  if (journal.state.wait) await waitForTurn(journal, runner.signal);
   // What the child left in the background is its own affair.
   journal.append({ type: "child_ended" });
   restoreFiles(run);
@@ -90,7 +91,8 @@ export async function runStep(run: Run, step: Step): Promise<StepResult> {
 
 function isWaiting({ journal }: Run): boolean {
   journal.refresh();
-  const { wait } = journal.state;
+  const { wait, aside, isDue } = journal.state;
+  if (aside && isDue) return true;
   // A call that died in its wait must not switch the timeout off for good.
   return wait !== undefined && !wait.refused && Date.parse(wait.until) + 10 * SECOND > Date.now();
 }

@@ -2,46 +2,85 @@ import { HOUR, isoTime, MINUTE, sleepUntil } from "../os/time.ts";
 import { withQueueLock } from "../project/layout.ts";
 import { checkBudget, DailyBudgetSpent, deadlineOf } from "./budget.ts";
 import { isCheckoutWanted, unlockCheckout } from "./checkout-lock.ts";
-import { Stopped, type WaitKind } from "./events.ts";
+import { needsPerson, Stopped, type WaitKind } from "./events.ts";
 import { nextStep } from "./follow-ups.ts";
 import { runSessionHook } from "./hooks.ts";
-import type { Job, Source } from "./job.ts";
+import type { Job, Run, Source } from "./job.ts";
 import { Paused } from "./pause.ts";
 import { takeCheckout } from "./recover.ts";
 import { openRun } from "./run.ts";
 import { runJob } from "./run-job.ts";
 import { configReloader, type Runner, stopIfAsked } from "./runner.ts";
+import { giveTurn, isHeldUp } from "./turns.ts";
 
 /** Works through a source until it has no more, each chain whole. Throws `Stopped` if something ends that early. */
 export async function work(runner: Runner, source: Source): Promise<void> {
+  const { turns } = runner;
   const reload = runner.looping ? configReloader(runner) : undefined;
   let stopsInARow = 0;
-  while (await source.waitForWork()) {
-    try {
-      for (let step: (() => Job | undefined) | undefined; ; ) {
-        await waitWhileHeld(runner, step !== undefined);
-        if (!step) await takeCheckout(runner);
-        if (!step) reload?.();
-        // Under one lock, so that `skip` and `retry` see a job either queued or running.
-        const run = withQueueLock(runner.project, () => {
-          const job = step?.() ?? source.next();
-          return job && openRun(runner, job);
-        });
-        if (!run) break;
-        const waiting = await runJob(run);
-        step = waiting.length > 0 ? () => nextStep(run, waiting) : undefined;
-        if (!step && isCheckoutWanted(runner)) unlockCheckout(runner);
-        stopsInARow = 0;
-      }
-    } catch (error) {
-      if (!reload || !(error instanceof Stopped)) throw error;
-      unlockCheckout(runner);
-      if (error instanceof Paused) runner.warnOnce(error.stop.problem);
-      else await backOff(runner, error, stopsInARow++, reload);
+  let isDry = false;
+
+  const runChain = async (): Promise<void> => {
+    for (let step: (() => Job | undefined) | undefined; ; ) {
+      await waitWhileHeld(runner, step !== undefined);
+      if (!step) await takeCheckout(runner);
+      if (!step) reload?.();
+      // Under one lock, so that `skip` and `retry` see a job either queued or running.
+      const run = withQueueLock(runner.project, () => {
+        const next = step?.();
+        const job = next && !isHeldUp(runner, next) ? next : source.next();
+        return job && openRun(runner, job);
+      });
+      isDry = !run;
+      if (!run) return;
+      const waiting = await runJob(run).catch((error: unknown) => {
+        if (!source.overtakes || !needsPerson(error) || !run.journal.state.aside) throw error;
+        rest(run, error as Stopped, stopsInARow++);
+      });
+      if (waiting && ![...turns.aside.values()].some(({ until }) => until)) stopsInARow = 0;
+      if (!waiting?.length) return;
+      step = () => nextStep(run, waiting);
     }
-    unlockCheckout(runner);
-  }
+  };
+
+  const workOn = async (): Promise<void> => {
+    while (await source.waitForWork()) {
+      try {
+        for (isDry = false; !isDry; ) {
+          await (turns.due.shift()?.() ?? (source.overtakes ? giveTurn(runner, runChain) : runChain()));
+          if (!isDry && isCheckoutWanted(runner)) unlockCheckout(runner);
+        }
+      } catch (error) {
+        if (!reload || !(error instanceof Stopped)) throw error;
+        unlockCheckout(runner);
+        if (error instanceof Paused) runner.warnOnce(error.stop.problem);
+        else await backOff(runner, error, stopsInARow++, reload);
+      }
+      unlockCheckout(runner);
+    }
+  };
+  await workOn().finally(() => leaveWaits(runner));
   stopIfAsked(runner);
+}
+
+const retryAt = ({ clock }: Runner, stopsInARow: number): number =>
+  clock.now() + Math.min(MINUTE * 2 ** stopsInARow, HOUR);
+
+/** A run that needs a person is tried again later, and other messages go on. */
+function rest(run: Run, { stop: { problem } }: Stopped, stopsInARow: number): void {
+  const { id, runner } = run;
+  const until = retryAt(runner, stopsInARow);
+  runner.turns.aside.set(run, { until, config: runner.config });
+  runner.emit({ type: "warning", problem });
+  runner.emit({ type: "wait_started", id, kind: "backoff", reason: problem.cause, until: isoTime(until) });
+}
+
+/** Runs that still wait when the runner ends are left as a signal leaves them, for the next start. */
+async function leaveWaits({ turns, halt, quit }: Runner): Promise<void> {
+  const chains = [...turns.aside.values()].flatMap(({ chain }) => chain ?? []);
+  const cause = quit.signal.aborted ? "you asked to quit" : "a run still waits for its AI";
+  if (chains.length > 0) halt.abort(new Stopped({ kind: "quit", problem: { cause } }));
+  await Promise.allSettled(chains);
 }
 
 /** Prepares the source, and runs beforeAll. */
@@ -74,11 +113,9 @@ async function waitWhileHeld(runner: Runner, inChain: boolean): Promise<void> {
 async function backOff(runner: Runner, stopped: Stopped, stopsInARow: number, reload: () => void): Promise<void> {
   const { clock, emit } = runner;
   const daily = stopped instanceof DailyBudgetSpent;
-  if (!daily && !["ai", "setup"].includes(stopped.stop.kind)) throw stopped;
+  if (!daily && !needsPerson(stopped)) throw stopped;
   const kind: WaitKind = daily ? "budget" : "backoff";
-  const wanted = daily
-    ? new Date(clock.now()).setHours(24, 0, 0, 0)
-    : clock.now() + Math.min(MINUTE * 2 ** stopsInARow, HOUR);
+  const wanted = daily ? new Date(clock.now()).setHours(24, 0, 0, 0) : retryAt(runner, stopsInARow);
   const until = Math.min(wanted, deadlineOf(runner) ?? wanted);
   if (!daily) emit({ type: "warning", problem: stopped.stop.problem });
   emit({ type: "wait_started", kind, reason: stopped.stop.problem.cause, until: isoTime(until) });

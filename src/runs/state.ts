@@ -25,7 +25,11 @@ export type Happening =
   /** All that is known of an AI call so far. It replaces the earlier entries of that call. */
   | { type: "call"; call: AiCall }
   | { type: "wait_started"; wait: Wait }
+  /** The time has come, and the run goes on once it no longer stands aside. */
+  | { type: "wait_due" }
   | { type: "wait_ended" }
+  /** It has no unfinished work in the checkout, and lets others go on; or it has its turn again. */
+  | { type: "aside"; aside: boolean }
   | { type: "follow_ups_held"; files: HeldFile[] }
   | { type: "git_hook"; wants: GitHookWish }
   | { type: "snapshots"; snapshots: Snapshots }
@@ -171,6 +175,10 @@ export interface RunState extends Opening {
   child?: ProcessTree;
   calls: AiCall[];
   wait?: Wait;
+  isDue?: boolean;
+  aside?: boolean;
+  /** When it last stood aside, so that no earlier change in the checkout is its own. */
+  untouchedAt?: number;
   heldFiles: HeldFile[];
   gitHooks: GitHookWish[];
   snapshots?: Snapshots;
@@ -209,7 +217,7 @@ function changesBy(entry: Entry, state: RunState): Partial<RunState> {
   const { current, idleSince, wait, flags, spent } = state;
   switch (entry.type) {
     case "taken":
-      return { holder: entry, taken: true, stopped: undefined, charged: spent };
+      return { holder: entry, taken: true, stopped: undefined, charged: spent, ...(state.aside && back(entry.at)) };
     case "configured":
       return { config: entry.config, plan: undefined, gitHooks: [] };
     case "planned":
@@ -227,7 +235,13 @@ function changesBy(entry: Entry, state: RunState): Partial<RunState> {
     case "call":
       return withCall(state, entry.call);
     case "wait_started":
-      return { wait: entry.wait, idleSince: idleSince ?? entry.at };
+      return { wait: entry.wait, isDue: false, idleSince: idleSince ?? entry.at };
+    case "wait_due":
+      return { isDue: true };
+    case "aside":
+      // A call whose wait has just ended may be at work again.
+      if (entry.aside && state.child && (state.isDue || !wait)) return {};
+      return entry.aside ? { aside: true } : back(entry.at);
     case "wait_ended":
       return { wait: undefined, idleSince: current ? undefined : idleSince };
     case "follow_ups_held":
@@ -254,6 +268,8 @@ function changesBy(entry: Entry, state: RunState): Partial<RunState> {
       return {};
   }
 }
+
+const back = (at: number): Partial<RunState> => ({ aside: false, untouchedAt: at });
 
 function withCall({ calls, spent }: RunState, call: AiCall): Partial<RunState> {
   const at = calls.findLastIndex(({ id }) => id === call.id);

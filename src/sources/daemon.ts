@@ -1,4 +1,5 @@
 import { statOf } from "../os/files.ts";
+import { count } from "../os/text.ts";
 import { isoTime } from "../os/time.ts";
 import { orProblem, UserError } from "../os/user-error.ts";
 import { settlesAt, watchFolders } from "../os/watch.ts";
@@ -6,6 +7,7 @@ import { deadlineOf, reachedItsLimit } from "../runner/budget.ts";
 import { jobOfFile } from "../runner/follow-ups.ts";
 import type { Source } from "../runner/job.ts";
 import { configReloader, type Runner } from "../runner/runner.ts";
+import { isHeldUp, restingUntil } from "../runner/turns.ts";
 import { migrationOf } from "../runs/origin.ts";
 import { type CronOutlook, openScheduler } from "./cron/scheduler.ts";
 import { inboxReader } from "./inbox.ts";
@@ -13,10 +15,14 @@ import { inboxReader } from "./inbox.ts";
 /** The source of `daemon`: cron jobs are put into the inbox as they fall due, and the inbox is run as it fills. */
 export function daemonSource(runner: Runner, intervalMs: number): Source {
   const { project, clock } = runner;
-  const watch = watchFolders([project.inbox, project.cron, project.dir, project.routines]);
+  const watch = watchFolders([project.inbox, project.cron, project.dir, project.routines], clock);
+  runner.turns.wake = watch.wake;
   const scheduler = openScheduler(project, runner.newChain, runner.emit);
   const inbox = inboxReader(runner, {
-    take: (file) => (migrationOf(file.origin) ? undefined : jobOfFile(file)),
+    take(file) {
+      const job = migrationOf(file.origin) ? undefined : jobOfFile(file);
+      return job && !isHeldUp(runner, job) ? job : undefined;
+    },
     overtake: true,
   });
   // Also while idle, so that a bad edit is reported when it is made and not at the next run.
@@ -32,20 +38,22 @@ export function daemonSource(runner: Runner, intervalMs: number): Source {
   };
 
   return {
+    overtakes: true,
     async waitForWork() {
       let announced: string | undefined;
       try {
         while (!runner.idleSignal.aborted) {
           const cron = fireDue();
-          // Taking the lock once finishes whatever a killed runner left, even with an empty inbox.
-          if (runner.lock.times === 0 || inbox.hasWork()) return true;
-          if (reachedItsLimit(runner)) return false;
           const configSettlesAt = settlesAt(project.config, clock.now());
           if (configSettlesAt === undefined) reloadConfig();
-          const idle = idleWait(cron);
+          const rests = restingUntil(runner);
+          // Taking the lock once finishes whatever a killed runner left, even with an empty inbox.
+          if (runner.lock.times === 0 || runner.turns.due.length > 0 || inbox.hasWork()) return true;
+          if (reachedItsLimit(runner)) return false;
+          const idle = idleWait(cron, runner.turns.aside.size);
           if (announced !== idle.reason + idle.until) runner.emit({ type: "wait_started", kind: "idle", ...idle });
           announced = idle.reason + idle.until;
-          const times = [cron.wakeAt, configSettlesAt, inbox.readyAt(), deadlineOf(runner)].filter(
+          const times = [cron.wakeAt, configSettlesAt, inbox.readyAt(), deadlineOf(runner), ...rests].filter(
             (time) => time !== undefined,
           );
           await watch.wait(Math.min(Math.min(...times) - clock.now(), intervalMs, LONGEST_SLEEP_MS), runner.idleSignal);
@@ -57,6 +65,7 @@ export function daemonSource(runner: Runner, intervalMs: number): Source {
     },
     next() {
       fireDue();
+      restingUntil(runner);
       return inbox.next();
     },
     [Symbol.dispose]() {
@@ -69,6 +78,7 @@ export function daemonSource(runner: Runner, intervalMs: number): Source {
 /** Timers stand still while a laptop sleeps, so even a long `--interval` looks at the clock this often. */
 const LONGEST_SLEEP_MS = 30_000;
 
-function idleWait({ next }: CronOutlook): { reason: string; until?: string } {
-  return next ? { reason: `next: ${next.name}`, until: isoTime(next.at) } : { reason: "waiting for messages" };
+function idleWait({ next }: CronOutlook, aside: number): { reason: string; until?: string } {
+  const also = aside > 0 ? `; ${count(aside, "run")} on hold` : "";
+  return { reason: (next ? `next: ${next.name}` : "waiting for messages") + also, until: next && isoTime(next.at) };
 }

@@ -49,6 +49,8 @@ export function applyEvent(state: FooterState, event: RunEvent, now: number): vo
     case "wait_started":
     case "wait_ended":
       state.wait = event.type === "wait_started" ? event : undefined;
+      // A run that stood aside for others has its turn again.
+      if (event.id) state.run ??= { name: event.id, startedAt: now };
       break;
     case "run_finished": {
       const { ai, outcome } = event.record;
