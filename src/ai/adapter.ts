@@ -27,6 +27,8 @@ export type Reader = (json: unknown) => StreamEvent[];
 export interface LaunchRequest {
   cwd: string;
   permissions: Permissions;
+  /** Folders outside `cwd` that the AI may use as it does that one. */
+  folders: string[];
   /** The user's own arguments, after `--model` if there is one. */
   args: string[];
   /** The session to resume. */

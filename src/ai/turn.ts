@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { type ChildOptions, runChild } from "../os/child.ts";
 import { KIB, MIB, parseJson } from "../os/files.ts";
 import { endProcessTree, type ProcessTree } from "../os/process-tree.ts";
@@ -81,7 +82,12 @@ export async function runTurn(context: TurnContext, prompt: string, session?: st
 function startTool(adapter: Adapter, context: TurnContext, addToLog: (text: Buffer) => void, session?: string): Start {
   const { request, transcript, emit } = context;
   const args = [...(request.model ? ["--model", request.model] : []), ...request.args];
-  const launch = adapter.launch({ cwd: request.cwd, permissions: request.permissions, args, session });
+  const { cwd, permissions, env } = request;
+  // From a worktree, the run's and the chain's folders lie in the checkout.
+  const folders = [env.DECREE_RUN_DIR, env.DECREE_CHAIN_DIR].flatMap((folder) =>
+    folder && !folder.startsWith(`${cwd}/`) && existsSync(folder) ? folder : [],
+  );
+  const launch = adapter.launch({ cwd, permissions, folders, args, session });
   const take = (event: StreamEvent): void => {
     transcript.take(event);
     if (event.type === "retrying") emit({ type: "note", text: `${request.tool} is trying again: ${event.error.text}` });

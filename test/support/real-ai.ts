@@ -87,7 +87,8 @@ stream_max_retries = 0
 
 /**
  * A throwaway git project (`spec` is makeProject's) with the real `tool` and Node on its PATH. The tool always starts
- * inside a network namespace that holds nothing but the mock, which plays `replies` until the test ends.
+ * inside a network namespace that holds nothing but the mock, which plays `replies` (or what that function makes of
+ * the project's folder) until the test ends.
  * `project.turns()` lists the model requests so far, each with `model`, `system`, `messages` and `tools`.
  */
 export async function makeRealAiProject(tool, replies, spec = {}) {
@@ -120,7 +121,7 @@ export async function makeRealAiProject(tool, replies, spec = {}) {
 
 async function startMock(project, work, replies) {
   const [scenario, log, out] = ["scenario.json", "requests.jsonl", "mock.txt"].map((name) => join(work, name));
-  fs.writeFileSync(scenario, JSON.stringify(replies));
+  fs.writeFileSync(scenario, JSON.stringify(typeof replies === "function" ? replies(project.dir) : replies));
   for (const file of [log, out]) fs.writeFileSync(file, "");
   const server = [installed("node"), join(repoRoot, "test/tools/mock-model/server.mjs"), scenario, "--log", log];
   const inside = `${system("ip")} link set lo up && echo $$ && exec ${server.map(shellWord).join(" ")}`;

@@ -25,7 +25,7 @@ export async function measure(bench: Bench): Promise<Row[]> {
           ...project.env,
           DECREE_RUN_DIR: makeFolder(bench),
         });
-      const request = { cwd: project.dir, permissions: toPermissions(["all"], "", false), args: [] };
+      const request = { cwd: project.dir, permissions: toPermissions(["all"], "", false), args: [], folders: [] };
       const alone = (): number => call([tool, ...ADAPTERS[tool].launch(request).args]);
       const times = await compare(ROUNDS, () => call([bench.decree, "ai"]), alone);
       if (project.turns().length !== replies.length) throw new Error(`${tool} did not make every request`);

@@ -13,9 +13,10 @@ export const claude: Adapter = {
   allowNote:
     "claude may edit files and run what `allow` or its own settings name; a command that it may run is not sandboxed.",
   deniedUnless: "named",
-  launch({ permissions, args, session }) {
+  launch({ permissions, folders, args, session }) {
+    const added = folders.flatMap((folder) => ["--add-dir", folder]);
     const resume = session ? ["--resume", session] : [];
-    return { args: ["-p", ...permissionFlags(permissions), ...STREAM_FLAGS, ...resume, ...args] };
+    return { args: ["-p", ...permissionFlags(permissions), ...added, ...STREAM_FLAGS, ...resume, ...args] };
   },
   read: byField("type", {
     system: byField("subtype", {

@@ -37,13 +37,14 @@ const SANDBOX_FLAGS = ["--sandbox", "-s"];
 const SANDBOX_SWITCHES = ["--dangerously-bypass-approvals-and-sandbox", "--yolo", "--approve-for-me"];
 
 /** codex refuses a second choice of sandbox, so the user's stands, except in a read-only call. */
-function sandboxedArgs({ cwd, permissions: { readOnly, all, web, commands }, args }: LaunchRequest): string[] {
+function sandboxedArgs({ cwd, permissions: { readOnly, all, web, commands }, folders, args }: LaunchRequest): string[] {
   if (readOnly) return ["--sandbox", "read-only", ...withoutFlags(args, SANDBOX_FLAGS, SANDBOX_SWITCHES)];
   const chosen = hasFlag(args, ...SANDBOX_FLAGS, ...SANDBOX_SWITCHES);
   return [
     ...(chosen ? [] : ["--sandbox", all ? "danger-full-access" : "workspace-write"]),
     ...(web ? ["-c", "sandbox_workspace_write.network_access=true", "-c", 'web_search="live"'] : []),
     ...(commands.some((command) => /^git($| add| commit)/.test(command)) ? gitFolderFlags(cwd) : []),
+    ...folders.flatMap((folder) => ["--add-dir", folder]),
     ...args,
   ];
 }

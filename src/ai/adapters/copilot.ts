@@ -11,11 +11,12 @@ export const copilot: Adapter = {
   allowNote:
     "copilot may edit files and run what `allow` or its own settings name; a command that it may run is not sandboxed.",
   deniedUnless: "named",
-  launch({ permissions, args, session }) {
+  launch({ permissions, folders, args, session }) {
     // copilot names its session only in its last line, which a killed call never prints.
     const id = session ?? crypto.randomUUID();
     const flags = ["--output-format", "json", "--no-ask-user", session ? `--resume=${id}` : `--session-id=${id}`];
-    return { args: [...flags, ...permissionFlags(permissions), ...args], session: id };
+    const added = folders.map((folder) => `--add-dir=${folder}`);
+    return { args: [...flags, ...permissionFlags(permissions), ...added, ...args], session: id };
   },
   read: byField("type", {
     "model.call_start": (event) => [

@@ -17,7 +17,9 @@ export const gemini: Adapter = {
   deniedUnless: "named",
   launch(request) {
     const resume = request.session ? ["--resume", request.session] : [];
-    return { args: ["--output-format", "stream-json", "--skip-trust", ...resume, ...approvedArgs(request)] };
+    // It would cut a path at a comma.
+    const added = request.folders.flatMap((folder) => (folder.includes(",") ? [] : `--include-directories=${folder}`));
+    return { args: ["--output-format", "stream-json", "--skip-trust", ...resume, ...added, ...approvedArgs(request)] };
   },
   read: byField("type", {
     init: (event) => [

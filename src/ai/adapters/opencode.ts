@@ -1,3 +1,4 @@
+import { parseJson } from "../../os/files.ts";
 import { type Adapter, hasFlag } from "../adapter.ts";
 import { actionStarted, byField, numberAt, pick, textAt, usageAt } from "../output.ts";
 
@@ -16,12 +17,17 @@ export const opencode: Adapter = {
   reportsCost: true,
   allowNote: "opencode permits every edit and command by itself, so `allow` holds nothing back.",
   deniedUnless: "all",
-  launch({ permissions, args, session }) {
+  launch({ permissions, folders, args, session }) {
     // Without a title it spends a request on making one up.
     const which = session ? ["--session", session] : hasFlag(args, "--title") ? [] : ["--title", "decree"];
+    const outside = Object.fromEntries(folders.map((folder) => [`${folder}/*`, "allow"]));
+    const rules = {
+      ...(permissions.readOnly ? READ_ONLY : parseJson<object>(process.env.OPENCODE_PERMISSION ?? "")),
+      ...(folders.length > 0 && { external_directory: outside }),
+    };
     return {
       args: ["run", "--format", "json", ...LOG_FLAGS, ...which, ...(permissions.all ? ["--auto"] : []), ...args],
-      env: permissions.readOnly ? { OPENCODE_PERMISSION: JSON.stringify(READ_ONLY) } : {},
+      env: permissions.readOnly || folders.length > 0 ? { OPENCODE_PERMISSION: JSON.stringify(rules) } : {},
     };
   },
   read: (event) => [{ type: "session", id: textAt(event, "sessionID") }, ...readEvent(event)],
