@@ -19,6 +19,7 @@ const MODULES: Record<CommandName, () => Promise<CommandModule>> = {
   develop: () => import("./commands/develop.ts"),
   snapshot: () => import("./commands/snapshot.ts"),
   status: () => import("./commands/status.ts"),
+  report: () => import("./commands/report.ts"),
   log: () => import("./commands/log.ts"),
   retry: () => import("./commands/retry.ts"),
   skip: () => import("./commands/skip.ts"),

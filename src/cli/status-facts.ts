@@ -3,7 +3,7 @@ import { statIfReadable } from "../os/files.ts";
 import { DAY, isoTime } from "../os/time.ts";
 import { describeOnOneLine, orProblem, type Problem } from "../os/user-error.ts";
 import { listMarkdown, type Project, shown, stemOf } from "../project/layout.ts";
-import { type Flag, readReceipt } from "../project/migrations/receipts.ts";
+import { type Flag, flagsIn, readReceipt } from "../project/migrations/receipts.ts";
 import { readDaemonState } from "../project/queue/daemon-state.ts";
 import { listInbox } from "../project/queue/inbox.ts";
 import { findOverlooked } from "../project/queue/overlooked.ts";
@@ -14,6 +14,7 @@ import { migrationOf } from "../runs/origin.ts";
 import { listDeadLetters, type QueuedFile } from "../runs/queue.ts";
 import { readRunRecord } from "../runs/record.ts";
 import { type RunReport, runReporter } from "../runs/report.ts";
+import { listFlagged } from "../runs/unseen-flags.ts";
 import { findWithoutReceipt } from "../sources/migrations/drift.ts";
 import { holdOfLetter, listHolds, surveyMigrations, warningsOf } from "../sources/migrations/review.ts";
 import { stashNotice } from "../workspace/past-runs.ts";
@@ -23,6 +24,8 @@ import { upgradeIfOld } from "./find-project.ts";
 export type Status = Awaited<ReturnType<typeof readStatus>>;
 export type RecentUsage = NonNullable<Status["ai"]>;
 export type DeadLetterReport = ReturnType<typeof reportDeadLetter>;
+/** `subject` is the run's migration or task. */
+export type RunFlag = Flag & { id?: string; subject?: string };
 
 export const RECENT = 5;
 /** AI use is added up over the last day, but over no more runs than this. */
@@ -56,8 +59,9 @@ export async function readStatus(project: Project, now: number) {
     const pid = running.find((each) => each.id === id)?.pid ?? null;
     return pause ? [{ id, kind: pause.kind, reason: pause.reason, until: pause.until, pid }] : [];
   });
-  const flags = recent.flatMap(({ message_id: id, flags }): (Flag & { id?: string })[] =>
-    Array.isArray(flags) ? flags.map((flag) => ({ id, ...flag })) : [],
+  const flagged = (tolerate(() => listFlagged(project)) ?? []).map(report).filter((run) => !run.pending);
+  const flags = [...flagged, ...runs].flatMap((run): RunFlag[] =>
+    flagsIn(run).map((flag) => ({ id: run.message_id, subject: run.migration ?? run.task, ...flag })),
   );
   const stash = stashNotice(project);
   if (stash) flags.push({ kind: "stash", text: describeOnOneLine(stash) });
@@ -82,6 +86,7 @@ export async function readStatus(project: Project, now: number) {
     ai: recent.some((run) => run.ai) ? addUpUsage(recentRunIds(project, MOST_ADDED_UP).map(report), now) : null,
     /** Why chains cannot go on until a person acts. */
     holds: tolerate(() => listHolds(project, deadLetters).map(({ stop }) => stop.problem)) ?? [],
+    /** Those that `report` has not yet shown. */
     flags,
     problems,
   };

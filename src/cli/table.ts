@@ -112,6 +112,12 @@ const TABLE = {
     choices: ["baseline", "rollback"],
   },
   status: { summary: "Show what is pending, running, waiting and dead" },
+  report: {
+    summary: "Tell what ran and what needs you; markdown when piped",
+    flags: {
+      since: { value: "TIME", help: "How far back, such as 12h or 2027-01-31 (default: the last day with runs)" },
+    },
+  },
   log: {
     summary: "Show a run's output",
     args: "[ID]",

@@ -2,7 +2,7 @@ import { copyFileSync, existsSync } from "node:fs";
 import { otherBranch } from "../ai/wait.ts";
 import { listNames, moveInto, removeFile, statOf, syncPath } from "../os/files.ts";
 import { cut, shellWord } from "../os/text.ts";
-import { isoTime, SECOND } from "../os/time.ts";
+import { HOUR, isoTime, SECOND } from "../os/time.ts";
 import { describeOnOneLine, orProblem, type Problem } from "../os/user-error.ts";
 import { TEXT_LIMIT } from "../os/user-text.ts";
 import { stemOf, withQueueLock } from "../project/layout.ts";
@@ -19,13 +19,14 @@ import {
   recordsOfChain,
   unlandedWork,
 } from "../runs/chain.ts";
-import { messageFile } from "../runs/folders.ts";
+import { messageFile, noteRunStarted } from "../runs/folders.ts";
 import { retireJournal } from "../runs/journal.ts";
 import { migrationOf } from "../runs/origin.ts";
 import { listQueued, type QueuedFile, readQueued } from "../runs/queue.ts";
 import { type RunRecord, saveRunRecord } from "../runs/record.ts";
 import { headerOf } from "../runs/report.ts";
 import { hasPassed } from "../runs/state.ts";
+import { markFlagged } from "../runs/unseen-flags.ts";
 import { forgetRun } from "../workspace/checkout.ts";
 import { spend } from "./budget.ts";
 import { heldByFollowUp, type Stop } from "./events.ts";
@@ -117,6 +118,9 @@ export async function finish(run: Run, record: RunRecord): Promise<{ followUps: 
     for (const path of [...receipt, project.ledger, project.dir, project.dead, project.inbox, project.outbox])
       syncPath(path);
   }
+  if (record.flags) markFlagged(project, run.id);
+  // `report` reads the history from its end, and many short runs may have started since a long one did.
+  if (record.duration_s > HOUR / SECOND) orProblem(() => noteRunStarted(project, run.id));
   runner.emit({ type: "run_finished", record });
   if (recorded?.migration) runner.emit({ type: "migration_recorded", migration: recorded.migration });
   const isLast = followUps.length === 0 && !run.job.waiting?.length;

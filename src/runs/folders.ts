@@ -1,5 +1,5 @@
 import { appendFileSync } from "node:fs";
-import { listNames, namesIfReadable, readTail, sortByBytes, statIfReadable, statOf } from "../os/files.ts";
+import { KIB, listNames, namesIfReadable, readTail, sortByBytes, statIfReadable } from "../os/files.ts";
 import { isStray, type Project } from "../project/layout.ts";
 import { type Message, messageIfReadable } from "../project/messages/message.ts";
 
@@ -53,20 +53,24 @@ export function noteRunStarted(project: Project, id: string): void {
   appendFileSync(`${project.state}/${HISTORY}`, `${id}\n`);
 }
 
-/** The ids of the latest runs, oldest first, at a cost that does not grow with history. */
+/** Run ids, newest first, at a cost that grows only with how many are taken. Some may have been pruned. */
+export function* latestRunIds(project: Project): Generator<string> {
+  const seen = new Set([""]);
+  const isNew = (id: string): boolean => seen.size < seen.add(id).size;
+  for (let bytes = 8 * KIB, isWhole = false; !isWhole; bytes *= 16) {
+    const tail = readTail(`${project.state}/${HISTORY}`, bytes);
+    isWhole = Buffer.byteLength(tail) < bytes;
+    // A power cut can leave NULs in place of the last lines.
+    const noted = tail.split(/[\0\n]/).slice(isWhole ? 0 : 1);
+    yield* noted.reverse().values().filter(isNew);
+  }
+  yield* sortRunIds(listRunIds(project).filter(isNew)).reverse();
+}
+
+/** The ids of the latest runs, oldest first. */
 export function recentRunIds(project: Project, most: number): string[] {
-  // A power cut can leave NULs in place of the last lines.
-  const noted = readTail(`${project.state}/${HISTORY}`, most * 1024).split(/[\0\n]/);
-  const recent: string[] = [];
-  const take = (oldestFirst: string[]): void => {
-    for (const id of oldestFirst.reverse()) {
-      if (recent.length === most) return;
-      if (id !== "" && !recent.includes(id) && statOf(runFolder(project, id))?.isDirectory()) recent.unshift(id);
-    }
-  };
-  take(noted);
-  if (recent.length < most) take(sortRunIds(listRunIds(project)));
-  return recent;
+  const present = latestRunIds(project).filter((id) => isRun(project, id));
+  return [...present.take(most)].reverse();
 }
 
 export function readRunMessage(project: Project, id: string): Message | undefined {

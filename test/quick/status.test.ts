@@ -1,7 +1,8 @@
 import { expect, test } from "bun:test";
 import { appendFileSync, existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import fc from "fast-check";
-import { adviceFor, statusText } from "../../src/cli/commands/status.ts";
+import { statusText } from "../../src/cli/commands/status.ts";
+import { adviceFor } from "../../src/cli/needs-you.ts";
 import { readStatus } from "../../src/cli/status-facts.ts";
 import { projectAt } from "../../src/project/layout.ts";
 import { makeBoardProject } from "../support/board.ts";
@@ -23,10 +24,6 @@ test("an empty project has nothing to report, even with a broken config", async 
 Inbox:
   Pending: 0 messages
   Dead-lettered: 0 messages
-
-Now:
-  Nothing is running.
-  Daemon: not running
 
 Recent Activity (last 5):
   No activity yet.
@@ -74,7 +71,7 @@ test("a failed migration and a dropped file that died are shown with their reaso
   expect(text).toMatch(/-bug-0 +flop +dead +\(inbox\).*\n.*-01-a-0 +develop +done +01-a.md.*\n.*-02-b-0 +flop +dead/);
   expect(text).toMatch(/-02-b-0\n +the routine exited with code 7\n/);
   expect(text).toContain("02-b.md failed and is still pending");
-  expect(text).toContain("1 dead letter holds nothing up");
+  expect(text).toContain("-bug-0 holds nothing up");
   expect(text).not.toContain("can run");
   const json = await project.json("status");
   expect(json.migrations).toMatchObject({ total: 3, processed: 1, pending: ["02-b.md", "03-c.md"] });
@@ -150,7 +147,7 @@ test("a wait is shown with its reason and end, with or without a runner", async 
   expect(text).toContain(`To try sooner, first run \`decree retry ${id}\``);
 });
 
-test("sessions, tokens and cost are shown per run and added up", async () => {
+test("tokens and cost are shown per run and added up", async () => {
   const project = makeProject({
     config: "ai:\n  tool: claude",
     routines: { develop: "decree ai hello" },
@@ -164,8 +161,8 @@ test("sessions, tokens and cost are shown per run and added up", async () => {
   const text = await status(project);
   const { ai } = project.record("02-b-0");
   expect(text).toContain(`${ai.input_tokens + ai.output_tokens} tokens, $1.50`);
-  expect(text).toContain(`session ${ai.sessions[0]}`);
-  expect(text).toMatch(/AI use since .*: 2 runs, \d sessions?, \d+ tokens, \$1\.75/);
+  expect(text).not.toContain(ai.sessions[0]);
+  expect(text).toMatch(/AI use since .*: 2 runs, \d+ tokens, \$1\.75/);
 });
 
 test("the daemon is reported only while its lock is held", async () => {

@@ -1,10 +1,10 @@
 import { printable } from "../../os/text.ts";
 import type { Readiness } from "../../runner/environment.ts";
 import { type AiUsage, sumUsage } from "../../runs/calls.ts";
-import type { RunReport, RunStatus } from "../../runs/report.ts";
+import type { RunReport } from "../../runs/report.ts";
 import { cell, color } from "../terminal.ts";
 
-export function paintState(state: RunStatus): string {
+export function paintState(state: string): string {
   return (state === "done" ? color.green : state === "dead" ? color.red : color.yellow)(state);
 }
 

@@ -9,6 +9,11 @@ export interface Flag {
   text: string;
 }
 
+/** The flags of a record or a receipt, whose file may hold anything. */
+export function flagsIn({ flags }: { flags?: Flag[] }): Flag[] {
+  return Array.isArray(flags) ? flags.map((flag) => ({ kind: String(flag?.kind), text: String(flag?.text) })) : [];
+}
+
 /** The record of one processed migration. It is committed with the ledger, so a clone knows what the night knew. */
 export interface Receipt {
   /** Of the migration's text. */

@@ -1,0 +1,40 @@
+import type { Env } from "./child.ts";
+
+const SECRET_NAME =
+  /(?:KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL)S?(?:_|\d|$)|(?:^|_)(?:PASS|PW|PAT|AUTH|AUTHORIZATION|BEARER|JWT|COOKIE|DSN|SALT|WEBHOOK)(?:_|$)|_PWD$/i;
+/** Such a variable says where a secret is or how it is used, and does not hold it. */
+const ABOUT_A_SECRET = /_(?:FILE|PATH|DIR|SOCK|NAME|USER|USERNAME|TYPE|METHOD|MODE|HOST|TTL)$|^GIT_CONFIG_KEY_/i;
+/** Masking these would garble ordinary text, and hide nothing. */
+const NO_SECRET = /^(?:postgres|password|changeme|example|default|secret|enabled|disabled|required|optional|\d{1,7})$/i;
+const SHORTEST = 6;
+
+/** Gives the function that replaces each secret of an environment with `[masked NAME]`. */
+export function secretMasker(env: Env): (text: string) => string {
+  const names = new Map<string, string>();
+  for (const [name, value = ""] of Object.entries(env)) {
+    const isSecret = SECRET_NAME.test(name) && !ABOUT_A_SECRET.test(name);
+    const passwordInUrl = /:\/\/[^\s/:@]*:([^\s/]+)@/.exec(value)?.[1];
+    // A log may hold only some lines of a private key.
+    const lines = isSecret ? value.split("\n").filter((line) => line.trim().length >= 16) : [];
+    for (const part of [isSecret ? value : "", passwordInUrl ?? "", ...lines]) {
+      const secret = part.trim();
+      if (secret.length < SHORTEST || NO_SECRET.test(secret)) continue;
+      const forms = [secret, JSON.stringify(secret).slice(1, -1), encodeURIComponent(secret.toWellFormed())];
+      for (const form of forms) names.set(form, name);
+    }
+  }
+  if (names.size === 0) return (text) => text;
+  // Masks come first, so that masking twice changes nothing, and then the longest, since one secret may hold another.
+  const secrets = [...names.keys()].sort((a, b) => b.length - a.length);
+  const masks = [...new Set(names.values())].map((name) => `[masked ${name}]`);
+  const pattern = new RegExp([...masks, ...secrets].map((each) => RegExp.escape(each)).join("|"), "g");
+  return (text) => text.replace(pattern, (found) => (names.has(found) ? `[masked ${names.get(found)}]` : found));
+}
+
+let ownMasker: ((text: string) => string) | undefined;
+
+/** For any text that decree copies onward. Mask before cutting, since half a secret is not recognized. */
+export function maskSecrets(text: string): string {
+  ownMasker ??= secretMasker(process.env);
+  return ownMasker(text);
+}
