@@ -85,7 +85,14 @@ async function findOwnFiles(project: Project, repo: Repository, entry?: LedgerEn
     written.set(receipt, toBytes(formatReceipt(entry.receipt)));
   if (entry && !ignored.includes(`${ledger}\0`)) written.set(ledger, ledgerWith(project, entry.name));
   const paths = [...uncommitted.keys()].filter((path) => wanted(path) && !written.has(path));
-  return { copied: await storeFiles(repo, paths), written, isOwn };
+  const copied = await storeFiles(repo, paths);
+  // Only git knows whether such line ends belong in the repository.
+  if (written.get(ledger)?.includes("\r")) {
+    const store = ["hash-object", "-w", "--stdin", `--path=${toText(ledger)}`];
+    copied.set(ledger, `100644 ${(await runGit(repo.top, store, written.get(ledger))).trim()}`);
+    written.delete(ledger);
+  }
+  return { copied, written, isOwn };
 }
 
 function ledgerWith(project: Project, name: string): string {

@@ -38,16 +38,19 @@ export async function findInTheWay(
     readdirSync(onDisk(repo, folder), "latin1").flatMap((name) =>
       lookAt(repo, `${folder}/${name}`)?.isDirectory() ? filesIn(`${folder}/${name}`) : `${folder}/${name}`,
     );
-  const others: string[] = [];
+  const [others, missing]: [string[], string[]] = [[], []];
   const toCompare: (Difference & { stat: Stats })[] = [];
   for (const each of work) {
     const { path, before, after } = each;
     const stat = lookAt(repo, path);
     if (stat && !stat.isDirectory()) toCompare.push({ ...each, stat });
     else if (isSubmodule(after) || !after) continue;
-    else if (before && !isSubmodule(before)) others.push(path);
+    else if (before && !isSubmodule(before)) (stat ? others : missing).push(path);
     else if (stat) others.push(...filesIn(path).filter((file) => !byPath.has(file)));
   }
+  // A file that a sparse checkout leaves out has not been deleted.
+  const listed = new Set(missing.length > 0 ? (await runGit(repo.top, ["ls-files", "-tz"])).split("\0") : []);
+  others.push(...missing.filter((path) => !listed.has(`S ${path}`)));
   const changed = await findChanged(repo, toCompare, fileMode);
   return [...new Set([...inIndex.map(({ path }) => path), ...asFolders, ...others, ...changed])];
 }

@@ -96,8 +96,9 @@ async function land(project: Project, worktree: Lander, landing: Landing, journa
 
   const [index, staging] = [`${folder}/index`, `${project.outbox}/.landing`];
   copyIndex(repo, index);
+  // In a sparse index, update-index would add a file beside its folder's entry.
   const git = (args: string[], input?: string): Promise<string> =>
-    runGit(repo.top, args, input, { GIT_INDEX_FILE: index });
+    runGit(repo.top, ["-c", "index.sparse=false", ...args], input, { GIT_INDEX_FILE: index });
   const [differences, staged, { fileMode }] = await Promise.all([
     git(["diff-tree", ...RAW_DIFF, from, to]).then(parseDifferences),
     git(["diff-index", "--cached", ...RAW_DIFF, from]).then(parseDifferences),
@@ -122,7 +123,10 @@ async function land(project: Project, worktree: Lander, landing: Landing, journa
     .map(({ path }) => `${path}\0`)
     .join("");
   fs.rmSync(staging, { recursive: true, force: true });
-  if (files) await git(["checkout-index", "-z", "--stdin", `--prefix=${staging}/`], files);
+  fs.mkdirSync(staging, { recursive: true });
+  // git converts files by the attributes on disk. With no file there, it takes the new ones from the index.
+  const place = work.some(({ path }) => path.endsWith(".gitattributes")) ? [`--work-tree=${staging}`] : [];
+  if (files) await git([...place, "checkout-index", "-z", "--stdin", `--prefix=${staging}/`], files);
   // The files are judged last, which leaves an editor the least time to save one unseen.
   const inTheWay = await judge();
   if (!inTheWay) {
@@ -137,8 +141,11 @@ async function land(project: Project, worktree: Lander, landing: Landing, journa
   await git(["add", "--refresh", "--pathspec-from-file=-", "--pathspec-file-nul"], landedPaths).catch(() => undefined);
   // The index moves before the branch. Otherwise the person's next commit would silently revert the run.
   fs.renameSync(index, `${repo.gitDir}/index`);
-  await runGit(repo.top, ["update-ref", "-m", `decree: ${id}`, "HEAD", to, from]);
-  return to;
+  // A commit that the person began before the lock may have got in first.
+  return runGit(repo.top, ["update-ref", "-m", `decree: ${id}`, "HEAD", to, from]).then(
+    () => to,
+    async (error: unknown) => ((await tipOf(repo)) === from ? Promise.reject(error) : undefined),
+  );
 }
 
 /** Takes git's own lock on the index, as a link to a file of ours, so that after a crash it is known to be ours. */

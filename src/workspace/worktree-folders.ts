@@ -49,7 +49,9 @@ export function gitFolderOf(repo: Repository, top: string): string | undefined {
 /** Makes a detached worktree, in place of whatever a kill has left there. Returns its git folder. */
 export async function addWorktree(repo: Repository, top: string, commit: string): Promise<string> {
   removeWorktree(repo, top);
-  await runGit(repo.top, ["worktree", "add", "--quiet", "--force", "--force", "--detach", top, commit]);
+  // Even beside a sparse checkout it has every file, since the check is of the whole commit.
+  const add = ["-c", "core.sparseCheckout=false", "worktree", "add", "--quiet", "--force", "--force", "--detach"];
+  await runGit(repo.top, [...add, top, commit]);
   const gitDir = findGitFolder(top)?.gitDir ?? "";
   writeContents(gitDir, {});
   return gitDir;

@@ -51,6 +51,43 @@ describe("a landing pauses, and later goes on without the routine, for", () => {
   });
 });
 
+test("beside a sparse checkout, a run has every file, and may change those that the checkout leaves out", async () => {
+  const migrations = { "1.md": shell("echo more >>out/a; mkdir new; touch new/c") };
+  const project = makeWorktreeRepo({ files: { "in/a": "", "out/a": "old\n", "out/b": "" }, migrations });
+  project.must("git sparse-checkout set --sparse-index in .decree");
+  await project.exits(0, "process");
+  expect([project.must("git show HEAD:out/a"), project.landed()]).toEqual(["old\nmore\n", ["new/c", "out/a"]]);
+  expect([project.exists("out/b"), project.dirty()]).toEqual([false, []]);
+});
+
+test("LFS files land as pointers in git and whole in the checkout, under attributes that the run adds too", async () => {
+  const migrations = { "1.md": shell("echo more >>a.bin; git lfs track '*.psd'; echo picture >b.psd") };
+  const project = makeWorktreeRepo({ programs: { "git-lfs": `exec ${Bun.which("git-lfs")} "$@"` }, migrations });
+  project.must("git lfs install; git lfs track '*.bin'; echo data >a.bin");
+  project.commit("lfs");
+  await project.exits(0, "process");
+  expect([project.read("a.bin"), project.read("b.psd"), project.dirty()]).toEqual(["data\nmore\n", "picture\n", []]);
+  expect(project.must("git show HEAD:a.bin HEAD:b.psd").match(/^oid /gm)).toHaveLength(2);
+});
+
+test("a ledger that git checks out with CRLF is committed without", async () => {
+  const project = makeWorktreeRepo({ migrations: { "1.md": shell("true") } });
+  await project.exits(0, "process");
+  project.must("git config core.autocrlf true; rm .decree/processed.md; git checkout -q .");
+  project.write(".decree/migrations/2.md", shell("true"));
+  await project.exits(0, "process");
+  expect(project.must("git show HEAD:.decree/processed.md")).toBe("1.md\n2.md\n");
+});
+
+test("a commit that gets in just before the branch moves only makes the work land on top of it", async () => {
+  const git = Bun.which("git");
+  const theirs = `${git} update-ref HEAD $(${git} commit-tree -p HEAD -m theirs HEAD^{tree})`;
+  const project = makeWorktreeRepo({ migrations: { "1.md": shell("touch made") } });
+  project.program("git", `case "$*" in *"update-ref -m"*) mkdir ~/once && ${theirs} ;; esac 2>&-; exec ${git} "$@"`);
+  await project.exits(0, "process");
+  expect([project.subjects(), project.landed(), project.dirty()]).toEqual([["theirs", "touch made"], ["made"], []]);
+});
+
 test("no run starts in the middle of a rebase, and it then starts from the branch", async () => {
   const project = makeWorktreeRepo({ migrations: { "1.md": shell("touch made") } });
   project.must(

@@ -77,7 +77,7 @@ test("after kills of decree and its git, each migration is on the branch once an
     expect(project.lines("list")).toEqual(names.map((name) => name.slice(0, 2)));
     const locks = fs.readdirSync(project.path(".git"), { recursive: true }).filter((path) => path.endsWith(".lock"));
     expect(locks.filter((path) => /^(index|HEAD|packed-refs|refs\/heads)/.test(path))).toEqual([]);
-    expect([project.inbox(), project.dead(), project.list(".decree/outbox")]).toEqual([[], [], []]);
+    expect([project.inbox(), project.dead(), project.exists(".decree/outbox/.landing")]).toEqual([[], [], false]);
     project.must("git fsck --no-dangling 2>&1; git commit -qam mine");
   }
   console.log(count);

@@ -65,6 +65,8 @@ async function play(script) {
   playing = false;
   await night;
   await project.sh("git commit -qam morning");
+  // A run that began on a side branch waits to be told that its work belongs here.
+  for (const run of project.inbox()) await project.run("retry", run.slice(0, -3));
   expect(await process(), log).toBe(0);
 
   const everything = project.must(
