@@ -7,6 +7,7 @@ import type { AiCall } from "../runs/calls.ts";
 import { attemptLogName } from "../runs/folders.ts";
 import { migrationOf } from "../runs/origin.ts";
 import type { Failure, Plan } from "../runs/state.ts";
+import { type Edits, editsInCheckout, editsInWorktree } from "../workspace/edits.ts";
 import { charge } from "./budget.ts";
 import { Stopped } from "./events.ts";
 import { dropRepeatedFollowUps, listOutbox, returnHeldFollowUps, setOutboxAside } from "./follow-ups.ts";
@@ -79,8 +80,9 @@ export async function runRoutine(run: Run, work: Work): Promise<Failure | undefi
     : { stage: "routine", exitCode, reason: statedReason(result) ?? exitReason(exitCode) };
 }
 
-export async function firstFailingGate(run: Run, gates: Gate[]): Promise<Failure | undefined> {
-  const { id, runner, journal, workspace } = run;
+/** `calls` are those that the routine made. */
+export async function firstFailingGate(run: Run, gates: Gate[], calls: AiCall[] = []): Promise<Failure | undefined> {
+  const { id, runner, journal, workspace, worktree } = run;
   const runCheck: Attempt["runCheck"] = async (command, { env, timeoutMs }) => {
     runner.emit({ type: "check_started", id, command });
     run.log?.line(`check: ${command}`);
@@ -95,8 +97,23 @@ export async function firstFailingGate(run: Run, gates: Gate[]): Promise<Failure
     if (result.stop) throw new Stopped({ kind: "ai", problem: result.stop.problem });
     return result;
   };
+  let edits: Promise<Edits> | undefined;
+  const attempt: Attempt = {
+    ...{ project: runner.project, runDir: run.dir, message: run.message, plan: planOf(run), workspace, worktree },
+    get state() {
+      return journal.state;
+    },
+    calls,
+    edited: calls.some((call) => !call.read_only),
+    edits() {
+      edits ??= worktree ? editsInWorktree(worktree) : editsInCheckout(runner.project, journal);
+      return edits;
+    },
+    flag: (kind, text) => journal.append({ type: "flag", flag: { kind, text } }),
+    runCheck,
+  };
   for (const gate of gates) {
-    const failure = await gate({ state: journal.state, plan: planOf(run), workspace, runCheck });
+    const failure = await gate(attempt);
     if (failure) return { ...failure, reason: failure.reason + denials(journal.state.calls) };
   }
   return undefined;

@@ -141,7 +141,7 @@ export async function finish(run: Run, record: RunRecord): Promise<{ followUps: 
 }
 
 export function forget({ id, runner, journal }: Run): void {
-  if (journal.state.snapshots) forgetRun(runner.project, id);
+  if (journal.state.snapshots || journal.state.calls.length > 0) forgetRun(runner.project, id);
   retireJournal(runner.project, journal);
 }
 

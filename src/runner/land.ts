@@ -1,4 +1,5 @@
 import { checkGate } from "../gates/check.ts";
+import type { Gate } from "../gates/gate.ts";
 import { someOf } from "../os/text.ts";
 import type { Problem } from "../os/user-error.ts";
 import { isMarkdown } from "../project/layout.ts";
@@ -19,7 +20,7 @@ import type { Run, Work } from "./job.ts";
 import { pauseWhile } from "./pause.ts";
 import { takeCheckout } from "./recover.ts";
 import { inboxFile } from "./run.ts";
-import { commitGate, setupGate, withGit } from "./transaction.ts";
+import { commitGate, setupGate, stageGate, withGit } from "./transaction.ts";
 
 /** A landing that fails is not the work's fault, so this many go back to the routine at no cost. */
 const FREE_RETURNS = 2;
@@ -27,11 +28,8 @@ const FREE_RETURNS = 2;
 /** The routine and the gates, and in a worktree the commit before the check and the landing after it. */
 export async function workAndLand(run: Run, work: Work): Promise<Failure | undefined> {
   const { worktree, runner } = run;
-  const gates = [...(worktree ? [commitGate(run, worktree)] : []), checkGate, ...(work.gates ?? [])];
   for (;;) {
-    const failure = worktree?.state.checked
-      ? undefined
-      : ((await runRoutine(run, work)) ?? (await firstFailingGate(run, gates)));
+    const failure = worktree?.state.checked ? undefined : await workAndJudge(run, work);
     if (failure || !worktree || !(worktree.state.checked || endsChain(run))) return failure;
     const refusal = await withGit("land the work", () => land(run, worktree));
     const { returns = 0 } = worktree.state;
@@ -42,6 +40,18 @@ export async function workAndLand(run: Run, work: Work): Promise<Failure | undef
     checkBudget(runner, "attempt");
     await withGit("clean the worktree", worktree.restore);
   }
+}
+
+async function workAndJudge(run: Run, work: Work): Promise<Failure | undefined> {
+  const earlierCalls = run.journal.state.calls.length;
+  const failure = await runRoutine(run, work);
+  return failure ?? firstFailingGate(run, gatesOf(run, work), run.journal.state.calls.slice(earlierCalls));
+}
+
+function gatesOf(run: Run, work: Work): Gate[] {
+  const { worktree } = run;
+  const gates = [worktree && stageGate, worktree && commitGate(run, worktree), checkGate, ...(work.gates ?? [])];
+  return gates.filter((gate) => gate !== undefined);
 }
 
 /** A chain lands once, with its last step. */

@@ -1,6 +1,7 @@
 import { MIB, readHead } from "../os/files.ts";
 import { orProblem, type ValueOrProblem } from "../os/user-error.ts";
 import { AI_TOOLS } from "../project/config/ai-tools.ts";
+import { gateSettingsIn, gateSettingsOf, nearestGateSettings } from "../project/config/gate-settings.ts";
 import { WORKSPACES } from "../project/config/schema.ts";
 import { shown } from "../project/layout.ts";
 import { fieldText, withFields } from "../project/messages/message.ts";
@@ -46,9 +47,16 @@ function routineWork({ project, config, bash, warnOnce }: Runner, name: string):
   const { entry, path, size, name: routine } = requireRoutine(project, config, name);
   if (size === 0)
     warnOnce({ file: shown(project, path), cause: "this routine is empty, so it does nothing and passes" });
-  const { max_attempts, max_retries, timeout_s: timeoutS, retry_delay_s: retryDelayS, check, workspace } = entry ?? {};
+  const { max_attempts, max_retries, timeout_s: timeoutS, retry_delay_s: retryDelayS, workspace } = entry ?? {};
   return {
-    settings: { routine, maxAttempts: max_attempts ?? max_retries, timeoutS, retryDelayS, check, workspace },
+    settings: {
+      routine,
+      maxAttempts: max_attempts ?? max_retries,
+      timeoutS,
+      retryDelayS,
+      workspace,
+      ...gateSettingsOf(entry),
+    },
     callsAi: () => AI_CALL.test(readHead(path, MIB).toString()),
     command: () => ({ argv: scriptCommand(bash, path) }),
   };
@@ -86,7 +94,8 @@ function workspaceOf(run: Run, { settings }: Work): Plan["workspace"] {
 function nearestSettings(run: Run, work: Work): Plan {
   const { settings } = work;
   const { config } = run.runner;
-  const check = run.message.fields.get("check");
+  const own = gateSettingsIn(run.message, (key, rule) => warnOfValue(run, key, rule));
+  const gates = nearestGateSettings(own, settings, gateSettingsOf(config));
   const attemptsKey = run.message.fields.has("max_attempts") ? "max_attempts" : "max_retries";
   const ownAttempts = numberField(run, attemptsKey, /^0*[1-9]\d{0,8}$/, "a whole number, 1 or more");
   const ownTimeoutS = numberField(run, "timeout_s", /^\d+(\.\d+)?$/, "a number of seconds");
@@ -96,18 +105,23 @@ function nearestSettings(run: Run, work: Work): Plan {
     maxAttempts: ownAttempts ?? settings.maxAttempts ?? config.max_attempts ?? config.max_retries ?? 3,
     timeoutS: ownTimeoutS ?? settings.timeoutS ?? config.timeout_s,
     retryDelayS: settings.retryDelayS ?? config.retry_delay_s ?? 0,
-    check: check ? (check.value ?? "").trim() : projectCheck,
+    ...gates,
+    check: (gates.check ?? "").trim(),
     ...(workspace === "worktree" && { workspace, projectCheck }),
   };
 }
 
-/** The field may be meant for the routine alone, so a value that decree cannot use only warns. */
-function numberField({ message, runner }: Run, key: string, form: RegExp, rule: string): number | undefined {
-  const text = fieldText(message, key);
+function numberField(run: Run, key: string, form: RegExp, rule: string): number | undefined {
+  const text = fieldText(run.message, key);
   if (text === undefined || form.test(text)) return text === undefined ? undefined : Number(text);
+  warnOfValue(run, key, rule);
+  return undefined;
+}
+
+/** The field may be meant for the routine alone, so a value that decree cannot use only warns. */
+function warnOfValue({ message, runner }: Run, key: string, rule: string): void {
   const cause = `${key} is not ${rule}, so only the routine sees it`;
   runner.warnOnce({ file: message.file, line: message.fields.get(key)?.line, cause });
-  return undefined;
 }
 
 function builtInHooks(run: Run): Happening[] {

@@ -199,14 +199,27 @@ async function whatWorktreeLacks({ id }: Run, { repo, git }: Worktree, check: st
   };
 }
 
+/** The first gate in a worktree, since the others judge what is staged. */
+export const stageGate: Gate = ({ edits }) =>
+  edits().then(
+    () => undefined,
+    (error: unknown) => {
+      return {
+        stage: "commit",
+        exitCode: 1,
+        reason: `git could not stage the work: ${problemOf(error)?.cause ?? error}`,
+      };
+    },
+  );
+
 /** The gate before the check: the work becomes one commit, which the repository's commit hooks must accept. */
 export function commitGate(run: Run, worktree: Worktree): Gate {
-  return async () => {
-    const { value: staged, failure } = await worktree.stage().then(
-      async (value) => ({ value, failure: await whyUncommittable(worktree, value) }),
-      (error: unknown) => ({ value: [], failure: `git could not stage the work: ${problemOf(error)?.cause ?? error}` }),
+  return async ({ edits }) => {
+    const { staged = [] } = await edits();
+    const reason = await withGit(
+      "commit the work",
+      async () => (await whyUncommittable(worktree, staged)) ?? commit(run, worktree, staged),
     );
-    const reason = failure ?? (await withGit("commit the work", () => commit(run, worktree, staged)));
     return reason ? { stage: "commit", exitCode: 1, reason } : setupGate(run, worktree);
   };
 }

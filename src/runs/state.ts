@@ -1,6 +1,7 @@
 import type { ProcessTree } from "../os/process-tree.ts";
 import { isoTime } from "../os/time.ts";
 import type { Problem } from "../os/user-error.ts";
+import type { GateSettings } from "../project/config/gate-settings.ts";
 import type { Config } from "../project/config/schema.ts";
 import type { LedgerEntry } from "../project/migrations/ledger.ts";
 import type { Flag } from "../project/migrations/receipts.ts";
@@ -68,7 +69,7 @@ export interface Holder {
 }
 
 /** A run's own settings, once its routine is known. */
-export interface Plan {
+export interface Plan extends GateSettings {
   routine: string;
   maxAttempts: number;
   timeoutS?: number;

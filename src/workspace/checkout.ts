@@ -5,7 +5,7 @@ import { deserialize, serialize } from "bun:jsc";
 import * as fs from "node:fs";
 import { runChild } from "../os/child.ts";
 import { removeFile, writeAtomic } from "../os/files.ts";
-import { runGitSync } from "../os/git.ts";
+import { askGit, findGitFolder, runGitSync } from "../os/git.ts";
 import { openLock } from "../os/lock.ts";
 import { describeCause, orProblem, problemOf, UserError } from "../os/user-error.ts";
 import type { Project } from "../project/layout.ts";
@@ -14,39 +14,40 @@ import type { Journal } from "../runs/journal.ts";
 import type { Changes } from "../runs/record.ts";
 import type { Happening, Snapshots } from "../runs/state.ts";
 import { type Author, type ChangeLog, recordChanges, startLog } from "./change-log.ts";
-import { findRepository, fromRoot, keepRef, lookAt, makeCommit, nameFiles, type Repository } from "./repository.ts";
+import {
+  type Difference,
+  findRepository,
+  fromRoot,
+  keepRef,
+  lookAt,
+  makeCommit,
+  nameFiles,
+  type Repository,
+} from "./repository.ts";
 import { flagWhatStays, planRollback, type Rollback, restoreFiles, storeStash } from "./rollback.ts";
 import { addFacts, type Facts, inodeOf, type Snapshot, stampOf, takeSnapshot } from "./snapshot.ts";
+import { privateFolder } from "./watch.ts";
 import type { Workspace } from "./workspace.ts";
 
 /** What one call of a workspace method works with. It has the lock on `folder`. */
 type Checkout = { project: Project; journal: Journal; repo: Repository; id: string; folder: string };
-/** `endedCalls` has the ids of the AI calls that were over when the log was last saved. */
-type SavedLog = ChangeLog & { rollback?: Rollback; endedCalls?: Set<string | undefined> };
+/**
+ * `endedCalls` has the ids of the AI calls that were over when the log was last saved, and `uncommitted` the
+ * files that differed from HEAD at the baseline.
+ */
+type SavedLog = ChangeLog & { rollback?: Rollback; endedCalls?: Set<string | undefined>; uncommitted?: Set<string> };
 
 const MAX_LISTED_FILES = 200;
 
-const privateFolder = (project: Project, id: string): string => `${project.state}/snapshots/${id}`;
+/** Without the git hooks, snapshots only tell the gates what an AI has changed: no ref is kept, and nothing rolled back. */
+const rollsBack = ({ state }: Journal): boolean => state.gitHooks.includes("baseline");
 const isRunner = ({ state }: Journal): boolean => state.holder.pid === process.pid;
 const note = (text: string): Happening => ({ type: "note", text });
 
-/** It takes snapshots only once the git-baseline hook has asked for them. */
+/** It takes snapshots only once the git-baseline hook or an AI call has asked for them. */
 export function openCheckout(project: Project, journal: Journal): Workspace {
   const withLog = async (act: (checkout: Checkout, log?: SavedLog) => unknown): Promise<void> => {
-    if (!journal.state.gitHooks.includes("baseline")) return;
-    const { id } = journal.state;
-    try {
-      const checkout = { project, journal, repo: findRepository(project.root), id, folder: privateFolder(project, id) };
-      fs.mkdirSync(checkout.folder, { recursive: true, mode: 0o700 });
-      using lock = openLock(checkout.folder);
-      while (!lock.tryAcquire()) await Bun.sleep(10);
-      journal.refresh();
-      const log = load(checkout);
-      if (log?.rollback) await finishReset(checkout, log, true);
-      await act(checkout, log);
-    } catch (error) {
-      reportFailure(journal, error);
-    }
+    if (rollsBack(journal) || journal.state.snapshots) await withLockedLog(project, journal, act);
   };
   return {
     dir: project.root,
@@ -55,8 +56,66 @@ export function openCheckout(project: Project, journal: Journal): Workspace {
     resume: () => withLog(resume),
     pause: (label) => withLog((checkout, log) => log && (log.resumed || label) && pause(checkout, log, "run", label)),
     recover: () => withLog((checkout, log) => log?.resumed && pause(checkout, log, "unknown")),
-    reset: (name) => withLog((checkout, log) => log && reset(checkout, log, name)),
+    reset: (name) => withLog((checkout, log) => log && rollsBack(journal) && reset(checkout, log, name)),
   };
+}
+
+async function withLockedLog<T>(
+  project: Project,
+  journal: Journal,
+  act: (checkout: Checkout, log?: SavedLog) => T,
+): Promise<Awaited<T> | undefined> {
+  const { id } = journal.state;
+  try {
+    const checkout = { project, journal, repo: findRepository(project.root), id, folder: privateFolder(project, id) };
+    fs.mkdirSync(`${checkout.folder}/watch`, { recursive: true, mode: 0o700 });
+    using lock = openLock(checkout.folder);
+    while (!lock.tryAcquire()) await Bun.sleep(10);
+    journal.refresh();
+    const log = load(checkout);
+    if (log?.rollback) await finishReset(checkout, log, true);
+    return await act(checkout, log);
+  } catch (error) {
+    reportFailure(journal, error);
+    return undefined;
+  }
+}
+
+/** Before an editing AI call: takes the baseline if there is none. Returns whether git's snapshots cover the project. */
+export async function ensureBaseline(project: Project, journal: Journal): Promise<boolean> {
+  const git = findGitFolder(project.root);
+  // A project may lie in an ignored folder of some repository, such as one that holds a home folder's dotfiles.
+  if (!git || (git.top !== project.root && askGit(project.root, "check-ignore", "."))) return false;
+  if (!journal.state.snapshots && Bun.which("git")) await withLockedLog(project, journal, resume);
+  return journal.state.snapshots?.revision !== undefined && journal.state.snapshots.failed !== "last";
+}
+
+export interface WorkSoFar {
+  repo: Repository;
+  differences: Difference[];
+  /** The paths that the run has changed, and that no snapshot holds. */
+  unread: string[];
+  /** Those of `differences` that had uncommitted work before the run. */
+  uncommitted: string[];
+  trees(): Promise<Changes | undefined>;
+}
+
+/** The run's work as it is now, while the run works on. Undefined without snapshots. */
+export async function peekAtWork(project: Project, journal: Journal): Promise<WorkSoFar | undefined> {
+  if (!journal.state.snapshots) return undefined;
+  return withLockedLog(project, journal, async (checkout, log) => {
+    if (!log) return undefined;
+    const { repo, folder } = checkout;
+    // The folder's time says when the run resumed, and a snapshot may write there.
+    const { atimeMs, mtimeMs } = fs.statSync(folder);
+    recordChanges(repo, log, await snapshot(checkout, "decree: gates", log, true), authorOf(journal, log, "run"));
+    if (fs.statSync(folder).mtimeMs !== mtimeMs) fs.utimesSync(folder, atimeMs / 1000, mtimeMs / 1000);
+    const all = [...log.files].map(([path, { from, to }]) => ({ path, before: from.entry, after: to.entry }));
+    const differences = all.filter(({ before, after }) => before !== after);
+    const unread = [...log.staying].flatMap(([path, why]) => (log.files.has(path) || /^ignored/.test(why) ? [] : path));
+    const uncommitted = differences.flatMap(({ path }) => (log.uncommitted?.has(path) ? path : []));
+    return { repo, differences, unread, uncommitted, trees: () => changesOf(checkout, log) };
+  });
 }
 
 /** Deletes the private files of a run that is over. Its refs stay until it is pruned. */
@@ -70,8 +129,8 @@ async function resume(checkout: Checkout, earlier?: SavedLog): Promise<void> {
   const facts: Facts = new Map();
   const [now] = await Promise.all([snapshot(checkout, `decree-baseline: ${id}`, earlier), addFacts(repo, facts)]);
   await addFacts(repo, facts, now.dirty);
-  if (now.tree !== earlier?.last.tree) await keepRef(repo, id, "baseline", now);
-  const log: SavedLog = earlier ?? startLog(now);
+  if (rollsBack(journal) && now.tree !== earlier?.last.tree) await keepRef(repo, id, "baseline", now);
+  const log: SavedLog = earlier ?? { ...startLog(now), uncommitted: now.dirty };
   if (earlier) recordChanges(repo, log, now, authorOf(journal, log, "unknown"));
   log.resumed = facts;
   save(checkout, log, await changesOf(checkout, log));
@@ -84,7 +143,10 @@ async function pause(checkout: Checkout, log: SavedLog, atWork: Author, label?: 
   const author = authorOf(journal, log, atWork, label !== undefined);
   recordChanges(repo, log, now, author);
   log.resumed = undefined;
-  const [changes] = await Promise.all([changesOf(checkout, log), label && keepRef(repo, id, label, now)]);
+  const [changes] = await Promise.all([
+    changesOf(checkout, log),
+    label && rollsBack(journal) && keepRef(repo, id, label, now),
+  ]);
   const diffFile = `${runFolder(project, id)}/${DIFF}`;
   if (author !== "others" || !fs.existsSync(diffFile)) {
     const diff = changes && runGitSync(project.root, ["diff-tree", "-p", "-M", "--relative", changes.from, changes.to]);
@@ -132,7 +194,12 @@ function authorOf(journal: Journal, log: SavedLog, atWork: Author, endsAttempt =
   return callsInPause > (endsAttempt ? 0 : 1) ? "unknown" : "others";
 }
 
-async function snapshot({ repo, journal, folder }: Checkout, message: string, log?: ChangeLog): Promise<Snapshot> {
+async function snapshot(
+  { repo, journal, folder }: Checkout,
+  message: string,
+  log?: ChangeLog,
+  quiet = false,
+): Promise<Snapshot> {
   const outputs = [...(journal.state.snapshots?.outputs ?? []), ...runnerOutputs(journal)];
   const wasCreated = (path: string): boolean => log?.files.get(path)?.from.entry === "";
   // A file that is older than the resume, and was not among the files then, has come from somewhere else.
@@ -146,7 +213,8 @@ async function snapshot({ repo, journal, folder }: Checkout, message: string, lo
   const newReason = (path: string): string | undefined =>
     log?.last.omitted.get(path)?.reason ? undefined : now.omitted.get(path)?.reason;
   for (const [reason, paths] of Map.groupBy(now.omitted.keys(), newReason)) {
-    if (reason) journal.append(note(`Left out of snapshots (${reason}): ${nameFiles(repo, paths)}`));
+    if (reason && !quiet && rollsBack(journal))
+      journal.append(note(`Left out of snapshots (${reason}): ${nameFiles(repo, paths)}`));
   }
   return now;
 }
@@ -203,6 +271,6 @@ function reportFailure(journal: Journal, error: unknown): void {
   const { snapshots } = journal.state;
   if (snapshots?.failed === "last") return;
   const text = `No snapshot, so failed work may not be rolled back: ${describeCause(problem)}`;
-  const said = snapshots?.failed ? [] : [note(text)];
+  const said = snapshots?.failed || !rollsBack(journal) ? [] : [note(text)];
   journal.append({ type: "snapshots", snapshots: { ...snapshots, failed: "last" } }, ...said);
 }

@@ -139,11 +139,16 @@ async function listFiltered({ top }: Repository): Promise<Map<string, TreeEntry>
 }
 
 function skippedFolders({ top, prefix }: Repository): string[] {
-  const config = orProblem(() => readText(join(top, toText(prefix), "backlog.config.yml"))).value ?? "";
+  return [".decree", ...boardFolders(join(top, toText(prefix)))].map((name) => prefix + toBytes(name));
+}
+
+/** Where a board may lie, from the project's root. */
+export function boardFolders(root: string): string[] {
+  const config = orProblem(() => readText(join(root, "backlog.config.yml"))).value ?? "";
   const named = /^\s*backlog_?[dD]irectory\s*:(.*?)(\s#.*)?$/m.exec(config)?.[1] ?? "";
   const board = join(named.replace(/["']/g, "").trim()).replace(/\/$/, "");
   const isBelowRoot = !/^(\/|\.{0,2}(\/|$))/.test(board);
-  return [".decree", "backlog", ".backlog", ...(isBelowRoot ? [toBytes(board)] : [])].map((name) => prefix + name);
+  return ["backlog", ".backlog", ...(isBelowRoot ? [board] : [])];
 }
 
 function whyLeftOut(repo: Repository, path: string, stat: fs.Stats, tracked?: boolean): string | undefined {

@@ -4,6 +4,7 @@ import { describeAction, oneLine } from "../../ai/output.ts";
 import { type CallRequest, toRequest } from "../../ai/request.ts";
 import type { OnCallEvent } from "../../ai/transcript.ts";
 import type { CallingRun } from "../../ai/wait.ts";
+import { type CallWatch, watchCall } from "../../gates/call-watch.ts";
 import { abortOnSignals, exitCodeOfSignal } from "../../os/signals.ts";
 import { printable } from "../../os/text.ts";
 import { clockTime, formatDuration, SECOND, systemClock } from "../../os/time.ts";
@@ -14,6 +15,7 @@ import { loadConfig, parseConfig } from "../../project/config/load.ts";
 import { checkoutOfRun, findProject, projectAt } from "../../project/layout.ts";
 import { type Journal, joinJournal } from "../../runs/journal.ts";
 import type { Wait } from "../../runs/state.ts";
+import { openCheckout } from "../../workspace/checkout.ts";
 import type { Invocation } from "../table.ts";
 import { isTerminal, outputsAreJoined, printWarnings } from "../terminal.ts";
 
@@ -35,8 +37,10 @@ export async function askAi(
   onResult: (result: CallResult) => void,
 ): Promise<number> {
   const { signal } = abortOnSignals();
-  const context = { clock: systemClock, signal, emit: showProgress(request.tool), run: journal && callingRun(journal) };
-  const result = await callAi(request, prompt, context);
+  const watch = journal?.state.current && !request.permissions.readOnly ? await watchCall(journal) : undefined;
+  const run = journal && callingRun(journal, watch);
+  const context = { clock: systemClock, signal, emit: showProgress(request.tool), run };
+  const result = await callAi(request, prompt, context).finally(watch?.end);
   const { outcome, reason = "", stop } = result.call;
   if (outcome === "running") return exitCodeOfSignal(signal);
   onResult(result);
@@ -44,16 +48,19 @@ export async function askAi(
   throw new UserError({ cause: reason, next: stop?.next }, stop ? EXIT.stoppedEarly : EXIT.failed);
 }
 
-/** Gives a call access to its run. The workspace's code is loaded only if the call has to wait. */
-function callingRun(journal: Journal): CallingRun {
-  const root = checkoutOfRun() ?? "";
-  const open = async () => (await import("../../workspace/checkout.ts")).openCheckout(projectAt(root), journal);
+/** Gives a call access to its run. */
+function callingRun(journal: Journal, watch?: CallWatch): CallingRun {
   // A worktree is the run's alone, so nobody else changes it during a wait.
-  if (journal.state.worktree) return { journal, workspace: { pause: async () => {}, resume: async () => {} } };
-  return {
-    journal,
-    workspace: { pause: async () => (await open()).pause(), resume: async () => (await open()).resume() },
+  const checkout = journal.state.worktree ? undefined : openCheckout(projectAt(checkoutOfRun() ?? ""), journal);
+  const pause = async (): Promise<void> => {
+    watch?.end();
+    await checkout?.pause();
   };
+  const resume = async (): Promise<void> => {
+    await checkout?.resume();
+    watch?.start();
+  };
+  return { journal, workspace: { pause, resume } };
 }
 
 export function readRequest({ has, value }: Invocation): CallRequest {

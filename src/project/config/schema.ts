@@ -33,6 +33,10 @@ const duration = v.pipe(
   v.check((value) => parseDuration(value) !== undefined, DURATION_RULE),
 );
 
+const tool = v.picklist(AI_TOOLS, `must be one of ${AI_TOOLS.join(", ")}`);
+const REVIEW_RULE = "must be true, false or {tool, model}";
+const reviewer = v.object({ tool: v.optional(tool), model: v.optional(text) }, REVIEW_RULE);
+
 /** Settings that hold for every routine at the top of the file, and for one routine in its registry entry. */
 const runSettings = {
   max_retries: v.optional(about("Total number of attempts (default 3).", wholeNumber(1))),
@@ -43,6 +47,10 @@ const runSettings = {
     about("Where runs work (default checkout).", v.picklist(WORKSPACES, "must be worktree or checkout")),
   ),
   check: v.optional(about("Command that must pass after the routine; empty for none.", text)),
+  check_retries: v.optional(about("Times that a failed check is run again, with no AI call.", wholeNumber(0))),
+  review: v.optional(about("Whether a second AI session reviews the work.", v.union([toggle, reviewer], REVIEW_RULE))),
+  protect: v.optional(about("Paths or globs that an AI must not change.", words)),
+  may_change: v.optional(about("Protected paths and old tests that an AI may change all the same.", words)),
 };
 
 const registry = v.record(
@@ -64,7 +72,7 @@ export const configSchema = section({
     ai_interactive: v.optional(about("Command that `decree prompt` launches.", text), ""),
   }),
   ai: optionalSection({
-    tool: v.optional(about("The AI CLI.", v.picklist(AI_TOOLS, `must be one of ${AI_TOOLS.join(", ")}`))),
+    tool: v.optional(about("The AI CLI.", tool)),
     model: v.optional(about("The model; empty for the tool's default.", text), ""),
     allow: v.optional(about("Commands that the AI may run, `web`, or `all`.", words), []),
     args: v.optional(about("Arguments passed through to the tool.", words), []),
