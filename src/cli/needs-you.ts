@@ -1,5 +1,5 @@
 // What needs a person, for `status`, `report` and `notify` alike.
-import { count, shellWord } from "../os/text.ts";
+import { count, shellWord, someOf } from "../os/text.ts";
 import { clockTime } from "../os/time.ts";
 import type { Problem } from "../os/user-error.ts";
 import { stemOf } from "../project/layout.ts";
@@ -177,6 +177,8 @@ function aboutUnfinished({ all_waiting, interrupted, recent, agents, daemon }: S
 function aboutWork(status: Status): Problem | undefined {
   const { running, waiting, interrupted, migrations, inbox, daemon, agents, holds, dead_letters: letters } = status;
   if (running) return { cause: "a run is under way", next: "Watch it with `decree log --follow`." };
+  const cause = `the needs of ${someOf(migrations.unblocked)} are met`;
+  if (migrations.unblocked.length > 0) return { cause, next: "Run `decree process --keep-going` to get that far." };
   const failed = letters.some(({ migration }) => migration && migration === migrations.pending[0]);
   if (waiting || interrupted.length > 0 || holds.length > 0 || failed) return undefined;
   const ready = migrations.stop?.after ?? migrations.pending.length;

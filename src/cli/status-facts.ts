@@ -16,7 +16,7 @@ import { readRunRecord } from "../runs/record.ts";
 import { type RunReport, runReporter } from "../runs/report.ts";
 import { listFlagged } from "../runs/unseen-flags.ts";
 import { findWithoutReceipt } from "../sources/migrations/drift.ts";
-import { holdOfLetter, listHolds, surveyMigrations, warningsOf } from "../sources/migrations/review.ts";
+import { holdOfLetter, listHolds, stopsOutOfTurn, surveyMigrations, warningsOf } from "../sources/migrations/review.ts";
 import { stashNotice } from "../workspace/past-runs.ts";
 import { upgradeIfOld } from "./find-project.ts";
 
@@ -68,7 +68,7 @@ export async function readStatus(project: Project, now: number) {
   const { reportAgents } = existsSync(`${project.state}/agents`) ? await import("./status-agents.ts") : {};
   const cron = tolerate(() => listMarkdown(project.cron))?.length ? await readCron(project, now, problems) : null;
   return {
-    migrations: tolerate(() => readMigrationFacts(project)) ?? NO_MIGRATIONS,
+    migrations: tolerate(() => readMigrationFacts(project, deadLetters)) ?? NO_MIGRATIONS,
     inbox,
     dead: deadLetters.map(({ name }) => name),
     dead_letters: tolerate(() => reportDeadLetters(project, deadLetters)) ?? [],
@@ -118,19 +118,22 @@ function addUpUsage(runs: RunReport[], now: number) {
 
 const NO_MIGRATIONS: ReturnType<typeof readMigrationFacts> = {
   ...{ total: 0, processed: 0, pending: [], edited: [], missing: [] },
-  ...{ drafts: [], skipped: [], no_receipt: [], stop: undefined, warnings: [] },
+  ...{ drafts: [], skipped: [], no_receipt: [], stop: undefined, unblocked: [], warnings: [] },
 };
 
 /** This many migrations on either side of the next one are read, so a long queue or history costs no more. */
 const LOOK_AHEAD = 200;
 
-function readMigrationFacts(project: Project) {
+function readMigrationFacts(project: Project, deadLetters: QueuedFile[]) {
   const survey = surveyMigrations(project, LOOK_AHEAD);
   const { ledger, queue, read, broken, edited } = survey;
   const { all, pending, missing } = queue;
-  const stops = read.map(survey.stopOf);
+  const stops = read.map((migration) => survey.stopOf(migration));
   // A broken file stops the queue before anything runs, wherever it stands.
   const [after, problem] = broken[0] ? [0, broken[0]] : [stops.findIndex(Boolean), stops.find(Boolean)];
+  const dead = new Set(deadLetters.map(({ origin }) => migrationOf(origin)?.name));
+  const isHeld = problem !== undefined || dead.has(pending[0]);
+  const passing = isHeld && !broken[0] ? stopsOutOfTurn(survey, (name) => !dead.has(name)) : [];
   const latest = all.filter(ledger.has).slice(-LOOK_AHEAD);
   return {
     ...{ total: all.length, processed: all.length - pending.length, pending, edited, missing },
@@ -139,6 +142,10 @@ function readMigrationFacts(project: Project) {
     no_receipt: findWithoutReceipt(ledger, queue),
     /** Where `process` will stop, and how many migrations it can run before that. */
     stop: problem && { after, problem },
+    /** Those behind a dead migration or a stop that `process --keep-going` can run. */
+    unblocked: [...passing].flatMap(([name, stop]) =>
+      stop || (!dead.has(pending[0]) && pending.indexOf(name) < after) ? [] : name,
+    ),
     warnings: warningsOf(survey),
   };
 }

@@ -61,8 +61,14 @@ const TABLE = {
   },
   "new": { summary: "Write the next numbered migration, as a draft", args: "TITLE...", flags: { routine } },
   process: {
-    summary: "Drain the inbox, then run pending migrations (the default)",
-    flags: { "dry-run": { help: "Show what would run, with each routine's pre-check" }, ...budgets },
+    summary: "Drain the inbox, then run pending migrations, or only those named (the default)",
+    args: "[NAME...]",
+    completes: ["migration"],
+    flags: {
+      "keep-going": { help: "Pass a dead migration, and run those that do not need it" },
+      "dry-run": { help: "Show what would run, with each routine's pre-check" },
+      ...budgets,
+    },
   },
   send: {
     summary: "Queue a message; inside a routine, a follow-up",

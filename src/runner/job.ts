@@ -1,6 +1,7 @@
 import type { Gate } from "../gates/gate.ts";
 import type { Env } from "../os/child.ts";
 import type { Message } from "../project/messages/message.ts";
+import type { Flag } from "../project/migrations/receipts.ts";
 import type { Identity } from "../project/queue/inbox.ts";
 import type { AttemptLog } from "../runs/attempt-log.ts";
 import type { Journal } from "../runs/journal.ts";
@@ -22,6 +23,8 @@ export interface Source {
   next(): Job | undefined;
   /** Whether its other jobs may run while one waits for its AI. */
   overtakes?: boolean;
+  /** Takes note of a migration's run that has died, so that the work goes on. Without it, that ends the work. */
+  passOver?(run: Run): void;
   [Symbol.dispose]?(): void;
 }
 
@@ -35,6 +38,8 @@ export interface Job {
   file?: QueuedFile;
   /** For a migration: its place in the queue. */
   place?: { index: number; total: number };
+  /** What a person should know if it runs in the checkout. */
+  checkoutFlag?: Flag;
   /** The follow-ups of its chain that wait behind it, in run order. */
   waiting?: QueuedFile[];
   /** For a follow-up: the lowest seq that may be free. */

@@ -34,6 +34,7 @@ export async function work(runner: Runner, source: Source): Promise<void> {
       isDry = !run;
       if (!run) return;
       const waiting = await runJob(run).catch((error: unknown) => {
+        if (source.passOver && error instanceof Stopped && error.stop.kind === "failed") return source.passOver(run);
         if (!source.overtakes || !needsPerson(error) || !run.journal.state.aside) throw error;
         rest(run, error as Stopped, stopsInARow++);
       });

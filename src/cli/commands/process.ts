@@ -9,6 +9,7 @@ import { findOverlooked } from "../../project/queue/overlooked.ts";
 import { loadSyncedConfig } from "../../project/routines/registry.ts";
 import { preChecker } from "../../runner/environment.ts";
 import type { RunEvent } from "../../runner/events.ts";
+import { findNamed, type Selection } from "../../sources/migrations/needs.ts";
 import { type PreviewItem, previewQueue } from "../../sources/migrations/preview.ts";
 import { migrationSource } from "../../sources/migrations/source.ts";
 import { stashNotice } from "../../workspace/past-runs.ts";
@@ -20,13 +21,15 @@ import { color, columns, printWarnings } from "../terminal.ts";
 
 export async function run(invocation: Invocation): Promise<number> {
   const project = projectToWorkIn();
-  if (invocation.has("dry-run")) return dryRun(project, invocation);
+  const only = invocation.args.length > 0 ? findNamed(project, invocation.args) : undefined;
+  const selection = { only, keepGoing: invocation.has("keep-going") };
+  if (invocation.has("dry-run")) return dryRun(project, selection, invocation);
   const summary: Summary = { startedAt: Date.now(), processed: 0, rows: [], flags: [] };
   return runSession({
     project,
     invocation,
     command: "process",
-    openSource: migrationSource,
+    openSource: (runner) => migrationSource(runner, selection),
     listen: (event) => addToSummary(summary, event),
     closing() {
       const notice = summary.rows.length > 0 ? stashNotice(project) : undefined;
@@ -36,14 +39,20 @@ export async function run(invocation: Invocation): Promise<number> {
   });
 }
 
-async function dryRun(project: Project, { print }: Invocation): Promise<number> {
+async function dryRun(project: Project, selection: Selection, { print }: Invocation): Promise<number> {
   const { config, warnings } = loadSyncedConfig(project, { save: false });
   const { signal } = abortOnSignals();
-  const { inbox, migrations, warnings: found } = await previewQueue(project, config, preChecker(project, signal));
+  const {
+    inbox,
+    migrations,
+    warnings: found,
+  } = await previewQueue(project, config, preChecker(project, signal), selection);
   if (signal.aborted) return exitCodeOfSignal(signal);
   printWarnings([...warnings, ...findOverlooked(project), ...found]);
   const items = [...inbox, ...migrations];
   const failures = items.filter((item) => item.failure !== undefined).length;
+  const stopText = selection.only || selection.keepGoing ? "not run" : "process stops here";
+  const itemLine = (item: PreviewItem): string => previewLine(item, stopText);
   const lines = [
     "Dry run: nothing is processed.",
     ...(inbox.length > 0 ? ["Inbox:", ...inbox.map(itemLine)] : []),
@@ -54,8 +63,8 @@ async function dryRun(project: Project, { print }: Invocation): Promise<number> 
   return failures > 0 ? EXIT.notReady : EXIT.ok;
 }
 
-function itemLine({ file, routine, routed, stop, ...readiness }: PreviewItem): string {
-  const notes = [routed && "unless the router chooses another", stop && `process stops here: ${stop.cause}`];
+function previewLine({ file, routine, routed, stop, ...readiness }: PreviewItem, stopText: string): string {
+  const notes = [routed && "unless the router chooses another", stop && `${stopText}: ${stop.cause}`];
   const text = notes.filter(Boolean).join("; ");
   const note = text && color.dim(`  (${printable(text)})`);
   return `  ${printable(`${file} → ${routine}`)}  ${verdictText(readiness)}${note}`;

@@ -8,20 +8,27 @@ import { defaultRoutine, requireRoutine } from "../../project/routines/routines.
 import type { PreCheck, Readiness } from "../../runner/environment.ts";
 import { routeWithoutAsking } from "../../runner/routing.ts";
 import { listJournalIds } from "../../runs/journal.ts";
+import { migrationOf } from "../../runs/origin.ts";
 import { readQueued } from "../../runs/queue.ts";
-import { listHolds, surveyMigrations, warningsOf } from "./review.ts";
+import type { Selection } from "./needs.ts";
+import { listHolds, stopsOutOfTurn, surveyMigrations, warningsOf } from "./review.ts";
 
 export interface PreviewItem extends Readiness {
   file: string;
   routine: string;
   /** The routine shown is only the fallback: the router will choose. */
   routed: boolean;
-  /** Why `process` would stop before it. */
+  /** Why `process` would not start it. */
   stop?: Problem;
 }
 
 /** What `process` would do. Nothing runs but each routine's pre-check, once. A broken migration throws. */
-export async function previewQueue(project: Project, config: Config, preCheck: PreCheck) {
+export async function previewQueue(
+  project: Project,
+  config: Config,
+  preCheck: PreCheck,
+  { only, keepGoing }: Selection,
+) {
   const survey = surveyMigrations(project);
   const { ledger, read, broken, stopOf } = survey;
   if (broken[0]) throw new UserError(broken[0]);
@@ -32,11 +39,21 @@ export async function previewQueue(project: Project, config: Config, preCheck: P
     const named = fieldText(message, "routine");
     return { file, routine: named ?? unasked ?? defaultRoutine(config), routed: !named && unasked === undefined };
   };
-  const migrations = read.map((each): PreviewItem => ({ ...itemOf(each.name, each.message), stop: stopOf(each) }));
+  const wanted = (name = ""): boolean => only?.has(name) ?? true;
+  const stops = only || keepGoing ? stopsOutOfTurn(survey, wanted) : undefined;
+  const migrations = read
+    .filter(({ name }) => wanted(name))
+    .map(
+      (each): PreviewItem => ({
+        ...itemOf(each.name, each.message),
+        stop: stops ? stops.get(each.name) : stopOf(each),
+      }),
+    );
   const inbox = listInbox(project, listJournalIds).flatMap((name): PreviewItem | [] => {
     const file = readQueued(project, project.inbox, name);
     if (!file || file.origin.kind === "task" || (file.origin.kind === "migration" && !ledger.has(file.origin.name)))
       return [];
+    if (!wanted(migrationOf(file.origin)?.name)) return [];
     return { ...itemOf(name, file.message), failure: file.broken && describeCause(file.broken) };
   });
   const waiting = [...inbox, ...migrations].filter((item) => item.failure === undefined);

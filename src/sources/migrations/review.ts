@@ -10,6 +10,7 @@ import { listUnfinished } from "../../runs/journal.ts";
 import { migrationOf } from "../../runs/origin.ts";
 import { listDeadLetters, listQueued, type QueuedFile } from "../../runs/queue.ts";
 import { findEdited, findLate, findMisordered, findRenames, findWithoutReceipt } from "./drift.ts";
+import { needsOf, unmetNeed } from "./needs.ts";
 
 export type Survey = ReturnType<typeof surveyMigrations>;
 
@@ -22,14 +23,26 @@ export function surveyMigrations(project: Project, most: number = Number.POSITIV
   const renames = findRenames(project, ledger, queue, queue.pending.slice(0, most));
   const edited = findEdited(project, ledger, queue);
   const broken = results.flatMap(({ problem }) => problem ?? []);
-  const stopOf = (migration: Migration): Problem | undefined =>
-    stopBefore(migration, renames.get(migration.name))?.problem;
-  return { ledger, queue, read, broken, renames, edited, stopOf };
+  const stopOf = (migration: Migration, unrun: string[] = []): Problem | undefined =>
+    stopBefore(project, migration, renames.get(migration.name), unrun)?.problem;
+  return { project, ledger, queue, read, broken, renames, edited, stopOf };
+}
+
+/** Why each `wanted` migration would not run, in a `process` that passes over what cannot and in which none fails. */
+export function stopsOutOfTurn({ read, stopOf }: Survey, wanted: (name: string) => boolean) {
+  const unrun: string[] = [];
+  const stops = new Map<string, Problem | undefined>();
+  for (const migration of read) {
+    const { name } = migration;
+    if (wanted(name)) stops.set(name, stopOf(migration, unrun));
+    if (!wanted(name) || stops.get(name)) unrun.push(name);
+  }
+  return stops;
 }
 
 /** What a person should know about the migrations before they run. None of it stops them. */
-export function warningsOf({ ledger, queue, read, renames, edited }: Survey): Problem[] {
-  const problems = [...ledger.warnings];
+export function warningsOf({ project, ledger, queue, read, renames, edited }: Survey): Problem[] {
+  const problems = [...ledger.warnings, ...read.flatMap((migration) => needsOf(project, migration).warning ?? [])];
   // A likely rename has a message of its own, and the advice here would make it run twice.
   const oldNames = new Set(renames.values());
   const missing = queue.missing.filter((name) => !oldNames.has(name));
@@ -56,7 +69,10 @@ export function warningsOf({ ledger, queue, read, renames, edited }: Survey): Pr
     });
   }
   const late = findLate(queue).filter((name) => !renames.has(name));
-  if (late.length > 0) {
+  // One that lists its needs has said that it may go first.
+  const mayGoFirst = (name: string): boolean =>
+    !ledger.has(name) || orProblem(() => readMigration(project, name)).value?.message.fields.has("needs") === true;
+  if (late.length > 0 && !queue.all.slice(queue.all.indexOf(late[0] ?? "")).every(mayGoFirst)) {
     problems.push({ cause: `late, so it runs after migrations that sort behind it: ${someOf(late)}` });
   }
   const empty = read.filter(({ draft, message }) => !draft && message.body.trim() === "").map(({ name }) => name);
@@ -78,8 +94,17 @@ export function warningsOf({ ledger, queue, read, renames, edited }: Survey): Pr
   return problems;
 }
 
-/** Why the queue must stop before this migration, if it must. `oldName` is the missing one that it may really be. */
-export function stopBefore({ name, draft, message }: Migration, oldName: string | undefined): Stop | undefined {
+/**
+ * Why this migration cannot start, if it cannot. `oldName` is the missing one that it may really be, and `unrun` has the
+ * pending ones that it would overtake.
+ */
+export function stopBefore(
+  project: Project,
+  migration: Migration,
+  oldName: string | undefined,
+  unrun: string[],
+): Stop | undefined {
+  const { name, draft, message } = migration;
   const { file, fields } = message;
   if (oldName !== undefined) {
     const word = shellWord(name);
@@ -87,7 +112,10 @@ export function stopBefore({ name, draft, message }: Migration, oldName: string 
     const next = `If it is, run \`decree skip ${word}\`. To run it all the same, run \`decree retry ${word}\`.`;
     return { kind: "pending", problem: { file, cause, next } };
   }
-  if (!draft) return undefined;
+  if (!draft) {
+    const problem = unmetNeed(project, migration, unrun);
+    return problem && { kind: "pending", problem };
+  }
   const next = "When it is ready, remove the `draft: true` line and run `decree process`.";
   return {
     kind: "pending",

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { fingerprint, removeFile } from "../../os/files.ts";
-import { someOf } from "../../os/text.ts";
+import { shellWord, someOf } from "../../os/text.ts";
 import { sleepUntil } from "../../os/time.ts";
 import { UserError } from "../../os/user-error.ts";
 import { type Project, stemOf, withQueueLock } from "../../project/layout.ts";
@@ -16,7 +16,7 @@ import { listMigrations, type Migration, readMigration, sumOfFile } from "../../
 import { readReceipt } from "../../project/migrations/receipts.ts";
 import { type Stop, Stopped } from "../../runner/events.ts";
 import { jobOfFile } from "../../runner/follow-ups.ts";
-import type { Job, Source } from "../../runner/job.ts";
+import type { Job, Run, Source } from "../../runner/job.ts";
 import type { Runner } from "../../runner/runner.ts";
 import { plainReceipt } from "../../runs/chain.ts";
 import { listUnfinished, readUnfinished } from "../../runs/journal.ts";
@@ -25,6 +25,7 @@ import { listQueued, type QueuedFile } from "../../runs/queue.ts";
 import { isCopyOf } from "../../runs/rust-decree.ts";
 import { inboxReader } from "../inbox.ts";
 import { predatesReceipts, renamedFrom } from "./drift.ts";
+import { flagOfLeftovers, type Selection } from "./needs.ts";
 import { type Hold, listHolds, stopBefore, surveyMigrations, warningsOf } from "./review.ts";
 
 /** The pending migrations, listed again only when the folder or the ledger has changed. */
@@ -39,13 +40,16 @@ interface Pending {
 const POLL_MS = 200;
 
 /** The source of `process`: unfinished chains, then the inbox, then the next migration. */
-export function migrationSource(runner: Runner): Source {
+export function migrationSource(runner: Runner, { only, keepGoing }: Selection = {}): Source {
   const { project } = runner;
   let pending: Pending | undefined;
   /** The pending migrations as they were first read, so that one which is unchanged is parsed once. */
   const parsed = new Map<string, Migration>();
   let holds = { lockTimes: -1, list: [] as Hold[] };
   let last: string | undefined;
+  /** The migrations that have died in this `process`, and the pending ones that the next overtakes. */
+  const dead = new Set<string>();
+  let overtaken: string[] = [];
   let started = 0;
   let begun = false;
   let [other, lookedAtLock] = [false, -1];
@@ -82,14 +86,37 @@ export function migrationSource(runner: Runner): Source {
     return holds.list;
   };
 
-  /** The next migration, or what stands in its way. */
+  /** The next migration, or what stands in the way of those that are left. */
   const nextMigration = (): Migration | Stop | undefined => {
     const { ledger, names, oldNameOf } = pendingNow();
-    const name = names.at(-1);
-    const hold = holdsNow(ledger).find(({ kind, migration }) => kind !== "branch" || (name && migration === name));
-    if (hold || name === undefined) return hold?.stop;
-    const migration = readMigration(project, name, parsed.get(name));
-    return stopBefore(migration, oldNameOf(name)) ?? migration;
+    const [inTurn, holds, stops] = [!only && !keepGoing, holdsNow(ledger), [] as Stop[]];
+    const holdOfAll = inTurn && holds.find(({ kind }) => kind !== "branch");
+    if (holdOfAll) return holdOfAll.stop;
+    overtaken = [];
+    for (let at = names.length - 1; at >= 0 && !(inTurn && stops.length > 0); at--) {
+      const name = names[at] ?? "";
+      if (ledger.has(name)) continue;
+      if ((only?.has(name) ?? true) && !dead.has(name)) {
+        const hold = holds.find(({ migration }) => migration === name);
+        if (hold && inTurn) return hold.stop;
+        const migration = readMigration(project, name, parsed.get(name));
+        const stop = hold?.stop ?? stopBefore(project, migration, oldNameOf(name), overtaken);
+        if (!stop) return migration;
+        stops.push(stop);
+      }
+      overtaken.push(name);
+    }
+    const left = overtaken.filter((name) => only?.has(name) ?? true);
+    return stopAfterDeaths(left, dead) ?? stops.find(({ kind }) => kind === "failed") ?? stops[0];
+  };
+
+  const passOver = ({ job, journal: { state }, worktree }: Run): void => {
+    const name = migrationOf(job.origin)?.name ?? "";
+    dead.add(name);
+    const cause = `${name} failed in the checkout with no rollback, so later migrations start from whatever it changed`;
+    const next = "To keep failed work out of the tree, set `workspace: worktree` in .decree/config.yml.";
+    if (!worktree && state.attempts.length > 0 && !state.gitHooks.includes("rollback"))
+      runner.warnOnce({ cause, next });
   };
 
   // A runner lets go of the checkout while it works in a worktree, but only one at a time may run migrations.
@@ -106,19 +133,24 @@ export function migrationSource(runner: Runner): Source {
   const jobOf = ({ name, sum, message }: Migration, file?: QueuedFile): Job => {
     last = name;
     parsed.delete(name);
-    const place = { total: started + (pending?.names.length ?? 0), index: ++started };
+    const left = pending?.names ?? [];
+    const isLeft = (each: string): boolean =>
+      (only?.has(each) ?? true) && !dead.has(each) && !readLedger(project).has(each);
+    const place = { total: started + (only || keepGoing ? left.filter(isLeft) : left).length, index: ++started };
     return {
       name: stemOf(name),
       message,
       ...(file && jobOfFile(file)),
       origin: { kind: "migration", name, sum },
       place,
+      checkoutFlag: overtaken.length > 0 ? flagOfLeftovers(project, overtaken) : undefined,
     };
   };
 
   const inbox = inboxReader(runner, {
     take(file) {
       const { origin, chain } = file;
+      if (only && !only.has(migrationOf(origin)?.name ?? "")) return undefined;
       if (origin.kind === "follow-up" && origin.migration) {
         if (holdsNow().some((hold) => hold.kind === "dead" && hold.chain === chain)) return undefined;
         last = origin.migration.name;
@@ -141,8 +173,13 @@ export function migrationSource(runner: Runner): Source {
       for (const migration of survey.read) parsed.set(migration.name, migration);
       warningsOf(survey).forEach(runner.warnOnce);
       if (survey.ledger.warnings.length > 0) withQueueLock(project, () => removeConflictMarkers(project));
+      for (const name of [...(only ?? [])].filter(survey.ledger.has)) {
+        const text = `${name} is already processed; \`decree retry ${shellWord(name)}\` makes it pending again.`;
+        runner.emit({ type: "note", text });
+      }
       pendingNow();
     },
+    passOver: keepGoing ? passOver : undefined,
     async waitForWork() {
       const readyAt = other ? runner.clock.now() + POLL_MS : begun ? inbox.readyAt() : 0;
       begun = true;
@@ -153,11 +190,19 @@ export function migrationSource(runner: Runner): Source {
       if (isOtherAtWork()) return undefined;
       const queued = inbox.next();
       if (queued || inbox.readyAt() !== undefined) return queued;
-      const next = nextMigration() ?? listHolds(project)[0]?.stop;
+      const next = nextMigration() ?? (only ? undefined : listHolds(project)[0]?.stop);
       if (next && !("sum" in next)) throw new Stopped(next);
       return next && jobOf(next);
     },
   };
+}
+
+/** How `--keep-going` ends if any of the migrations that are `left` has died. */
+function stopAfterDeaths(left: string[], dead: Set<string>): Stop | undefined {
+  const { failed, waiting } = Object.groupBy(left, (name) => (dead.has(name) ? "failed" : "waiting"));
+  if (!failed) return undefined;
+  const cause = `failed and still pending: ${someOf(failed, 10)}${waiting ? `; not started: ${someOf(waiting, 10)}` : ""}`;
+  return { kind: "failed", problem: { cause, next: "Run `decree report` for the reasons, and for what to do." } };
 }
 
 /** A ledger that the Rust decree kept has no receipts. It also lists a migration that failed, beside its dead letter. */
