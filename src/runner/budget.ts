@@ -1,29 +1,35 @@
-import { readJson, writeAtomic } from "../os/files.ts";
 import { count } from "../os/text.ts";
-import { formatDuration, localDate, parseDuration } from "../os/time.ts";
+import { formatDuration, parseDuration } from "../os/time.ts";
 import type { Problem } from "../os/user-error.ts";
-import type { Config } from "../project/config/schema.ts";
+import { withQueueLock } from "../project/layout.ts";
 import type { AiCall } from "../runs/calls.ts";
+import { type Amounts, addSpending, readSpending } from "../runs/spending.ts";
 import type { Holder } from "../runs/state.ts";
 import { Stopped } from "./events.ts";
 import type { Run } from "./job.ts";
 import { type Limits, type Runner, tryOrWarn } from "./runner.ts";
 
-type Spent = Required<Limits>;
-type Day = Spent & { date: string };
-
 /** A day's budget is used up. A looping runner waits for the next day. */
 export class DailyBudgetSpent extends Stopped {}
 
-/** The limits that hold for the runner's whole life: flags, and for `process` the config's as well. */
-function lifeLimits({ config, limits = {}, looping }: Runner): Limits {
-  const configured = looping ? {} : limitsOf(config);
-  return { runs: limits.runs ?? configured.runs, ms: limits.ms ?? configured.ms, usd: limits.usd ?? configured.usd };
+/** The config's limits, which all runners share. For a runner that ends by itself, a flag takes the place of one. */
+function sharedLimits({ config: { budget }, limits = {}, looping }: Runner): Limits {
+  const configured = { runs: budget.max_runs, ms: parseDuration(budget.max_time ?? ""), usd: budget.max_cost };
+  return Object.fromEntries(
+    Object.entries(configured).filter(([key]) => looping || limits[key as keyof Limits] === undefined),
+  );
 }
 
 export function deadlineOf(runner: Runner): number | undefined {
-  const { ms } = lifeLimits(runner);
+  const ms = runner.limits?.ms ?? (runner.looping ? undefined : sharedLimits(runner).ms);
   return ms === undefined ? undefined : runner.startedAt + ms;
+}
+
+/** What a run must know of its runner's budget. Undefined if there is none, and then nothing is counted. */
+export function budgetOf(runner: Runner): Holder["budget"] {
+  const { config, limits = {}, startedAt } = runner;
+  if (Object.values({ ...config.budget, ...limits }).every((limit) => limit === undefined)) return undefined;
+  return { runner: `${process.pid}-${startedAt}`, ownUsd: limits.usd, sharedUsd: sharedLimits(runner).usd };
 }
 
 export function hasCostLimit({ limits, config }: Runner): boolean {
@@ -37,49 +43,50 @@ export function costCannotBeHeld(tool: string): Problem {
 
 /** Throws `Stopped` if the next attempt must not start. The run budget does not cut a run short. */
 export function checkBudget(runner: Runner, before: "run" | "attempt"): void {
-  const total = passed(lifeLimits(runner), { ...runner.spent, ms: runner.clock.now() - runner.startedAt }, before);
-  if (total) {
-    const problem = {
-      cause: `the budget of ${total} is used up`,
-      next: "The rest is still pending; run decree again to go on.",
-    };
-    throw new Stopped({ kind: "budget", problem });
-  }
-  const daily = hasDailyBudget(runner) && passed(limitsOf(runner.config), readToday(runner, runner.command), before);
-  if (daily) {
-    throw new DailyBudgetSpent({ kind: "budget", problem: { cause: `today's budget of ${daily} is used up` } });
-  }
+  const spent = spendingOf(runner);
+  if (!spent) return;
+  const own = passedOwn(runner, spent.own, before);
+  const shared = passed(sharedLimits(runner), spent.shared, before);
+  if (!own && shared && runner.looping)
+    throw new DailyBudgetSpent({ kind: "budget", problem: { cause: `today's budget of ${shared} is used up` } });
+  if (!own && !shared) return;
+  const byOthers = !own && !passed(sharedLimits(runner), spent.own, before);
+  const cause = `the budget of ${own ?? shared} is used up${byOthers ? ", with what other runners have spent today" : ""}`;
+  const how = byOthers ? "go on tomorrow, or override it with a flag such as --max-cost" : "run decree again to go on";
+  throw new Stopped({ kind: "budget", problem: { cause, next: `The rest is still pending; ${how}.` } });
+}
+
+/** A run that took the last of the day's budget may be put back, and then leaves it to others. */
+export function hasBudgetLeft(runner: Runner): boolean {
+  const spent = spendingOf(runner);
+  return !spent || !passed(sharedLimits(runner), spent.shared, "run");
 }
 
 /** A limit given by a flag ends a looping runner even while idle. A day's budget matters only once there is work. */
 export function reachedItsLimit(runner: Runner): boolean {
-  try {
-    checkBudget(runner, "run");
-    return false;
-  } catch (error) {
-    if (error instanceof DailyBudgetSpent) return false;
-    if (!(error instanceof Stopped)) throw error;
-    runner.emit({ type: "note", text: error.stop.problem.cause });
-    return true;
-  }
+  const hasFlag = Object.values(runner.limits ?? {}).some((limit) => limit !== undefined);
+  const spent = hasFlag ? spendingOf(runner) : undefined;
+  const limit = spent && passedOwn(runner, spent.paid, "run");
+  if (limit) runner.emit({ type: "note", text: `the budget of ${limit} is used up` });
+  return Boolean(limit);
 }
 
-/** Charges the time and the money that a run has used since it was last charged. */
+/** Charges the time and the money that a run has used since it was last charged. After a crash, its holder still pays. */
 export function charge({ runner, journal }: Run): void {
   const { spent, charged, holder } = journal.state;
   const owed = { ms: spent.ms - charged.ms, usd: spent.usd - charged.usd };
-  if (owed.usd === 0 && !(holder.daily && owed.ms > 0)) return;
-  spend(runner, holder, owed);
-  journal.append({ type: "charged" });
+  if (holder.budget && (owed.usd !== 0 || owed.ms > 0))
+    spend(runner, holder, owed, () => journal.append({ type: "charged" }));
 }
 
-/** The one who pays is the run's holder, which after a crash is not this runner. */
-export function spend(runner: Runner, { pid, command, daily }: Holder, amounts: Limits): void {
-  if (pid === process.pid) runner.spent = add(runner.spent, amounts);
-  if (!daily) return;
-  tryOrWarn(runner, () =>
-    writeAtomic(dayFile(runner, command), JSON.stringify(add(readToday(runner, command), amounts))),
-  );
+/** `note` stops the amounts from counting as under way, in the same instant. */
+export function spend(runner: Runner, holder: Holder, amounts: Limits, note: () => void): void {
+  const noteAndAdd = (): void => {
+    note();
+    tryOrWarn(runner, () => addSpending(runner.project, runner.clock.now(), holder, amounts));
+  };
+  if (holder.budget) withQueueLock(runner.project, noteAndAdd);
+  else note();
 }
 
 export function warnOfUnpricedCalls(runner: Runner, id: string, calls: AiCall[]): void {
@@ -97,29 +104,22 @@ export function warnOfUnpricedCalls(runner: Runner, id: string, calls: AiCall[])
   }
 }
 
-function limitsOf({ budget }: Config): Limits {
-  return { runs: budget.max_runs, ms: parseDuration(budget.max_time ?? ""), usd: budget.max_cost };
+function spendingOf(runner: Runner): ReturnType<typeof readSpending> | undefined {
+  const { project, clock, command } = runner;
+  const budget = budgetOf(runner);
+  return budget && readSpending(project, clock.now(), { command, budget });
 }
 
-function passed({ runs, ms, usd }: Limits, spent: Spent, before: "run" | "attempt"): string | undefined {
+/** A runner's own time is the clock's, waits included. */
+function passedOwn(runner: Runner, spent: Amounts, before: "run" | "attempt"): string | undefined {
+  const { limits, startedAt, clock } = runner;
+  const deadline = deadlineOf(runner);
+  const ms = deadline === undefined ? undefined : deadline - startedAt;
+  return passed({ ...limits, ms }, { ...spent, ms: clock.now() - startedAt }, before);
+}
+
+function passed({ runs, ms, usd }: Limits, spent: Amounts, before: "run" | "attempt"): string | undefined {
   if (before === "run" && runs !== undefined && spent.runs >= runs) return count(runs, "run");
   if (ms !== undefined && spent.ms >= ms) return formatDuration(ms, true);
   return usd !== undefined && spent.usd >= usd ? `$${usd}` : undefined;
-}
-
-export function hasDailyBudget({ looping, config }: Runner): boolean {
-  return looping === true && Object.values(config.budget).some((limit) => limit !== undefined);
-}
-
-function add<T extends Spent>(spent: T, { runs = 0, ms = 0, usd = 0 }: Limits): T {
-  return { ...spent, runs: spent.runs + runs, ms: spent.ms + ms, usd: Math.round((spent.usd + usd) * 1e8) / 1e8 };
-}
-
-function dayFile({ project }: Runner, command: string): string {
-  return `${project.state}/budget-${command.replace(/[\s/]/g, "-")}.json`;
-}
-
-function readToday(runner: Runner, command: string): Day {
-  const [date, day] = [localDate(runner.clock.now()), readJson<Day>(dayFile(runner, command))];
-  return day?.date === date ? day : { date, runs: 0, ms: 0, usd: 0 };
 }

@@ -79,9 +79,8 @@ export function saveRecord(run: Run, refusal?: Problem): RunRecord {
   if (run.job.file?.broken) orProblem(() => keepCopy(inboxFile(run), dir));
   else if (!done) putInInbox(run);
   if (isWorthSyncing(record)) syncBeforeRecord(run, record);
-  saveRunRecord(dir, record, isWorthSyncing(record));
   // A run counts towards the budget only when it ends, so that one which is resumed counts once.
-  spend(runner, state.holder, { runs: 1 });
+  spend(runner, state.holder, { runs: 1 }, () => saveRunRecord(dir, record, isWorthSyncing(record)));
   return record;
 }
 

@@ -15,7 +15,7 @@ import { countOldRecords, oldRecordFile, recordFile } from "../runs/record.ts";
 import type { Entry, Happening, Holder, RunState } from "../runs/state.ts";
 import { openCheckout } from "../workspace/checkout.ts";
 import { openWorktree } from "../workspace/worktree.ts";
-import { checkBudget, hasDailyBudget } from "./budget.ts";
+import { budgetOf, checkBudget } from "./budget.ts";
 import type { Job, Run } from "./job.ts";
 import { acceptLedger } from "./ledger-guard.ts";
 import { type Runner, tryOrWarn } from "./runner.ts";
@@ -33,7 +33,7 @@ export function openRun(runner: Runner, job: Job): Run {
   const earlierLogs = file?.id !== id || earlier ? 0 : keepEarlierRun(runFolder(project, id));
   const message = completeHeader(job, identity, earlier?.routine);
   const inboxName = file && existsSync(`${project.inbox}/${id}.md`) ? file.name : `${id}.md`;
-  const holder = { pid: process.pid, command, parallel, daily: hasDailyBudget(runner), inboxName };
+  const holder = { pid: process.pid, command, parallel, budget: budgetOf(runner), inboxName };
   const opened: Happening = { type: "opened", ...identity, origin, earlierLogs };
   const taken: Happening & Holder = {
     type: "taken",

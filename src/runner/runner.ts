@@ -45,7 +45,6 @@ export interface Runner extends RunnerOptions {
   /** The environment that every child starts from. */
   env: Env;
   startedAt: number;
-  spent: Required<Limits>;
   newChain: NewChain;
   /** The checkout's lock. Whenever `times` grows, another runner may have changed anything. */
   lock: { held?: { checkout?: Lock; waiter?: Lock }; times: number };
@@ -90,7 +89,6 @@ export function createRunner(options: RunnerOptions): Runner {
     bash: findBash(),
     env: baseEnvironment(project),
     startedAt: options.clock.now(),
-    spent: { runs: 0, ms: 0, usd: 0 },
     newChain: chainNamer(project),
     lock: { times: 0 },
     worktrees: { redChecks: new Map() },

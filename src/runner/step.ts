@@ -14,7 +14,7 @@ import { type AiCall, answerFile, type StopKind } from "../runs/calls.ts";
 import { messageFile, runFolder } from "../runs/folders.ts";
 import { migrationOf } from "../runs/origin.ts";
 import type { Wait } from "../runs/state.ts";
-import { charge, deadlineOf, warnOfUnpricedCalls } from "./budget.ts";
+import { charge, checkBudget, deadlineOf, warnOfUnpricedCalls } from "./budget.ts";
 import { Stopped } from "./events.ts";
 import type { Run } from "./job.ts";
 import { restoreFiles } from "./run.ts";
@@ -84,9 +84,13 @@ export async function runStep(run: Run, step: Step): Promise<StepResult> {
   warnOfUnpricedCalls(runner, run.id, calls);
   // At a shutdown the child gets the signal too, and may die of it before we have ended it.
   if (result.endedBy === "abort" || result.exitCode !== 0) stopIfSignalled(runner);
+  const stop = stopOf(calls, result.exitCode);
+  // Once an attempt is over, a hook's call that the budget refused stops nothing.
+  const { current, attempts } = journal.state;
+  if (String(stop?.kind) === "budget" && (current || attempts.length === 0)) checkBudget(runner, "attempt");
   const output = tail.text();
   session ??= SESSION.exec(`${output}\n`)?.[1] ?? calls.at(-1)?.sessions.at(-1);
-  return { ...result, calls, output, session, stop: stopOf(calls, result.exitCode) };
+  return { ...result, calls, output, session, stop };
 }
 
 function isWaiting({ journal }: Run): boolean {

@@ -1,6 +1,6 @@
 import { HOUR, isoTime, MINUTE, sleepUntil } from "../os/time.ts";
 import { withQueueLock } from "../project/layout.ts";
-import { checkBudget, DailyBudgetSpent, deadlineOf } from "./budget.ts";
+import { checkBudget, DailyBudgetSpent, deadlineOf, hasBudgetLeft } from "./budget.ts";
 import { isCheckoutWanted, unlockCheckout } from "./checkout-lock.ts";
 import { needsPerson, Stopped, type WaitKind } from "./events.ts";
 import { nextStep } from "./follow-ups.ts";
@@ -124,7 +124,7 @@ async function backOff(runner: Runner, stopped: Stopped, stopsInARow: number, re
   const { config } = runner;
   await sleepUntil(clock, until, runner.idleSignal, () => {
     reload();
-    return !Bun.deepEquals(runner.config, config);
+    return !Bun.deepEquals(runner.config, config) || (daily && hasBudgetLeft(runner));
   });
   emit({ type: "wait_ended", kind });
   stopIfAsked(runner);

@@ -60,8 +60,8 @@ export interface Holder {
   command: string;
   /** It runs beside the holder of the checkout's lock. */
   parallel?: boolean;
-  /** It keeps a day's budget. */
-  daily?: boolean;
+  /** Set if it keeps a budget: its name there, and the cost limits of its flag and of the config. */
+  budget?: { runner?: string; ownUsd?: number; sharedUsd?: number };
   inboxName: string;
   /** The text of the message, and of the files that the rest of its chain needs, by their paths in `.decree/`. */
   message: string;

@@ -96,7 +96,15 @@ function writeJournal(project: Project, id: string, runner: OldRunner | undefine
   const charged = calls.filter(({ number = 0 }) => number <= (run?.spentThrough?.number ?? 0));
   const entries: Entry[] = [
     { at, type: "opened", ...identity, origin, earlierLogs: progress?.earlier_logs ?? 0 },
-    { at, type: "taken", pid, command, daily: !!run?.spentThrough, inboxName, message: formatMessage(message) },
+    {
+      at,
+      type: "taken",
+      pid,
+      command,
+      budget: run?.spentThrough ? {} : undefined,
+      inboxName,
+      message: formatMessage(message),
+    },
     { at, type: "bound", branch: wait?.branch ?? runner?.branch },
     ...attempts.flatMap(({ log, start, end, exit_code: exitCode, reason = "" }): Entry[] => [
       { at: Date.parse(start), type: "attempt_started", log },

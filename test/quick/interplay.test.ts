@@ -26,7 +26,8 @@ describe("a day's budget", () => {
 
   test.each([
     ["the daemon", 0.75, "budget", 2],
-    ["process", 0.75, "budget", 3],
+    ["process", 0.75, "budget", 2],
+    ["process", 1.25, "budget", 3],
     ["the daemon", 1.25, "idle", 3],
   ])("counts a killed attempt's cost once, when %s recovers it (limit $%d)", async (who, limit, kind, calls) => {
     const project = makeProject({
