@@ -24,7 +24,7 @@ export function listNeeds(status: Status, now: number): Need[] {
   const holdOf = ({ name }: DeadLetterReport): Problem | undefined =>
     holds.find(({ cause }) => cause.startsWith(`${stemOf(name)}, `));
   return [
-    ...problems(status.problems),
+    ...problems(status.paused ? [PAUSED, ...status.problems] : status.problems),
     ...holding.map((letter) => deadNeed(letter, holdOf(letter) ?? aboutOther(letter))),
     ...problems(holds.filter((hold) => !holding.some((letter) => holdOf(letter) === hold))),
     ...aboutDeadLetters(status),
@@ -46,6 +46,7 @@ export function adviceFor(status: Status, now: number): Problem[] {
   return [...problems, draft, aboutWork(status)].filter((advice) => advice !== undefined);
 }
 
+const PAUSED: Problem = { cause: "the project is paused, so no run starts", next: "Run `decree resume`." };
 const NO_DAEMON: Problem = { cause: "no cron job fires without a daemon", next: "Run `decree daemon`." };
 
 const stopsAtDraft = ({ migrations: { stop } }: Status): boolean => stop?.problem.cause.endsWith(" a draft") ?? false;

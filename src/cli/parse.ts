@@ -69,7 +69,10 @@ function readWords(words: string[], command: Command): { args: string[]; given: 
     const value = choose(unmask(token.value ?? ""), flag.choices, `--${token.name}`);
     given.set(token.name, [...(given.get(token.name) ?? []), value]);
   }
-  return { args: args.map((arg) => choose(arg, command.choices, `\`decree ${command.name}\``)), given };
+  return {
+    args: args.map((arg, at) => choose(arg, at === 0 ? command.choices : undefined, `\`decree ${command.name}\``)),
+    given,
+  };
 }
 
 function choose(value: string, choices: readonly string[] | undefined, what: string): string {
@@ -80,7 +83,7 @@ function choose(value: string, choices: readonly string[] | undefined, what: str
 
 function checkArguments(command: Command, args: string[]): void {
   const usage = command.args ?? "";
-  const most = usage.includes("...") ? Number.POSITIVE_INFINITY : usage === "" ? 0 : 1;
+  const most = usage.includes("...") ? Number.POSITIVE_INFINITY : (usage.match(/[^ |]+(?![^|]*\|)/g) ?? []).length;
   if (args.length > most) throw usageError(`unexpected argument '${args[most]}'`, seeHelp(command));
   if (args.length === 0 && /^\w/.test(usage)) throw usageError(`missing ${usage.replace("...", "")}`, seeHelp(command));
 }

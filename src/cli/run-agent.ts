@@ -93,6 +93,7 @@ function addToSummary(summary: AgentSummary, event: RunEvent): TaskRun | undefin
   if (event.type === "cost_changed" && current) Object.assign(current, totalCost([event]));
   if (event.type === "run_finished" && current && event.record.task === current.task) {
     Object.assign(current, totalCost([event.record.ai ?? current]));
+    if (event.record.outcome === "cancelled") return end("interrupted", null);
     return end(event.record.outcome === "done" ? "done" : "failed", event.record.exit_code);
   }
   return event.type === "stopped" ? end("interrupted", null) : undefined;

@@ -9,12 +9,15 @@ import { findOverlooked } from "../project/queue/overlooked.ts";
 import { loadSyncedConfig } from "../project/routines/registry.ts";
 import { costCannotBeHeld, hasCostLimit } from "../runner/budget.ts";
 import { unlockCheckout } from "../runner/checkout-lock.ts";
+import { followControl } from "../runner/control.ts";
 import { type Emit, type RunEvent, type Stop, Stopped } from "../runner/events.ts";
 import type { Source } from "../runner/job.ts";
+import { keepPruning } from "../runner/keep-runs.ts";
 import { createRunner, type Limits, type Runner, type RunnerOptions } from "../runner/runner.ts";
 import { afterAll, beforeAll, work } from "../runner/work.ts";
 import { upgradeState } from "../runs/upgrade.ts";
 import type { LiveView } from "./live/view.ts";
+import type { Notifier } from "./notify.ts";
 import { jsonLine, jsonRenderer, openStreams, plainRenderer } from "./render/events.ts";
 import type { Invocation } from "./table.ts";
 import { isTerminal } from "./terminal.ts";
@@ -45,6 +48,7 @@ export async function runSession(options: SessionOptions): Promise<number> {
   const streams = openStreams(signal);
   const awake = sleepInhibitor(() => runner.config.keep_awake);
   let view: LiveView | undefined;
+  let notifier: Notifier | undefined;
   let deadLetters = 0;
   const through = (write: typeof streams.out, fd: 1 | 2): typeof write => {
     const onScreen = isTerminal(fd);
@@ -59,6 +63,7 @@ export async function runSession(options: SessionOptions): Promise<number> {
     }
     options.listen?.(event);
     awake.show(event);
+    notifier?.show(event);
     view?.show(event);
     return render(event);
   };
@@ -68,9 +73,14 @@ export async function runSession(options: SessionOptions): Promise<number> {
     view = (await import("./live/view.ts")).startLiveView(runner, signals);
   }
 
+  // A daemon's or an agent's config may gain the key later.
+  if (looping || runner.config.notify) notifier = (await import("./notify.ts")).openNotifier(runner);
+
   let stop: Stop | undefined;
   let source: Source | undefined;
   try {
+    using _control = followControl(runner);
+    using _pruning = keepPruning(runner);
     [...loaded.warnings, ...findOverlooked(project)].forEach(runner.warnOnce);
     await warnIfCostUnknown(runner, options.tool);
     source = options.openSource(runner);
@@ -93,6 +103,7 @@ export async function runSession(options: SessionOptions): Promise<number> {
   if (invocation.json && event) streams.out(jsonLine(event));
   if (!invocation.json && out) streams.out(out);
   if (!invocation.json && err) streams.err(err);
+  await notifier?.close(stop);
   await streams.flush();
   return exitCode(runner, stop, deadLetters);
 }

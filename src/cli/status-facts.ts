@@ -4,6 +4,7 @@ import { DAY, isoTime } from "../os/time.ts";
 import { describeOnOneLine, orProblem, type Problem } from "../os/user-error.ts";
 import { listMarkdown, type Project, shown, stemOf } from "../project/layout.ts";
 import { type Flag, flagsIn, readReceipt } from "../project/migrations/receipts.ts";
+import { isPaused } from "../project/queue/control.ts";
 import { readDaemonState } from "../project/queue/daemon-state.ts";
 import { listInbox } from "../project/queue/inbox.ts";
 import { findOverlooked } from "../project/queue/overlooked.ts";
@@ -18,6 +19,7 @@ import { listFlagged } from "../runs/unseen-flags.ts";
 import { findWithoutReceipt } from "../sources/migrations/drift.ts";
 import { holdOfLetter, listHolds, stopsOutOfTurn, surveyMigrations, warningsOf } from "../sources/migrations/review.ts";
 import { stashNotice } from "../workspace/past-runs.ts";
+import { listWorktrees } from "../workspace/worktree-folders.ts";
 import { upgradeIfOld } from "./find-project.ts";
 
 /** All that `status` reports, in the shape of its JSON. */
@@ -81,6 +83,9 @@ export async function readStatus(project: Project, now: number) {
     interrupted: runs.filter(({ state }) => state === "interrupted").map((run) => run.message_id),
     daemon: tolerate(() => readDaemonState(project)) ?? null,
     agents: tolerate(() => reportAgents?.(project)) ?? [],
+    /** Whether `decree pause` holds every runner. */
+    paused: isPaused(project),
+    worktrees: tolerate(() => listWorktrees(project)) ?? [],
     next_cron: cron,
     recent,
     ai: recent.some((run) => run.ai) ? addUpUsage(recentRunIds(project, MOST_ADDED_UP).map(report), now) : null,

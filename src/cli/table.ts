@@ -32,6 +32,7 @@ export interface Command {
   summary: string;
   /** Positional arguments, as usage shows them: `NAME` is required, `[NAME]` optional, and `...` repeats. */
   args?: string;
+  /** For the first argument. */
   choices?: readonly string[];
   completes?: NameKind[];
   flags?: Record<string, Flag>;
@@ -79,7 +80,7 @@ const TABLE = {
     summary: "Run cron jobs and inbox messages as they come",
     flags: { interval: { value: "SECONDS", help: "How often to look without a file event (default 2)" }, ...budgets },
   },
-  cron: { summary: "Show the schedules", args: "[list]", choices: ["list"] },
+  cron: { summary: "Show the schedules, or queue a job now", args: "[list | run NAME]", choices: ["list", "run"] },
   agent: {
     summary: "Work an agent's Backlog.md tasks; alone, list the agents",
     args: "[NAME]",
@@ -117,7 +118,10 @@ const TABLE = {
     args: "ACTION",
     choices: ["baseline", "rollback"],
   },
-  status: { summary: "Show what is pending, running, waiting and dead" },
+  status: {
+    summary: "Show what is pending, running, waiting and dead",
+    flags: { check: { help: "Exit 1 if anything needs a person" } },
+  },
   report: {
     summary: "Tell what ran and what needs you; markdown when piped",
     flags: {
@@ -141,10 +145,14 @@ const TABLE = {
     completes: ["migration", "dead"],
     flags: { through: { help: "Also skip every pending migration before it" } },
   },
+  cancel: { summary: "End a running, waiting or queued run", args: "ID", completes: ["run", "migration"] },
+  pause: { summary: "Hold the next run of every runner" },
+  resume: { summary: "Let the runners go on after a pause" },
+  stop: { summary: "End every runner after its present run" },
   prune: {
-    summary: "Delete old finished runs and their snapshots",
+    summary: "Delete old finished runs, their git refs, and idle worktrees",
     flags: {
-      "older-than": { value: "AGE", help: "Required: the age of the runs to delete, such as 30d" },
+      "older-than": { value: "AGE", help: "The age of the runs to delete, such as 30d (default: keep_runs)" },
       "dry-run": { help: "Only list them" },
     },
   },

@@ -17,6 +17,8 @@ export type RunEvent =
   | { type: "attempt_failed"; id: string; attempt: number; max_attempts: number; reason: string }
   /** `until` is ISO 8601. A wait lasts until `wait_ended`, or until another starts. */
   | { type: "wait_started"; kind: WaitKind; reason: string; id?: string; until?: string }
+  /** A run cannot go on until a person clears its way. */
+  | { type: "paused"; id: string; reason: string }
   | { type: "wait_ended"; kind: WaitKind; id?: string; migration?: string }
   /** What the current run has cost so far. */
   | { type: "cost_changed"; id: string; cost_usd: number; cost_is_estimate: boolean; unpriced_tokens?: number }
@@ -43,9 +45,10 @@ export interface Stop {
   /**
    * `signal`: told to stop. `quit`: asked to stop after the current run. `ai`: the tool cannot work.
    * `setup`: a worktree cannot be made, set up or landed from.
+   * `paused`: a run waits for the checkout to be put right. `cancelled`: a migration was.
    * `pending`: something else needs a person first (a draft). `failed`: an error or a dead letter holds the queue.
    */
-  kind: "signal" | "quit" | "budget" | "ai" | "setup" | "pending" | "failed";
+  kind: "signal" | "quit" | "budget" | "ai" | "setup" | "paused" | "cancelled" | "pending" | "failed";
   problem: Problem;
 }
 

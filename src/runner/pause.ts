@@ -29,8 +29,9 @@ export async function pauseWhile(
       until: isoTime(clock.now() + delay),
       refused: stays ? undefined : true,
     } as const;
+    if (journal.state.wait?.reason !== reason) runner.emit({ type: "paused", id, reason: problem.cause });
     if (!stays || journal.state.wait?.reason !== reason) journal.append({ type: "wait_started", wait });
-    if (!stays) throw new Paused({ kind: "pending", problem: told });
+    if (!stays) throw new Paused({ kind: "paused", problem: told });
     unlockCheckout(runner);
     await clock.sleep(SECOND, runner.idleSignal);
     stopIfAsked(runner);

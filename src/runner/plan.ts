@@ -10,6 +10,7 @@ import { requireRoutine, scriptCommand } from "../project/routines/routines.ts";
 import { unlandedWork } from "../runs/chain.ts";
 import { runFolder } from "../runs/folders.ts";
 import { migrationOf } from "../runs/origin.ts";
+import type { QueuedFile } from "../runs/queue.ts";
 import { readRunRecord } from "../runs/record.ts";
 import type { Happening, Plan } from "../runs/state.ts";
 import { isBuiltIn } from "./hooks.ts";
@@ -76,13 +77,15 @@ function landingWork({ runner, message, chain }: Run): Work | undefined {
 }
 
 /** The config's own `workspace` holds for migrations. A chain that has a worktree stays in it until it lands. */
-function workspaceOf(run: Run, { settings }: Work): Plan["workspace"] {
-  const { runner, job, message, chain } = run;
+export function workspaceOf(
+  runner: Pick<Runner, "project" | "config" | "warnOnce">,
+  { message, origin, chain = "" }: Pick<QueuedFile, "message" | "origin" | "chain">,
+  settings: Pick<Plan, "workspace">,
+): Plan["workspace"] {
   const typed = fieldText(message, "workspace")?.toLowerCase();
   const own = WORKSPACES.find((name) => name === typed);
   const cause = "workspace is not worktree or checkout, so only the routine sees it";
   if (typed && !own) runner.warnOnce({ file: message.file, line: message.fields.get("workspace")?.line, cause });
-  const { origin } = job;
   if (origin.kind === "task") return undefined;
   if (origin.kind !== "follow-up") return own ?? settings.workspace ?? (migrationOf(origin) && runner.config.workspace);
   if (unlandedWork(runner.project, chain)) return "worktree";
@@ -99,7 +102,10 @@ function nearestSettings(run: Run, work: Work): Plan {
   const attemptsKey = run.message.fields.has("max_attempts") ? "max_attempts" : "max_retries";
   const ownAttempts = numberField(run, attemptsKey, /^0*[1-9]\d{0,8}$/, "a whole number, 1 or more");
   const ownTimeoutS = numberField(run, "timeout_s", /^\d+(\.\d+)?$/, "a number of seconds");
-  const [workspace, projectCheck] = [workspaceOf(run, work), (settings.check ?? config.check ?? "").trim()];
+  const [workspace, projectCheck] = [
+    workspaceOf(run.runner, { ...run, origin: run.job.origin }, settings),
+    (settings.check ?? config.check ?? "").trim(),
+  ];
   return {
     routine: settings.routine,
     maxAttempts: ownAttempts ?? settings.maxAttempts ?? config.max_attempts ?? config.max_retries ?? 3,

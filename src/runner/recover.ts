@@ -8,9 +8,10 @@ import { withQueueLock } from "../project/layout.ts";
 import { parseMessage, withFields } from "../project/messages/message.ts";
 import { journalFile, listJournalIds, readUnfinished, takeJournal, tidyJournals } from "../runs/journal.ts";
 import { readRunRecord } from "../runs/record.ts";
-import { CRASH, hasPassed, type RunState } from "../runs/state.ts";
+import { CRASH, hasPassed, isCancelled, type RunState } from "../runs/state.ts";
 import { charge } from "./budget.ts";
 import { lockCheckout } from "./checkout-lock.ts";
+import { endCancelled } from "./control.ts";
 import { Stopped } from "./events.ts";
 import { finish, forget, saveRecord } from "./finish.ts";
 import { setOutboxAside } from "./follow-ups.ts";
@@ -35,26 +36,31 @@ async function recover(runner: Runner): Promise<void> {
   const { project, parallel, command } = runner;
   if (await endOrphanedSessionHook(runner)) runner.emit({ type: "note", text: `${ENDED_ORPHANS}.` });
   const gone = new Set<string>();
-  for (const id of listJournalIds(project)) {
-    using journal = withQueueLock(project, () => {
-      const run = readUnfinished(project, id);
-      if (!run) removeFile(journalFile(project, id));
-      // A run that needs no lock on the checkout is its own agent's to recover, and no other is.
-      const isOurs = run && (parallel || run.holder.parallel ? run.holder.command === command : true);
-      return isOurs && !run.live ? takeJournal(project, id, runner.clock.now) : undefined;
-    });
-    if (!journal) continue;
-    const { origin, holder, routine, taken: crashed } = journal.state;
-    const stored = parseMessage(holder.message, `.decree/inbox/${holder.inboxName}`);
-    const message = routine ? withFields(stored, { routine }) : stored;
-    const run = attachRun(runner, { message, origin, name: id }, journal, message);
-    if (crashed) await endCrash(run);
-    for (const name of guardLedger(run, crashed)) gone.add(name);
-    await conclude(run, crashed);
-  }
+  // A run that needs no lock on the checkout is its own agent's to recover, and no other is.
+  const isOurs = ({ holder }: RunState): boolean => (parallel || holder.parallel ? holder.command === command : true);
+  for (const id of listJournalIds(project)) for (const name of await recoverRun(runner, id, isOurs)) gone.add(name);
   withQueueLock(project, () => tidyJournals(project));
   const stop = lostWork(runner, [...gone]);
   if (stop) throw new Stopped(stop);
+}
+
+/** Resolves to the migrations whose ledger lines and work have gone. */
+export async function recoverRun(runner: Runner, id: string, isOurs: (run: RunState) => boolean): Promise<string[]> {
+  const { project } = runner;
+  using journal = withQueueLock(project, () => {
+    const run = readUnfinished(project, id);
+    if (!run) removeFile(journalFile(project, id));
+    return run && !run.live && isOurs(run) ? takeJournal(project, id, runner.clock.now) : undefined;
+  });
+  if (!journal) return [];
+  const { origin, holder, routine, taken: crashed } = journal.state;
+  const stored = parseMessage(holder.message, `.decree/inbox/${holder.inboxName}`);
+  const message = routine ? withFields(stored, { routine }) : stored;
+  const run = attachRun(runner, { message, origin, name: id }, journal, message);
+  if (crashed) await endCrash(run);
+  const gone = runner.lock.held ? guardLedger(run, crashed) : [];
+  await conclude(run, crashed);
+  return gone;
 }
 
 /** Does what the killed runner would have done had it been told to stop. */
@@ -93,6 +99,7 @@ async function conclude(run: Run, crashed: boolean): Promise<void> {
   const { state } = journal;
   const record = readRunRecord(dir);
   if (state.finished) return forget(run);
+  if (isCancelled(state) && record?.outcome !== "dead") return endCancelled(run);
   if (record && !crashed && otherBranch(runner.project.root, state.branch)) return;
   if (record || hasPassed(state)) return void (await finish(run, record ?? saveRecord(run)));
   if (existsSync(inboxFile(run))) return;

@@ -6,9 +6,10 @@ import { isoTime, SECOND, sleepUntil } from "../os/time.ts";
 import { orProblem, type Problem, problemOf } from "../os/user-error.ts";
 import { migrationOf } from "../runs/origin.ts";
 import type { QueuedFile } from "../runs/queue.ts";
-import { hasPassed, needsAttempt, startsAfresh } from "../runs/state.ts";
+import { hasPassed, isCancelled, needsAttempt, startsAfresh } from "../runs/state.ts";
 import { afterEach, beforeEach, endAttempt, startAttempt } from "./attempt.ts";
 import { charge, checkBudget, deadlineOf } from "./budget.ts";
+import { cancelledStop, endCancelled, stopIfCancelled, watchCancel } from "./control.ts";
 import { needsPerson, Stopped } from "./events.ts";
 import { finish, saveRecord } from "./finish.ts";
 import { setOutboxAside } from "./follow-ups.ts";
@@ -30,6 +31,7 @@ import { keepsTree, watchWaits } from "./turns.ts";
 export async function runJob(run: Run): Promise<QueuedFile[]> {
   using journal = run.journal;
   using _waits = watchWaits(run);
+  using cancelling = watchCancel(run);
   let refusal: Problem | undefined;
   try {
     await begin(run);
@@ -44,13 +46,19 @@ export async function runJob(run: Run): Promise<QueuedFile[]> {
       await prepareWorktree(run, work);
       // A usage limit is waited out inside these, so it costs no attempt.
       const failure = (await beforeEach(run)) ?? (await workAndLand(run, work));
+      stopIfCancelled(run);
+      if (!failure) cancelling[Symbol.dispose]();
       await endAttempt(run, failure);
       await afterEach(run, work);
       if (needsAttempt(journal.state)) await waitToRetry(run, work);
     }
     if (!hasPassed(journal.state)) await rollBack(run);
     await takeCheckout(run.runner);
+    stopIfCancelled(run);
+    cancelling[Symbol.dispose]();
   } catch (error) {
+    cancelling[Symbol.dispose]();
+    if (isCancelled(journal.state)) return await cancel(run);
     // A signal, a budget, a stopped AI or a full disk says nothing about the work, so no attempt is counted.
     await suspend(run, error);
     throw error;
@@ -58,6 +66,13 @@ export async function runJob(run: Run): Promise<QueuedFile[]> {
   const { followUps, stop } = await finish(run, saveRecord(run, refusal));
   if (stop) throw new Stopped(stop);
   return [...followUps, ...(run.job.waiting ?? [])];
+}
+
+/** A cancelled migration ends its `process`. Other runners go on with their next job. */
+async function cancel(run: Run): Promise<[]> {
+  await endCancelled(run);
+  if (migrationOf(run.job.origin)) throw cancelledStop(run);
+  return [];
 }
 
 /** Announces the run, and waits out what is left of a wait that a restart cut short. */

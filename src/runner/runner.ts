@@ -60,6 +60,8 @@ export interface Runner extends RunnerOptions {
   /** Aborts `signal` from inside, with the error that the runner cannot go on after. */
   halt: AbortController;
   turns: Turns;
+  /** One for each of its runs, called when `cancel` may have been run. */
+  cancelWatchers: Set<() => void>;
   /** Emits a warning unless the same one has been given before. */
   warnOnce(problem: Problem): void;
 }
@@ -96,6 +98,7 @@ export function createRunner(options: RunnerOptions): Runner {
     quit,
     ...{ signal, halt, idleSignal: AbortSignal.any([signal, quit.signal]) },
     turns: { aside: new Map(), due: [] },
+    cancelWatchers: new Set(),
     warnOnce(problem) {
       const text = describeProblem(problem);
       if (warned.has(text)) return;

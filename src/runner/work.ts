@@ -1,7 +1,9 @@
 import { HOUR, isoTime, MINUTE, sleepUntil } from "../os/time.ts";
 import { withQueueLock } from "../project/layout.ts";
+import { isPaused } from "../project/queue/control.ts";
 import { checkBudget, DailyBudgetSpent, deadlineOf, hasBudgetLeft } from "./budget.ts";
 import { isCheckoutWanted, unlockCheckout } from "./checkout-lock.ts";
+import { mayStartRun } from "./control.ts";
 import { needsPerson, Stopped, type WaitKind } from "./events.ts";
 import { nextStep } from "./follow-ups.ts";
 import { runSessionHook } from "./hooks.ts";
@@ -27,10 +29,12 @@ export async function work(runner: Runner, source: Source): Promise<void> {
       if (!step) reload?.();
       // Under one lock, so that `skip` and `retry` see a job either queued or running.
       const run = withQueueLock(runner.project, () => {
+        if (!mayStartRun(runner)) return null;
         const next = step?.();
         const job = next && !isHeldUp(runner, next) ? next : source.next();
         return job && openRun(runner, job);
       });
+      if (run === null) continue;
       isDry = !run;
       if (!run) return;
       const waiting = await runJob(run).catch((error: unknown) => {
@@ -93,7 +97,7 @@ export async function beforeAll(runner: Runner, source: Source): Promise<void> {
 
 /** An orderly early end still tidies up after beforeAll. A failure or a signal leaves things as they are. */
 export async function afterAll(runner: Runner, error?: unknown): Promise<void> {
-  const orderly = !error || (error instanceof Stopped && ["budget", "pending"].includes(error.stop.kind));
+  const orderly = !error || (error instanceof Stopped && ["budget", "paused", "pending"].includes(error.stop.kind));
   if (!orderly || runner.looping || !runner.config.hooks.afterAll.trim()) return;
   await takeCheckout(runner);
   await runSessionHook(runner, "afterAll");
@@ -101,10 +105,12 @@ export async function afterAll(runner: Runner, error?: unknown): Promise<void> {
 
 /** Between runs: waits while a person holds the next one, and throws `Stopped` if asked to stop. */
 async function waitWhileHeld(runner: Runner, inChain: boolean): Promise<void> {
-  if (runner.held) {
+  const isHeld = (): boolean => runner.held || isPaused(runner.project);
+  if (isHeld()) {
     if (!inChain) unlockCheckout(runner);
-    runner.emit({ type: "wait_started", kind: "hold", reason: "the next run is held" });
-    while (runner.held && !runner.idleSignal.aborted) await runner.clock.sleep(100, runner.idleSignal);
+    const reason = runner.held ? "the next run is held" : "the project is paused until `decree resume`";
+    runner.emit({ type: "wait_started", kind: "hold", reason });
+    while (isHeld() && !runner.idleSignal.aborted) await runner.clock.sleep(100, runner.idleSignal);
     runner.emit({ type: "wait_ended", kind: "hold" });
   }
   stopIfAsked(runner);

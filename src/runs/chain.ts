@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { MIB, readHead, readJson, readText, removeFile, writeAtomic } from "../os/files.ts";
+import { listNames, MIB, readHead, readJson, readText, removeFile, writeAtomic } from "../os/files.ts";
 import { count, cut } from "../os/text.ts";
 import { isoTime } from "../os/time.ts";
 import { orProblem } from "../os/user-error.ts";
@@ -43,7 +43,13 @@ export function unlandedWork(project: Project, chain: string): UnlandedWork | un
 /** Hands the work of a step that has passed in a worktree on to its chain's next step, unless it has landed. */
 export function noteUnlanded(project: Project, chain: string, { unlanded }: RunRecord): void {
   if (unlanded) writeAtomic(unlandedFile(project, chain), JSON.stringify(unlanded), { sync: true });
-  else removeFile(unlandedFile(project, chain));
+  else forgetUnlanded(project, chain);
+}
+
+export const forgetUnlanded = (project: Project, chain: string): void => removeFile(unlandedFile(project, chain));
+
+export function listUnlanded(project: Project): UnlandedWork[] {
+  return listNames(`${project.state}/unlanded`).flatMap((name) => unlandedWork(project, name.slice(0, -5)) ?? []);
 }
 
 /** Queues the step that lands a chain's work, for a chain that has no other step left. */

@@ -9,7 +9,7 @@ import { chainOf, chainOfFile, PARENT } from "../project/queue/inbox.ts";
 import { HISTORY, isRun, listRunIds, messageFile, runFolder, sortRunIds } from "./folders.ts";
 import { listJournalIds } from "./journal.ts";
 import { listDeadLetters } from "./queue.ts";
-import { type RunReport, runReporter } from "./report.ts";
+import { ENDINGS, type RunReport, runReporter } from "./report.ts";
 
 interface PrunePlan {
   /** Finished before the cut-off, with nothing that refers to them. */
@@ -31,8 +31,7 @@ export function planPrune(project: Project, cutOff: number): PrunePlan {
   const inUse = chainsInUse(project, new Set(runs.map(({ id }) => chainOf(id))));
   const plan: PrunePlan = { expired: [], kept: [] };
   for (const { id, state, endedAt } of runs) {
-    const finished = state === "done" || state === "dead";
-    if (endedAt <= cutOff) plan[finished && !inUse.has(chainOf(id)) ? "expired" : "kept"].push(id);
+    if (endedAt <= cutOff) plan[ENDINGS.includes(state) && !inUse.has(chainOf(id)) ? "expired" : "kept"].push(id);
   }
   return plan;
 }

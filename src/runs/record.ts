@@ -26,7 +26,7 @@ export interface RunRecord {
   migration_sum?: string;
   /** The Backlog.md task, for an agent's run. */
   task?: string;
-  outcome: "done" | "dead";
+  outcome: "done" | "dead" | "cancelled";
   reason?: string;
   attempts: number;
   /** Set on a dead letter that used up all its attempts. */

@@ -11,7 +11,9 @@ import { type RunRecord, readRunRecord } from "./record.ts";
 import { endedUnderRustDecree, folderHoldsRun } from "./rust-decree.ts";
 import type { Wait } from "./state.ts";
 
-export type RunStatus = "done" | "dead" | "running" | "waiting" | "interrupted";
+export type RunStatus = "done" | "dead" | "cancelled" | "running" | "waiting" | "interrupted";
+
+export const ENDINGS: RunStatus[] = ["done", "dead", "cancelled"];
 
 /** A run's `run.json`, or as much of it as is known so far, and how it stands now. */
 export interface RunReport extends Partial<RunRecord> {
@@ -32,7 +34,7 @@ export function runReporter(project: Project): (id: string) => RunReport {
     // The journal first: by the time that it has gone, the record is there.
     const unfinished = orProblem(() => readUnfinished(project, id)).value;
     const record = orProblem(() => readRunRecord(dir)).value;
-    if (record) return { ...record, message_id: id, state: record.outcome === "done" ? "done" : "dead" };
+    if (record) return { ...record, message_id: id, state: ENDINGS.includes(record.outcome) ? record.outcome : "dead" };
     if (unfinished && (unfinished.taken || isQueued(id))) return reportUnfinished(unfinished);
     const copies = [messageFile(dir), `${project.inbox}/${id}.md`, `${project.dead}/${id}.md`];
     const message = messageIfReadable(project, copies.find(existsSync) ?? "");

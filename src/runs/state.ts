@@ -45,6 +45,8 @@ export type Happening =
   | { type: "stopped"; problem?: Problem; crashed?: boolean }
   /** A person has run `decree retry`: the wait is over, and the settings are read again. */
   | { type: "woken" }
+  /** A person has run `decree cancel`. */
+  | { type: "cancelled" }
   /** The queue and the ledger agree with `run.json`, and only onDeadLetter is left. */
   | { type: "finished" };
 
@@ -191,6 +193,7 @@ export interface RunState extends Opening {
   idleSince?: number;
   /** Why its AI could not go on, such as being logged out. */
   stopped?: Problem;
+  cancelled?: boolean;
   finished: boolean;
 }
 
@@ -263,6 +266,8 @@ function changesBy(entry: Entry, state: RunState): Partial<RunState> {
       return stop(state, entry);
     case "woken":
       return { wait: wait && { ...wait, until: isoTime(entry.at) }, config: undefined };
+    case "cancelled":
+      return { cancelled: true };
     case "finished":
       return { finished: true };
     default:
@@ -303,6 +308,12 @@ function stop(state: RunState, { at, problem, crashed }: Entry & { type: "stoppe
 
 export function hasPassed({ attempts, failure }: RunState): boolean {
   return attempts.length > 0 && failure === undefined;
+}
+
+/** `cancel` comes too late for a run that has passed, or whose landing has begun to write. */
+export function isCancelled(state: RunState): boolean {
+  const { cancelled = false, worktree } = state;
+  return cancelled && !hasPassed(state) && !worktree?.begunLanding && !worktree?.landed;
 }
 
 /** A beforeEach hook that fails ends the run at once. */

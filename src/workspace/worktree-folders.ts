@@ -7,6 +7,7 @@ import { findGitFolder, runGit } from "../os/git.ts";
 import { shortSum, slugOf } from "../os/text.ts";
 import { orProblem, UserError } from "../os/user-error.ts";
 import { type Project, stateHome, withQueueLock } from "../project/layout.ts";
+import { listUnlanded } from "../runs/chain.ts";
 import { listUnfinished } from "../runs/journal.ts";
 import { findRepository, type Repository } from "./repository.ts";
 
@@ -58,9 +59,9 @@ export async function addWorktree(repo: Repository, top: string, commit: string)
 }
 
 /** `git worktree prune` would also forget the person's worktrees on a disk that is not mounted. */
-function removeWorktree({ commonDir }: Repository, top: string): void {
-  for (const name of listNames(`${commonDir}/worktrees`)) {
-    const gitDir = `${commonDir}/worktrees/${name}`;
+function removeWorktree(repo: Repository | undefined, top: string): void {
+  for (const name of repo ? listNames(`${repo.commonDir}/worktrees`) : []) {
+    const gitDir = `${repo?.commonDir}/worktrees/${name}`;
     if (readText(`${gitDir}/gitdir`)?.trim() === `${top}/.git`) rmSync(gitDir, { recursive: true, force: true });
   }
   rmSync(dirname(top), { recursive: true, force: true });
@@ -81,20 +82,23 @@ export function writeContents(gitDir: string, contents: Contents): void {
   writeAtomic(contentsFile(gitDir), JSON.stringify(contents));
 }
 
-/** The top folders of the project's worktrees, each with whether an unfinished run has it. */
+/** The top folders of the project's worktrees, each with whether a run or a chain's unlanded work has it. */
 export function listWorktrees(project: Project): { path: string; in_use: boolean }[] {
-  const [home, taken] = [orProblem(() => realpathSync(homeOf(project))).value, takenIn(project)];
+  const home = orProblem(() => realpathSync(homeOf(project))).value;
+  const taken = home ? [...takenIn(project), ...listUnlanded(project).map(({ top }) => top)] : [];
   const tops = (home ? listNames(home) : []).flatMap((slot) =>
     listNames(`${home}/${slot}`).map((name) => `${home}/${slot}/${name}`),
   );
   return tops.map((path) => ({ path, in_use: taken.includes(path) }));
 }
 
-/** Removes the worktrees that no run has, and returns their folders. */
-export function removeIdleWorktrees(project: Project): string[] {
+/** Removes the worktrees that no run has, or has had since a time. Returns their folders. */
+export function removeIdleWorktrees(project: Project, since: number = Number.POSITIVE_INFINITY): string[] {
   return withQueueLock(project, () => {
-    const idle = listWorktrees(project).flatMap(({ path, in_use }) => (in_use ? [] : path));
-    for (const top of idle) removeWorktree(findRepository(project.root), top);
+    const repo = orProblem(() => findRepository(project.root)).value;
+    const usedAt = (top: string): number => statOf(contentsFile(findGitFolder(top)?.gitDir ?? top))?.mtimeMs ?? 0;
+    const idle = listWorktrees(project).flatMap(({ path, in_use }) => (in_use || usedAt(path) > since ? [] : path));
+    for (const top of idle) removeWorktree(repo, top);
     return idle;
   });
 }

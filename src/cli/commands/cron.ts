@@ -1,29 +1,52 @@
-import { cut, printable, printableLine } from "../../os/text.ts";
+import { basename } from "node:path";
+import { cut, didYouMean, printable, printableLine } from "../../os/text.ts";
 import { DAY, HOUR, isoTime, MINUTE, SECOND } from "../../os/time.ts";
-import { orProblem, type Problem } from "../../os/user-error.ts";
+import { orProblem, type Problem, UserError, usageError } from "../../os/user-error.ts";
 import type { Config } from "../../project/config/schema.ts";
-import type { Project } from "../../project/layout.ts";
+import { type Project, stemOf } from "../../project/layout.ts";
 import { fieldText, type Message } from "../../project/messages/message.ts";
 import { readDaemonState } from "../../project/queue/daemon-state.ts";
 import { overlookedCronFiles } from "../../project/queue/overlooked.ts";
 import { loadSyncedConfig } from "../../project/routines/registry.ts";
 import { defaultRoutine, requireRoutine } from "../../project/routines/routines.ts";
 import { listRunIds } from "../../runs/folders.ts";
+import { chainNamer } from "../../runs/new-ids.ts";
 import { lastRunOf, listCronFiles } from "../../sources/cron/files.ts";
+import { writeFiring } from "../../sources/cron/scheduler.ts";
 import { projectToWorkIn } from "../find-project.ts";
 import type { Invocation } from "../table.ts";
 import { color, columns, printJson, printWarnings, problemLine } from "../terminal.ts";
 
 type Row = ReturnType<typeof listRows>[number];
 
-export function run({ json }: Invocation): void {
+export function run({ args: [action, name], json, print }: Invocation): void {
+  if (action === "run" && name === undefined) throw usageError("missing NAME", "Run `decree cron` to list the jobs.");
+  if (action !== "run" && name !== undefined) throw usageError(`unexpected argument '${name}'`);
   const project = projectToWorkIn();
+  if (name !== undefined) {
+    const id = queueJob(project, name);
+    const next = readDaemonState(project) ? "The daemon will take it up." : "Run `decree process` to run it.";
+    print({ id }, printable(`Queued ${id}. ${next}`));
+    return;
+  }
   const now = Date.now();
   const rows = listRows(project, now);
   printWarnings(overlookedCronFiles(project));
   if (json) printJson(rows);
   else if (rows.length === 0) console.log("No cron files.");
   else printTable(project, rows, now);
+}
+
+/** The job's schedule stays as it is, and one that is turned off runs too. */
+function queueJob(project: Project, word: string): string {
+  const files = listCronFiles(project);
+  const stems = files.map(({ name }) => stemOf(name));
+  const stem = stemOf(basename(word)).replace(/^cron:/, "");
+  const file = files[stems.indexOf(stem)] ?? files.find((_, at) => stems[at]?.toLowerCase() === stem.toLowerCase());
+  const next = didYouMean(stem, stems) ?? "Run `decree cron` to list the jobs.";
+  if (!file) throw new UserError({ cause: `there is no cron job named '${word}'`, next });
+  if (file.problem) throw new UserError(file.problem);
+  return writeFiring(project, file, () => chainNamer(project)(stemOf(file.name), Date.now()), project.inbox);
 }
 
 function printTable(project: Project, rows: Row[], now: number): void {
@@ -46,6 +69,7 @@ function listRows(project: Project, now: number) {
     const field = (key: string): string | null => (file.message && fieldText(file.message, key)) ?? null;
     return {
       name: file.name,
+      enabled: file.problem !== undefined || file.enabled,
       cron: field("cron"),
       timezone: field("timezone"),
       routine: file.message ? (field("routine") ?? fallback) : null,
@@ -71,7 +95,7 @@ function cellsOf(row: Row, now: number): string[] {
     printable(row.name),
     ...[schedule, row.routine].map((text) => printableLine(cut(text ?? "—", 80))),
     row.last_run ? `${inOneUnit(now - Date.parse(row.last_run))} ago` : "never",
-    row.next_run ? inOneUnit(Date.parse(row.next_run) - now) : "—",
+    row.next_run ? inOneUnit(Date.parse(row.next_run) - now) : row.enabled ? "—" : "off",
   ];
 }
 

@@ -25,6 +25,7 @@ import { listCronFiles } from "../../sources/cron/files.ts";
 import { listHolds, type Survey, surveyMigrations, warningsOf } from "../../sources/migrations/review.ts";
 import { examineProgram, type Finding, fail, type Level, ok, orOk, warn } from "../doctor/findings.ts";
 import { type Context, examineAi, examineChecks, examineHooks, examineRoutines } from "../doctor/routines.ts";
+import { examineWorkspace } from "../doctor/worktrees.ts";
 import type { Invocation } from "../table.ts";
 import { color, screenWidth, wrapLine } from "../terminal.ts";
 
@@ -86,6 +87,7 @@ async function examine(report: (subject: string, findings: Finding[]) => void, s
 
   const context: Context = { project, config, signal, routines: [], agents: [], agentAiUses: [] };
   await look("routines", () => examineRoutines(context, waiting));
+  await look("workspace", () => examineWorkspace(project, config));
   await look("hooks", () => examineHooks(context));
   await look("agents", () => examineAgents(context));
   await look("ai", () => examineAi(context));
@@ -146,8 +148,10 @@ function examineDeadLetters(project: Project): Finding[] {
 
 function examineCron(project: Project, waiting: Message[]): Finding[] {
   const files = listCronFiles(project);
-  const findings = files.flatMap((file) => (file.problem ? fail(file.problem) : examineMessage(file.message, waiting)));
-  const schedules = files.filter(({ problem }) => !problem).length;
+  const findings = files.flatMap((file) =>
+    file.problem ? fail(file.problem) : file.enabled ? examineMessage(file.message, waiting) : [],
+  );
+  const schedules = files.filter((file) => !file.problem && file.enabled).length;
   if (schedules === 0 || readDaemonState(project)) return orOk(findings, count(schedules, "schedule"));
   const cause = `no daemon is running, so ${count(schedules, "schedule")} will not fire`;
   return [...findings, warn({ cause, next: "Run `decree daemon`." })];

@@ -71,7 +71,7 @@ function runsWithDiff(project: Project, ids: string[], json: boolean): string[] 
   if (diffs.every(({ size }) => size === undefined)) {
     throw new UserError({
       cause: `no diff was recorded for ${someOf(ids, 3)}`,
-      next: "The git hooks write it after each attempt: set beforeEach to git-baseline and afterEach to git-stash-changes in .decree/config.yml.",
+      next: "A run writes it after each attempt if .decree/config.yml has `workspace: worktree`, or git-baseline as beforeEach and git-stash-changes as afterEach.",
     });
   }
   const changed = diffs.filter(({ size }) => size).map(({ id }) => id);

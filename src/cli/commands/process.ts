@@ -63,8 +63,12 @@ async function dryRun(project: Project, selection: Selection, { print }: Invocat
   return failures > 0 ? EXIT.notReady : EXIT.ok;
 }
 
-function previewLine({ file, routine, routed, stop, ...readiness }: PreviewItem, stopText: string): string {
-  const notes = [routed && "unless the router chooses another", stop && `${stopText}: ${stop.cause}`];
+function previewLine({ file, routine, routed, stop, workspace, ...readiness }: PreviewItem, stopText: string): string {
+  const notes = [
+    workspace === "worktree" && "in a worktree",
+    routed && "unless the router chooses another",
+    stop && `${stopText}: ${stop.cause}`,
+  ];
   const text = notes.filter(Boolean).join("; ");
   const note = text && color.dim(`  (${printable(text)})`);
   return `  ${printable(`${file} → ${routine}`)}  ${verdictText(readiness)}${note}`;
@@ -74,7 +78,8 @@ function previewLine({ file, routine, routed, stop, ...readiness }: PreviewItem,
 interface Row extends Cost {
   name: string;
   is_migration: boolean;
-  outcome: "done" | "dead" | "pending";
+  outcome: "done" | "dead" | "cancelled" | "pending";
+  commit?: string;
   attempts: number;
   follow_ups: number;
   duration_s: number;
@@ -111,6 +116,8 @@ function addToSummary(summary: Summary, event: RunEvent): void {
     Object.assign(row, totalCost([last.recorded, event]));
   } else if (row && event.type === "attempt_started") {
     if (row.follow_ups === 0) row.attempts = event.attempt;
+  } else if (row && event.type === "landed") {
+    row.commit = event.commit;
   } else if (event.type === "migration_recorded") {
     summary.processed++;
     if (row?.name === event.migration) row.outcome = "done";
@@ -153,7 +160,7 @@ function summaryEvent({ rows, flags, processed, startedAt }: Summary): object {
 }
 
 function cellsOf(row: Row): string[] {
-  const paint = { done: color.green, dead: color.red, pending: color.yellow }[row.outcome];
+  const paint = { done: color.green, dead: color.red, cancelled: color.yellow, pending: color.yellow }[row.outcome];
   return [
     printable(row.name),
     paint(row.outcome),
@@ -161,5 +168,6 @@ function cellsOf(row: Row): string[] {
     formatDuration(row.duration_s * SECOND, true),
     row.tokens === undefined ? "" : count(row.tokens, "token"),
     costText(row),
+    row.commit?.slice(0, 7) ?? "",
   ];
 }

@@ -1,31 +1,32 @@
 import { count, printable, someOf } from "../../os/text.ts";
 import { parseDuration } from "../../os/time.ts";
 import { EXIT, usageError } from "../../os/user-error.ts";
-import { deleteRuns, planPrune } from "../../runs/prune.ts";
-import { deleteSnapshots } from "../../workspace/past-runs.ts";
+import { loadConfig } from "../../project/config/load.ts";
+import { prune } from "../../runner/keep-runs.ts";
 import { projectToWorkIn } from "../find-project.ts";
 import type { Invocation } from "../table.ts";
 import { printProblem } from "../terminal.ts";
 
 export function run({ has, value, print }: Invocation): number {
   const project = projectToWorkIn();
-  const age = value("older-than");
+  const age = value("older-than") ?? loadConfig(project).config.keep_runs;
   const ms = parseDuration(age ?? "");
   if (ms === undefined) {
     const cause = age === undefined ? "missing --older-than" : `invalid value '${age}' for --older-than`;
     throw usageError(cause, "Give a number and a unit (s, m, h, d or w), as in `decree prune --older-than 30d`.");
   }
   const dryRun = has("dry-run");
-  const { expired, kept } = planPrune(project, Date.now() - ms);
-  // Snapshots first: once a folder is gone, nothing would lead to them.
-  if (!dryRun) deleteSnapshots(project, expired);
-  const { deleted, problems } = dryRun ? { deleted: expired, problems: [] } : deleteRuns(project, expired);
+  const { problems, ...result } = prune(project, { cutOff: Date.now() - ms, dryRun });
+  const { deleted, kept, worktrees } = result;
   for (const problem of problems) printProblem("error", problem);
   const lines = [
     ...(dryRun ? deleted : []),
     `${dryRun ? "Would delete" : "Deleted"} ${count(deleted.length, "run")} older than ${age}.`,
+    ...(worktrees.length > 0
+      ? [`${dryRun ? "Would remove" : "Removed"} ${count(worktrees.length, "idle worktree")}.`]
+      : []),
     ...(kept.length > 0 ? [`Kept, as unfinished or needed by pending or dead work: ${someOf(kept)}`] : []),
   ];
-  print({ dry_run: dryRun, deleted, kept }, printable(lines.join("\n")));
+  print({ dry_run: dryRun, ...result }, printable(lines.join("\n")));
   return problems.length > 0 ? EXIT.failed : EXIT.ok;
 }

@@ -8,7 +8,7 @@ import { formatMessage, withFields } from "../../project/messages/message.ts";
 import { hasReceipt, removeFromLedger } from "../../project/migrations/ledger.ts";
 import { readDaemonState } from "../../project/queue/daemon-state.ts";
 import { BRANCH, followUpName } from "../../project/queue/inbox.ts";
-import { joinJournal, journalFile, type UnfinishedRun } from "../../runs/journal.ts";
+import { joinJournal, journalFile, readUnfinished, type UnfinishedRun } from "../../runs/journal.ts";
 import { migrationOf } from "../../runs/origin.ts";
 import { type QueuedFile, readQueued } from "../../runs/queue.ts";
 import { isAgentRunning } from "../../sources/backlog/claims.ts";
@@ -30,11 +30,17 @@ export function run({ args, print }: Invocation): void {
     ...finished.map(({ task }) => `${task} has been finished meanwhile, so it is not queued.`),
     ...result.queued.map((name) => `Queued ${name} again.`),
     ...result.pending.map((name) => `${name} is pending.`),
-    ...result.woken.map((id) => `${id} goes on at once, with the present settings.`),
+    ...result.woken.map((id) => `${id} ${howItGoesOn(project, id)}.`),
     ...result.moved.map((chain) => `The chain ${chain} now belongs on this branch.`),
   ];
   const text = printable([...lines, ...nextSteps(project, result)].join("\n"));
   print(result, text || "No dead letters.");
+}
+
+function howItGoesOn(project: Project, id: string): string {
+  if (readUnfinished(project, id)?.worktree?.checked)
+    return "has passed, and lands on this branch once its way is clear";
+  return "goes on at once, with the present settings";
 }
 
 /** Says who will take the work up: a runner that is there already, or else the command to run. */

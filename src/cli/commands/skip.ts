@@ -17,6 +17,7 @@ import { LAND } from "../../project/queue/inbox.ts";
 import {
   dropDeadLetter,
   entryOfChain,
+  forgetUnlanded,
   hasOpenSteps,
   plainReceipt,
   queueLanding,
@@ -171,6 +172,7 @@ function drop(project: Project, deadLetter: QueuedFile): string | undefined {
     addToLedger(project, [unlanded ? skipped : entryOfChain(project, migration, recordsOfChain(project, chain, seq))]);
   }
   dropDeadLetter(project, deadLetter);
+  if (unlanded && !mustLand) forgetUnlanded(project, chain);
   return isLast ? migration.name : undefined;
 }
 

@@ -1,31 +1,31 @@
 import { count, printable, someOf } from "../../os/text.ts";
 import { clockTime, formatDuration, SECOND } from "../../os/time.ts";
-import { describeProblem, type Problem } from "../../os/user-error.ts";
+import { describeProblem, EXIT, type Problem } from "../../os/user-error.ts";
 import { stemOf } from "../../project/layout.ts";
 import type { RunReport } from "../../runs/report.ts";
 import type { Wait } from "../../runs/state.ts";
 import { projectToReport } from "../find-project.ts";
-import { adviceFor } from "../needs-you.ts";
+import { adviceFor, listNeeds } from "../needs-you.ts";
 import { costText, paintState, subjectOf } from "../render/run-text.ts";
 import { type DeadLetterReport, RECENT, type RecentUsage, readStatus, type Status } from "../status-facts.ts";
 import type { Invocation } from "../table.ts";
 import { cell, color, screenWidth, tableRows, wrapReport } from "../terminal.ts";
 
-export async function run({ print }: Invocation): Promise<void> {
+export async function run({ has, print }: Invocation): Promise<number> {
   const now = Date.now();
   const status = await readStatus(projectToReport(), now);
   const advice = adviceFor(status, now);
   print({ ...status, advice }, statusText(status, advice, now));
+  return has("check") && listNeeds(status, now).some(({ canWait }) => !canWait) ? EXIT.failed : EXIT.ok;
 }
 
 /** No list is longer than this. */
 const MOST_LISTED = 10;
 
 const INDENT = "  ";
-const WAIT_CAUSES: Record<Wait["kind"], string> = {
+const WAIT_CAUSES: Record<Exclude<Wait["kind"], "checkout">, string> = {
   limit: "A usage limit",
   outage: "An outage",
-  checkout: "Paused",
   retry: "The delay after a failed attempt",
 };
 
@@ -84,6 +84,7 @@ function nowLines(status: Status, now: number): Line[] {
       return `Running: ${what}, since ${timeText(start, now)}, in decree ${cell(command)} (pid ${cell(pid)})`;
     }),
     ...shortList(all_waiting, ({ id, kind, reason, until, pid }) => {
+      if (kind === "checkout") return `Paused: ${cell(id)}${pid ? ` (pid ${cell(pid)})` : ""}\n  ${cell(reason, 600)}`;
       const why = `${WAIT_CAUSES[kind] ?? WAIT_CAUSES.limit}: ${cell(reason)}`;
       return `Waiting: ${cell(id)} until ${dueText(until, now)}${pid ? ` (pid ${cell(pid)})` : ""}\n  ${why}`;
     }),
@@ -114,8 +115,9 @@ function recentLines({ recent, ai }: Status, now: number): Line[] {
 }
 
 function runCells(run: RunReport, now: number): string[] {
-  const { attempts = 0, duration_s, end, ai } = run;
+  const { attempts = 0, duration_s, end, ai, commit } = run;
   const details = [
+    typeof commit === "string" && cell(commit.slice(0, 7)),
     end && timeText(end, now),
     typeof duration_s === "number" && formatDuration(duration_s * SECOND, true),
     typeof attempts === "number" && attempts > 1 && count(attempts, "attempt"),

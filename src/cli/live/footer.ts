@@ -1,3 +1,4 @@
+import { count } from "../../os/text.ts";
 import { clockTime, DAY, formatDuration } from "../../os/time.ts";
 import type { RunEvent, WaitKind } from "../../runner/events.ts";
 import { type Cost, costText, totalCost } from "../render/run-text.ts";
@@ -14,6 +15,7 @@ export interface FooterState {
   wait?: EventOf<"wait_started">;
   done: number;
   dead: number;
+  commits?: number;
   /** The cost of the runs that have finished. */
   cost?: Cost;
   held?: boolean;
@@ -43,6 +45,9 @@ export function applyEvent(state: FooterState, event: RunEvent, now: number): vo
     case "attempt_failed":
       if (run) run.checking = event.type === "check_started";
       break;
+    case "landed":
+      state.commits = (state.commits ?? 0) + 1;
+      break;
     case "cost_changed":
       if (run) run.cost = event;
       break;
@@ -55,7 +60,7 @@ export function applyEvent(state: FooterState, event: RunEvent, now: number): vo
     case "run_finished": {
       const { ai, outcome } = event.record;
       state.cost = totalCost([state.cost ?? {}, ai ?? run?.cost ?? {}]);
-      state[outcome]++;
+      if (outcome !== "cancelled") state[outcome]++;
       state.run = undefined;
       break;
     }
@@ -96,8 +101,8 @@ function runRow({ run }: FooterState, width: number, now: number): string {
   if (!run) return "";
   const { attempt, checking } = run;
   const elapsed = formatDuration(now - run.startedAt, true);
-  const count = attempt ? `${attempt.attempt}/${attempt.max_attempts}` : "";
-  const phase = attempt ? `${checking ? "checking" : "attempt"} ${count}` : "starting";
+  const nth = attempt ? `${attempt.attempt}/${attempt.max_attempts}` : "";
+  const phase = attempt ? `${checking ? "checking" : "attempt"} ${nth}` : "starting";
   const paint = attempt && attempt.attempt > 1 ? color.yellow : String;
   const name = cell(run.name);
   const full = joined(color.bold(name), paint(phase), attempt && `via ${cell(attempt.routine)}`, elapsed);
@@ -124,6 +129,7 @@ function totalsRow(state: FooterState, width: number, now: number): string {
   const { progress, run } = state;
   const figures = joined(
     progress ? `${progress.current ?? progress.done} of ${progress.total}` : `${state.done} done`,
+    state.commits !== undefined && count(state.commits, "commit"),
     state.dead > 0 && color.red(`${state.dead} dead`),
     formatDuration(now - state.startedAt, true),
     costText(totalCost([state.cost ?? {}, run?.cost ?? {}]), true),

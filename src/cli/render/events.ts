@@ -32,6 +32,7 @@ export function plainRenderer(out: Write, err: Write, daemon: boolean): Emit {
   const finished = (record: RunRecord): void => {
     const id = record.message_id;
     lastDied = record.outcome === "dead";
+    if (record.outcome === "cancelled") say(`${id} was cancelled.`, color.yellow);
     if (!lastDied) return;
     const exhausted = `max retries exhausted for ${id} (exit code: ${record.exit_code})`;
     const cause = record.max_attempts ? exhausted : `${id}: ${record.reason}`;

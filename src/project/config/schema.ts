@@ -89,6 +89,8 @@ export const configSchema = section({
   max_wait_s: v.optional(about("Longest wait for a usage limit, in seconds.", amount("seconds")), 8 * 86400),
   default_routine: v.optional(about("Routine for a message that routing cannot place.", text), "develop"),
   routine_source: v.optional(about("Folder of shared routines.", text), ""),
+  keep_runs: v.optional(about("Age at which runners prune finished runs, such as 30d.", duration)),
+  notify: v.optional(about("Command that runs whenever a person would want to know.", text), ""),
   keep_awake: v.optional(about("Keep the machine awake during long runs and waits.", toggle), true),
   budget: optionalSection({
     max_runs: v.optional(about("Most runs for one `process`, or a day of a daemon or agent.", wholeNumber(0))),

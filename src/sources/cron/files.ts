@@ -20,6 +20,8 @@ export interface CronJob {
   message: Message;
   schedule: Schedule;
   catchUp: boolean;
+  /** A job that is turned off has no due time. */
+  enabled: boolean;
   problem?: undefined;
 }
 
@@ -41,13 +43,20 @@ export function readCronFile(project: Project, name: string, now: number): CronF
 }
 
 function toJob(name: string, message: Message, now: number): CronJob {
+  // The fields may be meant for the routine alone, so a value that decree cannot use only warns.
+  const [enabled = true, draft = false] = ["enabled", "draft"].map((key) => {
+    const { value, problem } = orProblem(() => fieldSwitch(message, key));
+    if (problem) message.warnings.push({ ...problem, next: "Correct it. Until then, the job stays on." });
+    return value;
+  });
+  if (!enabled || draft) return { name, message, schedule: () => undefined, catchUp: false, enabled: false };
   refuseMisspeltFields(message);
   const schedule = readSchedule(message);
   if (schedule(now - MINUTE) === undefined) {
     const cause = `the schedule "${fieldText(message, "cron")}" never fires: no such date lies ahead`;
     throw fieldError(message, "cron", cause, "Correct its day, month or year, or remove the file.");
   }
-  return { name, message, schedule, catchUp: fieldSwitch(message, "catch_up") ?? true };
+  return { name, message, schedule, enabled, catchUp: fieldSwitch(message, "catch_up") ?? true };
 }
 
 /** Refuses a near miss of `timezone` or `catch_up`. Ignored, it would make the job fire at the wrong hour. */

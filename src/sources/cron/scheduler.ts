@@ -5,6 +5,7 @@ import { orProblem } from "../../os/user-error.ts";
 import { settlesAt } from "../../os/watch.ts";
 import { listMarkdown, type Project, stemOf, withQueueLock } from "../../project/layout.ts";
 import { fieldText, formatMessage, messageIfReadable, withFields } from "../../project/messages/message.ts";
+import type { Identity } from "../../project/queue/inbox.ts";
 import type { Emit } from "../../runner/events.ts";
 import { listRunIds, runFolder } from "../../runs/folders.ts";
 import type { NewChain } from "../../runs/new-ids.ts";
@@ -61,14 +62,7 @@ export function openScheduler(project: Project, newChain: NewChain, emit: Emit):
 
   /** Stages the message, saves a mark with its id, then queues it, so that a kill neither loses nor repeats it. */
   const fire = (job: CronJob, mark: Mark, now: number): void => {
-    const { id, chain } = withQueueLock(project, () => {
-      const first = newChain(stemOf(job.name), now);
-      mkdirSync(runFolder(project, first.id), { recursive: true });
-      return first;
-    });
-    const identity = { id, chain, seq: "0", trigger: triggerOf(job.name), migration: undefined };
-    const text = formatMessage(withFields(job.message, { ...identity, cron: undefined }));
-    writeAtomic(`${stage}/${id}.md`, text, { sync: true });
+    const id = writeFiring(project, job, () => newChain(stemOf(job.name), now), stage);
     setMark(job.name, { ...mark, through: now, id });
     queueStaged(project, stage, marks);
     emit({ type: "cron_fired", file: job.name, id });
@@ -115,9 +109,22 @@ export function openScheduler(project: Project, newChain: NewChain, emit: Emit):
   };
 }
 
+/** Gives a firing its id, which it returns, and writes its message into `folder`. */
+export function writeFiring(project: Project, job: CronJob, identify: () => Identity, folder: string): string {
+  return withQueueLock(project, () => {
+    const { id, chain } = identify();
+    mkdirSync(runFolder(project, id), { recursive: true });
+    const identity = { id, chain, seq: "0", trigger: triggerOf(job.name), migration: undefined };
+    const text = formatMessage(withFields(job.message, { ...identity, cron: undefined }));
+    writeAtomic(`${folder}/${id}.md`, text, { sync: true });
+    return id;
+  });
+}
+
 /** The stored mark, or a new one if the job is new, its schedule was edited, or the clock was put right. */
 function markFor(project: Project, job: CronJob, mark: Mark | undefined, now: number): Mark {
-  const schedule = `${fieldText(job.message, "cron")} ${fieldText(job.message, "timezone") ?? ""}`;
+  // The times that pass while a job is off are not caught up with.
+  const schedule = job.enabled ? `${fieldText(job.message, "cron")} ${fieldText(job.message, "timezone") ?? ""}` : "";
   const beforeThisMinute = now - (now % MINUTE) - 1;
   if (!mark) {
     // The marks may have been deleted, or the Rust decree may have fired it a moment ago.

@@ -1,11 +1,13 @@
+import { askGit } from "../../os/git.ts";
 import { describeCause, orProblem, type Problem, UserError } from "../../os/user-error.ts";
 import type { Config } from "../../project/config/schema.ts";
 import type { Project } from "../../project/layout.ts";
 import { fieldVariables } from "../../project/messages/field-variables.ts";
-import { fieldText, type Message } from "../../project/messages/message.ts";
+import { fieldText } from "../../project/messages/message.ts";
 import { listInbox } from "../../project/queue/inbox.ts";
 import { defaultRoutine, requireRoutine } from "../../project/routines/routines.ts";
 import type { PreCheck, Readiness } from "../../runner/environment.ts";
+import { workspaceOf } from "../../runner/plan.ts";
 import { routeWithoutAsking } from "../../runner/routing.ts";
 import { listJournalIds } from "../../runs/journal.ts";
 import { migrationOf } from "../../runs/origin.ts";
@@ -18,6 +20,7 @@ export interface PreviewItem extends Readiness {
   routine: string;
   /** The routine shown is only the fallback: the router will choose. */
   routed: boolean;
+  workspace: "worktree" | "checkout";
   /** Why `process` would not start it. */
   stop?: Problem;
 }
@@ -34,10 +37,17 @@ export async function previewQueue(
   if (broken[0]) throw new UserError(broken[0]);
   const warnings = [...warningsOf(survey), ...listHolds(project).map(({ stop }) => stop.problem)];
   const unasked = routeWithoutAsking(project, config);
-  const itemOf = (file: string, message: Message): PreviewItem => {
+  let hasCommit: boolean | undefined;
+  const itemOf = (file: string, job: Parameters<typeof workspaceOf>[1]): PreviewItem => {
+    const { message } = job;
     warnings.push(...message.warnings, ...fieldVariables(message).warnings);
     const named = fieldText(message, "routine");
-    return { file, routine: named ?? unasked ?? defaultRoutine(config), routed: !named && unasked === undefined };
+    const routine = named ?? unasked ?? defaultRoutine(config);
+    const entry = orProblem(() => requireRoutine(project, config, routine)).value?.entry;
+    const wanted = workspaceOf({ project, config, warnOnce: (problem) => warnings.push(problem) }, job, entry ?? {});
+    if (wanted === "worktree") hasCommit ??= askGit(project.root, "rev-parse", "--verify", "HEAD") !== undefined;
+    const workspace = wanted === "worktree" && hasCommit ? wanted : "checkout";
+    return { file, routine, routed: !named && unasked === undefined, workspace };
   };
   const wanted = (name = ""): boolean => only?.has(name) ?? true;
   const stops = only || keepGoing ? stopsOutOfTurn(survey, wanted) : undefined;
@@ -45,7 +55,7 @@ export async function previewQueue(
     .filter(({ name }) => wanted(name))
     .map(
       (each): PreviewItem => ({
-        ...itemOf(each.name, each.message),
+        ...itemOf(each.name, { ...each, origin: { kind: "migration", name: each.name } }),
         stop: stops ? stops.get(each.name) : stopOf(each),
       }),
     );
@@ -54,7 +64,7 @@ export async function previewQueue(
     if (!file || file.origin.kind === "task" || (file.origin.kind === "migration" && !ledger.has(file.origin.name)))
       return [];
     if (!wanted(migrationOf(file.origin)?.name)) return [];
-    return { ...itemOf(name, file.message), failure: file.broken && describeCause(file.broken) };
+    return { ...itemOf(name, file), failure: file.broken && describeCause(file.broken) };
   });
   const waiting = [...inbox, ...migrations].filter((item) => item.failure === undefined);
   for (const [name, items] of Map.groupBy(waiting, (item) => item.routine)) {

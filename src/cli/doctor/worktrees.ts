@@ -1,0 +1,54 @@
+import { askGit, currentBranch } from "../../os/git.ts";
+import { count, someOf } from "../../os/text.ts";
+import type { Config } from "../../project/config/schema.ts";
+import type { Project } from "../../project/layout.ts";
+import { listUncommitted } from "../../workspace/final-commit.ts";
+import { whyCheckoutIsBusy } from "../../workspace/landing.ts";
+import { findRepository, fromRoot, toText } from "../../workspace/repository.ts";
+import { findSetup } from "../../workspace/setup.ts";
+import { listWorktrees } from "../../workspace/worktree-folders.ts";
+import { type Finding, fail, ok, warn } from "./findings.ts";
+
+const TURN_ON = "in .decree/config.yml";
+
+/** Where runs work, and whether a worktree has what it needs. */
+export async function examineWorkspace(project: Project, config: Config): Promise<Finding[]> {
+  const entries: { workspace?: string; review?: unknown }[] = [config, ...Object.values(config.routines)];
+  const wanted = entries.some(({ workspace }) => workspace === "worktree");
+  const inGit = currentBranch(project.root) !== undefined;
+  const hint = (cause: string, next: string): Finding => ({ ...ok(cause), next });
+  const review = entries.some((entry) => entry.review !== undefined)
+    ? []
+    : [hint("no review of the AI's work", `To have a second session judge it, put \`review: true\` ${TURN_ON}.`)];
+  if (!wanted) {
+    const next = `To land each migration as one checked commit, ${inGit ? "" : "use git and "}put \`workspace: worktree\` ${TURN_ON}.`;
+    return [hint("runs work in the checkout, and commit nothing", next), ...review];
+  }
+  if (!inGit || !askGit(project.root, "rev-parse", "--verify", "HEAD")) {
+    const cause = `${inGit ? "the repository has no commit" : "this is not a git repository"}, so runs get no worktree and commit nothing`;
+    return [warn({ cause, next: `${inGit ? "Make" : "Run `git init`, and make"} the first commit.` }), ...review];
+  }
+  const repo = findRepository(project.root);
+  const [made, busy] = [listWorktrees(project), whyCheckoutIsBusy(repo)];
+  const files = [...(await listUncommitted(repo, [])).keys()].map((path) => fromRoot(repo, path));
+  const unseen = files.filter((path) => !/(^|\/)\.decree\//.test(path));
+  const cause = `a worktree lacks these uncommitted files: ${someOf(unseen)}`;
+  return [
+    ok(`runs work in a worktree, and land as commits; ${count(made.length, "worktree")} made so far`),
+    examineSetup(repo.top, `${repo.top}/${toText(repo.prefix)}`.replace(/\/$/, ""), config.setup),
+    ...(busy ? [warn(busy)] : []),
+    ...(unseen.length > 0 ? [warn({ cause, next: "Commit those that the work needs." })] : []),
+    ...review,
+  ];
+}
+
+function examineSetup(top: string, dir: string, configured: string | undefined): Finding {
+  const { command, lockfiles } = findSetup(top, dir, configured);
+  if (!command) return ok("no setup command");
+  if (configured !== undefined) return ok(`setup: ${command}`);
+  const programs = command.split(" && ").map((part) => part.split(" ")[0] ?? "");
+  const missing = programs.find((program) => program !== "cd" && !Bun.which(program));
+  const found = `setup: ${command}, for ${someOf(lockfiles)}`;
+  if (!missing) return ok(found);
+  return fail({ cause: `${found}; but ${missing} is not on PATH`, next: `Install it, or set \`setup\` ${TURN_ON}.` });
+}

@@ -1,0 +1,56 @@
+import { expect, test } from "bun:test";
+import { existsSync } from "node:fs";
+import { makeProject, message } from "../support/project.ts";
+import { makeRepo, passes } from "../support/repo.ts";
+import { makeWorktreeRepo, shell } from "../support/worktrees.ts";
+
+test("the dry run, the summary, status and log tell of worktrees, commits and dead work", async () => {
+  const migrations = { "01.md": shell("echo one >a"), "02.md": shell("echo dead >b; false") };
+  const project = makeWorktreeRepo({ migrations, inbox: { "a.md": shell("true") } });
+  const planned = await project.json("process", "--dry-run");
+  expect([planned.inbox[0].workspace, planned.migrations[0].workspace]).toEqual(["checkout", "worktree"]);
+  const output = await project.exits(1, "process");
+  const commit = project.must("git rev-parse HEAD").slice(0, 7);
+  expect(output).toMatch(new RegExp(`01.md +done .*${commit}\n`));
+  expect(await project.exits(0, "status")).toMatch(new RegExp(`01.md +${commit}`));
+  expect(await project.exits(0, "log", "01", "--diff")).toContain("+one");
+  expect(await project.exits(0, "log", "02", "--diff")).toContain("+dead");
+  expect(project.exists("b")).toBe(false);
+});
+
+test("prune removes an idle worktree, but not one with a chain's unlanded work", async () => {
+  const line = `touch a; decree send --routine sh 'test -e "$HOME/mended"'`;
+  const project = makeWorktreeRepo({ migrations: { "01.md": shell(line) } });
+  await project.exits(1, "process");
+  expect(await project.json("prune", "--older-than", "0s")).toMatchObject({ deleted: [], worktrees: [] });
+  project.write(project.inHome("mended"), "");
+  await project.exits(0, "retry");
+  await project.exits(0, "process");
+  const { worktrees } = await project.json("prune", "--older-than", "0s", "--dry-run");
+  expect([project.landed(), worktrees.map(existsSync)]).toEqual([["a"], [true]]);
+  expect(await project.exits(0, "prune", "--older-than", "0s")).toContain("Removed 1 idle worktree.");
+  expect([existsSync(worktrees[0]), project.linesOf("git worktree list").length]).toEqual([false, 1]);
+  expect(project.linesOf("git for-each-ref refs/decree")).toEqual([]);
+});
+
+test("doctor says how to turn worktrees and review on, and what a worktree would lack", async () => {
+  const { stdout } = await makeProject().run("doctor");
+  expect(stdout).toMatch(/`workspace: worktree`.*`review: true`/s);
+  const project = makeWorktreeRepo({ files: { "package-lock.json": "{}" } });
+  project.write("mine.txt", "");
+  expect(await project.exits(1, "doctor")).toMatch(/FAIL +workspace +setup: npm ci.*npm is not on PATH.*mine\.txt/s);
+});
+
+test("a newcomer's first night lands, from a repository with one empty commit", async () => {
+  const build = "echo {} >package.json; echo {} >package-lock.json; mkdir node_modules; touch node_modules/x";
+  const project = makeRepo({ git: false, turns: [passes({ run: build })], programs: { npm: 'echo "$@" >>~/npm' } });
+  project.must("rm -r .decree; git init -q; git commit -q --allow-empty -m Start");
+  await project.exits(0, "init", "--ai", "claude");
+  project.write(
+    ".decree/migrations/01.md",
+    message({ routine: "develop", check: "test -f package.json" }, "# Begin\n"),
+  );
+  await project.exits(0, "process");
+  expect(project.linesOf("git log --format=%s; git status --porcelain")).toEqual(["Begin", "Start"]);
+  expect(project.linesOf("git ls-files ':!.decree'; cat ~/npm")).toEqual(["package-lock.json", "package.json", "ci"]);
+});
