@@ -1,5 +1,7 @@
+import { writeSync } from "node:fs";
+import { constants } from "node:os";
 import { isCancel, select } from "@clack/prompts";
-import { EXIT, UserError } from "../os/user-error.ts";
+import { EXIT, orProblem, UserError } from "../os/user-error.ts";
 
 export function cancelled(): UserError {
   return new UserError({ cause: "cancelled; nothing was changed" }, EXIT.interrupted);
@@ -7,7 +9,15 @@ export function cancelled(): UserError {
 
 /** The answer to a question. Ctrl-C, Escape and the end of input all end the command. */
 export async function answerTo<T>(question: Promise<T>): Promise<Exclude<T, symbol>> {
-  const answer = await question;
+  const signals = ["SIGTERM", "SIGHUP", "SIGINT"] as const;
+  // The question has hidden the cursor and put the terminal in raw mode, which would outlast this process.
+  const leave = (signal: (typeof signals)[number]): never => {
+    orProblem(() => process.stdin.setRawMode(false));
+    orProblem(() => writeSync(1, "\x1b[?25h\n"));
+    process.exit(128 + constants.signals[signal]);
+  };
+  for (const signal of signals) process.on(signal, leave);
+  const answer = await question.finally(() => signals.map((signal) => process.off(signal, leave)));
   if (isCancel(answer)) throw cancelled();
   return answer as Exclude<T, symbol>;
 }

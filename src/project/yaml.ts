@@ -1,13 +1,14 @@
-import type { Document, Node } from "yaml";
-import { isAlias, isCollection, isMap, isPair, isScalar, LineCounter, parseDocument } from "yaml";
+import type { Document, Node, Scalar } from "yaml";
+import { isAlias, isCollection, isMap, isPair, isScalar, LineCounter, parseDocument, visit } from "yaml";
 import { UserError } from "../os/user-error.ts";
+import { findTypedValues, maskValues } from "./typed-values.ts";
 
 type Options = Parameters<typeof parseDocument>[1];
 
 /** Parses YAML that starts at `firstLine` of `file`, or throws an error that names the line. */
 export function parseYaml(text: string, file: string, firstLine: number, options?: Options) {
   const lineCounter = new LineCounter();
-  const document = parseQuietly(text, {
+  const document = parseAsTyped(text, {
     ...options,
     lineCounter,
     merge: true,
@@ -48,10 +49,32 @@ export function parseYaml(text: string, file: string, firstLine: number, options
   return { document, lineAt, lineOf, toValue };
 }
 
+/** Parses YAML in which a command means what was typed. */
+export function parseAsTyped(text: string, options: Options): Document.Parsed {
+  const typed = findTypedValues(text);
+  if (typed.size === 0) return parseQuietly(text, options);
+  const masksIn = (document: Document): Map<number, Scalar> => {
+    const masks = new Map<number, Scalar>();
+    const take = (_: unknown, node: Scalar): void => {
+      const [from = 0, to = 0] = node.range ?? [];
+      if (typed.get(from)?.length === to - from) masks.set(from, node);
+    };
+    visit(document, { Scalar: take });
+    return masks;
+  };
+  // What only looks like a `key: value` line, as inside a block of text, is left as it is.
+  const trial = parseQuietly(maskValues(text, typed), { ...options, lineCounter: undefined });
+  const real = trial.errors.length > 0 ? typed : masksIn(trial);
+  for (const at of typed.keys()) if (!real.has(at)) typed.delete(at);
+  const document = parseQuietly(maskValues(text, typed), options);
+  if (document.errors.length === 0) for (const [at, node] of masksIn(document)) node.value = typed.get(at);
+  return document;
+}
+
 /** The library prints what it reads to stdout while either of these is set, as they may be for the user's own programs. */
 const DEBUG_SWITCHES = ["LOG_STREAM", "LOG_TOKENS"];
 
-export function parseQuietly(text: string, options: Options): Document.Parsed {
+function parseQuietly(text: string, options: Options): Document.Parsed {
   const hidden = DEBUG_SWITCHES.filter((name) => process.env[name]).map((name) => [name, process.env[name]] as const);
   for (const [name] of hidden) delete process.env[name];
   try {
@@ -64,7 +87,7 @@ export function parseQuietly(text: string, options: Options): Document.Parsed {
 const MOST_ALIASES = 1000;
 const MOST_LEVELS = 200;
 
-/** Refuses a repeated key, and aliases or nesting that would make reading the value hang or overflow the stack. */
+/** Refuses a repeated key, a tag, and aliases or nesting that would make reading the value hang or overflow the stack. */
 function checkShape(document: Document, refuse: (node: Node, cause: string) => UserError): void {
   let aliases = 0;
   // The library's `visit` is slower, since it copies the path at every node, and every run comes through here.
@@ -74,6 +97,8 @@ function checkShape(document: Document, refuse: (node: Node, cause: string) => U
       if (parents.some((parent) => parent.anchor === node.source))
         throw refuse(node, `*${node.source} is inside the value that it stands for`);
     }
+    const { tag } = (node ?? {}) as Node;
+    if (tag?.startsWith("!")) throw refuse(node as Node, `YAML would drop the "${tag}" unless the value is in quotes`);
     if (!isCollection(node)) return;
     if (parents.length > MOST_LEVELS) throw refuse(node, "it is nested too deeply");
     const [path, keys] = [[...parents, node], new Set<unknown>()];

@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
-import { join } from "node:path";
+import { homedir } from "node:os";
+import { dirname, join } from "node:path";
 import { listNames, parseJson, readText } from "../../os/files.ts";
 import { askGit } from "../../os/git.ts";
 import type { AiTool } from "../../project/config/ai-tools.ts";
@@ -55,11 +56,29 @@ function hasAny(root: string, ...names: string[]): boolean {
   return names.some((name) => existsSync(join(root, name)));
 }
 
-const LOCKFILES = { "pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun", "bun.lockb": "bun" };
+const NODE_MARKS = {
+  "pnpm-lock.yaml": "pnpm",
+  "pnpm-workspace.yaml": "pnpm",
+  "yarn.lock": "yarn",
+  "bun.lock": "bun",
+  "bun.lockb": "bun",
+  "package-lock.json": "npm",
+};
+
+/** The first answer from `dir` up to its repository's top. A package of a workspace has its lockfile above it. */
+function nearest(dir: string, ask: (dir: string) => string | undefined): string | undefined {
+  const above = dirname(dir);
+  return ask(dir) ?? (hasAny(dir, ".git") || [dir, homedir()].includes(above) ? undefined : nearest(above, ask));
+}
+
+function nodeManagerIn(dir: string): string | undefined {
+  const named = /"packageManager"\s*:\s*"(npm|pnpm|yarn|bun)@/.exec(readText(join(dir, "package.json")) ?? "")?.[1];
+  return named ?? Object.entries(NODE_MARKS).find(([file]) => hasAny(dir, file))?.[1];
+}
 
 function nodeStack(root: string): Stack | undefined {
   if (!hasAny(root, "package.json")) return undefined;
-  const manager = Object.entries(LOCKFILES).find(([file]) => hasAny(root, file))?.[1] ?? "npm";
+  const manager = nearest(root, nodeManagerIn) ?? "npm";
   const manifest = readText(join(root, "package.json"))?.trim() ?? "";
   const script = parseJson<{ scripts?: { test?: unknown } }>(manifest)?.scripts?.test;
   // `npm init` writes a test script that always fails.
@@ -85,7 +104,7 @@ function pythonStack(root: string): Stack | undefined {
     hasPytestFile ||
     manifests.some((name) => readText(join(root, name))?.includes("pytest")) ||
     [".", "tests", "test"].some((dir) => listNames(join(root, dir)).some((name) => /^test_.*\.py$/.test(name)));
-  const manager = ["uv", "poetry"].find((name) => hasAny(root, `${name}.lock`));
+  const manager = nearest(root, (dir) => ["uv", "poetry"].find((name) => hasAny(dir, `${name}.lock`)));
   const check = manager ? `${manager} run pytest` : "pytest";
   return { commands: manager ? [manager] : ["pytest", "python", "python3"], check: isTested ? check : undefined };
 }

@@ -1,5 +1,5 @@
 import { Document, isAlias, isMap, isScalar, type Node, type Pair, visit, type YAMLMap } from "yaml";
-import { parseQuietly } from "../yaml.ts";
+import { parseAsTyped } from "../yaml.ts";
 import { sameKey } from "./load.ts";
 
 /** Entries to change in one block: a map of changes below a key, a value for it, or undefined to remove it. */
@@ -17,7 +17,7 @@ interface Splice {
 export function editYaml(source: string, changes: Changes): string {
   const newline = source.includes("\r\n") ? "\r\n" : "\n";
   const text = source === "" || source.endsWith("\n") ? source : source + newline;
-  const root = parseQuietly(text, { uniqueKeys: false }).contents;
+  const root = parseAsTyped(text, { uniqueKeys: false }).contents;
   const end = /^\.\.\.\s/m.exec(text)?.index ?? text.length;
   const splices = isMap(root)
     ? editMap(text, root, changes, true)

@@ -4,7 +4,8 @@ import { nearestWord, parseSwitch } from "../../os/text.ts";
 import { orProblem, type Problem, UserError } from "../../os/user-error.ts";
 import { readUserText, TEXT_LIMIT } from "../../os/user-text.ts";
 import { type Project, shown } from "../layout.ts";
-import { type Fields, parseFields, splitFrontMatter, textField } from "./front-matter.ts";
+import { aboutCurlyQuotes } from "../typed-values.ts";
+import { type Fields, findStrayHeader, parseFields, splitFrontMatter, textField } from "./front-matter.ts";
 
 /** Markdown with optional front matter: a migration, an inbox or cron file, a follow-up, an agent's file. */
 export interface Message {
@@ -44,16 +45,36 @@ export function messageIfReadable(project: Project, path: string): Message | und
 
 export function parseMessage(text: string, file: string): Message {
   const header = splitFrontMatter(text);
-  if (header === "none") return { file, fields: new Map(), body: text, warnings: warnOfStrayHeader(text, file) };
-  if (header === "unclosed") {
-    const cause = "the front matter is never closed, so the whole file is read as the body";
-    const warning = { file, line: 1, cause, next: "Add a line `---` after the last field." };
-    return { file, fields: new Map(), body: text, warnings: [warning] };
+  if (typeof header === "string") {
+    const stray = findStrayHeader(text, file);
+    if (stray?.holdsBack) throw new UserError(stray.problem);
+    return { file, fields: new Map(), body: text, warnings: stray ? [stray.problem] : [] };
   }
   const fields = respellSettings(parseFields(header, file, OWN_COPY.test(text) ? OWN_HEADER_LIMIT : MIB));
   const body = fields.has("id") && fields.has("migration") ? dropRepeatedHeader(header.body, fields) : header.body;
   const meant = (key: string): string | undefined => (key === "route" ? undefined : nearestWord(key, ["routine"], 2));
-  return { file, fields, body, warnings: fields.has("routine") ? [] : warnOfTypos(file, fields, meant) };
+  const typos = fields.has("routine") ? [] : warnOfTypos(file, fields, meant);
+  const message = { file, fields, body, warnings: [...typos, ...warnOfCurlyQuotes(file, fields)] };
+  refuseMisreadCheck(message);
+  return message;
+}
+
+/** A list or a map would reach bash as JSON, and a check under `ai:` would not be run at all. */
+function refuseMisreadCheck(message: Message): void {
+  if (/^[[{]/.test(message.fields.get("check")?.yaml ?? "")) {
+    const next = "Put the command in quotes, and join several with &&.";
+    throw fieldError(message, "check", "check must be one command, and YAML reads this as a list or a map", next);
+  }
+  if (/^\{.*"check":/.test(message.fields.get("ai")?.yaml ?? ""))
+    throw fieldError(message, "ai", "check does nothing under ai", "Take the spaces before `check:` out.");
+}
+
+function warnOfCurlyQuotes(file: string, fields: Fields): Problem[] {
+  return ["model", "types", "skills", "protect", "may_change"].flatMap((key) => {
+    const { value = "", line } = fields.get(key) ?? {};
+    const found = value.split(/\["|,"?/).flatMap((entry) => aboutCurlyQuotes(key, entry.replace(/"\]?$/, "")) ?? []);
+    return found.map((problem) => ({ file, line, ...problem }));
+  });
 }
 
 /** A new message. Undefined values are left out. */
@@ -72,7 +93,7 @@ export function withFields(message: Message, values: Record<string, string | und
 }
 
 export function formatMessage({ fields, body }: Message): string {
-  if (fields.size === 0 && splitFrontMatter(body) === "none") return body;
+  if (fields.size === 0 && splitFrontMatter(body) === "none" && !findStrayHeader(body, "")) return body;
   const keys = new Set([...IDENTITY_FIELDS.filter((key) => fields.has(key)), ...fields.keys()]);
   let header = "";
   for (const key of keys) header += `${/^[\w-]+$/.test(key) ? key : JSON.stringify(key)}: ${fields.get(key)?.yaml}\n`;
@@ -122,16 +143,6 @@ function respellSettings(fields: Fields): Fields {
     return SETTINGS.includes(setting) && !fields.has(setting) ? setting : key;
   };
   return new Map([...fields].map(([key, field]) => [respell(key), field]));
-}
-
-/** Warns of front matter that lacks its opening line, or stands below a title. */
-function warnOfStrayHeader(text: string, file: string): Problem[] {
-  const lines = text.slice(0, 2000).split("\n", 12);
-  const at = lines.findIndex((line) => /^(routine|draft|check|cron): /i.test(line));
-  if (at < 0 || !lines.slice(at).some((line) => line.trim() === "---")) return [];
-  if (lines.slice(0, at).some((line) => line.startsWith("```"))) return [];
-  const cause = "this looks like front matter, but is read as part of the body";
-  return [{ file, line: at + 1, cause, next: "Front matter starts on the file's first line, with `---`." }];
 }
 
 /** The Rust decree repeats a migration's own front matter at the top of the body. */
