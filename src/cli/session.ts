@@ -15,10 +15,12 @@ import type { Source } from "../runner/job.ts";
 import { keepPruning } from "../runner/keep-runs.ts";
 import { createRunner, type Limits, type Runner, type RunnerOptions } from "../runner/runner.ts";
 import { afterAll, beforeAll, work } from "../runner/work.ts";
+import { type Workers, workTogether } from "../runner/workers.ts";
 import { upgradeState } from "../runs/upgrade.ts";
 import type { LiveView } from "./live/view.ts";
 import type { Notifier } from "./notify.ts";
 import { jsonLine, jsonRenderer, openStreams, plainRenderer } from "./render/events.ts";
+import { perWorker } from "./render/workers.ts";
 import type { Invocation } from "./table.ts";
 import { isTerminal } from "./terminal.ts";
 
@@ -27,15 +29,15 @@ interface SessionOptions extends Pick<RunnerOptions, "command" | "looping" | "pa
   /** The config, if the command has loaded it already. */
   loaded?: LoadedConfig;
   invocation: Invocation;
-  /** The AI CLI that an agent's file names. */
-  tool?: AiTool;
-  openSource(runner: Runner): Source;
+  /** The AI CLI that each agent's file names. */
+  tools?: (AiTool | undefined)[];
+  openSource(runner: Runner): Source | Workers;
   /** Leaves out beforeAll and afterAll. */
   withoutHooks?: boolean;
   /** Sees every event. */
   listen?(event: RunEvent): void;
-  /** Gives the summary to print once the live view has closed: text for stdout or stderr, or an event for `--json`. */
-  closing?(): { out?: string; err?: string; event?: object };
+  /** Gives the summary to print once the live view has closed: text for stdout or stderr, or events for `--json`. */
+  closing?(): { out?: string; err?: string; event?: object | object[] };
 }
 
 /** What `process`, `daemon`, `routine` and `agent` share: signals, rendering, the live view and the exit code. */
@@ -55,8 +57,13 @@ export async function runSession(options: SessionOptions): Promise<number> {
     return (data) => (view && onScreen ? void view.write(data) : write(data));
   };
   const render = invocation.json
-    ? jsonRenderer(streams.out)
-    : plainRenderer(through(streams.out, 1), through(streams.err, 2), command === "daemon");
+    ? perWorker(jsonRenderer, streams.out, streams.err, false)
+    : perWorker(
+        (out, err) => plainRenderer(out, err, command === "daemon"),
+        through(streams.out, 1),
+        through(streams.err, 2),
+        true,
+      );
   const emit: Emit = (event) => {
     if (event.type === "follow_up_refused" || (event.type === "run_finished" && event.record.outcome === "dead")) {
       deadLetters++;
@@ -77,15 +84,16 @@ export async function runSession(options: SessionOptions): Promise<number> {
   if (looping || runner.config.notify) notifier = (await import("./notify.ts")).openNotifier(runner);
 
   let stop: Stop | undefined;
-  let source: Source | undefined;
+  let source: Source | Workers | undefined;
   try {
     using _control = followControl(runner);
     using _pruning = keepPruning(runner);
     [...loaded.warnings, ...findOverlooked(project)].forEach(runner.warnOnce);
-    await warnIfCostUnknown(runner, options.tool);
+    for (const tool of options.tools ?? [undefined]) await warnIfCostUnknown(runner, tool);
     source = options.openSource(runner);
-    if (!options.withoutHooks) await beforeAll(runner, source);
-    const error = await work(runner, source).catch((thrown: unknown) => thrown);
+    if (!options.withoutHooks) await beforeAll(runner, "workers" in source ? {} : source);
+    const working = "workers" in source ? workTogether(runner, source) : work(runner, source);
+    const error = await working.catch((thrown: unknown) => thrown);
     if (!options.withoutHooks) await afterAll(runner, error);
     if (error) throw error;
   } catch (error) {
@@ -100,7 +108,7 @@ export async function runSession(options: SessionOptions): Promise<number> {
     view?.close();
   }
   const { out, err, event } = options.closing?.() ?? {};
-  if (invocation.json && event) streams.out(jsonLine(event));
+  if (invocation.json && event) streams.out([event].flat().map(jsonLine).join(""));
   if (!invocation.json && out) streams.out(out);
   if (!invocation.json && err) streams.err(err);
   await notifier?.close(stop);
@@ -150,7 +158,8 @@ const INHIBIT_AFTER_MS = 3 * SECOND;
 
 /** Keeps the machine awake while a run, with any wait inside it, goes on for long. */
 function sleepInhibitor(wanted: () => boolean): { show(event: RunEvent): void; close(): void } {
-  let running = false;
+  /** The workers that have a run. */
+  const running = new Set<string | undefined>();
   let timer: Timer | undefined;
   let release: (() => void) | undefined;
   const letGo = (): void => {
@@ -159,7 +168,7 @@ function sleepInhibitor(wanted: () => boolean): { show(event: RunEvent): void; c
   };
   const decide = (): void => {
     timer = undefined;
-    if (!running || !wanted()) letGo();
+    if (running.size === 0 || !wanted()) letGo();
     else release ??= keepAwake("decree is running work");
   };
   return {
@@ -167,7 +176,8 @@ function sleepInhibitor(wanted: () => boolean): { show(event: RunEvent): void; c
       const betweenRuns = event.type === "run_finished" || (event.type === "wait_started" && event.id === undefined);
       const goesOn = event.type === "run_started" || (event.type === "wait_ended" && event.id !== undefined);
       if (!goesOn && !betweenRuns) return;
-      running = !betweenRuns;
+      if (betweenRuns) running.delete(event.worker);
+      else running.add(event.worker);
       timer ??= setTimeout(decide, INHIBIT_AFTER_MS);
     },
     close() {

@@ -1,22 +1,62 @@
-import { listNames } from "../os/files.ts";
-import { type Project, stemOf } from "../project/layout.ts";
+import { isoTime } from "../os/time.ts";
+import { orProblem } from "../os/user-error.ts";
+import type { Project } from "../project/layout.ts";
+import { stemOf } from "../project/layout.ts";
 import { listAgents } from "../project/messages/agents.ts";
-import { isAgentRunning, listClaims } from "../sources/backlog/claims.ts";
+import { sumAiUsage } from "../runs/calls.ts";
+import { readUnfinished } from "../runs/journal.ts";
+import { readAssignee, readSettings } from "../sources/backlog/assignee.ts";
+import { requireBoard } from "../sources/backlog/board.ts";
+import { listClaims } from "../sources/backlog/claims.ts";
+import { listWorkers, type WorkerState } from "../sources/backlog/roster.ts";
+import { isDone } from "../sources/backlog/select.ts";
+import { taskReader } from "../sources/backlog/tasks.ts";
 
-/** The agents that are running, or that have runs to finish. */
-export function reportAgents(project: Project) {
-  const claims = listClaims(project, project.inbox);
-  // An agent needs no file. Then it is known by its lock, whose name is in lower case.
-  const locks = listNames(`${project.state}/agents`).flatMap((name) => /^(.+)\.lock$/s.exec(name)?.[1] ?? []);
-  const spellings = [...locks, ...listAgents(project), ...claims.map(({ agent }) => agent)];
-  return [...new Map(spellings.map((name) => [name.toLowerCase(), name])).values()]
-    .sort()
-    .map((name) => ({
-      name,
-      /** Whether its process is there, with or without a task. */
-      running: isAgentRunning(project, name),
-      /** Its runs in the inbox, which no other runner takes. */
-      queued: claims.filter(({ agent }) => agent === name).map((claim) => stemOf(claim.name)),
-    }))
-    .filter(({ running, queued }) => running || queued.length > 0);
+/** The part of `status` that is about agents. */
+export function reportTeam(project: Project) {
+  const [claims, workers] = [listClaims(project, project.inbox), listWorkers(project)];
+  // An agent needs no file, so it may be known only by its worker or its claim.
+  const spellings = [...workers.map(({ agent }) => agent), ...listAgents(project), ...claims.map(({ agent }) => agent)];
+  const names = [...new Map(spellings.map((name) => [name.toLowerCase(), name])).values()].sort();
+  const agents = names.map((name) => ({
+    name,
+    /** Whether a worker of its is there, with or without a task. */
+    running: workers.some(({ agent }) => agent.toLowerCase() === name.toLowerCase()),
+    /** Its runs in the inbox, which no other runner takes. */
+    queued: claims.filter(({ agent }) => agent === name).map((claim) => stemOf(claim.name)),
+  }));
+  return {
+    agents: agents.filter(({ running, queued }) => running || queued.length > 0),
+    workers: workers.map((worker) => reportWorker(project, worker)),
+    /** Open tasks that no agent will take. `doctor` says what is wrong with a board that cannot be read. */
+    untaken_tasks: (names.length > 0 && orProblem(() => listUntaken(project, names)).value) || [],
+  };
+}
+
+function reportWorker(project: Project, { run: id, waiting, ...worker }: WorkerState) {
+  const found = id === undefined ? undefined : readUnfinished(project, id);
+  const run = found?.live && found.holder.pid === worker.pid ? found : undefined;
+  const { cost_usd, cost_is_estimate } = sumAiUsage(run?.calls ?? []) ?? {};
+  return {
+    ...worker,
+    run: run?.id ?? null,
+    task: run?.origin.kind === "task" ? run.origin.task : null,
+    start: run ? isoTime(run.startedAt) : null,
+    ...{ cost_usd, cost_is_estimate },
+    waiting: waiting ?? (run ? null : { kind: "idle", reason: "waiting for a task", until: undefined }),
+  };
+}
+
+function listUntaken(project: Project, names: string[]) {
+  const board = requireBoard(project.root);
+  const assignees = names.flatMap(
+    (name) => orProblem(() => readAssignee(project, name, board, readSettings().handle)).value ?? [],
+  );
+  return [...taskReader()(board).byKey.values()]
+    .flat()
+    .filter((task) => !isDone(board, task))
+    .filter(
+      (task) => !assignees.some(({ owns, wants, hasFinished }) => (owns(task) || wants(task)) && !hasFinished(task)),
+    )
+    .map(({ id, title, status, assignees }) => ({ id, title, status, assignees }));
 }

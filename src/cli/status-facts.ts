@@ -67,7 +67,8 @@ export async function readStatus(project: Project, now: number) {
   );
   const stash = stashNotice(project);
   if (stash) flags.push({ kind: "stash", text: describeOnOneLine(stash) });
-  const { reportAgents } = existsSync(`${project.state}/agents`) ? await import("./status-agents.ts") : {};
+  const hasAgents = [project.state, project.root].some((folder) => existsSync(`${folder}/agents`));
+  const { reportTeam } = hasAgents ? await import("./status-agents.ts") : {};
   const cron = tolerate(() => listMarkdown(project.cron))?.length ? await readCron(project, now, problems) : null;
   return {
     migrations: tolerate(() => readMigrationFacts(project, deadLetters)) ?? NO_MIGRATIONS,
@@ -75,14 +76,14 @@ export async function readStatus(project: Project, now: number) {
     dead: deadLetters.map(({ name }) => name),
     dead_letters: tolerate(() => reportDeadLetters(project, deadLetters)) ?? [],
     running: running[0] ?? null,
-    /** Agents with `parallel: true` run beside the first. */
+    /** Runs in worktrees, and those of agents with `parallel: true`, run beside the first. */
     all_running: running,
     waiting: waiting[0] ?? null,
     all_waiting: waiting,
     /** Runs that were cut off, and will be taken up again. */
     interrupted: runs.filter(({ state }) => state === "interrupted").map((run) => run.message_id),
     daemon: tolerate(() => readDaemonState(project)) ?? null,
-    agents: tolerate(() => reportAgents?.(project)) ?? [],
+    ...(tolerate(() => reportTeam?.(project)) ?? { agents: [], workers: [], untaken_tasks: [] }),
     /** Whether `decree pause` holds every runner. */
     paused: isPaused(project),
     worktrees: tolerate(() => listWorktrees(project)) ?? [],

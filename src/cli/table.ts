@@ -87,6 +87,9 @@ const TABLE = {
     completes: ["agent"],
     flags: {
       init: { help: "Write a starter prompt" },
+      all: { help: "Start every agent" },
+      jobs: { value: "N", help: "Work this many tasks at once, in worktrees" },
+      drain: { help: "Stop when no task is ready or running" },
       once: { help: "Run one task, then stop" },
       "dry-run": { help: "Show the run order, and why other tasks are passed over" },
       ...budgets,

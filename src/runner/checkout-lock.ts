@@ -1,13 +1,18 @@
-import { type Lock, openLock } from "../os/lock.ts";
-import { makeStateFolder } from "../project/layout.ts";
+import { listNames, removeFile } from "../os/files.ts";
+import { isLocked, type Lock, openLock } from "../os/lock.ts";
+import { watchFolders } from "../os/watch.ts";
+import { makeStateFolder, type Project, withQueueLock } from "../project/layout.ts";
 import { listUnfinished } from "../runs/journal.ts";
 import { type Runner, stopIfAsked } from "./runner.ts";
 
-const POLL_MS = 20;
+/** A runner that leaves the line wakes the next. One that is killed cannot, so the next also looks this often. */
+const POLL_MS = 200;
+
+const lineOf = (project: Project): string => `${project.state}/line`;
 
 /**
- * One runner at a time works in the checkout. Whoever waits for it holds a second lock, which the holder tries between
- * chains: that is how they alternate, and why a runner that is alone never lets go.
+ * One runner at a time works in the checkout, and they get it in the order in which they asked. Each stands in line
+ * with a file of its own, which it keeps locked. A runner that is alone never lets go.
  */
 export async function lockCheckout(runner: Runner): Promise<void> {
   const { project, lock } = runner;
@@ -16,13 +21,14 @@ export async function lockCheckout(runner: Runner): Promise<void> {
   lock.held = {};
   makeStateFolder(project);
   if (runner.parallel) return;
-  const [waiter, checkout] = [openLock(`${project.state}/waiter.lock`), openLock(project.dir)];
-  lock.held = { waiter, checkout };
-  await waitForLocks(runner, [waiter, checkout]).catch((error: unknown) => {
+  const [checkout, { ticket, ahead }] = [openLock(project.dir), joinLine(project)];
+  lock.held = { checkout, ticket };
+  const mayGo = (): boolean => !ahead.some(isLocked) && checkout.tryAcquire();
+  if (mayGo()) return;
+  await waitUntil(runner, mayGo).catch((error: unknown) => {
     unlockCheckout(runner);
     throw error;
   });
-  waiter.release();
 }
 
 export function unlockCheckout({ lock }: Runner): void {
@@ -31,31 +37,54 @@ export function unlockCheckout({ lock }: Runner): void {
 }
 
 /** Whether another runner waits for the checkout, or the lock no longer keeps anyone out. */
-export function isCheckoutWanted({ lock }: Runner): boolean {
-  const { waiter, checkout } = lock.held ?? {};
-  if (!waiter || !checkout) return false;
-  if (!waiter.tryAcquire()) return true;
-  waiter.release();
-  return !checkout.isCurrent() || !waiter.isCurrent();
+export function isCheckoutWanted({ project, lock }: Runner): boolean {
+  const { ticket, checkout } = lock.held ?? {};
+  if (!ticket || !checkout) return false;
+  return listNames(lineOf(project)).length > 1 || !checkout.isCurrent() || !ticket.isCurrent();
 }
 
-async function waitForLocks(runner: Runner, locks: Lock[]): Promise<void> {
-  let polls = 0;
-  for (const lock of locks) {
-    while (!lock.tryAcquire()) {
-      // The first refusal may be only `doctor` having a look.
-      if (polls++ === 1) runner.emit({ type: "wait_started", kind: "lock", reason: describeHolder(runner) });
-      await runner.clock.sleep(polls < 100 ? POLL_MS : 10 * POLL_MS, runner.idleSignal);
+function joinLine(project: Project): { ticket: Lock; ahead: string[] } {
+  return withQueueLock(project, () => {
+    const line = lineOf(project);
+    const { ahead = [], gone = [] } = Object.groupBy(listNames(line), (name) =>
+      isLocked(`${line}/${name}`) ? "ahead" : "gone",
+    );
+    for (const name of gone) removeFile(`${line}/${name}`);
+    // A name is never used twice, or a runner could come to wait for one behind it.
+    const path = `${line}/${crypto.randomUUID()}`;
+    const lock = openLock(path);
+    lock.tryAcquire();
+    const leave = (): void => {
+      removeFile(path);
+      lock[Symbol.dispose]();
+    };
+    return { ticket: { ...lock, [Symbol.dispose]: leave }, ahead: ahead.map((name) => `${line}/${name}`) };
+  });
+}
+
+async function waitUntil(runner: Runner, mayGo: () => boolean): Promise<void> {
+  const watch = watchFolders([lineOf(runner.project)], runner.clock);
+  // A turn that comes at once is not worth a word.
+  const tellAt = runner.clock.now() + POLL_MS;
+  let told = false;
+  try {
+    while (!mayGo()) {
+      if (!told && runner.clock.now() >= tellAt) {
+        told = true;
+        runner.emit({ type: "wait_started", kind: "lock", reason: describeHolder(runner) });
+      }
+      await watch.wait(POLL_MS, runner.idleSignal);
       stopIfAsked(runner);
     }
+  } finally {
+    watch.close();
   }
-  if (polls > 1) runner.emit({ type: "wait_ended", kind: "lock" });
+  if (told) runner.emit({ type: "wait_ended", kind: "lock" });
 }
 
 function describeHolder({ project }: Runner): string {
-  const run = listUnfinished(project).find(
-    ({ live, holder }) => live && !holder.parallel && holder.pid !== process.pid,
-  );
-  if (!run) return "another decree holds the lock";
-  return `decree ${run.holder.command} (pid ${run.holder.pid}) holds the lock, running ${run.id}`;
+  const live = listUnfinished(project).filter(({ live, holder }) => live && !holder.parallel);
+  const run = live.find(({ worktree, holder, aside }) => !worktree && !aside && holder.pid !== process.pid);
+  if (run) return `decree ${run.holder.command} (pid ${run.holder.pid}) holds the lock, running ${run.id}`;
+  return live.filter(({ worktree }) => worktree).length > 1 ? "other work is landing" : "another decree holds the lock";
 }

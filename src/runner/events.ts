@@ -6,7 +6,12 @@ import type { RunRecord } from "../runs/record.ts";
 export type WaitKind = "limit" | "outage" | "retry" | "checkout" | "lock" | "budget" | "backoff" | "hold" | "idle";
 
 /** All that the runner and its sources have to say. With `--json`, each is one line. */
-export type RunEvent =
+export type RunEvent = Occurrence & {
+  /** Whose it is, where several workers share the process. */
+  worker?: string;
+};
+
+type Occurrence =
   /** Work that is counted is about to start: migration 3 of 10. */
   | { type: "migration_started"; migration: string; index: number; total: number }
   | { type: "run_started"; id: string; trigger: string; migration?: string; task?: string }

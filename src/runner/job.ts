@@ -1,5 +1,6 @@
 import type { Gate } from "../gates/gate.ts";
 import type { Env } from "../os/child.ts";
+import type { Project } from "../project/layout.ts";
 import type { Message } from "../project/messages/message.ts";
 import type { Flag } from "../project/migrations/receipts.ts";
 import type { Identity } from "../project/queue/inbox.ts";
@@ -21,6 +22,10 @@ export interface Source {
   waitForWork(): boolean | Promise<boolean>;
   /** Called with the checkout's lock and the queue's held. Undefined gives them back and leads to `waitForWork`. */
   next(): Job | undefined;
+  /** If it says no, `next` is called without the checkout's lock. */
+  needsCheckout?(): boolean;
+  /** Another project whose runners choose among the same jobs. `next` is called with its queue's lock held too. */
+  sharesWith?: Project;
   /** Whether its other jobs may run while one waits for its AI. */
   overtakes?: boolean;
   /** Takes note of a migration's run that has died, so that the work goes on. Without it, that ends the work. */

@@ -25,7 +25,7 @@ import type { Runner } from "./runner.ts";
 export function acceptLedger(runner: Runner): void {
   const { project } = runner;
   const ledger = readLedger(project);
-  if (runner.parallel || runner.ledger === ledger) return;
+  if (!runner.lock.held?.checkout || runner.ledger === ledger) return;
   const known = readBackup(project);
   const entryOf = (name: string): LedgerEntry =>
     (ledger.receipts.has(receiptName(name)) && known.get(name)) || { name };

@@ -47,7 +47,7 @@ export interface Runner extends RunnerOptions {
   startedAt: number;
   newChain: NewChain;
   /** The checkout's lock. Whenever `times` grows, another runner may have changed anything. */
-  lock: { held?: { checkout?: Lock; waiter?: Lock }; times: number };
+  lock: { held?: { checkout?: Lock; ticket?: Lock }; times: number };
   /** The ledger as it stood before the latest run. */
   ledger?: Ledger;
   /** The ledger's size when the checkout was last found to hide no earlier work, and whether each tried check was red. */

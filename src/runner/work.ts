@@ -25,15 +25,16 @@ export async function work(runner: Runner, source: Source): Promise<void> {
   const runChain = async (): Promise<void> => {
     for (let step: (() => Job | undefined) | undefined; ; ) {
       await waitWhileHeld(runner, step !== undefined);
-      if (!step) await takeCheckout(runner);
+      if (!step && source.needsCheckout?.() !== false) await takeCheckout(runner);
       if (!step) reload?.();
-      // Under one lock, so that `skip` and `retry` see a job either queued or running.
-      const run = withQueueLock(runner.project, () => {
+      const open = (): Run | undefined | null => {
         if (!mayStartRun(runner)) return null;
         const next = step?.();
         const job = next && !isHeldUp(runner, next) ? next : source.next();
         return job && openRun(runner, job);
-      });
+      };
+      // Under one lock, so that `skip` and `retry` see a job either queued or running.
+      const run = withQueueLock(source.sharesWith ?? runner.project, () => withQueueLock(runner.project, open));
       if (run === null) continue;
       isDry = !run;
       if (!run) return;
@@ -89,7 +90,7 @@ async function leaveWaits({ turns, halt, quit }: Runner): Promise<void> {
 }
 
 /** Prepares the source, and runs beforeAll. */
-export async function beforeAll(runner: Runner, source: Source): Promise<void> {
+export async function beforeAll(runner: Runner, source: Pick<Source, "prepare">): Promise<void> {
   if (source.prepare || runner.config.hooks.beforeAll.trim()) await takeCheckout(runner);
   source.prepare?.();
   await runSessionHook(runner, "beforeAll");

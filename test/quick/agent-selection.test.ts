@@ -68,7 +68,7 @@ statuses:\n- Icebox\n- Todo\n# work\n- Building\n- Done\n- Shipped\npriorities: 
     ]);
     const crlf = boardConfig(config).replaceAll("\n", "\r\n");
     const project = makeProject({ bare: true, files: { "backlog.config.yml": crlf, ...Object.fromEntries(files) } });
-    expect((await plan(project)).order).toBe("WEB-2 WEB-1 WEB-0");
+    expect((await plan(project)).order).toBe("WEB-2 WEB-1");
     project.write("backlog.config.yml", boardConfig("statuses: [a\n"));
     expect((await project.run("agent", "dev", "--dry-run")).stderr).toContain(
       "backlog.config.yml:8: statuses is not a list",
@@ -147,7 +147,10 @@ describe("dependency cycles", () => {
       dependencies: targets.map(String),
     }));
     const byKey = new Map(tasks.map((task, n) => [`task-${n}`, [task]]));
-    const { whyBlocked } = dependenciesOf({ board: { statuses: ["Done"] }, byKey, unreadable: [] }, new Set());
+    const { whyBlocked } = dependenciesOf(
+      { board: { closed: new Set(["done"]), dir: "" }, byKey, unreadable: [] },
+      new Set(),
+    );
     return tasks.map((task) => whyBlocked(task)?.includes("cycle") ?? false);
   };
 

@@ -304,7 +304,7 @@ test("a task that is queued again is left to its agent, not to process", async (
   expect(text).not.toContain("decree process");
   project.start(["agent", "dev"]);
   await waitFor(() => project.exists("started"));
-  expect(await status(project)).toMatch(/Agent dev: running, working on \S+-dev-task-1-0\n/);
+  expect(await status(project)).toMatch(/Agent dev: running, working on TASK-1, \d+s\n/);
 });
 
 test.each([[[]], [["process"]], [["daemon"]], [["retry"]]])("in a letsdo project, %j points to agent", async (args) => {

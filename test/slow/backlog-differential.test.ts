@@ -89,9 +89,11 @@ const comparable = ({ id, title, status, assignees, labels, priority, type, ordi
 function expectAgreement(project) {
   const listed = JSON.parse(project.backlog("task", "list", "--json")).tasks;
   const tasks = taskReader()(requireBoard(project.dir));
-  const { isDone, whyBlocked } = dependenciesOf(tasks, new Set());
+  // The CLI lets a parent start before its subtasks.
+  for (const task of [...tasks.byKey.values()].flat()) task.parent = "";
+  const { isOpen, whyBlocked } = dependenciesOf(tasks, new Set());
   const ours = [...tasks.byKey.values()].flat().filter((task) => !task.completed);
-  expect(Object.fromEntries(ours.map((task) => comparable(task, !isDone(task) && !whyBlocked(task))))).toEqual(
+  expect(Object.fromEntries(ours.map((task) => comparable(task, isOpen(task) && !whyBlocked(task))))).toEqual(
     Object.fromEntries(listed.map((task) => comparable(task, task.isReady))),
   );
   return {

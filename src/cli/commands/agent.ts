@@ -6,10 +6,10 @@ import { inFolderOf } from "../../os/files.ts";
 import { printable, printableLine, shellWord, someOf } from "../../os/text.ts";
 import { describeCause, orProblem, UserError, usageError } from "../../os/user-error.ts";
 import type { Project } from "../../project/layout.ts";
-import { agentNameOf, agentsFolder, listAgents, refuseMistypedAgent } from "../../project/messages/agents.ts";
+import { agentNameOf, agentsFolder, JOBS, listAgents, refuseMistypedAgent } from "../../project/messages/agents.ts";
 import { missingFile, readAssignee, readSettings } from "../../sources/backlog/assignee.ts";
 import { findAgentProject, requireBoard } from "../../sources/backlog/board.ts";
-import { isAgentRunning } from "../../sources/backlog/claims.ts";
+import { isAgentRunning } from "../../sources/backlog/roster.ts";
 import { select } from "../../sources/backlog/select.ts";
 import { type Tasks, taskReader } from "../../sources/backlog/tasks.ts";
 import { upgraded } from "../find-project.ts";
@@ -18,8 +18,17 @@ import { color, columns, printWarnings } from "../terminal.ts";
 
 export async function run(invocation: Invocation): Promise<ExitCode> {
   const [word] = invocation.args;
-  const modes = ["init", "dry-run", "once"].filter(invocation.has);
+  const modes = ["init", "dry-run", "once", "drain", "jobs"].filter(invocation.has);
+  const jobs = readJobs(invocation);
   const project = upgraded(findAgentProject());
+  const start = async (names: string[]): Promise<number> =>
+    (await import("../run-agent.ts")).runAgents(project, names, jobs, invocation);
+  if (invocation.has("all")) {
+    const single = word ?? modes.find((mode) => mode !== "drain" && mode !== "jobs");
+    if (single)
+      throw usageError(`--all starts every agent, so it cannot be used with ${word ? "a name" : `--${single}`}`);
+    return start(everyAgent(project));
+  }
   if (word === undefined) {
     if (modes[0]) throw usageError(`--${modes[0]} needs an agent's name`, "Run `decree agent` to list the agents.");
     return showAgents(project, invocation);
@@ -31,7 +40,27 @@ export async function run(invocation: Invocation): Promise<ExitCode> {
   }
   refuseMistypedAgent(project, name);
   if (modes[0] === "dry-run") return showRunOrder(project, name, invocation);
-  return (await import("../run-agent.ts")).runAgent(project, name, invocation);
+  if (modes[0] === "once" && (invocation.has("drain") || (jobs ?? 1) > 1)) {
+    throw usageError(
+      `--once runs one task, so it cannot be used with --${modes[1]}`,
+      "For all that are ready, use --drain.",
+    );
+  }
+  return start([name]);
+}
+
+function readJobs(invocation: Invocation): number | undefined {
+  const text = invocation.value("jobs");
+  if (text === undefined || JOBS.form.test(text.trim())) return text === undefined ? undefined : Number(text);
+  throw usageError(`invalid value '${text}' for --jobs`, `Give ${JOBS.rule}.`);
+}
+
+function everyAgent(project: Project): string[] {
+  const names = listAgents(project).map((name) => agentNameOf(project, name));
+  const next = "To add one, run `decree agent developer --init`.";
+  if (names.length === 0) throw new UserError({ cause: `there are no agents in ${agentsFolder(project)}`, next });
+  if (names.length === 1 || !readSettings().handle) return names;
+  throw new UserError({ cause: "AGENT_ASSIGNEE_HANDLE would give every agent the same tasks", next: "Unset it." });
 }
 
 interface AgentRow {

@@ -11,7 +11,7 @@ import { BRANCH, followUpName } from "../../project/queue/inbox.ts";
 import { joinJournal, journalFile, readUnfinished, type UnfinishedRun } from "../../runs/journal.ts";
 import { migrationOf } from "../../runs/origin.ts";
 import { type QueuedFile, readQueued } from "../../runs/queue.ts";
-import { isAgentRunning } from "../../sources/backlog/claims.ts";
+import { isAgentRunning } from "../../sources/backlog/roster.ts";
 import { findRenames } from "../../sources/migrations/drift.ts";
 import { holdOfLetter } from "../../sources/migrations/review.ts";
 import { projectToWorkIn } from "../find-project.ts";

@@ -76,7 +76,7 @@ function deadLetterLines({ name, refused, run, reason, holds_queue }: DeadLetter
 
 function nowLines(status: Status, now: number): Line[] {
   const { all_running, all_waiting, interrupted, next_cron } = status;
-  const agents = status.agents.filter((agent) => agent.running);
+  const { workers, untaken_tasks: untaken } = status;
   const running = all_running.filter(({ id }) => !all_waiting.some((wait) => wait.id === id));
   return [
     ...shortList(running, ({ id, attempt, routine, start, command, pid }) => {
@@ -90,12 +90,27 @@ function nowLines(status: Status, now: number): Line[] {
     }),
     interrupted.length > 0 && `Interrupted: ${cell(someOf(interrupted), 600)}`,
     (status.daemon || next_cron) && `Daemon: ${daemonText(status, now)}`,
-    ...shortList(agents, ({ name }) => {
-      const run = all_running.find(({ command }) => command === `agent ${name}`);
-      return `Agent ${cell(name)}: running, ${run ? `working on ${cell(run.id)}` : "idle"}`;
+    ...workers.map((worker) => workerLine(worker, status, now)),
+    untaken.length > 0 && `No agent will take ${count(untaken.length, "open task")}:`,
+    ...shortList(untaken, ({ id, title, status, assignees }) => {
+      return `  ${cell(id)} (${cell([status, ...(assignees.length > 0 ? assignees : ["unassigned"])].join(", "))}): ${cell(title)}`;
     }),
     next_cron && `Next cron job: ${cell(next_cron.name)} at ${dueText(next_cron.at, now)}`,
   ];
+}
+
+function workerLine(worker: Status["workers"][number], { workers }: Status, now: number): string {
+  const { agent, task, run, start, waiting } = worker;
+  const number = workers.some((each) => each.agent === agent && each.worker > 1) ? `, worker ${worker.worker}` : "";
+  const parts = [
+    run ? `working on ${cell(task ?? run)}` : waiting?.kind === "idle" && "idle",
+    start && formatDuration(now - Date.parse(start), true),
+    costText(worker),
+    waiting &&
+      waiting.kind !== "idle" &&
+      `waiting${waiting.until ? ` until ${dueText(waiting.until, now)}` : ""}: ${cell(waiting.reason)}`,
+  ];
+  return `Agent ${cell(agent)}${number}: running, ${parts.filter(Boolean).join(", ")}`;
 }
 
 function daemonText({ daemon, all_running }: Status, now: number): string {

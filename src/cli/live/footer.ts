@@ -20,10 +20,19 @@ export interface FooterState {
   cost?: Cost;
   held?: boolean;
   quitting?: boolean;
+  /** Where several work at once, each has its own run and wait. */
+  workers?: Map<string, FooterState>;
 }
 
 export function applyEvent(state: FooterState, event: RunEvent, now: number): void {
   const { run, progress } = state;
+  const { worker, ...own } = event;
+  if (worker !== undefined && event.type !== "tasks_counted") {
+    state.workers ??= new Map();
+    const row = state.workers.get(worker) ?? { startedAt: now, done: 0, dead: 0 };
+    state.workers.set(worker, row);
+    return void applyEvent(row, own, now);
+  }
   switch (event.type) {
     case "migration_started":
       state.progress = { done: event.index - 1, current: event.index, total: event.total };
@@ -92,9 +101,37 @@ export function footerRows(state: FooterState, { width, height, keys }: FooterSp
   const hints = keys ? keyHints(state) : "";
   const spare = width - Bun.stringWidth(totals) - Bun.stringWidth(hints);
   const last = hints && spare >= GAP.length ? [totals + " ".repeat(spare) + hints] : [totals, hints];
-  const rows = [runRow(state, width, now), waitRow(state, width, now), ...last].filter((row) => row !== "");
+  const team = workerRows(state, width, height - last.length - 1, now);
+  const rows = [...team, runRow(state, width, now), waitRow(state, width, now), ...last].filter((row) => row !== "");
   const fitted = rows.slice(0, Math.max(0, height)).map((row) => shorten(row, width));
   return fitted.length > 0 && fitted.length < height ? [color.dim("─".repeat(width)), ...fitted] : fitted;
+}
+
+/** A row for each worker. Where not all fit, those that have a run come first. */
+function workerRows({ workers }: FooterState, width: number, height: number, now: number): string[] {
+  const all = [...(workers ?? [])];
+  const shown =
+    all.length <= height
+      ? all
+      : all.toSorted(([, a], [, b]) => Number(!a.run) - Number(!b.run)).slice(0, Math.max(0, height - 1));
+  const column = Math.max(...shown.map(([name]) => cell(name).length));
+  const rows = shown.map(([name, worker]) => {
+    const { run } = worker;
+    const doing = joined(
+      run &&
+        runRow(
+          { ...worker, run: { ...run, attempt: run.attempt && { ...run.attempt, routine: "" } } },
+          width - column,
+          now,
+        ),
+      run?.cost && costText(run.cost, true),
+      waitRow(worker, width - column, now),
+    );
+    return joined(color.dim(cell(name).padEnd(column)), doing || color.cyan(WAIT_LABELS.idle));
+  });
+  return shown.length < all.length && height > 0
+    ? [...rows, color.dim(`and ${all.length - shown.length} more workers`)]
+    : rows;
 }
 
 function runRow({ run }: FooterState, width: number, now: number): string {
@@ -105,7 +142,7 @@ function runRow({ run }: FooterState, width: number, now: number): string {
   const phase = attempt ? `${checking ? "checking" : "attempt"} ${nth}` : "starting";
   const paint = attempt && attempt.attempt > 1 ? color.yellow : String;
   const name = cell(run.name);
-  const full = joined(color.bold(name), paint(phase), attempt && `via ${cell(attempt.routine)}`, elapsed);
+  const full = joined(color.bold(name), paint(phase), attempt?.routine && `via ${cell(attempt.routine)}`, elapsed);
   if (Bun.stringWidth(full) <= width) return full;
   // Shorten the name from the left, since an id starts with only its day and time.
   const room = Math.max(8, width - Bun.stringWidth(GAP + joined(phase, elapsed)));
@@ -126,13 +163,15 @@ function waitRow({ wait }: FooterState, width: number, now: number): string {
 }
 
 function totalsRow(state: FooterState, width: number, now: number): string {
-  const { progress, run } = state;
+  const { progress } = state;
+  const all = [state, ...(state.workers?.values() ?? [])];
+  const dead = all.reduce((sum, each) => sum + each.dead, 0);
   const figures = joined(
     progress ? `${progress.current ?? progress.done} of ${progress.total}` : `${state.done} done`,
     state.commits !== undefined && count(state.commits, "commit"),
-    state.dead > 0 && color.red(`${state.dead} dead`),
+    dead > 0 && color.red(`${dead} dead`),
     formatDuration(now - state.startedAt, true),
-    costText(totalCost([state.cost ?? {}, run?.cost ?? {}]), true),
+    costText(totalCost(all.flatMap(({ cost, run }) => [cost ?? {}, run?.cost ?? {}])), true),
   );
   const cells = Math.min(20, Math.floor(width / 4), width - Bun.stringWidth(figures) - 1);
   if (!progress || cells < 4) return figures;

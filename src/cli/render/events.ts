@@ -128,7 +128,7 @@ export function jsonRenderer(out: Write): Emit {
 }
 
 /** Where a long command's output goes. A returned promise resolves once a slow reader has caught up. */
-type Write = (data: string | Uint8Array) => Promise<void> | undefined;
+export type Write = (data: string | Uint8Array) => Promise<void> | undefined;
 
 /** Opens stdout and stderr. If their reader goes away (`| head`), output ends, but the work and its logs go on. */
 export function openStreams(signal: AbortSignal): { out: Write; err: Write; flush(): Promise<unknown> } {

@@ -3,6 +3,7 @@ import { cut, nearestWord, shellWord } from "../../os/text.ts";
 import { orProblem, UserError, usageError } from "../../os/user-error.ts";
 import { readUserText } from "../../os/user-text.ts";
 import { AI_TOOLS, type AiTool, toolNamed } from "../config/ai-tools.ts";
+import { type Config, WORKSPACES } from "../config/schema.ts";
 import { listMarkdown, type Project, stemOf } from "../layout.ts";
 import { splitFrontMatter } from "./front-matter.ts";
 import { fieldError, fieldSwitch, fieldText, type Message, parseMessage, warnOfTypos } from "./message.ts";
@@ -22,10 +23,26 @@ export interface Agent {
   types: string[];
   skills: string[];
   parallel: boolean;
+  /** How many tasks it works at once. */
+  jobs?: number;
+  workspace?: (typeof WORKSPACES)[number];
 }
 
 /** The settings that decree adds to letsdo's format of an agent's file. */
-const OWN_KEYS = ["tool", "check", "timeout_s", "max_retries", "done_status", "types", "skills", "parallel"];
+const OWN_KEYS = [
+  "tool",
+  "check",
+  "timeout_s",
+  "max_retries",
+  "done_status",
+  "types",
+  "skills",
+  "labels",
+  "parallel",
+  "jobs",
+  "workspace",
+];
+export const JOBS = { form: /^0*[1-9]\d?$/, rule: "a whole number from 1 to 99" };
 
 export const agentsFolder = (project: Project): string => `${project.root}/agents`;
 
@@ -62,20 +79,52 @@ export function readAgent(project: Project, name: string): Agent {
   const fields = [...read.fields].map(([key, field]) => [key.toLowerCase().replaceAll("-", "_"), field] as const);
   const file: Message = { ...read, fields: new Map(fields) };
   const meant = (key: string): string | undefined => nearestWord(key, ["model", ...OWN_KEYS], key.length > 4 ? 2 : 1);
-  file.warnings = [...read.warnings, ...warnOfTypos(path, file.fields, meant)];
+  const model = fieldText(file, "model");
+  // In a Claude Code sub-agent's file, `skills` are Claude's own, and say nothing of tasks.
+  const has = (key: string): boolean => file.fields.has(key);
+  const isSubAgent = model === "inherit" || has("tools") || (has("name") && has("description"));
+  const unused = Object.entries(isSubAgent ? SUB_AGENT_KEYS : {}).filter(([key]) => has(key));
+  file.warnings = [
+    ...read.warnings,
+    ...warnOfTypos(path, file.fields, (key) => (key in SUB_AGENT_KEYS ? key : meant(key))),
+    ...unused.map(([key, problem]) => ({ file: path, line: file.fields.get(key)?.line, ...problem })),
+  ];
   return {
     name,
     file,
-    model: fieldText(file, "model"),
+    model: model === "inherit" ? undefined : model,
     tool: toolOf(file),
     check: file.fields.has("check") ? (fieldText(file, "check") ?? "") : undefined,
     timeoutS: numberOf(file, "timeout_s", /^\d+(\.\d+)?$/, "a number of seconds"),
     maxRetries: numberOf(file, "max_retries", /^0*[1-9]\d*$/, "a whole number, 1 or more"),
     doneStatus: fieldText(file, "done_status"),
     types: listOf(file, "types"),
-    skills: listOf(file, "skills"),
+    skills: [...listOf(file, "labels"), ...(isSubAgent ? [] : listOf(file, "skills"))],
     parallel: fieldSwitch(file, "parallel") ?? false,
+    jobs: numberOf(file, "jobs", JOBS.form, JOBS.rule),
+    workspace: workspaceOf(file),
   };
+}
+
+/** An agent that changes only the board needs no worktree, unless its own file asks for one. */
+export function worksInWorktrees({ workspace, jobs = 1, parallel }: Agent, config: Config): boolean {
+  const inherited = parallel ? undefined : (config.routines.develop?.workspace ?? config.workspace);
+  return jobs > 1 || (workspace ?? inherited) === "worktree";
+}
+
+const SUB_AGENT_KEYS = {
+  tools: { cause: "`tools` is not enforced by decree", next: "To limit what the AI may do, see `ai.permissions`." },
+  skills: {
+    cause: "this looks like a Claude Code sub-agent, so its `skills` claim no task",
+    next: "To take unassigned tasks by their labels, list those as `labels`.",
+  },
+};
+
+function workspaceOf(file: Message): Agent["workspace"] {
+  const text = fieldText(file, "workspace");
+  const workspace = WORKSPACES.find((name) => name === text?.toLowerCase());
+  if (workspace || text === undefined) return workspace;
+  throw fieldError(file, "workspace", `workspace must be worktree or checkout, not "${cut(text, 60)}"`, "Correct it.");
 }
 
 /** letsdo ignores front matter that is not YAML. So does decree, unless that would drop a setting such as the check. */

@@ -14,12 +14,13 @@ export type Assignee = ReturnType<typeof readAssignee>;
 export function readAssignee(project: Project, name: string, board: Board, handle = `@${name}`) {
   const agent = readAgent(project, name);
   const { statuses } = board;
-  const doneAt = agent.doneStatus === undefined ? statuses.length - 1 : indexOfName(statuses, agent.doneStatus);
+  const doneAt = indexOfName(statuses, agent.doneStatus ?? board.doneStatus);
   if (doneAt < 0 && agent.file) {
     const cause = `done_status "${agent.doneStatus}" is not a status of the board`;
     throw fieldError(agent.file, "done_status", cause, `Choose one of: ${statuses.join(", ")}.`);
   }
-  const finished = new Set(statuses.slice(doneAt).map(plainName));
+  const onward = statuses[doneAt] === board.doneStatus ? [] : statuses.slice(doneAt);
+  const finished = new Set([...onward.map(plainName), ...board.closed]);
   const [types, skills] = [new Set(agent.types.map(plainName)), new Set(agent.skills.map(plainName))];
   const self = bareHandle(handle);
   const owns = (task: Task): boolean => task.assignees.some((each) => bareHandle(each) === self);

@@ -17,14 +17,20 @@ interface BoardPlace {
 }
 
 export interface Board extends BoardPlace {
-  /** In order. The last is the only one at which a task counts as done for those that depend on it. */
+  /** In order. */
   statuses: string[];
+  /** The one named Done, or else the last. */
+  doneStatus: string;
+  /** That one and those after it, as plain names. A task that has one is not worked, and meets a dependency. */
+  closed: Set<string>;
   /** The status of work under way. */
   activeStatus: string;
   /** Highest first. */
   priorities: string[];
   /** In lower case, as file names have it. */
   prefix: string;
+  /** The CLI commits each edit. */
+  autoCommit: boolean;
 }
 
 /** Looks where the `backlog` CLI would, if it were started in `start`. */
@@ -43,10 +49,21 @@ export function requireBoard(start: string): Board {
   }
   const text = readConfig(place.config);
   const statuses = listIn(text, "statuses", place.config) ?? ["To Do", "In Progress", "Done"];
+  const [initial, named] = [scalarIn(text, "default_status"), indexOfName(statuses, "Done")];
+  const doneAt = named < 0 ? statuses.length - 1 : named;
+  // Some boards list Done before the statuses that lead to it.
+  const leadsToDone = (status: string): boolean =>
+    ACTIVE.test(plainName(status)) || indexOfName([initial], status) === 0;
+  const isEarly = doneAt === 0 || statuses.slice(doneAt + 1).some(leadsToDone);
+  const closed = new Set(statuses.slice(doneAt, isEarly ? doneAt + 1 : undefined).map(plainName));
   return {
     ...place,
-    statuses,
-    activeStatus: activeAmong(statuses, scalarIn(text, "default_status")),
+    ...{ statuses, doneStatus: statuses[doneAt] ?? "", closed },
+    activeStatus: activeAmong(
+      statuses.filter((status) => !closed.has(plainName(status))),
+      initial,
+    ),
+    autoCommit: scalarIn(text, "auto_?[cC]ommit").toLowerCase() === "true",
     priorities: listIn(text, "priorities", place.config) ?? ["High", "Medium", "Low"],
     prefix: scalarIn(text, "task_prefix").toLowerCase() || "task",
   };
@@ -107,10 +124,11 @@ function listIn(text: string, key: string, file: string): string[] | undefined {
   return names.length > 0 ? names : undefined;
 }
 
+const ACTIVE = /^(in[-_ ]?progress|doing|active|started|wip)$/;
+
 /** The status of work under way. The config names none: one like "In Progress", else the one after `initial`. */
-function activeAmong(statuses: string[], initial: string): string {
-  const open = statuses.slice(0, -1);
-  const named = open.find((status) => /^(in[-_ ]?progress|doing|active|started|wip)$/.test(plainName(status)));
+function activeAmong(open: string[], initial: string): string {
+  const named = open.find((status) => ACTIVE.test(plainName(status)));
   const first = Math.max(0, indexOfName(open, initial));
   return named ?? open[first + 1] ?? open[first] ?? initial;
 }

@@ -1,9 +1,11 @@
-import { readText, removeFile, writeAtomic } from "../../os/files.ts";
-import { isLocked, type Lock, lockIfFree } from "../../os/lock.ts";
-import { orProblem, UserError } from "../../os/user-error.ts";
-import type { Project } from "../../project/layout.ts";
+import { realpathSync } from "node:fs";
+import { listNames, readText, removeFile, writeAtomic } from "../../os/files.ts";
+import { shortSum } from "../../os/text.ts";
+import { orProblem } from "../../os/user-error.ts";
+import { type Project, projectAt } from "../../project/layout.ts";
 import { fieldText } from "../../project/messages/message.ts";
 import { listQueued, type QueuedFile } from "../../runs/queue.ts";
+import type { Board } from "./board.ts";
 import { keyOf, readTaskText, type Tasks } from "./tasks.ts";
 
 /**
@@ -24,18 +26,22 @@ export function listClaims(project: Project, folder: string): Claim[] {
   });
 }
 
-const lockFile = (project: Project, name: string): string => `${project.state}/agents/${name.toLowerCase()}.lock`;
+/** The project in whose folder the board is. Projects that share a board choose their tasks under its queue's lock. */
+export const ownerOf = (board: Board): Project => projectAt(realpathSync(board.root));
 
-export const isAgentRunning = (project: Project, name: string): boolean => isLocked(lockFile(project, name));
-
-/** Refuses a second process for one agent. */
-export function lockAgent(project: Project, name: string): Lock {
-  const lock = lockIfFree(lockFile(project, name));
-  if (lock) return lock;
-  throw new UserError({ cause: `agent ${name} is already running here`, next: "Stop that one first." });
+export function shareBoard(project: Project, board: Board): void {
+  const { root, state } = ownerOf(board);
+  if (root !== project.root) writeAtomic(`${state}/sharers/${shortSum(project.root)}`, project.root);
 }
 
-/** In a dead letter: a hash of the task as it was once the note had been written. */
+/** The other projects whose agents work this board, as linked worktrees do through `BACKLOG_CWD`. */
+export function listSharers(project: Project, board: Board): Project[] {
+  const { root, state } = ownerOf(board);
+  const roots = [root, ...listNames(`${state}/sharers`).flatMap((name) => readText(`${state}/sharers/${name}`) ?? [])];
+  return roots.filter((each) => each !== project.root).map(projectAt);
+}
+
+/** In a dead letter: hashes of the task as it was before and after the note was written. git may bring either back. */
 export const TASK_SUM = "decree_task_sum";
 
 export const MOST_PASSES = 10;
@@ -55,7 +61,7 @@ export function listGivenUp(project: Project, agent: string): GivenUp[] {
 
 export function wasEditedSince(letter: Claim, tasks: Tasks): boolean {
   const [then, now] = [fieldText(letter.message, TASK_SUM), sumOf(tasks, letter.key)];
-  return then !== undefined && now !== undefined && then !== now;
+  return then !== undefined && now !== undefined && !then.split(" ").includes(now);
 }
 
 /** How often agents have handed this task on without finishing it. */

@@ -1,26 +1,30 @@
 import { existsSync } from "node:fs";
-import { basename, resolve } from "node:path";
+import { basename, relative, resolve } from "node:path";
 import { captureChild } from "../../os/child.ts";
 import { moveInto, writeAtomic } from "../../os/files.ts";
+import { askGit } from "../../os/git.ts";
+import { maskSecrets } from "../../os/secrets.ts";
 import { cut, shellWord } from "../../os/text.ts";
 import { MINUTE, SECOND } from "../../os/time.ts";
 import { describeCause, orProblem, type Problem } from "../../os/user-error.ts";
-import { stemOf } from "../../project/layout.ts";
+import { type Project, stemOf } from "../../project/layout.ts";
 import { fieldText, formatMessage, withFields } from "../../project/messages/message.ts";
 import type { Runner } from "../../runner/runner.ts";
 import { runFolder } from "../../runs/folders.ts";
-import { readRunRecord } from "../../runs/record.ts";
+import { readUnfinished } from "../../runs/journal.ts";
+import { type RunRecord, readRunRecord } from "../../runs/record.ts";
 import type { Failure } from "../../runs/state.ts";
 import type { Assignee, Settings } from "./assignee.ts";
 import { type Board, indexOfName } from "./board.ts";
-import { listGivenUp, setPasses, sumOf, TASK_SUM } from "./claims.ts";
-import type { Task, Tasks } from "./tasks.ts";
+import { type Claim, listGivenUp, setPasses, sumOf, TASK_SUM } from "./claims.ts";
+import { readTaskText, type Task, type Tasks } from "./tasks.ts";
 
 /** What an agent works with during one run. */
 export interface AgentContext {
   runner: Runner;
   settings: Settings;
   assignee: Assignee;
+  inWorktrees: boolean;
   /** Reads the board as it is now. */
   readTasks(): Tasks;
   onSuccess(): void;
@@ -81,7 +85,9 @@ function flagsOf({ status, assignees, comment }: TaskEdit): string[] {
 
 /** Puts a comment on one line. The CLI refuses one that holds a line `---` or one of its own markers. */
 function asComment(text: string): string {
-  return text.replace(/[\s\p{Cc}]+/gu, " ").replaceAll("<!--", "<! --");
+  return maskSecrets(text)
+    .replace(/[\s\p{Cc}]+/gu, " ")
+    .replaceAll("<!--", "<! --");
 }
 
 /** After a failed attempt, undoes what would let the task pass for finished. `before` is the task as the AI got it. */
@@ -118,23 +124,41 @@ function reopenedStatus(assignee: Assignee, { statuses, activeStatus }: Board, t
   ];
 }
 
+/** A run that is still live writes its own note. */
+export function lacksNote(project: Project, { id = "", message }: Claim): boolean {
+  return !fieldText(message, TASK_SUM) && !readUnfinished(project, id)?.live;
+}
+
+/** The text that a dead run added to its copy of the task, which never reached the board. */
+function unlandedNotes(project: Project, { workspace, changes }: RunRecord, board: Board, task: Task): string {
+  const file = `./${relative(project.root, task.path)}`;
+  const copy = workspace && changes && askGit(project.root, "cat-file", "blob", `${changes.to}:${file}`);
+  const known = new Set(orProblem(() => readTaskText(board, task.path)).value?.split(/\r?\n/));
+  const body = (copy ?? "").split(/^---\s*$/m).slice(2);
+  const added = body.flatMap((part) => part.split(/\r?\n/)).filter((line) => !known.has(line));
+  return cut(added.filter((line) => !/^(<!--|## |- \[[ x]\] #|author: |created: |$)/.test(line)).join(" "), 4000);
+}
+
 /** Puts a note on each task that has been given up and has none yet, whether just now or before a crash. */
-export async function noteGivenUp(context: AgentContext): Promise<void> {
+export async function noteGivenUp(context: AgentContext, ownRun?: string): Promise<void> {
   const { runner, assignee } = context;
   const { project } = runner;
   for (const letter of listGivenUp(project, assignee.agent.name)) {
-    if (fieldText(letter.message, TASK_SUM)) continue;
     const id = letter.id ?? stemOf(letter.name);
-    const reason = cut(readRunRecord(runFolder(project, id))?.reason ?? "its run failed", 1000);
+    if (id !== ownRun && !lacksNote(project, letter)) continue;
+    const record = readRunRecord(runFolder(project, id));
+    const reason = cut(record?.reason ?? "its run failed", 1000);
     const { tasks, task } = await lookUp(context, letter.key);
+    const before = sumOf(tasks, letter.key);
     if (task && (!task.completed || bringBack(context, tasks.board, task))) {
-      const text = `${letter.agent} gave up on this task: ${reason}. See \`decree log ${shellWord(id)}\`. To have it tried again, edit the task or run \`decree retry ${task.id}\`.`;
+      const notes = record && unlandedNotes(project, record, tasks.board, task);
+      const text = `${letter.agent} gave up on this task: ${reason}. ${notes ? `It had noted: ${notes} ` : ""}See \`decree log ${shellWord(id)}\`. To have it tried again, edit the task or run \`decree retry ${task.id}\`.`;
       const status = reopenedStatus(assignee, tasks.board, task);
       const problem = await editTask(context, task.id, { status, comment: { author: "@decree", text } });
       if (problem) runner.warnOnce(problem);
     }
     setPasses(project, letter.key, 0);
-    const sum = sumOf((await lookUp(context, letter.key)).tasks, letter.key) ?? "none";
+    const sum = `${before} ${sumOf((await lookUp(context, letter.key)).tasks, letter.key)}`;
     const { path } = letter;
     // `retry` or `skip` may have taken the dead letter meanwhile.
     if (existsSync(path)) writeAtomic(path, formatMessage(withFields(letter.message, { [TASK_SUM]: sum })));

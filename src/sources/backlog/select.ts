@@ -1,14 +1,20 @@
 import { relative } from "node:path";
+import { listNames } from "../../os/files.ts";
 import { shellWord, someOf } from "../../os/text.ts";
 import { describeOnOneLine } from "../../os/user-error.ts";
 import type { Project } from "../../project/layout.ts";
+import { readUnfinished, type UnfinishedRun } from "../../runs/journal.ts";
 import type { Assignee } from "./assignee.ts";
 import { type Board, plainName } from "./board.ts";
-import { type Claim, type GivenUp, isAgentRunning, listClaims, listGivenUp, wasEditedSince } from "./claims.ts";
+import { type Claim, type GivenUp, listClaims, listGivenUp, listSharers, wasEditedSince } from "./claims.ts";
+import { isAgentRunning } from "./roster.ts";
 import { keyOf, type Task, type Tasks } from "./tasks.ts";
 
 /** An unfinished run, whose task may have left the board, or a task to begin. */
-type Candidate = { id: string; title: string } & ({ claim: Claim; task?: Task } | { claim?: undefined; task: Task });
+export type Candidate = { id: string; title: string; run?: UnfinishedRun } & (
+  | { claim: Claim; task?: Task }
+  | { claim?: undefined; task: Task }
+);
 
 export interface Selection {
   /** In run order. */
@@ -17,6 +23,8 @@ export interface Selection {
   /** How many of its tasks are open, ready or not. */
   left: number;
   givenUp: GivenUp[];
+  /** The claims that any agent's worker has in hand. */
+  running: Claim[];
 }
 
 /** What an agent would work on now, and why not the rest of its tasks. Changes nothing. */
@@ -24,10 +32,14 @@ export function select(project: Project, assignee: Assignee, tasks: Tasks): Sele
   const { name } = assignee.agent;
   // Read the dead letters before the inbox, so that one that `retry` is moving is seen in one of the two.
   const givenUp = listGivenUp(project, name);
-  const claims = listClaims(project, project.inbox);
+  const sharers = listSharers(project, tasks.board);
+  const letters = [...givenUp, ...sharers.flatMap((other) => listGivenUp(other, name))];
+  const claimsIn = (home: Project) =>
+    listClaims(home, home.inbox).map((claim) => ({ ...claim, home, run: readUnfinished(home, claim.id ?? "") }));
+  const claims = [project, ...sharers].flatMap(claimsIn);
   const claimOf = new Map(claims.map((claim) => [claim.key, claim]));
-  const abandoned = new Map(givenUp.filter((each) => !wasEditedSince(each, tasks)).map((each) => [each.key, each]));
-  const { isDone, waitsFor, whyBlocked } = dependenciesOf(tasks, claimOf);
+  const abandoned = new Map(letters.filter((each) => !wasEditedSince(each, tasks)).map((each) => [each.key, each]));
+  const { isOpen, waitsFor, whyBlocked } = dependenciesOf(tasks, claimOf);
 
   const whyNot = (task: Task): string | undefined => {
     const namesakes = tasks.byKey.get(task.key) ?? [];
@@ -36,21 +48,22 @@ export function select(project: Project, assignee: Assignee, tasks: Tasks): Sele
     }
     if (assignee.hasFinished(task)) return `its status, ${task.status}, has reached done_status`;
     const claim = claimOf.get(task.key);
-    if (claim) return claimedBy(project, claim);
+    if (claim)
+      return claim.home === project ? claimedBy(project, claim) : `claimed by ${claim.agent} in ${claim.home.root}`;
     const letter = abandoned.get(task.key);
     if (letter) return `${letter.skipped ? "skipped" : "given up"}; edit the task, or run \`decree retry ${task.id}\``;
     return whyBlocked(task);
   };
 
-  const unfinished = claims.filter((claim) => claim.agent === name);
-  const ready: Candidate[] = unfinished.map((claim) => {
+  const unfinished = claims.filter((claim) => claim.agent === name && claim.home === project);
+  const ready = unfinished.flatMap((claim): Candidate[] => {
     const task = tasks.byKey.get(claim.key)?.[0];
-    return { id: claim.task, title: task?.title ?? "", claim, task };
+    return claim.run?.live ? [] : [{ id: claim.task, title: task?.title ?? "", claim, task, run: claim.run }];
   });
   const begun = new Set(unfinished.map(({ key }) => key));
   const own = [...tasks.byKey.values()]
     .flat()
-    .filter((task) => (assignee.owns(task) || assignee.wants(task)) && !isDone(task) && !begun.has(task.key));
+    .filter((task) => (assignee.owns(task) || assignee.wants(task)) && isOpen(task) && !begun.has(task.key));
   const open = own.filter((task) => !assignee.hasFinished(task));
   const skipped: Selection["skipped"] = [];
   for (const task of new Set([...inRunOrder(tasks.board, open, waitsFor), ...own])) {
@@ -61,7 +74,8 @@ export function select(project: Project, assignee: Assignee, tasks: Tasks): Sele
   for (const { id, problem } of tasks.unreadable) {
     skipped.push({ id, reason: `cannot be read: ${describeOnOneLine(problem)}` });
   }
-  return { ready, skipped, left: open.length + unfinished.length, givenUp };
+  const running = claims.filter(({ run }) => run?.live);
+  return { ready, skipped, left: open.length + unfinished.length, givenUp, running };
 }
 
 function claimedBy(project: Project, { agent }: Claim): string {
@@ -103,34 +117,55 @@ function sortByRank(board: Board, tasks: Task[]): Task[] {
   return ranked.map(({ task }) => task);
 }
 
+export const isDone = ({ closed }: Board, task: Task): boolean => task.completed || closed.has(plainName(task.status));
+
 /** `unconfirmed` has the keys of tasks that may say Done, but whose run has not passed. */
 export function dependenciesOf(tasks: Tasks, unconfirmed: { has(key: string): boolean }) {
-  const terminal = plainName(tasks.board.statuses.at(-1) ?? "");
   const unreadable = new Set(tasks.unreadable.map(({ id }) => keyOf(id)));
-  const isDone = (task: Task): boolean => task.completed || plainName(task.status) === terminal;
+  const isOpen = (task: Task): boolean => !isDone(tasks.board, task);
+  const named = (ids: string[]): Task[] => ids.flatMap((id) => tasks.byKey.get(keyOf(id)) ?? []);
+  const subtasks = Map.groupBy(
+    [...tasks.byKey.values()].flat().filter(({ parent }) => parent),
+    ({ parent }) => keyOf(parent),
+  );
+  const dependsOn = (start: Task, wanted: Task): boolean => {
+    const reached = new Set([start]);
+    for (const task of reached) for (const next of named(task.dependencies)) reached.add(next);
+    return reached.has(wanted);
+  };
+  /** A parent waits for its subtasks, except for those that were told to wait for it. */
+  const subtasksOf = (parent: Task): string[] =>
+    (subtasks.get(parent.key) ?? []).filter((task) => !dependsOn(task, parent)).map(({ id }) => id);
   /** The tasks that this one still waits for. */
-  const waitsFor = ({ dependencies }: Task): Task[] =>
-    dependencies.flatMap((id) => tasks.byKey.get(keyOf(id)) ?? []).filter((task) => !isDone(task));
+  const waitsFor = (task: Task): Task[] => named([...task.dependencies, ...subtasksOf(task)]).filter(isOpen);
   const cycleBehind = cycleFinder(waitsFor);
+
+  const whyAbsent = (key: string): string => {
+    if (unreadable.has(key)) return "its file cannot be read";
+    const isDraft = listNames(`${tasks.board.dir}/drafts`).some(
+      (name) => keyOf(name.replace(/( .*|\.md)$/s, "")) === key,
+    );
+    return isDraft ? "a draft, until it is promoted" : "dangling: no such task";
+  };
 
   const obstacle = (id: string): string[] => {
     const key = keyOf(id);
     const [task, twin] = tasks.byKey.get(key) ?? [];
-    const whyAbsent = unreadable.has(key) ? "its file cannot be read" : "dangling: no such task";
-    if (!task) return [`${id || "an empty entry"} (${whyAbsent})`];
+    if (!task) return [`${id || "an empty entry"} (${whyAbsent(key)})`];
     if (twin) return [`${task.id} (more than one file has that id)`];
-    if (!isDone(task)) return [`${task.id} (${[task.status || "no status", ...task.assignees].join(", ")})`];
+    if (isOpen(task)) return [`${task.id} (${[task.status || "no status", ...task.assignees].join(", ")})`];
     return unconfirmed.has(key) ? [`${task.id} (still being checked)`] : [];
   };
 
   /** Undefined if every dependency is met. */
   const whyBlocked = (task: Task): string | undefined => {
-    const obstacles = task.dependencies.flatMap(obstacle);
+    const ofSubtasks = subtasksOf(task).flatMap(obstacle);
+    const obstacles = [...task.dependencies.flatMap(obstacle), ...ofSubtasks.map((each) => `its subtask ${each}`)];
     if (obstacles.length === 0) return undefined;
     const cycle = cycleBehind(task);
     return `blocked by ${someOf(obstacles)}${cycle ? `; a dependency cycle never ends: ${cycle}` : ""}`;
   };
-  return { isDone, waitsFor, whyBlocked };
+  return { isOpen, waitsFor, whyBlocked };
 }
 
 /** Describes a cycle that a task is in or waits for. Each task is visited once, and without recursion. */

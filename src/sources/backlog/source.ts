@@ -1,23 +1,30 @@
 import { MIB, removeFile } from "../../os/files.ts";
+import { currentBranch } from "../../os/git.ts";
 import { cut, singleSpaced } from "../../os/text.ts";
 import { SECOND } from "../../os/time.ts";
-import { orProblem, UserError } from "../../os/user-error.ts";
+import { orProblem, type Problem, UserError } from "../../os/user-error.ts";
 import { STILL_MS, settlesAt, watchFolders } from "../../os/watch.ts";
 import type { Config } from "../../project/config/schema.ts";
+import type { Project } from "../../project/layout.ts";
 import { agentsFolder } from "../../project/messages/agents.ts";
 import { composeMessage, fieldError, fieldText, type Message, withFields } from "../../project/messages/message.ts";
 import { chainOfFile } from "../../project/queue/inbox.ts";
 import { checkBudget, deadlineOf, reachedItsLimit } from "../../runner/budget.ts";
+import { Stopped } from "../../runner/events.ts";
 import { jobOfFile } from "../../runner/follow-ups.ts";
 import type { Job, Source } from "../../runner/job.ts";
 import type { Runner } from "../../runner/runner.ts";
+import type { Worker } from "../../runner/workers.ts";
 import { readRunMessage } from "../../runs/folders.ts";
+import { listUnfinished } from "../../runs/journal.ts";
+import { whyCheckoutIsBusy } from "../../workspace/landing.ts";
+import { findRepository } from "../../workspace/repository.ts";
 import { inboxReader } from "../inbox.ts";
 import { type Assignee, missingFile, readAssignee, type Settings } from "./assignee.ts";
 import { requireBoard } from "./board.ts";
-import { lockAgent, TASK_SUM, wasEditedSince } from "./claims.ts";
-import { type AgentContext, noteGivenUp } from "./edit.ts";
-import { type Selection, select } from "./select.ts";
+import { ownerOf, shareBoard, TASK_SUM, wasEditedSince } from "./claims.ts";
+import { type AgentContext, lacksNote, noteGivenUp } from "./edit.ts";
+import { type Candidate, type Selection, select } from "./select.ts";
 import { taskWork } from "./task-work.ts";
 import { keyOf, readTaskText, type Task, type Tasks, taskReader } from "./tasks.ts";
 
@@ -27,82 +34,153 @@ interface Look extends Selection {
   tasks: Tasks;
 }
 
+/** What the workers of one process share. */
+export interface Team {
+  settings: Settings;
+  /** It ends once no task is ready or running. Otherwise a runner that is not looping gets one task in all. */
+  drains: boolean;
+  /** For each worker that is still at work: whether a task is ready for it. */
+  workers: Map<Source, () => boolean>;
+}
+
+/** For what no file event tells of: a worker that was killed, the end of a rebase or of a pause. */
+const POLL_MS = STILL_MS;
+
 /**
- * The source of `agent`: what is left of its own chains, then one task at a time, chosen afresh. A runner that is not
- * looping gets one task in all.
+ * The sources of one agent's workers: what is left of its own chains, then one task at a time, chosen afresh. Of the
+ * workers that are idle, one watches the board, and the others wait behind it.
  */
-export function agentSource(runner: Runner, name: string, settings: Settings): Source {
-  const { project, clock } = runner;
-  const lock = lockAgent(project, name);
-  const { dir } = requireBoard(project.root);
-  const folders = [`${dir}/tasks`, `${dir}/completed`, dir, project.inbox, project.dead, agentsFolder(project)];
-  const watch = watchFolders(runner.looping ? folders : []);
+export function agentSources(project: Project, name: string, inWorktrees: boolean, team: Team) {
+  const { settings, drains } = team;
+  const board = requireBoard(project.root);
+  shareBoard(project, board);
+  const { dir } = board;
+  let watch: ReturnType<typeof watchFolders> | undefined;
+  let idleLine: Promise<unknown> | undefined;
   const read = taskReader();
-  const report = lookReporter(runner);
-  const followUps = inboxReader(runner, { only: (file) => isInChainOf(runner, name, file), take: jobOfFile });
-  let hasRun = false;
+  const report = lookReporter();
+  /** The keys of tasks whose runs have ended a worker, and would end the next. */
+  const harmful = new Set<string>();
   let done = 0;
-  let mayBeHalfWritten = false;
+  let looksSoon = false;
 
-  /** Reads the board and the agent's file again. After a bad edit to either, a looping agent warns and goes on. */
-  const look = (): Look | undefined => {
-    const { value, problem } = orProblem(() => {
-      const board = requireBoard(project.root);
-      const assignee = readAssignee(project, name, board, settings.handle);
-      if (runner.parallel) refuseParallelHooks(assignee, runner.config);
-      const tasks = read(board);
-      const context = { runner, settings, assignee, readTasks: () => read(board), onSuccess: () => done++ };
-      return { context, tasks, ...select(project, assignee, tasks) };
-    });
-    if (problem && !runner.looping) throw new UserError(problem);
-    if (problem) runner.warnOnce(problem);
-    else mayBeHalfWritten = report(value, done);
-    return value;
-  };
+  const sourceFor = (runner: Runner): Worker["source"] => {
+    const { clock, looping } = runner;
+    const folders = [`${dir}/tasks`, `${dir}/completed`, dir, project.inbox, project.dead, agentsFolder(project)];
+    watch ??= watchFolders(looping || drains ? folders : []);
+    const followUps = inboxReader(runner, { only: (file) => isInChainOf(runner, name, file), take: jobOfFile });
+    let taken: string | undefined;
+    const hasHadItsTask = (): boolean => taken !== undefined && !looping && !drains;
 
-  const claimNext = (): Job | undefined => {
-    const seen = look();
-    const first = seen?.ready[0];
-    if (!first || (hasRun && !runner.looping)) return undefined;
-    checkBudget(runner, "run");
-    const file = first.claim;
-    const message = withFields(file ? file.message : messageOf(seen.tasks, first.task), { [TASK_SUM]: undefined });
-    hasRun = true;
-    const verb = file ? "Going on with" : "Starting";
-    runner.emit({ type: "note", text: `${verb} ${first.id}: ${singleSpaced(first.title)}` });
-    const origin = { kind: "task", agent: name, task: first.id } as const;
-    return { name: `${name}-${keyOf(first.id)}`, origin, file, message, work: taskWork(seen.context, first.id) };
-  };
+    /** A paused run rests for a while. Without a loop, a run that this process has left waits for the next start. */
+    const isResting = ({ run }: Candidate): boolean =>
+      looping
+        ? run?.wait?.kind === "checkout" && Date.parse(run.wait.until) > clock.now()
+        : run?.holder.pid === process.pid;
 
-  return {
-    async waitForWork() {
-      if (hasRun && !runner.looping) return false;
+    /** Reads the board and the agent's file again. After a bad edit to either, a looping agent warns and goes on. */
+    const look = (): Look | undefined => {
+      const { value, problem } = orProblem(() => {
+        const board = requireBoard(project.root);
+        const assignee = readAssignee(project, name, board, settings.handle);
+        if (runner.parallel) refuseParallelHooks(assignee, runner.config);
+        const tasks = read(board);
+        const onSuccess = (): void => void done++;
+        const context = { runner, settings, assignee, inWorktrees, readTasks: () => read(board), onSuccess };
+        return { context, tasks, ...select(project, assignee, tasks) };
+      });
+      if (problem && !looping) throw new UserError(problem);
+      if (problem) return void runner.warnOnce(problem);
+      const ready = value.ready.filter((each) => !isResting(each) && !harmful.has(keyOf(each.id)));
+      const unsteady = ready.length > 0 ? whyHoldStill(runner, inWorktrees) : undefined;
+      if (unsteady && !looping) throw new Stopped({ kind: "pending", problem: unsteady });
+      if (unsteady) runner.warnOnce(unsteady);
+      const waitsForOthers = value.running.some(({ agent }) => drains || agent === name);
+      looksSoon = report(value, done) || waitsForOthers || value.ready.length > 0;
+      return { ...value, ready: unsteady ? [] : ready };
+    };
+
+    const claimNext = (): Job | undefined => {
+      const seen = look();
+      // A run that a crash cut off is put in order first, under the checkout's lock.
+      const first = seen?.ready.find(({ run }) => !run?.taken);
+      if (!seen || !first || hasHadItsTask()) return undefined;
+      checkBudget(runner, "run");
+      const file = first.claim;
+      const message = withFields(file ? file.message : messageOf(seen.tasks, first.task), { [TASK_SUM]: undefined });
+      taken = keyOf(first.id);
+      const verb = file ? "Going on with" : "Starting";
+      runner.emit({ type: "note", text: `${verb} ${first.id}: ${singleSpaced(first.title)}` });
+      const origin = { kind: "task", agent: name, task: first.id } as const;
+      return { name: `${name}-${taken}`, origin, file, message, work: taskWork(seen.context, first.id) };
+    };
+
+    /** A task that is running, or ready for another worker, may still make one ready for this one. */
+    const mayGetWork = (seen?: Look): boolean =>
+      drains && (seen?.running.length !== 0 || team.workers.values().some((isReady) => isReady()));
+
+    const watchForWork = async (): Promise<boolean> => {
       let isIdle = false;
       try {
         while (!runner.idleSignal.aborted) {
           const seen = look();
           if (seen && (await tidyDeadLetters(seen))) continue;
           if (seen?.ready[0] || followUps.hasWork()) return true;
-          if (seen && !isIdle) reportIdle(runner, seen.context.assignee);
-          isIdle ||= seen !== undefined;
-          if (!runner.looping || reachedItsLimit(runner)) return false;
+          const waits = looping || mayGetWork(seen);
+          if (seen && !isIdle) reportIdle(seen, waits, drains);
+          isIdle ||= seen !== undefined && waits;
+          if (!waits || reachedItsLimit(runner)) return false;
           const untilDeadline = (deadlineOf(runner) ?? Number.POSITIVE_INFINITY) - clock.now();
-          const lookAgainMs = Math.min(settings.waitS * SECOND, untilDeadline, mayBeHalfWritten ? STILL_MS : Infinity);
-          await watch.wait(lookAgainMs, runner.idleSignal);
+          await watch?.wait(
+            Math.min(settings.waitS * SECOND, untilDeadline, looksSoon || drains ? POLL_MS : Infinity),
+            runner.idleSignal,
+          );
           // Let file events gather: one edit makes several, and a busy inbox a stream of them.
           await clock.sleep(50, runner.idleSignal);
         }
         return false;
       } finally {
-        if (isIdle && runner.looping) runner.emit({ type: "wait_ended", kind: "idle" });
+        if (isIdle) runner.emit({ type: "wait_ended", kind: "idle" });
       }
-    },
-    next: () => followUps.next() ?? claimNext(),
-    [Symbol.dispose]() {
-      watch.close();
-      lock[Symbol.dispose]();
-    },
+    };
+
+    const source: Worker["source"] = {
+      sharesWith: ownerOf(board),
+      async waitForWork() {
+        if (hasHadItsTask()) return false;
+        if (idleLine) watch?.wake();
+        const hasWork = Promise.resolve(idleLine).then(watchForWork);
+        // The next in line looks once this one has made its claim.
+        idleLine = Promise.allSettled([hasWork]).then(() => new Promise(setImmediate));
+        if (!(await hasWork)) team.workers.delete(source);
+        return hasWork;
+      },
+      needsCheckout: () =>
+        !inWorktrees || followUps.hasWork() || listUnfinished(project).some(({ taken, live }) => taken && !live),
+      next: () => (runner.lock.held && followUps.next()) || claimNext(),
+      leave(error) {
+        team.workers.delete(source);
+        if (taken && !(error instanceof Stopped)) harmful.add(taken);
+      },
+    };
+    team.workers.set(source, () => look()?.ready[0] !== undefined);
+    return source;
   };
+  return { sourceFor, [Symbol.dispose]: () => watch?.close() };
+}
+
+/** In a rebase or on an old commit, the board shows tasks as open that were finished long ago. */
+function whyHoldStill({ project, looping }: Runner, inWorktrees: boolean): Problem | undefined {
+  const branch = currentBranch(project.root);
+  const detached = {
+    cause: "the checkout is on a detached HEAD",
+    next: "Switch to the branch that should get the work.",
+  };
+  const isDetached = branch === "HEAD" && (looping || inWorktrees);
+  const problem = branch
+    ? (whyCheckoutIsBusy(findRepository(project.root)) ?? (isDetached ? detached : undefined))
+    : undefined;
+  return problem && { ...problem, cause: `no task is started, since ${problem.cause}` };
 }
 
 export function refuseParallelHooks({ agent }: Assignee, { hooks }: Config): void {
@@ -128,7 +206,7 @@ function messageOf({ board }: Tasks, task: Task): Message {
 async function tidyDeadLetters({ context, tasks, givenUp }: Look): Promise<boolean> {
   const outdated = givenUp.filter((letter) => wasEditedSince(letter, tasks));
   for (const { path } of outdated) removeFile(path);
-  const unnoted = givenUp.some(({ message }) => !fieldText(message, TASK_SUM));
+  const unnoted = givenUp.some((letter) => lacksNote(context.runner.project, letter));
   if (unnoted) await noteGivenUp(context);
   return unnoted || outdated.length > 0;
 }
@@ -137,11 +215,12 @@ async function tidyDeadLetters({ context, tasks, givenUp }: Look): Promise<boole
  * Returns a function that reports a look at the board, leaving out what it has reported before. That returns whether
  * an unreadable task file is so new that it may be half written, and so needs another look soon.
  */
-function lookReporter(runner: Runner): (look: Look, done: number) => boolean {
-  const { emit, clock } = runner;
+function lookReporter(): (look: Look, done: number) => boolean {
   let reported = new Set<string>();
   let counted = "";
   return ({ context, tasks, skipped, left }, done) => {
+    const { runner } = context;
+    const { emit, clock } = runner;
     const { name, file } = context.assignee.agent;
     [...(file?.warnings ?? [missingFile(runner.project, name)]), ...tasks.warnings].forEach(runner.warnOnce);
     const broken = tasks.unreadable.filter(({ path }) => !runner.looping || !settlesAt(path, clock.now()));
@@ -161,7 +240,10 @@ function lookReporter(runner: Runner): (look: Look, done: number) => boolean {
   };
 }
 
-function reportIdle({ emit, looping }: Runner, { handle }: Assignee): void {
-  emit({ type: "note", text: `No task is ready for ${handle}.${looping ? " Watching the board." : ""}` });
-  if (looping) emit({ type: "wait_started", kind: "idle", reason: `waiting for a task for ${handle}` });
+function reportIdle({ context, running }: Look, waits: boolean, drains: boolean): void {
+  const { emit, looping } = context.runner;
+  const { handle, agent } = context.assignee;
+  const isNews = !drains && !running.some((claim) => claim.agent === agent.name);
+  if (isNews) emit({ type: "note", text: `No task is ready for ${handle}.${looping ? " Watching the board." : ""}` });
+  if (waits) emit({ type: "wait_started", kind: "idle", reason: `waiting for a task for ${handle}` });
 }

@@ -92,13 +92,13 @@ function whyMissing({ unreadable }: Tasks, id: string): string {
 }
 
 async function updateBoard(context: AgentContext, key: string, passes: number, record: RunRecord): Promise<void> {
-  if (record.outcome === "dead") return noteGivenUp(context);
+  if (record.outcome === "dead") return noteGivenUp(context, record.message_id);
   context.onSuccess();
   const { runner, settings, assignee } = context;
   const { tasks, task } = await lookUp(context, key);
   if (!task) return;
   const handedOn = assignee.hasHandedOn(task);
-  const closed = task.completed || (assignee.hasFinished(task) && assignee.doneStatus === tasks.board.statuses.at(-1));
+  const closed = task.completed || (assignee.hasFinished(task) && assignee.doneStatus === tasks.board.doneStatus);
   setPasses(runner.project, key, handedOn && !closed ? passes + 1 : 0);
   const outcome = handedOn && !closed ? `was handed to ${task.assignees.join(", ")}` : `is ${task.status}`;
   runner.emit({ type: "note", text: `${task.id} ${outcome}.` });

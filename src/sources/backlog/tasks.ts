@@ -20,6 +20,8 @@ export interface Task {
   assignees: string[];
   labels: string[];
   dependencies: string[];
+  /** The id of the task that it is a subtask of. */
+  parent: string;
   priority: string;
   type: string;
   ordinal?: number;
@@ -120,6 +122,7 @@ export function parseTask(text: string, file: string): Omit<Task, "key" | "path"
     assignees: listOf(Array.isArray(data.assignee) ? data.assignee : [data.assignee]).filter(Boolean),
     labels: listOf(data.labels),
     dependencies: listOf(data.dependencies),
+    parent: textOf(data.parent_task_id),
     priority: textOf(data.priority),
     type: textOf(data.type),
     ordinal: Number.isNaN(ordinal) ? undefined : ordinal,
