@@ -6,6 +6,7 @@ import { readLedger } from "../project/migrations/ledger.ts";
 import { migrationBody } from "../project/migrations/migrations.ts";
 import { type Receipt, readReceipt } from "../project/migrations/receipts.ts";
 import { changedFiles, closingSummary } from "../runs/chain.ts";
+import { type Feedback, readFeedback } from "../runs/feedback.ts";
 import { attemptLogName, listRunIds, messageFile, runFolder } from "../runs/folders.ts";
 import { runsOfMigration } from "../runs/lookup.ts";
 import { countOldRecords, oldRecordFile, type RunRecord, readRunRecord } from "../runs/record.ts";
@@ -17,6 +18,8 @@ interface RunContext {
   earlier: EarlierMigration[];
   omitted: number;
   failure: Failure | null;
+  /** After `retry -m`: what the run that the feedback is about did. */
+  earlier_run?: Feedback;
 }
 
 interface EarlierMigration {
@@ -28,6 +31,7 @@ interface EarlierMigration {
   files?: string;
   /** True if it was recorded without a run that passed. */
   skipped?: boolean;
+  undone?: boolean;
 }
 
 interface Failure {
@@ -73,10 +77,11 @@ export function gatherContext(project: Project, runDir: string, lastAttempt?: Om
     }),
     omitted: processed.length - listed.length,
     failure: failed ? { ...failed, tail: logTail(failed.log) } : null,
+    earlier_run: migration ? readFeedback(project, migration) : undefined,
   };
 }
 
-export function formatContext({ message, earlier, omitted, failure }: RunContext): string {
+export function formatContext({ message, earlier, omitted, failure, earlier_run }: RunContext): string {
   const parts: string[] = [];
   if (earlier.length > 0) {
     const older = omitted > 0 ? `, after ${count(omitted, "older one")}` : "";
@@ -91,6 +96,7 @@ export function formatContext({ message, earlier, omitted, failure }: RunContext
   parts.push(`# The message${message.migration ? ` (migration ${message.migration})` : ""}`);
   if (fields.length > 0) parts.push(`Its fields:\n${fields.join("\n")}`);
   parts.push(`<message>\n${message.body.trim()}\n</message>`);
+  if (earlier_run) parts.push(...formatEarlierRun(earlier_run));
   if (failure) {
     parts.push(
       "# The last attempt failed",
@@ -103,8 +109,22 @@ export function formatContext({ message, earlier, omitted, failure }: RunContext
   return parts.join("\n\n");
 }
 
-function formatMigration({ name, title, summary, asked, files, skipped }: EarlierMigration): string {
+function formatEarlierRun({ summary, diff, isInPlace }: Feedback): string[] {
+  if (!summary && !diff) return [];
+  const where = isInPlace
+    ? "still in place, so change it as the feedback asks"
+    : "probably not in place, so do it anew";
+  return [
+    "# The earlier run",
+    `This migration has run before, and the feedback in the message is about that work. It is ${where}.`,
+    ...(summary ? [`<summary>\n${summary}\n</summary>`] : []),
+    ...(diff ? [`<diff>\n${printable(diff).trimEnd()}\n</diff>`] : []),
+  ];
+}
+
+function formatMigration({ name, title, summary, asked, files, skipped, undone }: EarlierMigration): string {
   const details = [summary && `Summary: ${summary}`, asked && `It asked: ${asked}`, files && `Files changed: ${files}`];
+  if (undone) details.unshift("It was undone: its work has been reverted. Do not count on it, or bring it back.");
   if (skipped) details.unshift("It was skipped, so do not count on its work.");
   const lines = details.flatMap((text) => text?.split(/\r?\n/) ?? []).filter((line) => line.trim() !== "");
   return [`- ${name}${title && `: ${title}`}`, ...lines].join("\n  ");
@@ -114,14 +134,15 @@ function describeMigration(project: Project, name: string, receipt?: Result, det
   // Comments, such as the hints that `decree new` writes, would crowd out what was asked.
   const body = cut(migrationBody(project, name), 16 * KIB).replace(/<!--.*?(-->|$)/gs, "");
   const title = cut(titleOf(body), 120);
-  const skipped = receipt && receipt.outcome !== "done";
-  if (!detail) return { name, title, skipped };
+  const undone = receipt?.outcome === "undone" || undefined;
+  const skipped = receipt && receipt.outcome !== "done" && !undone;
+  if (!detail) return { name, title, skipped, undone };
   const shorten = (text: string): string | undefined =>
     text.length > detail.characters ? `${cut(text, detail.characters)}…` : text || undefined;
   const summary = shorten(receipt?.summary ?? "");
   const asked = summary ? undefined : shorten(body.replace(/\S.*/, "").trim());
   const files = shorten(someOf(receipt?.files ?? [], detail.files));
-  return { name, title, summary, asked, files, skipped };
+  return { name, title, summary, asked, files, skipped, undone };
 }
 
 /** 1.0 wrote no receipts. A migration that it recorded after a failed run was skipped. */

@@ -27,6 +27,7 @@ const MODULES: Record<CommandName, () => Promise<CommandModule>> = {
   pause: async () => (await import("./commands/control.ts")).pause,
   resume: async () => (await import("./commands/control.ts")).resume,
   stop: async () => (await import("./commands/control.ts")).stop,
+  undo: () => import("./commands/undo.ts"),
   prune: () => import("./commands/prune.ts"),
   routine: () => import("./commands/routine.ts"),
   "routine-sync": () => import("./commands/routine-sync.ts"),

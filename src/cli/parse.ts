@@ -5,7 +5,7 @@ import { usageError } from "../os/user-error.ts";
 import { COMMANDS, type Command, GLOBAL_FLAGS, type Invocation } from "./table.ts";
 import { printJson } from "./terminal.ts";
 
-const SHORT: Record<string, string> = { help: "h", version: "v", follow: "f" };
+const SHORT: Record<string, string> = { help: "h", version: "v", follow: "f", message: "m" };
 
 /** `named` is false for bare `decree`, which means `process`. */
 export function parseArguments(argv: string[]): { command: Command; named: boolean; invocation: Invocation } {

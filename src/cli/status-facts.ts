@@ -124,7 +124,7 @@ function addUpUsage(runs: RunReport[], now: number) {
 
 const NO_MIGRATIONS: ReturnType<typeof readMigrationFacts> = {
   ...{ total: 0, processed: 0, pending: [], edited: [], missing: [] },
-  ...{ drafts: [], skipped: [], no_receipt: [], stop: undefined, unblocked: [], warnings: [] },
+  ...{ drafts: [], skipped: [], undone: [], no_receipt: [], stop: undefined, unblocked: [], warnings: [] },
 };
 
 /** This many migrations on either side of the next one are read, so a long queue or history costs no more. */
@@ -145,6 +145,7 @@ function readMigrationFacts(project: Project, deadLetters: QueuedFile[]) {
     ...{ total: all.length, processed: all.length - pending.length, pending, edited, missing },
     drafts: read.filter(({ draft }) => draft).map(({ name }) => name),
     skipped: latest.filter((name) => readReceipt(project, name)?.outcome === "skipped"),
+    undone: latest.filter((name) => readReceipt(project, name)?.outcome === "undone"),
     no_receipt: findWithoutReceipt(ledger, queue),
     /** Where `process` will stop, and how many migrations it can run before that. */
     stop: problem && { after, problem },

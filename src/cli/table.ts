@@ -141,6 +141,7 @@ const TABLE = {
     summary: "Queue dead letters again, or mark a migration as pending",
     args: "[ID...]",
     completes: ["dead", "migration"],
+    flags: { message: { value: "TEXT", help: "Tell the next run what to do differently" } },
   },
   skip: {
     summary: "Record migrations as processed without running them, or drop dead letters",
@@ -152,6 +153,12 @@ const TABLE = {
   pause: { summary: "Hold the next run of every runner" },
   resume: { summary: "Let the runners go on after a pause" },
   stop: { summary: "End every runner after its present run" },
+  undo: {
+    summary: "Revert what a migration landed, as one checked commit",
+    args: "NAME",
+    completes: ["migration"],
+    flags: { "dry-run": { help: "Try the revert and the check, and land nothing" } },
+  },
   prune: {
     summary: "Delete old finished runs, their git refs, and idle worktrees",
     flags: {

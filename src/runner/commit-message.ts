@@ -5,6 +5,7 @@ import { readRunMessage } from "../runs/folders.ts";
 import { migrationOf } from "../runs/origin.ts";
 import type { RunRecord } from "../runs/record.ts";
 import { RUN_TRAILER } from "../workspace/landing.ts";
+import { MIGRATION_TRAILER, UNDO_TRAILER } from "../workspace/revert.ts";
 import { recordOf } from "./finish.ts";
 import type { Run } from "./job.ts";
 
@@ -27,7 +28,8 @@ export function commitMessage(run: Run): string {
   const migration = migrationOf(origin)?.name;
   const subject =
     withAi.map((record) => proposedSubject(project, record)).find(Boolean) ?? titleOf((first ?? run.message).body);
-  const trailers = [`${RUN_TRAILER}: ${run.id}`, ...(migration ? [`Decree-Migration: ${migration}`] : [])];
+  const trailers = [`${RUN_TRAILER}: ${run.id}`, ...(migration ? [`${MIGRATION_TRAILER}: ${migration}`] : [])];
+  if (run.job.work?.undoes) trailers.push(`${UNDO_TRAILER}: ${run.job.work.undoes.name}`);
   const paragraphs = [
     printableLine(cut(subject || (migration ?? `Run ${routine}`), 200)),
     // git reads no trailers below a line of three dashes.

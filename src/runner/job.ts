@@ -2,6 +2,7 @@ import type { Gate } from "../gates/gate.ts";
 import type { Env } from "../os/child.ts";
 import type { Project } from "../project/layout.ts";
 import type { Message } from "../project/messages/message.ts";
+import type { LedgerEntry } from "../project/migrations/ledger.ts";
 import type { Flag } from "../project/migrations/receipts.ts";
 import type { Identity } from "../project/queue/inbox.ts";
 import type { AttemptLog } from "../runs/attempt-log.ts";
@@ -64,6 +65,8 @@ export interface Work {
   /** Whether it is likely to call an AI, which makes a failed attempt costly. */
   callsAi?(): boolean;
   retryDelayS?(failures: number): number;
+  /** For an undo: the migration, with the receipt that it gets. */
+  undoes?: LedgerEntry;
   /** They follow the check. */
   gates?: Gate[];
   afterFailure?(failure: Failure): void | Promise<void>;

@@ -63,7 +63,7 @@ function endsChain(run: Run): boolean {
 }
 
 /** Returns why the work must go back to the routine, if it must. */
-async function land(run: Run, worktree: Worktree): Promise<Failure | undefined> {
+export async function land(run: Run, worktree: Worktree): Promise<Failure | undefined> {
   const { id, runner, journal } = run;
   const { project } = runner;
   const { repo } = worktree;
@@ -101,7 +101,7 @@ async function land(run: Run, worktree: Worktree): Promise<Failure | undefined> 
 function ledgerEntry(run: Run): ReturnType<typeof entryOfChain> | undefined {
   const { project } = run.runner;
   const migration = migrationOf(run.job.origin);
-  if (!migration || readLedger(project).has(migration.name)) return undefined;
+  if (!migration || readLedger(project).has(migration.name)) return run.job.work?.undoes;
   return entryOfChain(project, migration, recordsSoFar(run), run.seq === 0 ? run.message.body : undefined);
 }
 

@@ -6,7 +6,13 @@ import type { Run } from "./job.ts";
 import { stopIfAsked } from "./runner.ts";
 
 /** A run that waits for the person's checkout. A daemon goes on with other work, and comes back to it. */
-export class Paused extends Stopped {}
+export class Paused extends Stopped {
+  readonly obstacle: Problem;
+  constructor(told: Problem, obstacle: Problem) {
+    super({ kind: "paused", problem: told });
+    this.obstacle = obstacle;
+  }
+}
 
 /** Tries until nothing is in the way. With nobody at a terminal to clear it, the run is left for later. */
 export async function pauseWhile(
@@ -31,7 +37,7 @@ export async function pauseWhile(
     } as const;
     if (journal.state.wait?.reason !== reason) runner.emit({ type: "paused", id, reason: problem.cause });
     if (!stays || journal.state.wait?.reason !== reason) journal.append({ type: "wait_started", wait });
-    if (!stays) throw new Paused({ kind: "paused", problem: told });
+    if (!stays) throw new Paused(told, problem);
     unlockCheckout(runner);
     await clock.sleep(SECOND, runner.idleSignal);
     stopIfAsked(runner);

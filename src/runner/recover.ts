@@ -74,7 +74,7 @@ async function endCrash(run: Run): Promise<void> {
   const lastOutputAt = current && statOf(`${dir}/${current.log}`)?.mtimeMs;
   if (hasBegun(journal.state)) {
     restoreFiles(run);
-    if (!readRunRecord(dir) && !hasPassed(journal.state)) {
+    if (!readRunRecord(dir) && !hasPassed(journal.state) && !isUndo(journal.state)) {
       if (!existsSync(inboxFile(run))) putInInbox(run);
       setOutboxAside(run);
     }
@@ -85,7 +85,7 @@ async function endCrash(run: Run): Promise<void> {
   journal.append({ type: "stopped", crashed: true, at });
   // A killed daemon or agent still owes today's budget for the attempt that it was in.
   if (localDate(at) === localDate(runner.clock.now())) charge(run);
-  if (!current || wait || journal.state.attempts.length === attempts.length) return;
+  if (!current || wait || isUndo(journal.state) || journal.state.attempts.length === attempts.length) return;
   ifExists(() => appendFileSync(`${dir}/${current.log}`, `\n[decree] ${CRASH.reason}\n`));
   runner.emit({
     type: "note",
@@ -103,10 +103,19 @@ async function conclude(run: Run, crashed: boolean): Promise<void> {
   if (record && !crashed && otherBranch(runner.project.root, state.branch)) return;
   if (record || hasPassed(state)) return void (await finish(run, record ?? saveRecord(run)));
   if (existsSync(inboxFile(run))) return;
+  if (isUndo(state)) runner.emit({ type: "note", text: `${id} was cut off before it landed, so nothing was undone.` });
   const files = state.snapshots?.changes?.files;
   if (files) runner.warnOnce({ cause: `${id} will not go on, and its unfinished work stays in ${someOf(files)}` });
   // One that had not begun simply gets a new id.
-  if (!hasBegun(state) && listNames(dir).length <= 1) rmSync(dir, { recursive: true, force: true });
+  if (isUndo(state) || (!hasBegun(state) && listNames(dir).length <= 1)) discard(run);
+  else forget(run);
+}
+
+export const isUndo = ({ holder }: RunState): boolean => holder.command === "undo";
+
+/** Leaves no trace of a run. */
+export function discard(run: Run): void {
+  rmSync(run.dir, { recursive: true, force: true });
   forget(run);
 }
 

@@ -7,6 +7,7 @@ import type { Identity } from "../project/queue/inbox.ts";
 import { BRANCH, parseFollowUpName } from "../project/queue/inbox.ts";
 import { configSavedAt } from "../project/routines/registry.ts";
 import { sumAiUsage } from "../runs/calls.ts";
+import { readFeedback, withNotes } from "../runs/feedback.ts";
 import { attemptLogNumber, messageFile, noteRunStarted, runFolder } from "../runs/folders.ts";
 import { type Journal, readUnfinished, takeJournal } from "../runs/journal.ts";
 import { isFreeId } from "../runs/new-ids.ts";
@@ -31,7 +32,8 @@ export function openRun(runner: Runner, job: Job): Run {
   // A run whose folder a routine deleted still has its journal.
   const earlier = file?.id === id ? readUnfinished(project, id) : undefined;
   const earlierLogs = file?.id !== id || earlier ? 0 : keepEarlierRun(runFolder(project, id));
-  const message = completeHeader(job, identity, earlier?.routine);
+  const notes = origin.kind === "migration" ? readFeedback(project, origin.name)?.notes : undefined;
+  const message = withNotes(completeHeader(job, identity, earlier?.routine), notes);
   const inboxName = file && existsSync(`${project.inbox}/${id}.md`) ? file.name : `${id}.md`;
   const holder = { pid: process.pid, command, parallel, budget: budgetOf(runner), inboxName };
   const opened: Happening = { type: "opened", ...identity, origin, earlierLogs };

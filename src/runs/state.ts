@@ -117,6 +117,8 @@ export interface Landing {
   to: string;
   own: string[];
   entry?: LedgerEntry;
+  /** The ledger's entry of that name before, if it had one. */
+  replaces?: LedgerEntry;
 }
 
 export interface Failure {

@@ -5,7 +5,7 @@ import { runGit } from "../os/git.ts";
 import { problemOf, UserError } from "../os/user-error.ts";
 import { type Project, STARTER_FILES } from "../project/layout.ts";
 import { type LedgerEntry, readLedger } from "../project/migrations/ledger.ts";
-import { formatReceipt, receiptName } from "../project/migrations/receipts.ts";
+import { formatReceipt, readReceipt, receiptName } from "../project/migrations/receipts.ts";
 import type { Landing } from "../runs/state.ts";
 import {
   lstatOf,
@@ -37,7 +37,9 @@ export async function makeFinalCommit(
 ): Promise<Landing> {
   const { repo, git } = worktree;
   const { base, saved = base } = worktree.state;
-  const landing = { from: base, to: base, own: [], entry };
+  const isKnown = entry && readLedger(project).has(entry.name);
+  const replaces = isKnown ? { name: entry.name, receipt: readReceipt(project, entry.name) } : undefined;
+  const landing = { from: base, to: base, own: [], entry, replaces };
   if (saved === base && !entry) return landing;
   const show = ["diff-tree", "--always", "--format=%B", "--encoding=UTF-8", ...RAW_DIFF, "--stdin"];
   const [{ copied, written, isOwn }, shown, { sign, identity }] = await Promise.all([

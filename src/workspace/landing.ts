@@ -70,7 +70,9 @@ export async function resumeLanding(
   const outcome = await land(project, worktree, landing, journal);
   if (typeof outcome === "string") return void worktree.update({ landed: { commit: outcome || undefined } });
   // A landing that a kill cut off may have written its line already.
-  if (landing.entry && worktree.state.begunLanding) removeFromLedger(project, [landing.entry.name]);
+  const { entry, replaces } = worktree.state.begunLanding ? landing : {};
+  if (replaces) addToLedger(project, [replaces]);
+  else if (entry) removeFromLedger(project, [entry.name]);
   worktree.update({ landing: undefined, begunLanding: undefined });
   return outcome;
 }

@@ -68,6 +68,8 @@ export interface Worktree extends Workspace {
   save(commit?: string): Promise<void>;
   /** Puts the saved work on a newer base, staged. Returns the files that are left with conflicts. */
   rebase(tip: string): Promise<string[]>;
+  /** Stages a commit's changes on top of what is there, and returns the same. */
+  pick(commit: string): Promise<string[]>;
 }
 
 export function openWorktree(project: Project, journal: Journal): Worktree {
@@ -194,8 +196,10 @@ export function openWorktree(project: Project, journal: Journal): Worktree {
     async rebase(tip) {
       const { saved, base } = state();
       await checkOut(tip);
-      if (!saved || saved === base) return [];
-      const pick = ["-c", "rerere.enabled=false", "cherry-pick", "--no-commit", saved];
+      return !saved || saved === base ? [] : worktree.pick(saved);
+    },
+    async pick(commit) {
+      const pick = ["-c", "rerere.enabled=false", "cherry-pick", "--no-commit", commit];
       const failure = await git(pick).then(
         () => undefined,
         (error: unknown) => error,

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { moveFile, moveInto, writeAtomic } from "../../os/files.ts";
 import { currentBranch } from "../../os/git.ts";
 import { printable, shellWord } from "../../os/text.ts";
-import { UserError } from "../../os/user-error.ts";
+import { UserError, usageError } from "../../os/user-error.ts";
 import { type Project, stemOf, withQueueLock } from "../../project/layout.ts";
 import { formatMessage, withFields } from "../../project/messages/message.ts";
 import { hasReceipt, removeFromLedger } from "../../project/migrations/ledger.ts";
@@ -15,11 +15,19 @@ import { isAgentRunning } from "../../sources/backlog/roster.ts";
 import { findRenames } from "../../sources/migrations/drift.ts";
 import { holdOfLetter } from "../../sources/migrations/review.ts";
 import { projectToWorkIn } from "../find-project.ts";
+import { leaveNote } from "../retry-note.ts";
 import type { Invocation } from "../table.ts";
 import { findTargets, listEditedTasks, ofMigrations, type Queues, readQueues, refuseIfRunning } from "../targets.ts";
 
-export function run({ args, print }: Invocation): void {
+export async function run({ args, print, values }: Invocation): Promise<void> {
   const project = projectToWorkIn();
+  const note = values("message").join("\n\n").replace(/\r\n?/g, "\n").trim();
+  if (values("message").length > 0 && !(note && args[0]))
+    throw usageError("-m needs a name and a note", 'Give both, as in `decree retry 03 -m "Keep the old flag"`.');
+  if (note) {
+    const { toQueue, files, ...rest } = withQueueLock(project, () => resolve(readQueues(project), args));
+    await leaveNote(project, note, { ...rest, files: [...new Set([...toQueue, ...files])] });
+  }
   const finished = args.length > 0 ? [] : listEditedTasks(project, project.dead).filter((task) => task.finished);
   const result = withQueueLock(project, () => {
     const queues = readQueues(project);
@@ -31,6 +39,7 @@ export function run({ args, print }: Invocation): void {
     ...result.queued.map((name) => `Queued ${name} again.`),
     ...result.pending.map((name) => `${name} is pending.`),
     ...result.woken.map((id) => `${id} ${howItGoesOn(project, id)}.`),
+    ...(note ? ["Its next run gets your note."] : []),
     ...result.moved.map((chain) => `The chain ${chain} now belongs on this branch.`),
   ];
   const text = printable([...lines, ...nextSteps(project, result)].join("\n"));
@@ -58,17 +67,22 @@ function nextSteps(project: Project, { queued, pending, woken }: ReturnType<type
   return [...new Set([...pending.map(() => toProcess), ...[...queued, ...woken].map(stepFor)])];
 }
 
-/** With no words, queues every dead letter, but no skipped task. Nothing changes unless every word is understood. */
-function retry(queues: Queues, words: string[]) {
-  const { project, unfinished, waiting } = queues;
+/** What the words stand for. With none, every dead letter, but no skipped task. Throws unless every word is understood. */
+function resolve(queues: Queues, words: string[]) {
+  const { unfinished, waiting } = queues;
   const { named, chosen } = findRetryTargets(queues, words);
   const { pending, followUps, toQueue } = planRetry(queues, named, chosen);
   const namedMigrations = words.length > 0 ? [...named, ...pending] : [];
   const woken = [...new Set([...namedBy(words, unfinished), ...ofMigrations(unfinished, namedMigrations)])];
   refuseIfRunning(woken);
-
-  markPending(queues, pending);
   const files = [...namedBy(words, waiting), ...ofMigrations([...waiting, ...followUps], named)];
+  return { pending, toQueue, woken, files };
+}
+
+function retry(queues: Queues, words: string[]) {
+  const { project } = queues;
+  const { pending, toQueue, woken, files } = resolve(queues, words);
+  markPending(queues, pending);
   const moved = resumeOnPresentBranch(project, woken, files);
   return {
     /** Dead letters that are back in the inbox. */

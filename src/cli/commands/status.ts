@@ -53,6 +53,7 @@ function migrationLines({ migrations }: Status): Line[] {
     listed("Then", pending.slice(1)),
     listed("Drafts", drafts),
     listed("Skipped", skipped),
+    listed("Undone", migrations.undone),
     listed("Edited", edited),
     listed("Missing", missing),
   ];

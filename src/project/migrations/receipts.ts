@@ -18,7 +18,7 @@ export function flagsIn({ flags }: { flags?: Flag[] }): Flag[] {
 export interface Receipt {
   /** Of the migration's text. */
   hash?: string;
-  outcome: "done" | "skipped";
+  outcome: "done" | "skipped" | "undone";
   title?: string;
   date: string;
   /** The first run of its chain. The rest is of the whole chain. */

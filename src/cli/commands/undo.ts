@@ -1,0 +1,47 @@
+import { abortOnSignals, exitCodeOfSignal } from "../../os/signals.ts";
+import { count, printable, shellWord, someOf } from "../../os/text.ts";
+import { systemClock } from "../../os/time.ts";
+import { EXIT, UserError } from "../../os/user-error.ts";
+import { loadConfig } from "../../project/config/load.ts";
+import { unlockCheckout } from "../../runner/checkout-lock.ts";
+import { type Emit, Stopped } from "../../runner/events.ts";
+import { Paused } from "../../runner/pause.ts";
+import { createRunner } from "../../runner/runner.ts";
+import { type Undone, undoMigration } from "../../sources/migrations/undo.ts";
+import { projectToWorkIn } from "../find-project.ts";
+import { openStreams, plainRenderer } from "../render/events.ts";
+import type { ExitCode, Invocation } from "../table.ts";
+import { findTargets, readQueues } from "../targets.ts";
+
+export async function run({ args, has, json, print }: Invocation): Promise<ExitCode> {
+  const project = projectToWorkIn();
+  const [name] = findTargets({ ...readQueues(project), deadLetters: [] }, args).named;
+  if (!name) throw new UserError({ cause: `'${args[0]}' is not a migration, and only a migration can be undone` });
+  const { signal } = abortOnSignals();
+  const streams = openStreams(signal);
+  const render = plainRenderer(json ? streams.err : streams.out, streams.err, false);
+  const emit: Emit = (event) =>
+    ["attempt_started", "migration_recorded"].includes(event.type) ? undefined : render(event);
+  // It calls no AI, so the night's budget does not hold it back.
+  const config = { ...loadConfig(project).config, budget: {} };
+  const runner = createRunner({ project, config, clock: systemClock, emit, signal, command: "undo" });
+  const dryRun = has("dry-run");
+  try {
+    const undone = await undoMigration(runner, name, dryRun).finally(streams.flush);
+    print({ migration: name, dry_run: dryRun, ...undone }, printable(resultText(name, dryRun, undone)));
+  } catch (error) {
+    if (!(error instanceof Stopped)) throw error;
+    if (signal.aborted) return exitCodeOfSignal(signal);
+    const { cause, next = "" } = error instanceof Paused ? error.obstacle : error.stop.problem;
+    throw new UserError({ cause: `${name} was not undone: ${cause}`, next }, EXIT.stoppedEarly);
+  } finally {
+    unlockCheckout(runner);
+  }
+}
+
+function resultText(name: string, dryRun: boolean, { reverted = [], files = [] }: Partial<Undone> = {}): string {
+  const commits = reverted.map((commit) => commit.slice(0, 7)).join(", ");
+  const what = commits && ` (${commits}), in ${count(files.length, "file")}${files[0] ? `: ${someOf(files, 10)}` : ""}`;
+  if (dryRun) return `Would undo ${name}${what}.\nNothing is in the way of the revert, and nothing was changed.`;
+  return `Undid ${name}${what}.\nIt stays in the ledger as undone; \`decree retry ${shellWord(name)}\` runs it again.`;
+}

@@ -1,0 +1,46 @@
+// What `retry -m` leaves for a migration's next run: the person's note, and what the earlier run did.
+import { existsSync } from "node:fs";
+import { readJson, writeAtomic } from "../os/files.ts";
+import type { Project } from "../project/layout.ts";
+import type { Message } from "../project/messages/message.ts";
+import { receiptName } from "../project/migrations/receipts.ts";
+import { runFolder } from "./folders.ts";
+import { runsOfMigration } from "./lookup.ts";
+import { readRunRecord } from "./record.ts";
+
+export interface Feedback {
+  /** Oldest first. */
+  notes: string[];
+  summary?: string;
+  diff?: string;
+  /** Whether the earlier work is still among the project's files. */
+  isInPlace?: boolean;
+  /** The migration's last run that had passed by then. Once another has, the notes are spent. */
+  after?: string;
+}
+
+const feedbackFile = (project: Project, name: string): string => `${project.state}/feedback/${receiptName(name)}`;
+
+function lastPassed(project: Project, name: string): string | undefined {
+  const hasPassed = (id: string): boolean => readRunRecord(runFolder(project, id))?.outcome === "done";
+  return runsOfMigration(project, name).findLast((id) => id.endsWith("-0") && hasPassed(id));
+}
+
+export function readFeedback(project: Project, name: string): Feedback | undefined {
+  const feedback = existsSync(feedbackFile(project, name))
+    ? readJson<Feedback>(feedbackFile(project, name))
+    : undefined;
+  return feedback && (lastPassed(project, name) ?? feedback.after) === feedback.after ? feedback : undefined;
+}
+
+export function saveFeedback(project: Project, name: string, feedback: Feedback): void {
+  const text = JSON.stringify({ ...feedback, after: lastPassed(project, name) });
+  writeAtomic(feedbackFile(project, name), text, { sync: true });
+}
+
+/** A note is part of the message, so that every routine sees it and the reviewer holds the work against it. */
+export function withNotes(message: Message, notes: string[] = []): Message {
+  const heading = "## Feedback on the earlier run\n\nWhere this differs from the text above, it wins.";
+  const sections = notes.map((note) => `\n${heading}\n\n${note}\n`).filter((text) => !message.body.includes(text));
+  return sections.length > 0 ? { ...message, body: `${message.body.trimEnd()}\n${sections.join("")}` } : message;
+}

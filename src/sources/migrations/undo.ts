@@ -1,0 +1,167 @@
+// An undo is a run whose work is a revert, so it has a worktree, a journal and a landing like any other. Unlike any
+// other, one that does not land is forgotten, and never queued.
+import { realpathSync } from "node:fs";
+import { relative } from "node:path";
+import { checkGate } from "../../gates/check.ts";
+import { currentBranch } from "../../os/git.ts";
+import { shellWord, someOf } from "../../os/text.ts";
+import { orProblem, UserError } from "../../os/user-error.ts";
+import { gateSettingsOf } from "../../project/config/gate-settings.ts";
+import { type Project, stemOf, withQueueLock } from "../../project/layout.ts";
+import { composeMessage, fieldText } from "../../project/messages/message.ts";
+import { readLedger } from "../../project/migrations/ledger.ts";
+import { readMigration, sumOfFile } from "../../project/migrations/migrations.ts";
+import { type Receipt, readReceipt } from "../../project/migrations/receipts.ts";
+import { endAttempt, firstFailingGate, startAttempt } from "../../runner/attempt.ts";
+import { commitMessage } from "../../runner/commit-message.ts";
+import { finish, saveRecord } from "../../runner/finish.ts";
+import type { Job, Run } from "../../runner/job.ts";
+import { land } from "../../runner/land.ts";
+import { planRun } from "../../runner/plan.ts";
+import { discard, isUndo, takeCheckout } from "../../runner/recover.ts";
+import { openRun } from "../../runner/run.ts";
+import type { Runner } from "../../runner/runner.ts";
+import { enterWorktree, setupGate, withGit } from "../../runner/transaction.ts";
+import { plainReceipt } from "../../runs/chain.ts";
+import { runFolder } from "../../runs/folders.ts";
+import { listUnfinished } from "../../runs/journal.ts";
+import { migrationOf } from "../../runs/origin.ts";
+import { readRunRecord } from "../../runs/record.ts";
+import type { Failure } from "../../runs/state.ts";
+import { findRepository, type Repository, tipOf, toBytes } from "../../workspace/repository.ts";
+import { findLandings, isOfChain, type LoggedCommit, readLog, revert } from "../../workspace/revert.ts";
+import type { Worktree } from "../../workspace/worktree.ts";
+import { findBoard } from "../backlog/board.ts";
+
+export interface Undone {
+  /** The migration's commits, newest first, and the files that their revert changes. */
+  reverted: string[];
+  files: string[];
+  /** The undo's own commit. A dry run has none. */
+  commit?: string;
+}
+
+/** Throws if nothing was changed. A dry run does all but the landing. */
+export async function undoMigration(runner: Runner, name: string, dryRun: boolean): Promise<Undone | undefined> {
+  const { project } = runner;
+  const wasCutOff = listUnfinished(project).some((run) => isUndo(run) && !run.live);
+  await takeCheckout(runner);
+  // Recovery has just finished what the person is asking for again.
+  if (wasCutOff && readReceipt(project, name)?.outcome === "undone") return undefined;
+  const receipt = readLedger(project).has(name) ? readReceipt(project, name) : undefined;
+  const commits = await commitsToUndo(project, name, receipt);
+  const run = withQueueLock(project, () => {
+    refuseIfBusy(project, name);
+    return openRun(runner, jobOf(runner, name, commits, receipt));
+  });
+  using journal = run.journal;
+  try {
+    await planRun(run);
+    await enterWorktree(run);
+    const worktree = run.worktree as Worktree;
+    {
+      using _ = startAttempt(run);
+      const failure =
+        (await withGit("revert the work", () => revertAndCheck(run, worktree, commits))) ??
+        (dryRun ? undefined : await withGit("land the undo", () => land(run, worktree)));
+      if (failure) throw await refusal(run, worktree, name, commits, failure);
+      worktree.contents({ unproven: false });
+      if (!dryRun) await endAttempt(run, undefined);
+    }
+    if (!dryRun) await finish(run, saveRecord(run));
+    const { changes, landed } = worktree.state;
+    return { reverted: commits.map(({ commit }) => commit), files: changes?.files ?? [], commit: landed?.commit };
+  } finally {
+    // A landing that has begun is left for the next start to finish.
+    if (!journal.state.worktree?.landing) discard(run);
+  }
+}
+
+async function commitsToUndo(project: Project, name: string, receipt?: Receipt): Promise<LoggedCommit[]> {
+  const word = shellWord(name);
+  const cannot = (why: string, next: string): UserError =>
+    new UserError({ cause: `${name} cannot be undone: ${why}`, next });
+  const repo = currentBranch(project.root) ? findRepository(project.root) : undefined;
+  const hasCommit = repo && (await tipOf(repo).catch(() => undefined));
+  const { commits = [], wasUndone = false } = hasCommit ? await findLandings(repo, name, receipt?.run) : {};
+  const isProcessed = readLedger(project).has(name);
+  if (receipt ? receipt.outcome === "undone" : wasUndone)
+    throw new UserError({ cause: `${name} is already undone`, next: `\`decree retry ${word}\` runs it again.` });
+  const byHand = `\`decree log ${word} --diff\` shows what it changed. Take that out by hand, or write a migration that does.`;
+  if (commits.some(({ isMixed }) => isMixed)) throw cannot("its commit has been squashed with other work", byHand);
+  if (commits.length > 0 && (!receipt?.run || isOfChain(commits[0], receipt.run))) return commits;
+  if (!isProcessed) throw cannot("it is pending, and has landed nothing", `\`decree skip ${word}\` passes over it.`);
+  if (receipt?.outcome === "skipped")
+    throw cannot("it was skipped, and never ran", `\`decree retry ${word}\` runs it.`);
+  if (!repo) throw cannot("this is not a git repository, so its work was never committed", byHand);
+  const why = "decree made no commit for it on this branch. A run in the checkout commits nothing";
+  throw cannot(why, `${byHand} With \`workspace: worktree\`, later migrations can be undone.`);
+}
+
+function refuseIfBusy(project: Project, name: string): void {
+  const other = listUnfinished(project).find(
+    (run) => (run.live && isUndo(run)) || migrationOf(run.origin)?.name === name,
+  );
+  if (!other) return;
+  const next = other.live ? "Let it finish first." : "Let `decree process` finish it first.";
+  throw new UserError({ cause: `${name} cannot be undone while the run ${other.id} is unfinished`, next });
+}
+
+/** The check is that of the migration's routine. Its own would ask for the very work that goes. */
+function jobOf({ project, config, bash }: Runner, name: string, commits: LoggedCommit[], receipt?: Receipt): Job {
+  const routine =
+    orProblem(() => readRunRecord(runFolder(project, String(receipt?.run)))).value?.routine ??
+    orProblem(() => fieldText(readMigration(project, name).message, "routine")).value ??
+    config.default_routine;
+  const entry = config.routines[routine] ?? config.shared_routines[routine];
+  const earlier = receipt ?? plainReceipt(project, name, "done", sumOfFile(project, name));
+  return {
+    name: `undo-${stemOf(name)}`,
+    origin: { kind: "message" },
+    message: composeMessage("decree undo", { trigger: "undo" }, `Revert "${commits.at(-1)?.subject}"\n`),
+    work: {
+      settings: { routine: "undo", maxAttempts: 1, workspace: "worktree", ...gateSettingsOf(entry) },
+      command: () => ({ argv: [bash, "-c", ""] }),
+      undoes: { name, receipt: { ...earlier, outcome: "undone" } },
+    },
+  };
+}
+
+async function revertAndCheck(run: Run, worktree: Worktree, commits: LoggedCommit[]): Promise<Failure | undefined> {
+  const { repo, git, state } = worktree;
+  const board = findBoard(run.runner.project.root);
+  const boardFolder = board && `${toBytes(relative(repo.top, realpathSync(board.dir)))}/`;
+  const stays = (path: string): boolean => /(^|\/)\.decree\//.test(path) || path.startsWith(boardFolder ?? "\0");
+  const conflicts = await revert(worktree, commits, stays);
+  if (conflicts.length > 0) {
+    worktree.update({ conflicts });
+    return { stage: "landing", exitCode: 1, reason: "" };
+  }
+  const tree = (await git(["write-tree"])).trim();
+  await worktree.save((await git(["commit-tree", "-p", state.base, tree], toBytes(commitMessage(run)))).trim());
+  await worktree.restore();
+  return firstFailingGate(run, [() => setupGate(run, worktree), checkGate]);
+}
+
+/** Names the later work that touched the conflicting files, or after a red check, all later work. */
+async function refusal(run: Run, { repo, state }: Worktree, name: string, own: LoggedCommit[], { reason }: Failure) {
+  const { conflicts = [] } = state;
+  const paths = conflicts.length > 0 ? conflicts.map((path) => `:(literal)${path}`) : [":(exclude,glob)**/.decree/**"];
+  const later = await laterWork(run.runner.project, repo, own, paths);
+  const why = conflicts.length > 0 ? `that conflicts in ${someOf(conflicts, 10)}` : `without its work ${reason}`;
+  const byMigration = `write a migration that takes it out, or have it changed with \`decree retry ${shellWord(name)} -m TEXT\`.`;
+  const next =
+    later.length > 0
+      ? `Later work that ${conflicts.length > 0 ? "is" : "may be"} in the way, newest first: ${someOf(later, 10)}. Undo that first, ${byMigration}`
+      : `Mend the check, ${byMigration}`;
+  return new UserError({ cause: `${name} cannot be undone, and nothing has changed: ${why}`, next });
+}
+
+async function laterWork(project: Project, repo: Repository, own: LoggedCommit[], paths: string[]): Promise<string[]> {
+  const later = await readLog(repo, [`${own.at(-1)?.commit}..HEAD`, "--", ...paths]);
+  const names = later
+    .filter(({ commit, undoes }) => !undoes && !own.some((each) => each.commit === commit))
+    .filter(({ migration }) => !migration || readReceipt(project, migration)?.outcome !== "undone")
+    .map(({ commit, subject, migration }) => migration ?? `${commit.slice(0, 7)} (${subject})`);
+  return [...new Set(names)];
+}
