@@ -1,4 +1,5 @@
-import { KIB, listNames, readJson, readTail } from "../os/files.ts";
+import { KIB, listNames, readJson } from "../os/files.ts";
+import { maskedTail, maskSecrets } from "../os/secrets.ts";
 import { count, cut, printable, someOf } from "../os/text.ts";
 import type { Project } from "../project/layout.ts";
 import { fieldText, isBookkeeping, type Message, readMessage, titleOf } from "../project/messages/message.ts";
@@ -106,7 +107,7 @@ export function formatContext({ message, earlier, omitted, failure, earlier_run 
       `<log>\n${failure.tail.trim()}\n</log>`,
     );
   }
-  return parts.join("\n\n");
+  return maskSecrets(parts.join("\n\n"));
 }
 
 function formatEarlierRun({ summary, diff, isInPlace }: Feedback): string[] {
@@ -153,7 +154,17 @@ function receiptOfRun(project: Project, record: RunRecord | undefined): Result |
 
 /** The fields that say something about the work, and not about how decree runs it. */
 function ownFields({ fields }: Message): Record<string, string> {
-  const steering = ["check", "draft", "tool", "model", "max_retries", "max_attempts", "timeout_s", "workspace"];
+  const steering = [
+    "check",
+    "draft",
+    "needs",
+    "tool",
+    "model",
+    "max_retries",
+    "max_attempts",
+    "timeout_s",
+    "workspace",
+  ];
   const own = [...fields].filter(([key]) => !steering.includes(key) && !isBookkeeping(key));
   return Object.fromEntries(own.flatMap(([key, { value }]) => (value === undefined ? [] : [[key, value]])));
 }
@@ -171,5 +182,5 @@ function failureOf(project: Project, record: RunRecord | undefined): Omit<Failur
 }
 
 function logTail(path: string): string {
-  return printable(Bun.stripANSI(readTail(path, TAIL_BYTES).replace(/\r\n?/g, "\n")));
+  return printable(maskedTail(path, TAIL_BYTES).replace(/\r\n?/g, "\n"));
 }

@@ -1,7 +1,8 @@
 import builtInInstructions from "../../templates/develop/instructions.md" with { type: "text" };
 import developTemplate from "../../templates/develop/prompt.md" with { type: "text" };
 import repairTemplate from "../../templates/develop/repair.md" with { type: "text" };
-import { ifExists, listNames, readTail, readText } from "../os/files.ts";
+import { ifExists, listNames, readText } from "../os/files.ts";
+import { maskedTail } from "../os/secrets.ts";
 import { fillTemplate, shortSum } from "../os/text.ts";
 import { readUserText } from "../os/user-text.ts";
 
@@ -43,7 +44,7 @@ export function developPrompt({ root, runDir, context, check, rust, worktree }: 
 }
 
 export function repairPrompt(runDir: string, context: string): string {
-  const tail = (name: string, bytes: number) => (): string => readTail(`${runDir}/${name}`, bytes).trimEnd();
+  const tail = (name: string, bytes: number) => (): string => maskedTail(`${runDir}/${name}`, bytes).trimEnd();
   return fillTemplate(repairTemplate, {
     context: () => context,
     answer: tail("answer.md", 4000),

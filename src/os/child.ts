@@ -26,6 +26,8 @@ export interface ChildOptions {
   timeoutMs?: number;
   /** Asked ten times a second while the child runs. */
   isPaused?: () => boolean;
+  /** Also ends whatever it leaves running when it exits, such as a server. */
+  endsLeftovers?: boolean;
   /** Called just before the start and again with the pid, so that a crash can never leave an unknown orphan. */
   onStart?: (tree: ProcessTree) => void;
 }
@@ -95,7 +97,7 @@ function openPipe(): { readFd: number; writeFd: number } {
 /** Sees a started program to its end: its output, its timeout, an abort. */
 async function superviseChild(
   { child, tree, readFds }: Spawned,
-  { signal, timeoutMs, isPaused, onStart, onOutput, onStderr = onOutput }: ChildOptions,
+  { signal, timeoutMs, isPaused, endsLeftovers, onStart, onOutput, onStderr = onOutput }: ChildOptions,
 ): Promise<ChildResult> {
   let endedBy: ChildResult["endedBy"];
   let ending: Promise<unknown> | undefined;
@@ -120,7 +122,9 @@ async function superviseChild(
   try {
     onStart?.(tree);
     await Promise.all(drains.map(({ done }) => done));
-    return { exitCode: await child.exited, endedBy };
+    const exitCode = await child.exited;
+    if (endsLeftovers) ending ??= endProcessTree(tree, true);
+    return { exitCode, endedBy };
   } finally {
     // If a sink threw (a full disk, say), the child must not outlive us.
     abort();

@@ -28,7 +28,7 @@ interface ProcessRow {
 export async function endProcessTree(tree: ProcessTree, leaderIsOurChild = false): Promise<boolean> {
   const groups = new Set<number>(leaderIsOurChild && tree.pid ? [tree.pid] : []);
   const known = new Set<number>();
-  let alive = findMembers(tree, groups, known);
+  let alive = findMembers(tree, groups, known, leaderIsOurChild);
   if (alive.length === 0) return false;
   // A stopped process acts on TERM only once it is continued.
   for (const signal of ["SIGTERM", "SIGCONT"] as const) for (const pid of alive) signalProcess(pid, signal);
@@ -36,7 +36,7 @@ export async function endProcessTree(tree: ProcessTree, leaderIsOurChild = false
   while (alive.length > 0 && performance.now() - start < 2 * GRACE_MS) {
     if (performance.now() - start > GRACE_MS) for (const pid of alive) signalProcess(pid, "SIGKILL");
     await Bun.sleep(performance.now() - start < 100 ? 5 : 50);
-    alive = findMembers(tree, groups, known);
+    alive = findMembers(tree, groups, known, leaderIsOurChild);
   }
   return true;
 }
@@ -55,13 +55,16 @@ function signalProcess(pid: number, signal: NodeJS.Signals | 0): string | undefi
 }
 
 /** Adds what it finds to `groups` and `known`, so that a descendant is remembered after its parent has gone. */
-function findMembers(tree: ProcessTree, groups: Set<number>, known: Set<number>): number[] {
+function findMembers(tree: ProcessTree, groups: Set<number>, known: Set<number>, isOurs: boolean): number[] {
   const all = process.platform === "linux" ? readProcFolder() : readPs();
   const ownGroup = all.find((row) => row.pid === process.pid)?.group;
   const rows = all.filter((row) => row.group !== ownGroup);
   const isLeader = (row: ProcessRow): boolean =>
     row.pid === tree.pid && Math.abs(row.startedAt - (tree.startedAt ?? 0)) < 2 * SECOND;
-  for (const row of rows) if (isLeader(row) || row.environment().includes(`${tree.mark};`)) known.add(row.pid);
+  // Reading an environment is slow, and a process that is older than this one cannot descend from its child.
+  const born = isOurs ? (all.find((row) => row.pid === process.pid)?.startedAt ?? 0) : 0;
+  const isMarked = (row: ProcessRow): boolean => row.startedAt >= born && row.environment().includes(`${tree.mark};`);
+  for (const row of rows) if (isLeader(row) || isMarked(row)) known.add(row.pid);
   for (let before = -1; before !== known.size + groups.size; ) {
     before = known.size + groups.size;
     for (const row of rows) {

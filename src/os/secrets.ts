@@ -1,4 +1,5 @@
 import type { Env } from "./child.ts";
+import { KIB, readTail } from "./files.ts";
 
 const SECRET_NAME =
   /(?:KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL)S?(?:_|\d|$)|(?:^|_)(?:PASS|PW|PAT|AUTH|AUTHORIZATION|BEARER|JWT|COOKIE|DSN|SALT|WEBHOOK)(?:_|$)|_PWD$/i;
@@ -37,4 +38,11 @@ let ownMasker: ((text: string) => string) | undefined;
 export function maskSecrets(text: string): string {
   ownMasker ??= secretMasker(process.env);
   return ownMasker(text);
+}
+
+/** The end of a log, for a prompt. It is read from further back, so that the cut splits no secret. */
+export function maskedTail(path: string, length: number): string {
+  return maskSecrets(Bun.stripANSI(readTail(path, length + 4 * KIB)))
+    .slice(-length)
+    .toWellFormed();
 }

@@ -1,5 +1,6 @@
 import type { Attempt, Gate } from "../gates/gate.ts";
 import type { Env } from "../os/child.ts";
+import { maskSecrets } from "../os/secrets.ts";
 import { cut, lastLineOf, someOf } from "../os/text.ts";
 import { formatDuration, localTime, SECOND } from "../os/time.ts";
 import { problemOf } from "../os/user-error.ts";
@@ -15,7 +16,15 @@ import { runHook } from "./hooks.ts";
 import type { Run, Work } from "./job.ts";
 import { guardLedger, lostWork } from "./ledger-guard.ts";
 import { stopIfSignalled, tryOrWarn } from "./runner.ts";
-import { attemptVariables, configOf, logAndShow, openLog, runStep, runThroughLimits, type StepResult } from "./step.ts";
+import {
+  attemptVariables,
+  configOf,
+  logAndShow,
+  openLog,
+  runQuietly,
+  runThroughLimits,
+  type StepResult,
+} from "./step.ts";
 
 const planOf = (run: Run): Plan => run.journal.state.plan as Plan;
 const variablesOf = (run: Run): Env => attemptVariables(run, run.journal.state.attempts.length + 1);
@@ -86,13 +95,8 @@ export async function firstFailingGate(run: Run, gates: Gate[], calls: AiCall[] 
   const runCheck: Attempt["runCheck"] = async (command, { env, timeoutMs }) => {
     runner.emit({ type: "check_started", id, command });
     run.log?.line(`check: ${command}`);
-    const argv = [runner.bash, "-c", command];
-    const result = await runStep(run, {
-      argv,
-      env: { ...variablesOf(run), ...env },
-      timeoutMs,
-      onOutput: logAndShow(run),
-    });
+    const step = { env: { ...variablesOf(run), ...env }, timeoutMs, endsLeftovers: true };
+    const result = await runQuietly(run, command, step);
     // A check whose AI could not judge has said nothing about the work.
     if (result.stop) throw new Stopped({ kind: "ai", problem: result.stop.problem });
     return result;
@@ -122,7 +126,7 @@ export async function firstFailingGate(run: Run, gates: Gate[], calls: AiCall[] 
 /** Fixes the attempt's outcome. After this, no signal, crash or full disk changes it. */
 export async function endAttempt(run: Run, failure: Failure | undefined): Promise<void> {
   const { runner, journal } = run;
-  journal.append({ type: "attempt_ended", failure });
+  journal.append({ type: "attempt_ended", failure: failure && { ...failure, reason: maskSecrets(failure.reason) } });
   charge(run);
   const told = failure && failure.stage !== "beforeEach" && failure.reason !== exitReason(failure.exitCode);
   if (told) tryOrWarn(runner, () => run.log?.line(failure.reason));

@@ -1,3 +1,4 @@
+import { maskSecrets } from "../os/secrets.ts";
 import { cut, printable, printableLine } from "../os/text.ts";
 import { titleOf } from "../project/messages/message.ts";
 import { closingSummary, proposedSubject, recordsOfChain } from "../runs/chain.ts";
@@ -31,7 +32,7 @@ export function commitMessage(run: Run): string {
   const trailers = [`${RUN_TRAILER}: ${run.id}`, ...(migration ? [`${MIGRATION_TRAILER}: ${migration}`] : [])];
   if (run.job.work?.undoes) trailers.push(`${UNDO_TRAILER}: ${run.job.work.undoes.name}`);
   const paragraphs = [
-    printableLine(cut(subject || (migration ?? `Run ${routine}`), 200)),
+    printableLine(cut(maskSecrets(subject || (migration ?? `Run ${routine}`)), 200)),
     // git reads no trailers below a line of three dashes.
     cut(withAi.map((record) => closingSummary(project, record)).join("\n\n"), 4000).replace(/^---(?=\s|$)/gm, "***"),
     trailers.join("\n"),

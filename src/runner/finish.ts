@@ -1,6 +1,7 @@
 import { copyFileSync, existsSync } from "node:fs";
 import { otherBranch } from "../ai/wait.ts";
 import { listNames, moveInto, removeFile, statOf, syncPath } from "../os/files.ts";
+import { maskSecrets } from "../os/secrets.ts";
 import { cut, shellWord } from "../os/text.ts";
 import { HOUR, isoTime, SECOND } from "../os/time.ts";
 import { describeOnOneLine, orProblem, type Problem } from "../os/user-error.ts";
@@ -63,7 +64,7 @@ export function recordOf({ id, runner, message, journal: { state } }: Run, refus
     workspace: worktree && "worktree",
     commit: landed?.commit,
     unlanded: worktree && done && !landed ? { top, base, head, check: plan?.check ?? "" } : undefined,
-    flags: flags.length > 0 ? flags : undefined,
+    flags: flags.length > 0 ? flags.map(({ kind, text }) => ({ kind, text: maskSecrets(text) })) : undefined,
   };
 }
 

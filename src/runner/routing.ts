@@ -1,4 +1,5 @@
 import { ifExists, KIB } from "../os/files.ts";
+import { maskSecrets } from "../os/secrets.ts";
 import { keepTail } from "../os/tail.ts";
 import { cut, fillTemplate, lastLineOf } from "../os/text.ts";
 import { MINUTE } from "../os/time.ts";
@@ -48,12 +49,19 @@ async function askRouter(run: Run, candidates: Routine[]): Promise<{ choice?: st
   const { runner } = run;
   const template = orProblem(() => ifExists(() => readUserText(runner.project.router, ".decree/router.md")));
   if (template.value === undefined) return { failure: template.problem?.cause ?? "there is no .decree/router.md" };
-  const prompt = routerPrompt(template.value, candidates, run.message.body);
+  const prompt = routerPrompt(template.value, candidates, maskSecrets(run.message.body));
   const argv = [runner.bash, "-c", routerScript(runner.config.commands.ai_router), "ai_router", prompt];
   let [stdout, stderr] = [keepTail(KIB), keepTail(KIB)];
   const { exitCode, endedBy, stop } = await runThroughLimits(run, () => {
     [stdout, stderr] = [keepTail(KIB), keepTail(KIB)];
-    return { argv, env: {}, timeoutMs: ROUTER_TIMEOUT_MS, onOutput: stdout.add, onStderr: stderr.add };
+    return {
+      argv,
+      env: {},
+      timeoutMs: ROUTER_TIMEOUT_MS,
+      endsLeftovers: true,
+      onOutput: stdout.add,
+      onStderr: stderr.add,
+    };
   });
   // Guessing would send the work to the wrong routine; only a project with no AI at all may do without.
   if (stop && stop.kind !== "missing") throw new Stopped({ kind: "ai", problem: stop.problem });

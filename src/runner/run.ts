@@ -1,6 +1,7 @@
-import { existsSync, mkdirSync, renameSync, writeFileSync } from "node:fs";
+import { chmodSync, existsSync, mkdirSync, renameSync, writeFileSync } from "node:fs";
 import { inFolderOf, listNames, readText, statOf, withFile, writeAtomic } from "../os/files.ts";
 import { currentBranch } from "../os/git.ts";
+import { orProblem } from "../os/user-error.ts";
 import type { Project } from "../project/layout.ts";
 import { fieldText, formatMessage, type Message, withFields } from "../project/messages/message.ts";
 import type { Identity } from "../project/queue/inbox.ts";
@@ -52,7 +53,7 @@ export function openRun(runner: Runner, job: Job): Run {
   const journal = takeJournal(project, id, runner.clock.now);
   journal.append(...entries);
   const run = attachRun(runner, job, journal, message);
-  mkdirSync(run.dir, { recursive: true });
+  makeRunFolder(run);
   if (!file?.broken) writeMessage(run, taken.message);
   if (file && file.name !== inboxName) renameSync(file.path, inboxFile(run));
   // A task's file in the inbox is its agent's claim on it.
@@ -106,7 +107,14 @@ export function restoreFiles(run: Run): void {
     if (!existsSync(`${project.dir}/${path}`)) writeAtomic(`${project.dir}/${path}`, text);
   }
   if ((run.job.file || run.job.origin.kind === "task") && !existsSync(inboxFile(run))) putInInbox(run);
+  makeRunFolder(run);
   writeMessage(run);
+}
+
+/** Logs and prompts may hold secrets, so only its owner may enter it. */
+function makeRunFolder({ dir }: Run): void {
+  const isNew = mkdirSync(dir, { recursive: true, mode: 0o700 }) !== undefined;
+  if (!isNew) orProblem(() => chmodSync(dir, 0o700));
 }
 
 function identify(runner: Runner, job: Job): Identity {

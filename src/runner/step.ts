@@ -2,6 +2,7 @@ import { readDirectCall } from "../ai/notices.ts";
 import { retryTime, waitForTurn, waitOut } from "../ai/wait.ts";
 import type { ChildOptions, ChildResult, Env, Sink } from "../os/child.ts";
 import { KIB, MIB, readTail, writeAtomic } from "../os/files.ts";
+import { maskSecrets } from "../os/secrets.ts";
 import { keepTail } from "../os/tail.ts";
 import { lastLineOf, printable } from "../os/text.ts";
 import { SECOND } from "../os/time.ts";
@@ -21,12 +22,15 @@ import { restoreFiles } from "./run.ts";
 import { stopIfSignalled, tryOrWarn } from "./runner.ts";
 
 /** A step is one child process of a run: its router, a hook, its routine or its check. */
-export type Step = Pick<ChildOptions, "argv" | "env" | "input" | "timeoutMs" | "onOutput" | "onStderr">;
+export type Step = Pick<
+  ChildOptions,
+  "argv" | "env" | "input" | "timeoutMs" | "onOutput" | "onStderr" | "endsLeftovers"
+>;
 
 export interface StepResult extends ChildResult {
   /** Its `decree ai` calls. */
   calls: AiCall[];
-  /** The end of what it printed. */
+  /** The end of what it printed, with secrets masked. */
   output: string;
   /** The first AI session that it printed, or else its last call's. */
   session?: string;
@@ -76,7 +80,7 @@ export async function runStep(run: Run, step: Step): Promise<StepResult> {
     })
     .finally(journal.refresh);
   if (journal.state.wait) await waitForTurn(journal, runner.signal);
-  // What the child left in the background is its own affair.
+  // What a routine or a hook left in the background is its own affair.
   journal.append({ type: "child_ended" });
   restoreFiles(run);
   charge(run);
@@ -88,7 +92,7 @@ export async function runStep(run: Run, step: Step): Promise<StepResult> {
   // Once an attempt is over, a hook's call that the budget refused stops nothing.
   const { current, attempts } = journal.state;
   if (String(stop?.kind) === "budget" && (current || attempts.length === 0)) checkBudget(runner, "attempt");
-  const output = tail.text();
+  const output = maskSecrets(tail.text());
   session ??= SESSION.exec(`${output}\n`)?.[1] ?? calls.at(-1)?.sessions.at(-1);
   return { ...result, calls, output, session, stop };
 }
@@ -183,6 +187,20 @@ export function logAndShow({ id, runner, log }: Run): Sink {
     log?.write(chunk);
     return runner.emit({ type: "output", id, chunk });
   };
+}
+
+/** Runs a shell command whose output goes only to the log, unless it fails. Then its end is shown. */
+export async function runQuietly(
+  run: Run,
+  command: string,
+  step: Omit<Step, "argv" | "onOutput">,
+): Promise<StepResult> {
+  const { id, runner } = run;
+  const argv = [runner.bash, "-c", command];
+  const result = await runStep(run, { ...step, argv, onOutput: (chunk) => run.log?.write(chunk) });
+  const { exitCode, endedBy, output } = result;
+  if ((exitCode !== 0 || endedBy) && output) await runner.emit({ type: "output", id, chunk: Buffer.from(output) });
+  return result;
 }
 
 /** What lets a `decree ai` call find its run. */

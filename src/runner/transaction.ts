@@ -34,7 +34,7 @@ import { Stopped } from "./events.ts";
 import type { Run, Work } from "./job.ts";
 import { pauseWhile } from "./pause.ts";
 import { stopIfSignalled } from "./runner.ts";
-import { configOf, logAndShow, runStep, type StepResult } from "./step.ts";
+import { configOf, logAndShow, runQuietly, runStep, type StepResult } from "./step.ts";
 
 const stopFor = (problem: Problem): Stopped => new Stopped({ kind: "setup", problem });
 
@@ -170,6 +170,7 @@ async function tryCheck(run: Run, worktree: Worktree, check: string): Promise<vo
       env: { ...env, CI: "true" },
       signal,
       timeoutMs: HOUR,
+      endsLeftovers: true,
     };
     const passesThere = !passed(result) && passed(await captureChild(inCheckout, KIB));
     stopIfSignalled(run.runner);
@@ -288,15 +289,11 @@ async function commit(run: Run, worktree: Worktree, staged: Difference[]): Promi
   return undefined;
 }
 
-/** Its output goes only to the log, unless it fails. */
-async function runCommand(run: Run, label: string, command: string, env: Env): Promise<StepResult> {
-  const { id, runner } = run;
-  runner.emit({ type: "note", text: `${label}: ${command}` });
+function runCommand(run: Run, label: string, command: string, env: Env): Promise<StepResult> {
+  run.runner.emit({ type: "note", text: `${label}: ${command}` });
   run.log?.line(`${label}: ${command}`);
-  const argv = [runner.bash, "-c", command];
-  const result = await runStep(run, { argv, env, timeoutMs: HOUR, onOutput: (chunk) => run.log?.write(chunk) });
-  if (!passed(result) && result.output) await runner.emit({ type: "output", id, chunk: Buffer.from(result.output) });
-  return result;
+  // A setup may start what the work needs, such as a database.
+  return runQuietly(run, command, { env, timeoutMs: HOUR, endsLeftovers: label !== "setup" });
 }
 
 const passed = ({ exitCode, endedBy }: ChildResult): boolean => exitCode === 0 && !endedBy;

@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
 import { listNames, MIB, readHead, readJson, readText, removeFile, writeAtomic } from "../os/files.ts";
+import { maskSecrets } from "../os/secrets.ts";
 import { count, cut } from "../os/text.ts";
 import { isoTime } from "../os/time.ts";
 import { orProblem } from "../os/user-error.ts";
@@ -119,7 +120,12 @@ export function plainReceipt(
   hash?: string,
   body?: string,
 ): Receipt {
-  return { hash, outcome, title: cut(titleOf(body ?? migrationBody(project, name)), 200), date: isoTime(Date.now()) };
+  return {
+    hash,
+    outcome,
+    title: cut(maskSecrets(titleOf(body ?? migrationBody(project, name))), 200),
+    date: isoTime(Date.now()),
+  };
 }
 
 const SUBJECT = /^[ \t*_`]*COMMIT(?: SUBJECT| MESSAGE)?[*_`]*:[ \t*_`]*(\S.*?)[ \t*_`]*$/im;
