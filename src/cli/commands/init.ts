@@ -123,7 +123,7 @@ function describeInit(result: InitResult, survey: Survey, wasAsked: boolean): st
 function noteOnWorktrees({ choices, example }: InitResult, { hasCommit }: Survey): string {
   if (choices?.firstCommit) return "Made the first commit.";
   if (!hasCommit) return "There is no commit yet, so runs work in the checkout and commit nothing until you make one.";
-  if (example) return "Commit the example's files first, since a worktree has only what is committed.";
+  if (example) return "A worktree has only what is committed, so commit the example's files before you run it.";
   return "To have runs change your checkout and commit nothing, set each `workspace` there to `checkout`.";
 }
 
@@ -155,7 +155,7 @@ function notesOn({ tool, check }: Choices, survey: Survey): string[] {
   ];
 }
 
-function nextSteps({ example, created }: InitResult): string[][] {
+function nextSteps({ example, created, choices }: InitResult): string[][] {
   const readme = created.find((name) => /^README\b/i.test(name));
   const steps = example
     ? [...(readme ? [[`cat ${readme}`, "how to run this example"]] : []), ["decree status", "see what is pending"]]
@@ -163,6 +163,7 @@ function nextSteps({ example, created }: InitResult): string[][] {
         ['decree new "Your first change"', "write a migration"],
         ["decree prompt migration", "or plan several with the AI"],
       ];
+  if (example && choices?.worktree) steps.push(["git add -A && git commit", "commit the example"]);
   steps.push(["decree doctor", "check the set-up"], ["decree process", "run what is pending"]);
   return steps.map(([command = "", purpose = ""]) => [color.cyan(command), purpose]);
 }
