@@ -3,7 +3,8 @@ import { count, shellWord, someOf } from "../os/text.ts";
 import { clockTime } from "../os/time.ts";
 import type { Problem } from "../os/user-error.ts";
 import { stemOf } from "../project/layout.ts";
-import type { DeadLetterReport, RunFlag, Status } from "./status-facts.ts";
+import { flagLine, type RunFlag } from "./render/run-text.ts";
+import type { DeadLetterReport, Status } from "./status-facts.ts";
 
 export interface Need extends Problem {
   /** `stopped`: a run was cut off. `problem`: something else is in the way of work, such as a broken file. */
@@ -51,10 +52,10 @@ const NO_DAEMON: Problem = { cause: "no cron job fires without a daemon", next: 
 
 const stopsAtDraft = ({ migrations: { stop } }: Status): boolean => stop?.problem.cause.endsWith(" a draft") ?? false;
 
-export function flagNeed({ id, subject = id, text }: RunFlag): Need {
+export function flagNeed(flag: RunFlag): Need {
+  const [{ id }, cause] = [flag, flagLine(flag)];
   const next = id && `Read \`decree log ${shellWord(id)}\`.`;
-  const about = `${subject ? `${subject}: ` : ""}${text}`;
-  return { kind: "flag", id, cause: `Flag: ${about}`, text: about, next, canWait: true };
+  return { kind: "flag", id, cause, text: cause.replace("Flag: ", ""), next, canWait: true };
 }
 
 function deadNeed(letter: DeadLetterReport, problem: Problem, subject?: string): Need {

@@ -14,7 +14,7 @@ import { ensureRunFolders, requireBoard } from "../sources/backlog/board.ts";
 import { missingBacklogCli } from "../sources/backlog/edit.ts";
 import { joinRoster } from "../sources/backlog/roster.ts";
 import { agentSources, refuseParallelHooks, type Team } from "../sources/backlog/source.ts";
-import { type Cost, costText, totalCost } from "./render/run-text.ts";
+import { type Cost, costText, flagLine, flagsOfRun, type RunFlag, totalCost } from "./render/run-text.ts";
 import { runSession } from "./session.ts";
 import type { Invocation } from "./table.ts";
 import { columns } from "./terminal.ts";
@@ -44,6 +44,7 @@ export function runAgents(
       done: 0,
       left: 0,
       runs: [],
+      flags: [],
       current: new Map(),
     };
     return { name, count: once ? 1 : count, inWorktrees, parallel, tool: assignee.agent.tool, summary };
@@ -109,6 +110,7 @@ export function runAgents(
         ...totalsOf(each),
         ...totalCost(each.runs),
         runs: each.runs,
+        flags: each.flags,
       }));
       return {
         err: summaries
@@ -137,11 +139,14 @@ interface AgentSummary {
   done: number;
   left: number;
   runs: TaskRun[];
+  flags: RunFlag[];
   /** By the worker's number. */
   current: Map<number, { task: string; startedAt: number } & Cost>;
 }
 
 const MOST_ROWS = 10;
+/** An agent may run for months, so only the latest are kept. */
+const MOST_FLAGS = 50;
 
 /** Adds an event to the summary. Returns the run that the event ends, if it ends one. */
 function addToSummary(summary: AgentSummary, worker: number, event: RunEvent): TaskRun | undefined {
@@ -159,6 +164,8 @@ function addToSummary(summary: AgentSummary, worker: number, event: RunEvent): T
     summary.current.set(worker, { task: event.task, startedAt: Date.now() });
   }
   if (event.type === "cost_changed" && current) Object.assign(current, totalCost([event]));
+  if (event.type === "run_finished") summary.flags.push(...flagsOfRun(event.record));
+  summary.flags.splice(0, summary.flags.length - MOST_FLAGS);
   if (event.type === "run_finished" && current && event.record.task === current.task) {
     Object.assign(current, totalCost([event.record.ai ?? current]));
     if (event.record.outcome === "cancelled") return end("interrupted", null);
@@ -188,6 +195,7 @@ function summaryText(summary: AgentSummary): string {
     `Session ${time(session_s)}: ${time(runs_s)} in runs${waiting}${mean}`,
     columns(rows),
     runs.length > MOST_ROWS && `  and ${runs.length - MOST_ROWS} more`,
+    ...summary.flags.map(flagLine),
     cost && `Total cost: ${cost}`,
   ];
   return `\n${printable(lines.filter(Boolean).join("\n"))}\n`;

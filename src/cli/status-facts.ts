@@ -3,7 +3,7 @@ import { statIfReadable } from "../os/files.ts";
 import { DAY, isoTime } from "../os/time.ts";
 import { describeOnOneLine, orProblem, type Problem } from "../os/user-error.ts";
 import { listMarkdown, type Project, shown, stemOf } from "../project/layout.ts";
-import { type Flag, flagsIn, readReceipt } from "../project/migrations/receipts.ts";
+import { readReceipt } from "../project/migrations/receipts.ts";
 import { isPaused } from "../project/queue/control.ts";
 import { readDaemonState } from "../project/queue/daemon-state.ts";
 import { listInbox } from "../project/queue/inbox.ts";
@@ -21,13 +21,12 @@ import { holdOfLetter, listHolds, stopsOutOfTurn, surveyMigrations, warningsOf }
 import { stashNotice } from "../workspace/past-runs.ts";
 import { listWorktrees } from "../workspace/worktree-folders.ts";
 import { upgradeIfOld } from "./find-project.ts";
+import { flagsOfRun } from "./render/run-text.ts";
 
 /** All that `status` reports, in the shape of its JSON. */
 export type Status = Awaited<ReturnType<typeof readStatus>>;
 export type RecentUsage = NonNullable<Status["ai"]>;
 export type DeadLetterReport = ReturnType<typeof reportDeadLetter>;
-/** `subject` is the run's migration or task. */
-export type RunFlag = Flag & { id?: string; subject?: string };
 
 export const RECENT = 5;
 /** AI use is added up over the last day, but over no more runs than this. */
@@ -62,9 +61,7 @@ export async function readStatus(project: Project, now: number) {
     return pause ? [{ id, kind: pause.kind, reason: pause.reason, until: pause.until, pid }] : [];
   });
   const flagged = (tolerate(() => listFlagged(project)) ?? []).map(report).filter((run) => !run.pending);
-  const flags = [...flagged, ...runs].flatMap((run): RunFlag[] =>
-    flagsIn(run).map((flag) => ({ id: run.message_id, subject: run.migration ?? run.task, ...flag })),
-  );
+  const flags = [...flagged, ...runs].flatMap(flagsOfRun);
   const stash = stashNotice(project);
   if (stash) flags.push({ kind: "stash", text: describeOnOneLine(stash) });
   const hasAgents = [project.state, project.root].some((folder) => existsSync(`${folder}/agents`));

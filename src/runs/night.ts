@@ -1,17 +1,18 @@
 // The runs that `report` tells of: from their records, and from receipts where this machine has none.
 import { existsSync } from "node:fs";
-import { MIB, readHead } from "../os/files.ts";
+import { KIB, MIB, readHead } from "../os/files.ts";
 import { askGit } from "../os/git.ts";
 import { DAY, HOUR, localDate } from "../os/time.ts";
 import { orProblem } from "../os/user-error.ts";
 import type { Project } from "../project/layout.ts";
+import { splitFrontMatter } from "../project/messages/front-matter.ts";
 import { titleOf } from "../project/messages/message.ts";
 import { readLedger } from "../project/migrations/ledger.ts";
 import { type Flag, flagsIn, type Receipt, readReceipt } from "../project/migrations/receipts.ts";
 import { chainOf } from "../project/queue/inbox.ts";
 import type { AiUsage } from "./calls.ts";
 import { changedFiles, closingSummary } from "./chain.ts";
-import { DIFF, latestRunIds, readRunMessage, runFolder } from "./folders.ts";
+import { DIFF, latestRunIds, messageFile, runFolder } from "./folders.ts";
 import type { RunRecord } from "./record.ts";
 import { type RunReport, runReporter } from "./report.ts";
 
@@ -30,13 +31,13 @@ export interface NightRun {
   attempts?: number;
   durationS?: number;
   cost?: Partial<AiUsage>;
-  /** Reads more files, so it is asked only of the runs that are shown. */
+  /** These read more files, so they are asked only of the runs that are shown. */
+  summary(): string | undefined;
   details(): Details;
 }
 
 interface Details extends Partial<Size> {
   title?: string;
-  summary?: string;
 }
 
 type Size = { files: number; added: number; removed: number };
@@ -86,9 +87,21 @@ function fromRecord(project: Project, run: RunReport, now: number): NightRun[] {
   if (Number.isNaN(at)) return [];
   const migration = run.migration ?? (origin?.kind === "follow-up" ? origin.migration?.name : undefined);
   const cron = origin?.kind === "cron" ? origin.name : undefined;
+  const summary = (): string | undefined => ai && orProblem(() => closingSummary(project, run as RunRecord)).value;
   const night: NightRun = {
-    ...{ id, migration, task: run.task, cron, outcome: state, at, commit, flags: flagsIn(run) },
-    ...{ attempts, durationS: run.duration_s, cost: ai, details: () => detailsOf(project, run) },
+    id,
+    migration,
+    task: run.task,
+    cron,
+    outcome: state,
+    at,
+    commit,
+    flags: flagsIn(run),
+    attempts,
+    durationS: run.duration_s,
+    cost: ai,
+    summary,
+    details: () => detailsOf(project, run),
   };
   return [night];
 }
@@ -100,13 +113,15 @@ export function presentOutcome(project: Project, { id, migration, outcome }: Nig
 }
 
 function detailsOf(project: Project, run: RunReport): Details {
-  const record = run as RunRecord;
+  const [record, dir] = [run as RunRecord, runFolder(project, run.message_id)];
+  // Parsing each header would cost more than all the rest.
+  const text = orProblem(() => readHead(messageFile(dir), 64 * KIB).toString()).value ?? "";
+  const parts = splitFrontMatter(text);
   const read = (): Details => ({
-    summary: run.ai && closingSummary(project, record),
     files: changedFiles(project, record)?.length,
-    ...sizeOfDiff(`${runFolder(project, run.message_id)}/${DIFF}`),
+    ...sizeOfDiff(`${dir}/${DIFF}`),
   });
-  return { title: titleOf(readRunMessage(project, run.message_id)?.body ?? ""), ...orProblem(read).value };
+  return { title: titleOf(typeof parts === "string" ? text : parts.body), ...orProblem(read).value };
 }
 
 function sizeOfDiff(path: string): Size | undefined {
@@ -125,8 +140,8 @@ function fromReceipt(project: Project, migration: string): NightRun[] {
   // A name that decree found in an older ledger got its receipt on a day when it did not run.
   if (!outcome || Number.isNaN(at) || (outcome === "done" && !run)) return [];
   const id = typeof run === "string" ? run : migration;
-  const details = (): Details => ({ title, summary, files: files?.length });
-  return [{ id, migration, outcome, at, flags: flagsIn(receipt), cost: { cost_usd }, details }];
+  const details = (): Details => ({ title, files: files?.length });
+  return [{ id, migration, outcome, at, flags: flagsIn(receipt), cost: { cost_usd }, summary: () => summary, details }];
 }
 
 /** A receipt is part of its commit, and so cannot name it. The commit's trailer names the run. */

@@ -31,9 +31,10 @@ export function runReporter(project: Project): (id: string) => RunReport {
   const [isQueued, isDeadLetter] = [folderHoldsRun(project, project.inbox), folderHoldsRun(project, project.dead)];
   return (id) => {
     const dir = runFolder(project, id);
-    // The journal first: by the time that it has gone, the record is there.
-    const unfinished = orProblem(() => readUnfinished(project, id)).value;
-    const record = orProblem(() => readRunRecord(dir)).value;
+    const stored = orProblem(() => readRunRecord(dir)).value;
+    const unfinished = stored ? undefined : orProblem(() => readUnfinished(project, id)).value;
+    // The run may have ended meanwhile: by the time that its journal has gone, the record is there.
+    const record = stored ?? orProblem(() => readRunRecord(dir)).value;
     if (record) return { ...record, message_id: id, state: ENDINGS.includes(record.outcome) ? record.outcome : "dead" };
     if (unfinished && (unfinished.taken || isQueued(id))) return reportUnfinished(unfinished);
     const copies = [messageFile(dir), `${project.inbox}/${id}.md`, `${project.dead}/${id}.md`];

@@ -38,7 +38,7 @@ test("it fires a cron job as it starts, says so, and exits 0 when told to stop",
   daemon.kill("SIGINT");
   const { code, stdout } = await daemon.done;
   const [id] = project.runs();
-  const lines = stdout.trimEnd().split("\n");
+  const lines = [...stdout.matchAll(/(.*) \[\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\]$/gm)].map(([, line]) => line);
   expect(code).toBe(0);
   expect(lines.slice(0, 3)).toEqual([
     "decree daemon: polling every 2s",

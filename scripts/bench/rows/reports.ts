@@ -18,6 +18,7 @@ export async function measure(bench: Bench): Promise<Row[]> {
   for (const [args, dir, kind] of [
     ["status", migrations, "migrations"],
     ["status", messages, "inbox messages"],
+    ["report", migrations, "migrations, all in the last day"],
     ["log", migrations, "migrations"],
     ["log 1000", migrations, "migrations"],
   ] as const) {

@@ -3,7 +3,6 @@ import { count, printable } from "../../os/text.ts";
 import { formatDuration, SECOND } from "../../os/time.ts";
 import { describeOnOneLine, EXIT } from "../../os/user-error.ts";
 import type { Project } from "../../project/layout.ts";
-import type { Flag } from "../../project/migrations/receipts.ts";
 import { chainOf } from "../../project/queue/inbox.ts";
 import { findOverlooked } from "../../project/queue/overlooked.ts";
 import { loadSyncedConfig } from "../../project/routines/registry.ts";
@@ -14,7 +13,7 @@ import { type PreviewItem, previewQueue } from "../../sources/migrations/preview
 import { migrationSource } from "../../sources/migrations/source.ts";
 import { stashNotice } from "../../workspace/past-runs.ts";
 import { projectToWorkIn } from "../find-project.ts";
-import { type Cost, costText, totalCost, verdictText } from "../render/run-text.ts";
+import { type Cost, costText, flagLine, flagsOfRun, type RunFlag, totalCost, verdictText } from "../render/run-text.ts";
 import { runSession } from "../session.ts";
 import type { Invocation } from "../table.ts";
 import { color, columns, printWarnings } from "../terminal.ts";
@@ -91,7 +90,7 @@ interface Summary {
   startedAt: number;
   processed: number;
   rows: Row[];
-  flags: (Flag & { id?: string })[];
+  flags: RunFlag[];
   /** The last row's chain, and the cost of its finished runs. */
   last?: { chain: string; recorded: Cost };
 }
@@ -126,8 +125,8 @@ function addToSummary(summary: Summary, event: RunEvent): void {
     if (lost) summary.processed--;
     if (lost) lost.outcome = "pending";
   } else if (event.type === "run_finished") {
-    const { message_id: id, outcome, duration_s, ai, flags = [] } = event.record;
-    summary.flags.push(...flags.map((flag) => ({ id, ...flag })));
+    const { outcome, duration_s, ai } = event.record;
+    summary.flags.push(...flagsOfRun(event.record));
     if (!row || !last) return;
     if (ai) {
       last.recorded = totalCost([last.recorded, ai]);
@@ -148,7 +147,7 @@ function summaryText({ rows, flags, processed, startedAt }: Summary): string {
   return [
     ...(shown.length > 0 ? ["", "Summary:", columns(shown.map(cellsOf))] : []),
     ...(shown.length > 0 && hidden > 0 ? [`  and ${hidden} more, each done at the first attempt`] : []),
-    ...flags.map(({ id, text }) => printable(`Flag: ${id ? `${id}: ` : ""}${text}`)),
+    ...flags.map(flagLine).map(printable),
     ...(total ? [`Total cost: ${total}`] : []),
     `Processed ${count(processed, "migration")} in ${formatDuration(Date.now() - startedAt)}\n`,
   ].join("\n");

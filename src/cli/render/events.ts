@@ -1,24 +1,26 @@
 import { KIB } from "../../os/files.ts";
 import { keepTail, type Tail } from "../../os/tail.ts";
 import { printable, shellWord } from "../../os/text.ts";
-import { clockTime, isoTime, SECOND } from "../../os/time.ts";
+import { clockTime, isoTime, localTime, SECOND } from "../../os/time.ts";
 import { describeProblem, type Problem } from "../../os/user-error.ts";
 import type { Emit, RunEvent, Stop } from "../../runner/events.ts";
 import type { RunRecord } from "../../runs/record.ts";
-import { color, outputsAreJoined, problemLine } from "../terminal.ts";
+import { color, isTerminal, outputsAreJoined, problemLine } from "../terminal.ts";
 
 const LIMIT_TAG = "[Claude token limit]";
 
-/** Renders events as the lines that scripts rely on. The daemon's have a prefix. */
+/** Renders events as the lines that scripts rely on. The daemon's have a prefix, and when piped they end with the time. */
 export function plainRenderer(out: Write, err: Write, daemon: boolean): Emit {
   let atLineStart = true;
   let banner = "";
   let lastDied = false;
   let lastOutput: Tail | undefined;
+  let toldReason: string | undefined;
+  const isTimed = daemon && !isTerminal(1);
   const line = (write: typeof out, text: string): unknown => {
     if (!atLineStart) out("\n");
     atLineStart = true;
-    return write(`${text}\n`);
+    return write(`${isTimed ? text.replace(/$/m, ` [${localTime(Date.now())}]`) : text}\n`);
   };
   const say = (text: string, paint: (text: string) => string = String): unknown =>
     line(out, paint(`${daemon ? "decree daemon: " : ""}${printable(text)}`));
@@ -35,7 +37,11 @@ export function plainRenderer(out: Write, err: Write, daemon: boolean): Emit {
     if (record.outcome === "cancelled") say(`${id} was cancelled.`, color.yellow);
     if (!lastDied) return;
     const exhausted = `max retries exhausted for ${id} (exit code: ${record.exit_code})`;
-    const cause = record.max_attempts ? exhausted : `${id}: ${record.reason}`;
+    const cause = record.max_attempts
+      ? exhausted
+      : record.reason === toldReason
+        ? `${id} failed`
+        : `${id}: ${record.reason}`;
     const next = `It is in .decree/inbox/dead/; \`decree retry ${shellWord(record.task ?? id)}\` queues it again.`;
     report("error", { cause, next: record.migration && banner ? undefined : next });
   };
@@ -58,17 +64,21 @@ export function plainRenderer(out: Write, err: Write, daemon: boolean): Emit {
         banner = `[Migration ${event.index}/${event.total}: ${event.migration}]`;
         return say(banner, color.bold);
       case "run_started":
-        lastOutput = undefined;
+        lastOutput = toldReason = undefined;
         if (!event.migration && event.trigger !== "chain") banner = "";
         return;
       case "attempt_started": {
+        lastOutput = undefined;
         const text = `${event.id} (attempt ${event.attempt}/${event.max_attempts}) via ${event.routine}`;
         return say(daemon ? `processing ${text}` : text, color.cyan);
       }
       case "check_started":
         return say(`check: ${event.command}`, color.dim);
-      case "attempt_failed":
-        return warn(`attempt ${event.attempt}/${event.max_attempts} of ${event.id} failed: ${event.reason}`);
+      case "attempt_failed": {
+        toldReason = event.reason;
+        const why = wasJustShown({ cause: event.reason }) ? "" : `: ${event.reason}`;
+        return warn(`attempt ${event.attempt}/${event.max_attempts} of ${event.id} failed${why}`);
+      }
       case "wait_started":
         return event.kind === "idle" || (event.kind === "limit" && isOver(event.until))
           ? undefined

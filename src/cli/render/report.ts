@@ -38,7 +38,7 @@ export function reportData({ project, needs, runs }: Report): object {
       ...{ id: run.id, migration: run.migration ?? null, task: run.task ?? null },
       ...{ outcome: presentOutcome(project, run), commit: run.commit ?? null },
       flags: run.flags.map(({ kind, text }) => ({ kind, text: maskSecrets(text) })),
-      summary: maskSecrets(run.details().summary ?? ""),
+      summary: maskSecrets(run.summary() ?? ""),
     })),
   };
 }
@@ -126,7 +126,7 @@ function layOut({ project, runs, needs, since, now }: Report) {
 
 function rowOf(group: NightRun[], outcome: string) {
   const run = group.at(-1) as NightRun;
-  const { title, summary, files, added, removed } = run.details();
+  const { title, files, added, removed } = run.details();
   const name = plain(run.migration ?? run.task ?? (run.cron && `cron:${run.cron}`) ?? run.id);
   const lines = added === undefined ? "" : ` +${added} -${removed}`;
   const facts = [
@@ -138,7 +138,7 @@ function rowOf(group: NightRun[], outcome: string) {
   const ownTitle = shortened(plain(title).replace(`${name}: `, "").trim(), 100);
   return {
     ...{ title: ownTitle || name, name: ownTitle && name, outcome: plain(outcome) },
-    ...{ facts: facts.filter(Boolean), summary: plain(summary) },
+    ...{ facts: facts.filter(Boolean), summary: plain(run.summary()) },
   };
 }
 
@@ -170,14 +170,14 @@ function shortened(text: string, width: number): string {
   return Bun.stringWidth(text) <= width ? text : `${Bun.sliceAnsi(text, 0, width - 1).trimEnd()}…`;
 }
 
-/**
- * Makes one line of text mean itself in markdown. A forge acts on `@name` and `#12` and links a URL even when they are
- * escaped, so those become code, like the text's own simple code spans.
- */
+/** A simple code span; or what a forge acts on even when it is escaped: `@name`, `#12`, a URL. */
+const CODE = /`[^`<[]+`|((?<!\w)@[\w/-]+|#\d+|\bGH-\d+|(?:https?:\/\/|www\.)[^\s`<[)]+)/;
+const MARK = /[\\`*[\]|<]|~(?!\$)|&(?=#?\w+;)|(?<![a-z\d])_|_(?![a-z\d])/;
+const SPECIAL = new RegExp(`${CODE.source}|${MARK.source}`, "gi");
+
+/** Makes one line of text mean itself in markdown. */
 function escaped(text: string): string {
-  const code = /`[^`<[]+`|((?<!\w)@[\w/-]+|(?:[\w.-]+\/[\w.-]+)?#\d+|\bGH-\d+|(?:https?:\/\/|www\.)[^\s`<[)]+)/;
-  const mark = /[\\`*[\]|<]|~(?!\$)|&(?=#?\w+;)|(?<![\p{L}\p{N}])_|_(?![\p{L}\p{N}])/u;
-  return text.replace(new RegExp(`${code.source}|${mark.source}`, "giu"), (found, bare?: string) =>
+  return text.replace(SPECIAL, (found, bare?: string) =>
     bare ? `\`${bare}\`` : found.length > 1 ? found : found === "<" ? "&lt;" : `\\${found}`,
   );
 }

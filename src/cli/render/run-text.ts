@@ -1,4 +1,5 @@
 import { printable } from "../../os/text.ts";
+import { type Flag, flagsIn } from "../../project/migrations/receipts.ts";
 import type { Readiness } from "../../runner/environment.ts";
 import { type AiUsage, sumUsage } from "../../runs/calls.ts";
 import type { RunReport } from "../../runs/report.ts";
@@ -13,6 +14,17 @@ export function subjectOf({ message_id, migration, task, trigger }: RunReport): 
   // The Rust decree's messages have no trigger.
   const followUp = trigger === undefined ? !message_id.endsWith("-0") : trigger === "chain";
   return cell(migration ?? task ?? (followUp ? "(follow-up)" : `(${cell(trigger ?? "inbox")})`));
+}
+
+/** `subject` is the run's migration or task. */
+export type RunFlag = Flag & { id?: string; subject?: string };
+
+export function flagsOfRun(run: Omit<RunReport, "state">): RunFlag[] {
+  return flagsIn(run).map((flag) => ({ id: run.message_id, subject: run.migration ?? run.task, ...flag }));
+}
+
+export function flagLine({ id, subject = id, text }: RunFlag): string {
+  return `Flag: ${subject ? `${subject}: ` : ""}${text}`;
 }
 
 export function verdictText({ failure, has_pre_check }: Readiness): string {
