@@ -63,7 +63,7 @@ export function unmetNeed(project: Project, migration: Migration, unrun: string[
   const { names } = needsOf(project, migration);
   const { file, fields } = migration.message;
   const line = fields.get("needs")?.line;
-  const undone = names?.find((name) => (readReceipt(project, name)?.outcome as string) === "undone");
+  const undone = names?.find((name) => readReceipt(project, name)?.outcome === "undone");
   if (undone) {
     const next = `Run that again with \`decree retry ${shellWord(undone)}\`, or take it out of \`needs\`.`;
     return { file, line, cause: `this migration needs ${undone}, which was undone`, next };
