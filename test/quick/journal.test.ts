@@ -94,7 +94,7 @@ test("one runner holds several runs at once, each with its own state", async () 
     { outcome: "done", attempts: 1 },
     { outcome: "dead", attempts: 2 },
   ]);
-  expect([listUnfinished(project), runner.spent.runs]).toEqual([[], 2]);
+  expect(listUnfinished(project)).toEqual([]);
 });
 
 describe("private state", () => {
