@@ -1,11 +1,13 @@
 import type { Env } from "../os/child.ts";
-import type { AiCall, Usage } from "../runs/calls.ts";
+import type { AiCall, FaultKind, Usage } from "../runs/calls.ts";
 
 /** All that decree knows about one AI CLI. */
 export interface Adapter {
   /** The command that starts it for a person, with a first prompt. */
   interactive(prompt: string): string[];
   install: string;
+  /** The first that has every flag that decree passes. */
+  minimumVersion: string;
   login: string;
   /** Variables that make it bill an API key in place of a subscription. */
   apiKeyVariables: string[];
@@ -19,6 +21,8 @@ export interface Adapter {
   read: Reader;
   /** Translates a line of its stderr. */
   readLog?(line: string): StreamEvent[];
+  /** What an exit code says of an error. */
+  readExit?(code: number): Omit<ToolError, "text">;
 }
 
 /** Translates one JSON line of a tool's stream, or a part of one. It may have any shape. */
@@ -49,8 +53,10 @@ export type Billing = NonNullable<AiCall["billing"]>;
 /** `kind` is the tool's own word for it, and outranks the text. The HTTP `status` is the last resort. */
 export interface ToolError {
   text: string;
-  kind?: "limit" | "logged-out";
+  kind?: FaultKind | "limit" | "outage" | "context" | "failed";
   status?: number;
+  /** A request to the model failed, as opposed to the tool's run as a whole. */
+  ofRequest?: boolean;
 }
 
 /** The streams of all the tools, in one vocabulary. */
@@ -67,8 +73,13 @@ export type StreamEvent =
   | { type: "action_started"; id: string; action: Action }
   /** `absent`: the AI called a tool that it was not given. */
   | { type: "action_ended"; id: string; outcome: "ok" | "failed" | "denied" | "absent"; action?: Action }
-  /** A request failed and the tool will try again. If `silently`, it may sleep for hours without a word. */
-  | { type: "retrying"; error: ToolError; silently?: boolean }
+  /**
+   * A request failed and the tool will try again. If `silently`, it may sleep for hours without a word. `transient` is
+   * from a tool that tries again only after errors that pass.
+   */
+  | { type: "retrying"; error: ToolError; silently?: boolean; transient?: boolean }
+  /** Why the turn is about to fail, which outranks what its outcome says. If `fatal`, even a success is none. */
+  | { type: "cause"; error: ToolError; fatal?: boolean }
   /** When the limit that the tool has run into resets, in epoch ms; undefined once it is clear of it. */
   | { type: "reset"; at: number | undefined }
   /** Whether it has tasks in the background. When they end it may go on working, even after a result. */

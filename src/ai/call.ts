@@ -1,34 +1,57 @@
-import { basename } from "node:path";
+import { maskSecrets } from "../os/secrets.ts";
 import { shortSum } from "../os/text.ts";
-import { type Clock, HOUR, SECOND } from "../os/time.ts";
-import type { AiCall, StopKind } from "../runs/calls.ts";
+import { type Clock, clockTime, HOUR, isoTime, SECOND } from "../os/time.ts";
+import type { Problem } from "../os/user-error.ts";
+import type { Project } from "../project/layout.ts";
+import type { AiCall, FaultKind, StopKind } from "../runs/calls.ts";
 import type { Wait } from "../runs/state.ts";
+import { type Downtime, type Downtimes, openDowntimes } from "./downtime.ts";
+import { choose, handOverNote, type Share, type Standing } from "./fallback.ts";
+import { askVersion, type Fault, faultIfMissing, faultOf, isFault, STATES } from "./faults.ts";
 import { describeAction, oneLine } from "./output.ts";
 import { openCallFiles } from "./record.ts";
-import { type CallRequest, remedyFor } from "./request.ts";
-import { ADAPTERS, missingProgramOf } from "./tools.ts";
+import { type CallRequest, remedyFor, withFallbacks } from "./request.ts";
+import { namesOtherTools, toolName } from "./tools.ts";
 import { Transcript } from "./transcript.ts";
 import { type Judgement, judgeTurn, runTurn, type TurnContext } from "./turn.ts";
-import { type CallingRun, retryTime, waitOut } from "./wait.ts";
+import { type CallingRun, retryTimes, waitOut } from "./wait.ts";
 
-type CallOptions = Pick<TurnContext, "signal" | "emit"> & { clock: Clock; run?: CallingRun };
+type CallOptions = Pick<TurnContext, "signal" | "emit"> & { clock: Clock; run?: CallingRun; project?: Project };
 
 /** After an abort, the outcome is still `running`. */
 export interface CallResult {
+  /** The record of the tool that had the call last. */
   call: AiCall;
   /** Empty unless the AI came to the end of its work. */
   answer: string;
 }
 
 type Ending = Pick<AiCall, "outcome" | "reason" | "stop">;
-type Context = TurnContext & CallOptions & { promptSum: string; callStart: number };
 
-/** The waits since the AI last got anything done. */
-interface Streak {
-  kind: Wait["kind"];
-  since: number;
-  probes: number;
+/** How one call stands. Each tool that takes it over has a record of its own. */
+interface Context extends CallOptions {
+  prompt: string;
+  promptSum: string;
+  callStart: number;
+  /** The first tool, and then its fallbacks. */
+  requests: CallRequest[];
+  downtimes: Downtimes;
+  /** The faults that this call has met, by the key of the request. */
+  faults: Map<string, Fault & { down: Downtime }>;
+  /** The work so far, oldest first, that of before a restart included. */
+  shares: Share[];
+  current?: TurnContext;
+  /** When the waits since the AI last got anything done began, and since when all of them were for an outage. */
+  waitingSince?: number;
+  outageSince?: number;
+  /** How often the AI's progress has set those back. */
+  comebacks: number;
 }
+
+/** The faults of the first tool that another may stand in for. The rest are mistakes, which a person should see at once. */
+const FAULTS_OF_ACCOUNT: FaultKind[] = ["logged-out", "no-credit", "account"];
+/** A tool that keeps breaking off after a little work must not be started for ever. */
+const MOST_COMEBACKS = 20;
 
 const GO_ON = `You were cut off by a usage limit or an outage, which is now over. The files are as you left them.
 Go on with the task above from where you stopped, and finish it.`;
@@ -36,135 +59,232 @@ Go on with the task above from where you stopped, and finish it.`;
 const VERDICT_REQUEST = `End your final answer with a line of its own that is exactly \`VERDICT: PASS\` or \`VERDICT: FAIL\`.
 Write PASS only if everything that was asked for holds. If anything is unfinished, failing or waiting on a question, say what, then write FAIL.`;
 
-/** One call, from the prompt to its record, with as many waits as it takes. */
+/** One call, from the prompt to its record, with as many waits and tools as it takes. */
 export async function callAi(request: CallRequest, task: string, options: CallOptions): Promise<CallResult> {
   // A saved prompt that is sent again to resume its session has its verdict request already.
   const prompt = shortSum(task) === request.previous?.promptSum ? task : withVerdictRequest(task, request);
-  const call: AiCall = { tool: request.tool, model: request.model, outcome: "running", sessions: [] };
-  if (request.permissions.readOnly) call.read_only = true;
   const promptSum = shortSum(prompt);
-  const session = resumeSession(call, promptSum, request, options.run?.journal.state.calls);
-  const files = openCallFiles(call, prompt, request, options.run?.journal);
-  const transcript = new Transcript(call, request.cwd, (action) => remedyFor(action, request), options.emit);
-  const context = { ...options, request, transcript, files, promptSum, callStart: Date.now() };
-  Object.assign(call, stopIfMissing(request) ?? (await runTurns(context, prompt, session)));
+  const context: Context = {
+    ...{ ...options, prompt, promptSum, callStart: Date.now(), requests: withFallbacks(request) },
+    ...{ downtimes: openDowntimes(options.project, options.clock.now), faults: new Map(), comebacks: 0 },
+    shares: sharesBeforeRestart(promptSum, request, options.run?.journal.state.calls),
+  };
+  const ending = await runTurns(context);
+  const { transcript, files } = context.current ?? takeOver(context, request);
+  const call = Object.assign(transcript.call, ending);
   const answer = transcript.turn.outcome === "succeeded" ? transcript.turn.answer.trim() : "";
   if (!answer) transcript.flushText();
   files.finish(answer);
   return { call, answer };
 }
 
-/** Starts the tool again after each limit or outage, until the call has an ending. Undefined after an abort. */
-async function runTurns(context: Context, prompt: string, firstSession?: string): Promise<Ending | undefined> {
-  const { request, transcript, clock, signal, emit } = context;
-  let session = firstSession;
-  let streak: Streak | undefined;
+type Candidate = Standing & { request: CallRequest };
+
+/** Starts the first tool that can work, again and again, until the call has an ending. Undefined after an abort. */
+async function runTurns(context: Context): Promise<Ending | undefined> {
+  const { clock, signal, run, faults } = context;
   while (!signal.aborted) {
-    if (session) emit({ type: "note", text: `resuming session ${session}` });
-    const known = transcript.call.sessions.length;
-    const exit = await runTurn(context, session ? withVerdictRequest(GO_ON, request) : prompt, session);
-    if (signal.aborted) break;
-    const { turn, call } = transcript;
-    const judged = judgeTurn(turn, exit, request.config.ai.idle_timeout_s * SECOND, clock.now());
-    if (session && !turn.progressed && !exit.silenced && (judged.kind === "failed" || judged.kind === "context")) {
-      emit({ type: "note", text: `the session cannot be resumed (${judged.text}); starting afresh` });
-      session = call.resumed = undefined;
-      continue;
-    }
-    if (judged.kind === "failed" && !turn.outcome && request.tool !== "command") emit({ type: "log", text: exit.log });
-    if (judged.kind !== "limit" && judged.kind !== "outage") return conclude(judged, context);
-    if (call.sessions.length > known) session = call.sessions.at(-1);
-    const gotFurther = turn.progressed && request.tool !== "command";
-    if (gotFurther || streak?.kind !== judged.kind) streak = { kind: judged.kind, since: clock.now(), probes: 0 };
-    transcript.flushText();
-    context.files.saveNow();
-    const refusal = await waitToResume(context, judged, streak, session);
-    if (refusal) return refusal;
-    streak.probes++;
+    const tools = candidates(context);
+    const choice = choose(tools, clock.now());
+    if (!choice) return stopForAll(tools.flatMap(({ request }) => faults.get(request.key) ?? []));
+    // A person who calls by hand may know better than what is remembered.
+    const insists = !run && !context.current;
+    const ending =
+      choice.wait && !insists
+        ? await waitForTool(context, choice.tool.request, choice.wait)
+        : await work(context, choice.tool, tools);
+    if (ending) return ending;
   }
   return undefined;
 }
 
-async function waitToResume(
-  { request, clock, signal, emit, run, promptSum, callStart }: Context,
-  { text, resetAt }: { text: string; resetAt?: number },
-  { kind, since, probes }: Streak,
-  session: string | undefined,
-): Promise<Ending | undefined> {
-  if (kind === "outage" && clock.now() - since >= HOUR) {
-    const reason = `${toolName(request)} has been unavailable for an hour (${text})`;
-    return stopped("wait-refused", reason, "Check the network and the service, then run decree again.");
-  }
-  const until = retryTime(kind, resetAt, probes, clock.now());
-  const wait: Wait = { kind, reason: text, until, session, promptSum, callStart };
-  const limits = { since, maxWaitS: request.config.max_wait_s, deadline: request.deadline };
-  const onStart = (): void => emit({ type: "wait_started", wait });
-  const refusal = await waitOut(wait, { clock, signal, cwd: request.cwd, run, ...limits, onStart });
-  emit({ type: "wait_ended" });
-  return refusal && stopped("wait-refused", refusal.cause, refusal.next ?? "");
+function candidates({ requests, downtimes, faults }: Context): Candidate[] {
+  return requests.map((request) => {
+    const met = faults.get(request.key);
+    const down = met && !FAULTS_OF_ACCOUNT.includes(met.kind) ? met.down : downtimes.get(request.key);
+    return { request, down, tried: met !== undefined };
+  });
 }
 
-function conclude(judged: Judgement, { request, transcript }: Context): Ending {
-  const { call, turn, deniedEdit } = transcript;
-  if (judged.kind === "missing" || judged.kind === "logged-out" || judged.kind === "no-credit") {
-    const state = { missing: "cannot start", "logged-out": "is logged out", "no-credit": "is out of credit" };
-    const reason = `${toolName(request)} ${state[judged.kind]} (${judged.text})`;
-    return stopped(judged.kind, reason, fixFor(judged.kind, request));
+/** Gives the call to one tool until it ends or the tool is out. */
+async function work(context: Context, { request, down }: Candidate, tools: Candidate[]): Promise<Ending | undefined> {
+  const { clock, signal, run, downtimes, faults } = context;
+  const [{ request: first, down: firstDown }] = tools as [Candidate];
+  const name = request.tool === first.tool ? `${request.tool} with ${request.model}` : request.tool;
+  const standsIn = request !== first && firstDown && `${toolName(first.tool)}, which ${STATES[firstDown.kind]}`;
+  if (standsIn && context.current?.request !== request) {
+    const until = firstDown.kind === "limit" ? ` until ${clockTime(firstDown.until, clock.now())}` : "";
+    context.emit({ type: "note", text: `${name} takes over from ${standsIn}${until} (${firstDown.reason})` });
   }
+  const current = context.current?.request === request ? context.current : takeOver(context, request);
+  const startedAt = clock.now();
+  const missing = faultIfMissing(request);
+  const judged = missing ? { kind: missing.kind, text: missing.cause } : await takeTurn(context, current);
+  if (!judged) return undefined;
+  const { progressed, acted } = current.transcript.turn;
+  const { kind } = judged;
+  const isOver = kind === "done" || kind === "failed" || kind === "context";
+  if (standsIn && (isOver || progressed)) {
+    run?.journal.append({ type: "flag", flag: { kind: "fallback", text: `${name} stood in for ${standsIn}.` } });
+  }
+  faults.delete(request.key);
+  if (isOver) {
+    // Another runner may have met a limit while this turn was under way.
+    if (down && (downtimes.get(request.key)?.seenAt ?? 0) <= startedAt) downtimes.clear(request.key);
+    return conclude(judged, current);
+  }
+  const gotFurther = kind === "limit" ? progressed : acted && context.comebacks++ < MOST_COMEBACKS;
+  const isFresh = gotFurther && request.tool !== "command";
+  if (isFresh) context.waitingSince = context.outageSince = undefined;
+  const probes = down?.kind === kind && !isFresh ? down.tries : 0;
+  const downtime: Downtime = {
+    ...{ key: request.key, tool: request.tool, model: request.model },
+    ...{ kind, reason: judged.text, tries: probes + 1, seenAt: clock.now() },
+    ...retryTimes(judged, probes, clock.now()),
+    pid: Number(request.env.DECREE_RUNNER_PID) || process.pid,
+  };
+  current.transcript.flushText();
+  current.transcript.call.reason = `${toolName(request.tool)} ${STATES[kind]} (${judged.text})`;
+  if (!isFault(kind) || FAULTS_OF_ACCOUNT.includes(kind)) downtimes.set(downtime);
+  if (!isFault(kind)) return undefined;
+  const isSilent = kind === "setup" && !current.transcript.turn.outcome;
+  const fault = missing ?? ((isSilent && (await askVersion(request, signal))) || faultOf(kind, judged.text, request));
+  faults.set(request.key, { ...fault, down: downtime });
+  if (request === first && !FAULTS_OF_ACCOUNT.includes(kind)) return stopped(fault.kind, fault);
+  if (request !== first) context.emit({ type: "note", text: `${fault.cause}. ${fault.next}` });
+  return undefined;
+}
+
+/** Closes the record of the tool that had the call, and opens one for the next. */
+function takeOver(context: Context, request: CallRequest): TurnContext {
+  const { current, shares, prompt, promptSum, run, signal, emit } = context;
+  if (current) current.transcript.call.outcome = "handed-over";
+  current?.files.finish("");
+  const call: AiCall = { tool: request.tool, model: request.model, outcome: "running", sessions: [] };
+  if (request.permissions.readOnly) call.read_only = true;
+  if (request.review) call.review = true;
+  if (run) call.prompt_sum = promptSum;
+  const session = sessionOf(context, request.tool);
+  if (session) call.sessions.push(session);
+  if (!current && shares.length > 0) {
+    const files = [...new Set(shares.flatMap((share) => share.call.files_changed ?? []))];
+    Object.assign(call, { resumed: true, files_changed: files.length > 0 ? files : undefined });
+  }
+  const transcript = new Transcript(call, request.cwd, (action) => remedyFor(action, request), emit);
+  context.current = { request, transcript, signal, emit, files: openCallFiles(call, prompt, request, run?.journal) };
+  return context.current;
+}
+
+function sessionOf({ shares }: Context, tool: string): string | undefined {
+  return shares.findLast(({ call }) => call.tool === tool)?.call.sessions.at(-1);
+}
+
+/** Starts a tool on its session if it has one, and else on the whole prompt. Undefined after an abort. */
+async function takeTurn(context: Context, current: TurnContext): Promise<Judgement | undefined> {
+  const { clock, signal, emit, shares } = context;
+  const { request, transcript } = current;
+  const { call, trail } = transcript;
+  call.reason = undefined;
+  for (let session = sessionOf(context, request.tool); ; session = undefined) {
+    if (session) emit({ type: "note", text: `resuming session ${session}` });
+    const unseen = session
+      ? shares.slice(shares.findLastIndex((share) => share.call.tool === request.tool) + 1)
+      : shares;
+    // What a read-only call has not said, it has not done.
+    const others = unseen.filter(
+      (share) => share.call.tool !== request.tool && (!call.read_only || share.trail?.length),
+    );
+    const note = others.length > 0 ? maskSecrets(handOverNote(others)) : "";
+    if (note) current.files.saveHandOver(note);
+    const prompt = session ? withVerdictRequest(note || GO_ON, request) : context.prompt + (note && `\n\n${note}`);
+    const exit = await runTurn(current, prompt, session);
+    if (signal.aborted) return undefined;
+    const { turn } = transcript;
+    const judged = judgeTurn(turn, exit, request.config.ai.idle_timeout_s * SECOND, clock.now());
+    const isRefused = judged.kind === "failed" || judged.kind === "context" || judged.kind === "setup";
+    if (isRefused && session && !turn.progressed && !exit.silenced) {
+      emit({ type: "note", text: `the session cannot be resumed (${judged.text}); starting afresh` });
+      call.resumed = undefined;
+      continue;
+    }
+    if (isRefused && !turn.outcome && request.tool !== "command") emit({ type: "log", text: exit.log });
+    if (shares.at(-1)?.call !== call) shares.push({ call, trail });
+    return judged;
+  }
+}
+
+/** Waits until a tool is worth another try, or a person has named other tools. */
+async function waitForTool(
+  context: Context,
+  request: CallRequest,
+  { kind, reason, until, probeAt }: Downtime,
+): Promise<Ending | undefined> {
+  const { clock, signal, emit, run, project, requests, promptSum, callStart } = context;
+  const { config, cwd, deadline } = request;
+  (context.current ?? takeOver(context, request)).files.saveNow();
+  const hasLimit = candidates(context).some(({ down }) => down?.kind === "limit");
+  context.outageSince = hasLimit ? undefined : (context.outageSince ?? clock.now());
+  if (clock.now() - (context.outageSince ?? clock.now()) >= HOUR) {
+    const cause = `${toolName(request.tool)} has been unavailable for an hour (${reason})`;
+    return stopped("wait-refused", { cause, next: "Check the network and the service, then run decree again." });
+  }
+  const wait: Wait = {
+    ...{ kind: kind === "limit" ? kind : "outage", until: isoTime(until), probeAt, promptSum, callStart },
+    reason: requests.length > 1 ? `${toolName(request.tool)}: ${reason}` : reason,
+    session: sessionOf(context, request.tool) ?? context.shares.flatMap(({ call }) => call.sessions).at(-1),
+  };
+  context.waitingSince ??= clock.now();
+  const refusal = await waitOut(wait, {
+    ...{ clock, signal, cwd, run, project, since: context.waitingSince, maxWaitS: config.max_wait_s, deadline },
+    onStart: () => emit({ type: "wait_started", wait }),
+    isOver: () => !choose(candidates(context), clock.now())?.wait,
+  });
+  emit({ type: "wait_ended" });
+  const [first = request] = requests;
+  const latest = run?.journal.state.config;
+  if (latest && namesOtherTools(latest, config)) {
+    context.requests = withFallbacks({ ...first.under(latest), verdict: first.verdict });
+    context.faults.clear();
+  }
+  return refusal && stopped("wait-refused", refusal);
+}
+
+function conclude(judged: Judgement, { request, transcript }: TurnContext): Ending {
+  const { call, turn, deniedEdit } = transcript;
   if (deniedEdit && !call.files_changed && !request.permissions.readOnly) {
     const fix = remedyFor(deniedEdit, request).replace(/^to /, "To ");
-    return stopped("denied", `every edit was denied (${describeAction(deniedEdit)})`, `${fix}.`);
+    return stopped("denied", { cause: `every edit was denied (${describeAction(deniedEdit)})`, next: `${fix}.` });
   }
-  if (judged.kind !== "done") return { outcome: "failed", reason: `${toolName(request)} failed: ${judged.text}` };
+  if (judged.kind !== "done") return { outcome: "failed", reason: `${toolName(request.tool)} failed: ${judged.text}` };
   const fault = request.verdict ? verdictFault(turn.answer) : undefined;
   return fault ? { outcome: "failed", reason: fault } : { outcome: "done" };
 }
 
 /**
- * Gives `call` the session that a restart cut off, and returns it. The routine runs again from its top, so only the
- * call with the same prompt gets the session, and only once: a routine may well send the same prompt twice.
+ * The work of the call that a restart cut off. The routine runs again from its top, so only the call with the same
+ * prompt gets it, and only once: a routine may well send the same prompt twice.
  */
-function resumeSession(call: AiCall, sum: string, { previous }: CallRequest, calls: AiCall[] = []): string | undefined {
-  const session = previous?.promptSum === sum && call.tool !== "command" && previous.session;
-  if (!session) return undefined;
-  const earlier = calls.findLast(({ sessions }) => sessions.includes(session));
-  if (earlier?.outcome === "done" || earlier?.outcome === "failed") return undefined;
-  Object.assign(call, { sessions: [session], files_changed: earlier?.files_changed, resumed: true });
-  return session;
+function sharesBeforeRestart(sum: string, { previous, tool }: CallRequest, calls: AiCall[] = []): Share[] {
+  if (previous?.promptSum !== sum) return [];
+  const { session = "" } = previous;
+  const same = calls.filter((call) => call.prompt_sum === sum || call.sessions.includes(session));
+  if (same.length === 0 && session) same.push({ tool, outcome: "running", sessions: [session] });
+  const cutOff = same.slice(same.findLastIndex(({ outcome }) => outcome === "done" || outcome === "failed") + 1);
+  return cutOff.filter((call) => call.sessions.length > 0).map((call) => ({ call }));
 }
 
 function withVerdictRequest(prompt: string, { verdict }: CallRequest): string {
   return verdict ? `${prompt.trimEnd()}\n\n${VERDICT_REQUEST}\n` : prompt;
 }
 
-function stopped(kind: StopKind, reason: string, next: string): Ending {
-  return { outcome: "stopped", reason, stop: { kind, next } };
+function stopped(kind: StopKind, { cause, next = "" }: Problem): Ending {
+  return { outcome: "stopped", reason: cause, stop: { kind, next } };
 }
 
-function toolName({ tool }: CallRequest): string {
-  return tool === "command" ? "ai.command" : tool;
-}
-
-/** The stop for a tool that is not there to be started. */
-export function stopIfMissing(request: CallRequest): Ending | undefined {
-  const { tool, executable, env, cwd } = request;
-  if (tool !== "command" && Bun.which(executable, { PATH: env.PATH ?? "", cwd })) return undefined;
-  const program = tool === "command" ? missingProgramOf(executable, env, cwd) : executable;
-  if (!program) return undefined;
-  const where = program === basename(program) ? "on PATH" : "an executable file";
-  return stopped("missing", `${program} is not installed, or not ${where}`, fixFor("missing", request));
-}
-
-function fixFor(kind: "missing" | "logged-out" | "no-credit", { tool, env }: CallRequest): string {
-  const adapter = tool === "command" ? undefined : ADAPTERS[tool];
-  if (kind === "missing") {
-    if (!adapter) return "Install it, or correct ai.command in .decree/config.yml.";
-    return `Install it with \`${adapter.install}\`, or name another tool as ai.tool in .decree/config.yml.`;
-  }
-  const key = adapter?.apiKeyVariables.find((name) => env[name]);
-  if (kind === "no-credit") return `Add credit to the account${key ? ` of ${key}` : ""}, then run decree again.`;
-  const logIn = adapter ? `Log in with \`${adapter.login}\`` : "Log in";
-  return `${logIn}${key ? ` or correct ${key}` : ""}, then run decree again.`;
+/** Mending any one of the tools is enough, so the fix is that of the first. */
+function stopForAll(faults: Fault[]): Ending {
+  const [{ kind, next }] = faults as [Fault];
+  return stopped(kind, { cause: faults.map(({ cause }) => cause).join("; "), next });
 }
 
 /** Why the answer is not a pass, or undefined if it is. Only the last line counts, with or without markdown around it. */

@@ -33,8 +33,13 @@ export function instantAt(value: unknown, path: string): number | undefined {
 
 /** A reader that chooses among `readers` by the value of one field. Any other value gives no events. */
 export function byField(field: string, readers: Record<string, Reader>): Reader {
-  const table = new Map(Object.entries(readers));
-  return (json) => table.get(textAt(json, field))?.(json) ?? [];
+  return (json) => lookUp(readers, json, field)?.(json) ?? [];
+}
+
+/** The entry of `table` that a field names. */
+export function lookUp<T>(table: Record<string, T>, value: unknown, path: string): T | undefined {
+  const key = textAt(value, path);
+  return Object.hasOwn(table, key) ? table[key] : undefined;
 }
 
 /** The usage that `json` reports, given the paths of its token counts and of its cost. */

@@ -12,6 +12,7 @@ export interface CallFiles {
   saveSoon(): void;
   saveNow(): void;
   addToStream(chunk: Uint8Array): void;
+  saveHandOver(note: string): void;
   finish(answer: string): void;
 }
 
@@ -19,8 +20,9 @@ const SAVE_MS = 500;
 
 export function openCallFiles(call: AiCall, prompt: string, request: CallRequest, journal?: Journal): CallFiles {
   const { runDir, config } = request;
-  if (!runDir) return { saveSoon() {}, saveNow() {}, addToStream() {}, finish() {} };
-  const [id, number] = [`${Date.now()}-${process.pid}`, reserveNumber(runDir)];
+  if (!runDir) return { saveSoon() {}, saveNow() {}, addToStream() {}, saveHandOver() {}, finish() {} };
+  const number = reserveNumber(runDir);
+  const id = `${Date.now()}-${process.pid}-${number}`;
   const stem = `${aiFolder(runDir)}/${number}`;
   writeAtomic(`${stem}.prompt.md`, prompt);
   const stream = boundedStream(`${stem}.stream.jsonl`, config.max_log_size || Number.POSITIVE_INFINITY);
@@ -48,7 +50,8 @@ export function openCallFiles(call: AiCall, prompt: string, request: CallRequest
     writeAtomic(`${stem}.answer.md`, answer && `${answer}\n`);
     saveNow();
   };
-  return { saveSoon, saveNow, addToStream: stream.add, finish };
+  const saveHandOver = (note: string): void => writeAtomic(`${stem}.hand-over.md`, note);
+  return { saveSoon, saveNow, addToStream: stream.add, saveHandOver, finish };
 }
 
 /** A routine may start several calls at once; creating the record is what reserves a number. */

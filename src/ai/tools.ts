@@ -15,8 +15,32 @@ export const ADAPTERS: Record<AiTool, Adapter> = { claude, codex, copilot, gemin
 /** `command` stands for `ai.command`. */
 export type ChosenTool = AiTool | "command";
 
+/** The entries of `ai.fallback`. A run that began under 1.0 has none. */
+export function fallbacksOf({ ai }: Config): { tool: AiTool; model?: string; args?: string[] }[] {
+  return (ai.fallback ?? []).map((entry) => (typeof entry === "string" ? { tool: entry } : entry));
+}
+
+/** Whether two configs name different tools or models for calls. */
+export function namesOtherTools(a: Config, b: Config): boolean {
+  const choiceIn = (config: Config): unknown => [
+    chooseTool(config),
+    config.ai.model,
+    config.ai.command,
+    fallbacksOf(config),
+  ];
+  return !Bun.deepEquals(choiceIn(a), choiceIn(b));
+}
+
+export function toolName(tool: string): string {
+  return tool === "command" ? "ai.command" : tool;
+}
+
 /** What a parent adds to one `decree ai`, as JSON in DECREE_AI_OPTIONS. The tool never sees the variable. */
 export interface AiOptions {
+  /** The call is an agent's: the default tool is pi, and `executable` and `args` are for pi alone. */
+  agent?: boolean;
+  /** The call is a run's review. */
+  review?: boolean;
   /** Started in place of the tool's own name. */
   executable?: string;
   /** Passed through. A `--model` here wins over any other. */

@@ -1,8 +1,10 @@
 import { MIB } from "../os/files.ts";
-import { type AiCall, sumUsage, type Usage } from "../runs/calls.ts";
+import { maskSecrets } from "../os/secrets.ts";
+import { cut } from "../os/text.ts";
+import { type AiCall, sumUsage, type Usage, unpricedIfNoCost } from "../runs/calls.ts";
 import type { Wait } from "../runs/state.ts";
 import type { Action, Billing, StreamEvent, ToolError } from "./adapter.ts";
-import { describeAction } from "./output.ts";
+import { describeAction, oneLine } from "./output.ts";
 
 /** What a call has to say while it runs. */
 type CallEvent =
@@ -10,7 +12,7 @@ type CallEvent =
   | { type: "action"; action: Action }
   /** One line: the action, and what would permit it. */
   | { type: "denied"; text: string }
-  | { type: "billing"; billing: Billing }
+  | { type: "billing"; tool: string; billing: Billing }
   | { type: "note"; text: string }
   /** What the tool wrote on stderr. */
   | { type: "log"; text: string }
@@ -30,11 +32,19 @@ export interface Turn {
   hasBackgroundWork?: boolean;
   /** The failed request that the tool is trying again. */
   retrying?: { error: ToolError; silently?: boolean };
+  /** Whether the tool has taken the latest error for one that passes. */
+  transient?: boolean;
+  cause?: { error: ToolError; fatal?: boolean };
+  /** Whether it has had an error, even one that it then got over. */
+  hadError?: boolean;
+  /** Whether one of the AI's actions has ended well. */
+  acted?: boolean;
   resetAt?: number;
 }
 
 const SESSION_ID = /^\w[\w.-]{0,200}$/;
 const MOST_LISTED = 1000;
+const LONGEST_TRAIL = 30;
 const LONGEST_ANSWER = 10 * MIB;
 
 /** Folds stream events into the call's record, which spans its waits, and into the current turn. */
@@ -42,6 +52,8 @@ export class Transcript {
   turn: Turn = { progressed: false, answer: "", finished: false };
   /** The first edit that was denied. */
   deniedEdit?: Action;
+  /** The last things that the AI said and did, a line each, for a tool that takes over. */
+  readonly trail: string[] = [];
   private heldText = "";
   /** What the call had used at the tool's last full report, or when this turn began. */
   private baseUsage: Usage = {};
@@ -71,29 +83,38 @@ export class Transcript {
     if (event.type === "session" && SESSION_ID.test(event.id)) addOnce(call.sessions, event.id);
     else if (event.type === "model" && event.name) call.model = event.name;
     else if (event.type === "billing") this.setBilling(event.billing);
-    else if (event.type === "usage") Object.assign(call, this.setBaseUsage(sumUsage([this.baseUsage, event.usage])));
+    else if (event.type === "usage") this.addUsage(event.usage);
     else if (event.type === "unpriced") this.addUnpriced(event.message, event.usage);
     else if (event.type === "text") this.addText(event.text, event.partial);
     else if (event.type === "action_started") this.startAction(event.id, event.action);
     else if (event.type === "action_ended") this.endAction(event);
     else if (event.type === "retrying") Object.assign(turn, { retrying: event, outcome: undefined, finished: false });
+    else if (event.type === "cause") turn.cause = event;
     else if (event.type === "reset") turn.resetAt = event.at;
     else if (event.type === "background") Object.assign(turn, { hasBackgroundWork: event.busy, finished: false });
-    else if (event.type === "failed") turn.outcome = event.error;
+    else if (event.type === "failed") Object.assign(turn, { outcome: event.error, hadError: true });
     else if (event.type === "succeeded") turn.outcome = "succeeded";
     else if (event.type === "finished") turn.finished = true;
     if (event.type === "succeeded" && event.answer) turn.answer = event.answer;
+    if (event.type === "retrying") turn.transient = event.transient;
   }
 
   /** Emits the text that was held back. Text is held until more follows, as the last is the answer, not progress. */
   flushText(): void {
-    if (this.heldText.trim()) this.emit({ type: "text", text: this.heldText.trim() });
+    const text = this.heldText.trim();
     this.heldText = "";
+    if (!text) return;
+    this.emit({ type: "text", text });
+    this.addToTrail(`Said: ${oneLine(maskSecrets(cut(text, 5000)), 600)}`);
+  }
+
+  private addToTrail(line: string): void {
+    if (this.trail.push(line) > LONGEST_TRAIL) this.trail.shift();
   }
 
   /** New work cancels an earlier outcome. */
   private clearOutcome(): void {
-    Object.assign(this.turn, { outcome: undefined, finished: false, retrying: undefined });
+    Object.assign(this.turn, { outcome: undefined, finished: false, retrying: undefined, cause: undefined });
   }
 
   private addText(text: string, partial = false): void {
@@ -102,23 +123,25 @@ export class Transcript {
     if (!partial) this.flushText();
     this.heldText += text;
     if (this.heldText.length > 2 * LONGEST_ANSWER) this.heldText = this.heldText.slice(-LONGEST_ANSWER);
-    Object.assign(this.turn, { progressed: true, answer: this.heldText });
+    Object.assign(this.turn, { progressed: true, transient: false, answer: this.heldText });
   }
 
   private startAction(id: string, action: Action): void {
     if (this.underWay.has(id)) return;
     this.clearOutcome();
     this.flushText();
-    Object.assign(this.turn, { progressed: true, answer: "" });
+    Object.assign(this.turn, { progressed: true, transient: false, answer: "" });
     const shown = action.kind === "command" ? action : { ...action, targets: action.targets.map(this.fromCwd) };
     if (this.underWay.size < MOST_LISTED) this.underWay.set(id, shown);
     this.emit({ type: "action", action: shown });
+    this.addToTrail(describeAction(shown));
   }
 
   private endAction({ id, outcome, action: named }: StreamEvent & { type: "action_ended" }): void {
     const action = this.underWay.get(id) ?? named;
     this.underWay.delete(id);
     if (!action || this.deniedIds.has(id)) return;
+    if (outcome === "ok") this.turn.acted = true;
     if (outcome === "ok" && action.kind === "edit") {
       this.call.files_changed ??= [];
       for (const path of action.targets) addOnce(this.call.files_changed, path);
@@ -131,6 +154,12 @@ export class Transcript {
     this.call.denied ??= [];
     addOnce(this.call.denied, text);
     this.emit({ type: "denied", text });
+  }
+
+  /** A tool that knows no prices for its model gives a cost of 0. */
+  private addUsage(usage: Usage): void {
+    const added = usage.cost_usd === 0 ? unpricedIfNoCost(usage) : usage;
+    Object.assign(this.call, this.setBaseUsage(sumUsage([this.baseUsage, added])));
   }
 
   private setBaseUsage(usage: Usage): Usage {
@@ -150,7 +179,7 @@ export class Transcript {
   private setBilling(billing: Billing): void {
     if (billing === this.call.billing || (this.call.billing && billing === "subscription")) return;
     this.call.billing = billing;
-    this.emit({ type: "billing", billing });
+    this.emit({ type: "billing", tool: this.call.tool, billing });
   }
 
   private readonly fromCwd = (path: string): string =>

@@ -27,6 +27,8 @@ interface Exit {
   silenced: boolean;
   /** The end of what it wrote besides its stream. */
   log: string;
+  /** What the tool means by that code. */
+  meaning?: Omit<ToolError, "text">;
 }
 
 /** How to start a tool or `ai.command`, and what to do with its output. */
@@ -76,7 +78,8 @@ export async function runTurn(context: TurnContext, prompt: string, session?: st
   // A tool that dies leaves its shell commands running.
   if (tree && !endedBy && (exitCode !== 0 || transcript.turn.outcome !== "succeeded")) await endProcessTree(tree);
   files.saveSoon();
-  return { code: exitCode, silenced: endedBy !== undefined && silence.signal.aborted, log: log.text() };
+  const meaning = request.tool === "command" || endedBy ? undefined : ADAPTERS[request.tool].readExit?.(exitCode);
+  return { code: exitCode, silenced: endedBy !== undefined && silence.signal.aborted, log: log.text(), meaning };
 }
 
 function startTool(adapter: Adapter, context: TurnContext, addToLog: (text: Buffer) => void, session?: string): Start {
@@ -92,6 +95,11 @@ function startTool(adapter: Adapter, context: TurnContext, addToLog: (text: Buff
     transcript.take(event);
     if (event.type === "retrying") emit({ type: "note", text: `${request.tool} is trying again: ${event.error.text}` });
   };
+  // The log has a pipe of its own, so its word of an error may come after the outcome that followed that error.
+  const isNews = (event: StreamEvent): boolean => {
+    const { outcome } = transcript.turn;
+    return event.type !== "retrying" || (outcome !== "succeeded" && outcome?.text !== event.error.text);
+  };
   take({ type: "session", id: launch.session ?? "" });
   const lines = readLines(LONGEST_LINE, (line) => {
     const json = /^\s*\{/.test(line) ? parseJson(line) : undefined;
@@ -102,7 +110,7 @@ function startTool(adapter: Adapter, context: TurnContext, addToLog: (text: Buff
     argv: [request.executable, ...launch.args],
     env: { ...request.env, ...launch.env },
     onOutput: lines.add,
-    onLogLine: (line) => adapter.readLog?.(line).forEach(take),
+    onLogLine: (line) => adapter.readLog?.(line).filter(isNews).forEach(take),
     end: lines.end,
   };
 }
@@ -130,6 +138,7 @@ function startCommand({ request, transcript, emit }: TurnContext): Start {
 }
 
 const TICK_MS = 100;
+const RATE_LIMIT = /rate.?limit|too many requests|usage exceeded/i;
 
 /**
  * Aborts its signal when the tool has been silent for too long. It counts ticks and not the time of day, so that a
@@ -150,45 +159,61 @@ function silenceAllowedMs({ finished, outcome, retrying, hasBackgroundWork }: Tu
   if (hasBackgroundWork) return Infinity;
   if (finished) return 10 * SECOND;
   if (retrying?.silently) {
-    return readNotice(retrying.error.text, Date.now())?.kind === "limit" ? 10 * SECOND : 2 * MINUTE;
+    if (readNotice(retrying.error.text, Date.now())?.kind === "limit") return 10 * SECOND;
+    // Its own delays are shorter than this, so a longer one is the service's.
+    return RATE_LIMIT.test(retrying.error.text) ? 45 * SECOND : 2 * MINUTE;
   }
   return outcome === "succeeded" ? 2 * MINUTE : Infinity;
 }
 
-export type Judgement = { kind: "done" } | { kind: "failed"; text: string } | Notice;
+export type Judgement = { kind: "done" } | Notice;
 
 /** How a turn went. The stream must report success too, since these tools exit 0 after errors and on Ctrl-C. */
 export function judgeTurn(turn: Turn, exit: Exit, idleMs: number, now: number): Judgement {
-  const { outcome, retrying } = turn;
-  if (outcome === "succeeded" && (exit.code === 0 || exit.silenced)) return { kind: "done" };
-  const error = typeof outcome === "object" ? outcome : exit.silenced ? retrying?.error : undefined;
-  if (error) return judgeError(error, turn.resetAt, now);
+  const { outcome, retrying, cause } = turn;
+  // opencode exits 1 after any error, even a full context that it then compacted.
+  const endedWell = exit.code === 0 || exit.silenced || (exit.code === 1 && turn.hadError);
+  if (outcome === "succeeded" && endedWell && !cause?.fatal) return { kind: "done" };
+  const stated = typeof outcome === "object" ? outcome : exit.silenced ? retrying?.error : undefined;
+  if (stated || cause) {
+    const kind = cause?.error.kind ?? stated?.kind ?? exit.meaning?.kind;
+    const [text, status] = [cause?.error.text || stated?.text || "", stated?.status ?? exit.meaning?.status];
+    const judged = judgeError({ ...stated, text, kind, status }, turn, now);
+    // A tool that sleeps for long on a rate limit has been told to, so that is no throttle.
+    const sleeps = judged.kind === "outage" && stated === retrying?.error && RATE_LIMIT.test(text);
+    return sleeps ? { ...judged, kind: "limit" } : judged;
+  }
   if (exit.silenced) {
     return { kind: "failed", text: `it was silent for ${formatDuration(idleMs)} (ai.idle_timeout_s) and was ended` };
   }
+  const lines = exit.log.split("\n").filter((line) => line.trim());
+  const said = oneLine(lines.findLast((line) => /^\W*error\b/i.test(Bun.stripANSI(line))) ?? lines.at(-1) ?? "");
+  if (exit.meaning?.kind) return { kind: exit.meaning.kind, text: said };
   // Until the model answers, the log is the tool's own account of why it could not start. Later it may hold anything.
   const notice = turn.progressed
     ? readDirectCall(exit.log, { failed: exit.code !== 0, now })
     : readNotice(exit.log, now);
   if (notice && (notice.kind !== "missing" || exit.code === 127)) return notice;
   const ending = exit.code === 0 ? "it ended without a result" : `it exited with ${exit.code}`;
-  const lines = exit.log.split("\n").filter((line) => line.trim());
-  const cause = lines.findLast((line) => /^\W*error\b/i.test(Bun.stripANSI(line))) ?? lines.at(-1);
-  return { kind: "failed", text: cause && exit.code !== 0 ? `${ending}: ${oneLine(cause)}` : ending };
+  return { kind: "failed", text: said && exit.code !== 0 ? `${ending}: ${said}` : ending };
 }
 
-function judgeError(error: ToolError, streamResetAt: number | undefined, now: number): Judgement {
+/** The tool's typed fields come first, then the wording, and then what else is known. */
+function judgeError(error: ToolError, turn: Turn, now: number): Notice {
   const notice = readNotice(error.text, now);
   const text = oneLine(notice?.text ?? error.text) || "it reported an error";
-  const kind = error.kind ?? notice?.kind ?? kindOfStatus(error.status);
-  if (kind === "limit" || (kind !== "logged-out" && kind !== "context" && streamResetAt !== undefined)) {
-    return { kind: "limit", text, resetAt: streamResetAt ?? (notice?.kind === "limit" ? notice.resetAt : undefined) };
-  }
-  return { kind: kind === undefined || kind === "missing" ? "failed" : kind, text };
+  // In a model's error, these words are not about the tool's own start.
+  const worded = notice?.kind === "missing" || notice?.kind === "setup" ? undefined : notice?.kind;
+  const kind = error.kind ?? worded ?? kindOfStatus(error.status) ?? (turn.transient ? "outage" : undefined);
+  const resetAt = turn.resetAt ?? (notice?.kind === "limit" ? notice.resetAt : undefined);
+  const mayReset = kind === undefined || kind === "outage" || kind === "no-credit";
+  if (kind === "limit" || (mayReset && resetAt !== undefined))
+    return { kind: "limit", text, resetAt, exact: turn.resetAt !== undefined };
+  // A request that is refused before the model has said or done anything is seldom the message's fault.
+  return { kind: kind ?? (!turn.progressed && (error.ofRequest || error.status) ? "setup" : "failed"), text };
 }
 
 function kindOfStatus(status = 0): Notice["kind"] | undefined {
-  if (status === 401) return "logged-out";
-  if (status === 402) return "no-credit";
-  return status === 408 || status === 429 || status >= 500 ? "outage" : undefined;
+  const kinds = { 401: "logged-out", 402: "no-credit", 403: "account", 404: "model", 413: "context" } as const;
+  return status === 408 || status === 429 || status >= 500 ? "outage" : kinds[status as keyof typeof kinds];
 }

@@ -1,18 +1,37 @@
 import { currentBranch } from "../os/git.ts";
 import { shellWord } from "../os/text.ts";
-import { type Clock, clockTime, HOUR, isoTime, MINUTE, SECOND, sleepUntil, systemClock } from "../os/time.ts";
-import type { Problem } from "../os/user-error.ts";
+import { type Clock, clockTime, HOUR, MINUTE, SECOND, sleepUntil, systemClock } from "../os/time.ts";
+import { orProblem, type Problem } from "../os/user-error.ts";
+import { settlesAt } from "../os/watch.ts";
+import { parseConfig, readConfigText } from "../project/config/load.ts";
+import type { Config } from "../project/config/schema.ts";
+import type { Project } from "../project/layout.ts";
+import { configSavedAt } from "../project/routines/registry.ts";
 import type { Journal } from "../runs/journal.ts";
 import { migrationOf } from "../runs/origin.ts";
 import type { Wait } from "../runs/state.ts";
+import { namesOtherTools } from "./tools.ts";
 
-/** When to try again, as `Wait.until`. `probes` counts the waits in a row that came before this one. */
-export function retryTime(kind: Wait["kind"], resetAt: number | undefined, probes: number, now: number): string {
-  if (kind === "outage") return isoTime(now + Math.min(5 * SECOND * 2 ** probes, 5 * MINUTE));
-  if (resetAt === undefined || resetAt <= now) return isoTime(now + Math.min(MINUTE * 2 ** probes, HOUR));
+/**
+ * When a tool should be back, and when to try it. `probes` counts the tries in a row that came before this one. A reset
+ * that was read from a sentence may be a day out, and even an `exact` one may be lifted early, so neither is relied on.
+ */
+export function retryTimes(
+  { kind, resetAt, exact }: { kind: string; resetAt?: number; exact?: boolean },
+  probes: number,
+  now: number,
+): { until: number; probeAt: number } {
+  const [first, longest] = kind === "outage" ? [5 * SECOND, 5 * MINUTE] : [MINUTE, HOUR];
+  const next = toSecond(now + Math.min(first * 2 ** probes, longest));
+  if (resetAt === undefined || resetAt <= now) return { until: next, probeAt: next };
   // A time on a whole minute has probably had its seconds dropped.
-  return isoTime(resetAt + (resetAt % MINUTE === 0 ? MINUTE : 2 * SECOND));
+  const until = toSecond(resetAt + (resetAt % MINUTE === 0 ? MINUTE : 2 * SECOND));
+  const probeAt = exact ? now + HOUR : next;
+  return { until, probeAt: probeAt + 2 * MINUTE < until ? probeAt : until };
 }
+
+/** A wait is recorded in whole seconds. */
+const toSecond = (ms: number): number => ms - (ms % SECOND);
 
 /** The run that an AI call is part of. Its workspace pauses for a wait, so that what changes meanwhile is not its work. */
 export interface CallingRun {
@@ -24,6 +43,7 @@ interface WaitOptions {
   clock: Clock;
   signal: AbortSignal;
   cwd: string;
+  project?: Project;
   run?: CallingRun;
   /** When the first of these waits in a row began; together they may last `maxWaitS`. */
   since: number;
@@ -32,6 +52,8 @@ interface WaitOptions {
   deadline?: number;
   /** Called once the wait is accepted. */
   onStart?: () => void;
+  /** Asked every two seconds. */
+  isOver?: () => boolean;
 }
 
 /**
@@ -51,7 +73,8 @@ export async function waitOut(wait: Wait, options: WaitOptions): Promise<Problem
   run?.journal.sync();
   if (refusal) return refusal;
   options.onStart?.();
-  await sleepUntil(clock, until, signal);
+  const hasNewTools = watchTools(options);
+  await sleepUntil(clock, Math.min(until, wait.probeAt ?? until), signal, () => hasNewTools() || !!options.isOver?.());
   if (run) await waitForTurn(run.journal, signal);
   if (signal.aborted) return undefined;
   const moved = otherBranch(cwd, branch, run?.journal.state.id, "during the wait");
@@ -59,6 +82,27 @@ export async function waitOut(wait: Wait, options: WaitOptions): Promise<Problem
   run?.journal.append({ type: "wait_ended" });
   if (run?.journal.state.current) await run.workspace.resume();
   return undefined;
+}
+
+/**
+ * Gives the function that takes up a person's choice of other tools. Only a config that was saved while the run stood
+ * still counts, so the run cannot have written it.
+ */
+function watchTools({ project, run, since }: WaitOptions): () => boolean {
+  let seenAt = since;
+  return () => {
+    const frozen = run?.journal.state.config;
+    if (!project || !frozen) return false;
+    const savedAt = orProblem(() => configSavedAt(project)).value ?? 0;
+    if (savedAt <= seenAt || settlesAt(project.config, Date.now()) !== undefined) return false;
+    seenAt = savedAt;
+    const read = (text?: string): Config | undefined => (text?.trim() ? parseConfig(text).config : undefined);
+    const { ai } = orProblem(() => read(readConfigText(project))).value ?? frozen;
+    if (!namesOtherTools(frozen, { ...frozen, ai })) return false;
+    const text = "The config now names another AI tool or model, so the wait is over.";
+    run.journal.append({ type: "tools_changed", ai: { ...ai, allow: frozen.ai.allow } }, { type: "note", text });
+    return true;
+  };
 }
 
 /** Tells the runner that the wait is over, and resolves once the run no longer stands aside for others. */

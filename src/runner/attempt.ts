@@ -65,16 +65,20 @@ export async function runRoutine(run: Run, work: Work): Promise<Failure | undefi
   // Only the routine starts again after a wait, so what the hook has sent stays in the outbox.
   const sentByHook = configOf(run).hooks.beforeEach ? listOutbox(run) : [];
   let starts = 0;
-  const result = await runThroughLimits(run, async () => {
-    if (starts++ > 0) {
-      setOutboxAside(run, sentByHook, run.waited);
-      run.log?.line(`resumed ${localTime(runner.clock.now())}`);
-    }
-    returnHeldFollowUps(run);
-    const command = await work.command(run);
-    const timeoutMs = timeoutS ? timeoutS * SECOND : undefined;
-    return { ...command, env: { ...variablesOf(run), ...command.env }, timeoutMs, onOutput: logAndShow(run) };
-  });
+  const result = await runThroughLimits(
+    run,
+    async () => {
+      if (starts++ > 0) {
+        setOutboxAside(run, sentByHook, run.waited);
+        run.log?.line(`resumed ${localTime(runner.clock.now())}`);
+      }
+      returnHeldFollowUps(run);
+      const command = await work.command(run);
+      const timeoutMs = timeoutS ? timeoutS * SECOND : undefined;
+      return { ...command, env: { ...variablesOf(run), ...command.env }, timeoutMs, onOutput: logAndShow(run) };
+    },
+    work.callsAi,
+  );
   if (result.stop) throw new Stopped({ kind: "ai", problem: result.stop.problem });
   dropRepeatedFollowUps(run, result.calls);
   // A migration builds on those before it, so without their work its own says nothing.

@@ -175,6 +175,8 @@ function entryReporter(run: Run): (entry: Entry) => void {
       toldLanding = true;
       log(`landed ${entry.worktree.landed.commit}`);
       runner.emit({ type: "landed", id, commit: entry.worktree.landed.commit, branch: journal.state.branch });
+    } else if (entry.type === "tools_changed") {
+      runner.config = { ...runner.config, ai: { ...entry.ai, allow: runner.config.ai.allow } };
     } else if (entry.type === "note") {
       log(entry.text);
       runner.emit({ type: "note", text: entry.text });

@@ -1,11 +1,12 @@
+import { fixFor, isFault } from "../ai/faults.ts";
 import { readDirectCall } from "../ai/notices.ts";
-import { retryTime, waitForTurn, waitOut } from "../ai/wait.ts";
+import { retryTimes, waitForTurn, waitOut } from "../ai/wait.ts";
 import type { ChildOptions, ChildResult, Env, Sink } from "../os/child.ts";
 import { KIB, MIB, readTail, writeAtomic } from "../os/files.ts";
 import { maskSecrets } from "../os/secrets.ts";
 import { keepTail } from "../os/tail.ts";
 import { lastLineOf, printable } from "../os/text.ts";
-import { SECOND } from "../os/time.ts";
+import { isoTime, SECOND } from "../os/time.ts";
 import type { Problem } from "../os/user-error.ts";
 import type { Config } from "../project/config/schema.ts";
 import { fieldVariables } from "../project/messages/field-variables.ts";
@@ -112,17 +113,15 @@ function stopOf(calls: AiCall[], exitCode: number): StepResult["stop"] {
   return stop && { kind: stop.kind, problem: { cause: reason ?? stop.kind, next: stop.next } };
 }
 
-const DIRECT_FIX = {
-  missing: "Install that AI CLI or put it on PATH, then run decree again.",
-  "logged-out": "Log in to the AI CLI, then run decree again.",
-  "no-credit": "Add credit to the AI CLI's account, then run decree again.",
-};
-
 /**
  * Runs the routine or the router, either of which may call an AI CLI by itself. A usage limit says nothing about the
  * work, so after the wait the step is made and started again, with the session to resume.
  */
-export async function runThroughLimits(run: Run, makeStep: () => Step | Promise<Step>): Promise<StepResult> {
+export async function runThroughLimits(
+  run: Run,
+  makeStep: () => Step | Promise<Step>,
+  callsAi?: () => boolean,
+): Promise<StepResult> {
   const { runner, journal } = run;
   for (let probes = 0, since: number | undefined; ; probes++) {
     const step = await makeStep();
@@ -135,12 +134,12 @@ export async function runThroughLimits(run: Run, makeStep: () => Step | Promise<
     if (result.stop) return result;
     // A routine that ends a call in its wait leaves that wait to us.
     let wait = calls.at(-1)?.outcome === "running" && !endedBy ? journal.state.wait : undefined;
-    const notice = directNotice(run, result);
+    const notice = directNotice(run, result, callsAi);
     if (notice?.kind === "limit") {
-      const until = retryTime("limit", notice.resetAt, probes, runner.clock.now());
-      wait = { kind: "limit", reason: notice.text, until, session: session ?? previous };
-    } else if (notice && notice.kind !== "outage" && notice.kind !== "context") {
-      return { ...result, stop: { kind: notice.kind, problem: { cause: notice.text, next: DIRECT_FIX[notice.kind] } } };
+      const { until, probeAt } = retryTimes(notice, probes, runner.clock.now());
+      wait = { kind: "limit", reason: notice.text, until: isoTime(until), probeAt, session: session ?? previous };
+    } else if (notice && isFault(notice.kind)) {
+      return { ...result, stop: { kind: notice.kind, problem: { cause: notice.text, next: fixFor(notice.kind) } } };
     }
     if (!wait) return result;
     since ??= runner.clock.now();
@@ -149,21 +148,25 @@ export async function runThroughLimits(run: Run, makeStep: () => Step | Promise<
 }
 
 /** What a tool that the step called by itself has printed about why it cannot go on. */
-function directNotice(run: Run, { calls, output, endedBy, exitCode }: StepResult): ReturnType<typeof readDirectCall> {
+function directNotice(
+  run: Run,
+  { calls, output, endedBy, exitCode }: StepResult,
+  callsAi?: () => boolean,
+): ReturnType<typeof readDirectCall> {
   const [last, failed] = [calls.at(-1), exitCode !== 0];
   // `decree ai` has judged its own calls, so only a later failure can be a direct call's.
   if (endedBy || output === "" || (last && (last.outcome !== "done" || !failed))) return undefined;
   // An AI's answer may quote anything, a limit notice included, so only what was printed after it counts.
   const answerEnd = last && lastLineOf(readTail(answerFile(run.dir, last.number ?? 0), KIB).trim());
   const text = (answerEnd ? output.split(answerEnd).at(-1) : undefined) ?? output;
-  return readDirectCall(text, { failed, now: run.runner.clock.now() });
+  return readDirectCall(text, { failed, now: run.runner.clock.now(), callsAi });
 }
 
 /** Waits out a limit in the runner, or throws `Stopped`. `since` is when the first of these waits in a row began. */
 export async function waitForReset(run: Run, wait: Wait, since: number): Promise<void> {
-  const { clock, signal } = run.runner;
+  const { clock, signal, project } = run.runner;
   const limits = { since, maxWaitS: configOf(run).max_wait_s, deadline: deadlineOf(run.runner) };
-  const problem = await waitOut(wait, { clock, signal, run, cwd: run.workspace.dir, ...limits });
+  const problem = await waitOut(wait, { clock, signal, project, run, cwd: run.workspace.dir, ...limits });
   stopIfSignalled(run.runner);
   if (problem) throw new Stopped({ kind: "ai", problem });
   run.waited = wait;

@@ -9,12 +9,15 @@ export interface AiCall extends Usage {
   id?: string;
   number?: number;
   read_only?: true;
-  /** It went on with the session of a call that a restart had cut off. */
+  review?: true;
+  /** A hash of its prompt, by which a call that was cut off is known again. */
+  prompt_sum?: string;
+  /** It went on from a call that a restart had cut off. */
   resumed?: true;
   tool: string;
   model?: string;
-  /** `running` until the call is over, so a call that was killed stays so. */
-  outcome: "running" | "done" | "failed" | "stopped";
+  /** `running` until the call is over, so a call that was killed stays so. `handed-over`: the next goes on with it. */
+  outcome: "running" | "done" | "failed" | "stopped" | "handed-over";
   /** One line on why it failed or stopped. */
   reason?: string;
   /** For `stopped`, which ends decree with exit 4 and dead-letters nothing. */
@@ -32,11 +35,15 @@ export interface Usage {
   input_tokens?: number;
   output_tokens?: number;
   cost_usd?: number;
-  /** How many of the tokens `cost_usd` leaves out, because the tool was ended before it gave their cost. */
+  /** How many of the tokens `cost_usd` leaves out, because the tool knows no price or was ended before it gave one. */
   unpriced_tokens?: number;
+  /** How many sub-agents worked whose tokens and cost the tool leaves out. */
+  uncounted_agents?: number;
 }
 
-export type StopKind = "missing" | "logged-out" | "no-credit" | "denied" | "wait-refused";
+/** `setup` is any other error before the model has said or done anything. */
+export type FaultKind = "missing" | "logged-out" | "no-credit" | "account" | "model" | "version" | "setup";
+export type StopKind = FaultKind | "denied" | "wait-refused";
 
 /** A run's calls added up, as `run.json` has them under `ai`. */
 export interface AiUsage extends Usage {
@@ -76,9 +83,15 @@ export function sumAiUsage(calls: AiCall[]): AiUsage | undefined {
     calls: calls.length,
     tools: [...new Set(calls.map((call) => call.tool))],
     sessions: [...new Set(calls.flatMap((call) => call.sessions))],
-    ...sumUsage(calls),
+    ...sumUsage(calls.some((call) => call.cost_usd !== undefined) ? calls.map(unpricedIfNoCost) : calls),
     cost_is_estimate: calls.some((call) => call.billing === "subscription") || undefined,
   };
+}
+
+/** Beside other costs, tokens that have none make the total a lower bound. */
+export function unpricedIfNoCost(usage: Usage): Usage {
+  const tokens = (usage.input_tokens ?? 0) + (usage.output_tokens ?? 0);
+  return usage.cost_usd || tokens === 0 ? usage : { ...usage, unpriced_tokens: tokens };
 }
 
 /** What no part reports stays undefined. */
@@ -92,5 +105,6 @@ export function sumUsage(parts: Usage[]): Usage {
     output_tokens: total("output_tokens"),
     cost_usd: total("cost_usd"),
     unpriced_tokens: total("unpriced_tokens"),
+    uncounted_agents: total("uncounted_agents"),
   };
 }

@@ -18,6 +18,8 @@ export type Happening =
   /** A runner has the run, for the first time or again. */
   | ({ type: "taken" } & Holder)
   | { type: "configured"; config: Config }
+  /** A person has named other AI tools during a wait. */
+  | { type: "tools_changed"; ai: Config["ai"] }
   | { type: "planned"; plan: Plan }
   | { type: "bound"; branch?: string }
   | { type: "attempt_started"; log: string }
@@ -135,6 +137,8 @@ export interface Wait {
   reason: string;
   /** When to try again, in ISO 8601. */
   until: string;
+  /** When to try all the same, in epoch milliseconds, in case that is wrong. */
+  probeAt?: number;
   /** The AI session to resume, and a hash of the prompt that it belongs to. */
   session?: string;
   promptSum?: string;
@@ -224,8 +228,18 @@ function changesBy(entry: Entry, state: RunState): Partial<RunState> {
   switch (entry.type) {
     case "taken":
       return { holder: entry, taken: true, stopped: undefined, charged: spent, ...(state.aside && back(entry.at)) };
-    case "configured":
-      return { config: entry.config, plan: undefined, gitHooks: [] };
+    case "configured": {
+      // Other tools may be able to work at once.
+      const isOver = wait?.kind === "limit" && state.config && !Bun.deepEquals(state.config.ai, entry.config.ai);
+      return {
+        config: entry.config,
+        plan: undefined,
+        gitHooks: [],
+        ...(isOver && { wait: { ...wait, until: isoTime(entry.at) } }),
+      };
+    }
+    case "tools_changed":
+      return { config: state.config && { ...state.config, ai: entry.ai } };
     case "planned":
       return { plan: entry.plan, routine: entry.plan.routine };
     case "bound":

@@ -2,16 +2,13 @@ import { describe, expect, test } from "bun:test";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
-import { callAi } from "../../src/ai/call.ts";
 import { readLines } from "../../src/ai/output.ts";
-import { simpleCommands, toRequest } from "../../src/ai/request.ts";
+import { simpleCommands } from "../../src/ai/request.ts";
 import { ADAPTERS } from "../../src/ai/tools.ts";
 import { Transcript } from "../../src/ai/transcript.ts";
 import { judgeTurn } from "../../src/ai/turn.ts";
-import { parseConfig } from "../../src/project/config/load.ts";
-import { checkoutFor } from "../support/checkout.ts";
-import { fakeAi } from "../support/fake-ai.ts";
-import { makeProject, sharedDir } from "../support/project.ts";
+import { playCall } from "../support/fake-ai.ts";
+import { sharedDir } from "../support/project.ts";
 
 const captures = join(sharedDir, "fixtures/ai-streams");
 const haveCaptures = existsSync(captures);
@@ -22,31 +19,6 @@ const rows = (haveCaptures ? capture("index.tsv").trim().split("\n").slice(1) : 
   .map(([tool, scenario, exit, stdout, stderr, startedAt]) => ({ tool, scenario, exit, stdout, stderr, startedAt }));
 // decree asks for JSON, so the plain-text captures are only ever seen from a routine's direct call.
 const streams = rows.filter((row) => !row.scenario.endsWith("-text"));
-
-/** Calls a fake that plays `turns`, on a clock that passes any wait in an instant. */
-async function play(tool, turns, { now = Date.now(), config = "max_wait_s: 0", env } = {}) {
-  const project = makeProject();
-  const fake = fakeAi(project, turns, tool);
-  const fullEnv = { ...project.env, DECREE_RUN_DIR: project.path("run"), ...env };
-  const request = toRequest(
-    { tool, readOnly: false, verdict: false },
-    parseConfig(config).config,
-    fullEnv,
-    project.dir,
-  );
-  const waits = [];
-  const clock = {
-    now: () => now,
-    async sleep() {
-      now = Date.parse(waits.at(-1).until);
-    },
-  };
-  const emit = (event) => event.type === "wait_started" && waits.push({ ...event.wait, from: now });
-  const workspace = checkoutFor(project, { hooks: [] });
-  const run = { journal: workspace.journal, workspace };
-  const result = await callAi(request, "Say hello.", { clock, signal: new AbortController().signal, emit, run });
-  return { ...result, pause: run.journal.state.wait, waits, calls: fake.calls() };
-}
 
 const kindOf = ({ call, pause }) => pause?.kind ?? call.stop?.kind ?? call.outcome;
 
@@ -80,7 +52,7 @@ describe.skipIf(!haveCaptures)("captured streams", () => {
       // These two were captured asleep and without the log that decree asks for.
       const asleep = exit === "124" && { stderr: OPENCODE_LOG, after: "exec sleep 60" };
       const turn = { stdout: capture(stdout), stderr: capture(stderr), exit, ...asleep };
-      const played = await play(tool, [turn], {
+      const played = await playCall(tool, [turn], {
         now,
         config: `max_wait_s: 0\nai: {idle_timeout_s: ${asleep ? 1 : 60}}`,
       });
@@ -103,7 +75,7 @@ describe.skipIf(!haveCaptures)("captured streams", () => {
       const row = streams.find((each) => each.tool === tool && each.scenario === scenario);
       return { stdout: capture(row.stdout), stderr: capture(row.stderr), exit: row.exit };
     });
-    const { call, calls, waits } = await play(tool, turns, { config: "" });
+    const { call, calls, waits } = await playCall(tool, turns, { config: "" });
     expect(call.outcome).toBe("done");
     expect(calls.map(({ args }) => args.join().includes(waits[0].session))).toEqual([false, true, false]);
     expect(calls[2].prompt).toBe("Say hello.");
@@ -114,12 +86,12 @@ describe.skipIf(!haveCaptures)("captured streams", () => {
       { stdout: capture("claude-limit-mid-task.jsonl"), exit: 1 },
       { stdout: capture("claude-resume.jsonl") },
     ];
-    const { call } = await play("claude", turns, { config: "", now: Date.parse("2027-01-02T08:44:31Z") });
+    const { call } = await playCall("claude", turns, { config: "", now: Date.parse("2027-01-02T08:44:31Z") });
     expect(call).toMatchObject({ cost_usd: 0.0012, input_tokens: 300, files_changed: ["part1.txt", "part2.txt"] });
   });
 
   test("an API key is told from a subscription", async () => {
-    const { call } = await play("claude", [{ stdout: capture("claude-usage-limit-api-key.jsonl"), exit: 1 }]);
+    const { call } = await playCall("claude", [{ stdout: capture("claude-usage-limit-api-key.jsonl"), exit: 1 }]);
     expect(call.billing).toBe("api-key");
   });
 
@@ -152,20 +124,20 @@ describe("pauses", () => {
 
   test("a limit with no reset time is probed less and less often", async () => {
     const limited = Array(8).fill({ error: "You've hit your usage limit" });
-    const { call, waits } = await play("claude", [...limited, {}], { config: "" });
+    const { call, waits } = await playCall("claude", [...limited, {}], { config: "" });
     expect(call).toMatchObject({ outcome: "done", sessions: ["session-1"], cost_usd: 0.09 });
     expect(seconds(waits)).toEqual([60, 120, 240, 480, 960, 1920, 3600, 3600]);
   });
 
   test("an outage that lasts an hour is a stop", async () => {
-    const { call, waits } = await play("claude", [{ error: "API Error: 529 Overloaded" }], { config: "" });
+    const { call, waits } = await playCall("claude", [{ error: "API Error: 529 Overloaded" }], { config: "" });
     expect(call).toMatchObject({ outcome: "stopped", reason: expect.stringContaining("unavailable for an hour") });
     expect(seconds(waits).reduce((a, b) => a + b)).toBeWithin(3600, 3901);
   });
 
   test("an answer that talks about a limit is no limit", async () => {
     const text = "You've hit your 5-hour limit · resets 10:41am (UTC)";
-    expect(kindOf(await play("claude", [{ text }]))).toBe("done");
+    expect(kindOf(await playCall("claude", [{ text }]))).toBe("done");
   });
 });
 

@@ -1,6 +1,11 @@
 import * as fs from "node:fs";
 import { join } from "node:path";
+import { callAi } from "../../src/ai/call.ts";
+import { toRequest } from "../../src/ai/request.ts";
 import { shellWord } from "../../src/os/text.ts";
+import { parseConfig } from "../../src/project/config/load.ts";
+import { checkoutFor } from "./checkout.ts";
+import { makeProject } from "./project.ts";
 
 /**
  * Puts a scripted AI CLI on the project's PATH. Each start plays the next of `turns`, and the last one repeats.
@@ -43,6 +48,28 @@ say() { local line=\${1//@SESSION@/$session}; printf '%s\\n' "\${line//\\"@RESET
       return calls;
     },
   };
+}
+
+/** Calls a fake that plays `turns`, on a clock that passes any wait in an instant. `others` has more tools' turns. */
+export async function playCall(tool, turns, { now = Date.now(), config = "max_wait_s: 0", env, others = {} } = {}) {
+  const project = makeProject();
+  const fake = fakeAi(project, turns, tool);
+  for (const [other, itsTurns] of Object.entries(others)) fakeAi(project, itsTurns, other);
+  const fullEnv = { ...project.env, DECREE_RUN_DIR: project.path("run"), ...env };
+  const flags = { tool, readOnly: false, verdict: false };
+  const request = toRequest(flags, parseConfig(config).config, fullEnv, project.dir);
+  const waits = [];
+  const clock = {
+    now: () => now,
+    async sleep() {
+      now = waits.at(-1).probeAt;
+    },
+  };
+  const emit = (event) => event.type === "wait_started" && waits.push({ ...event.wait, from: now });
+  const workspace = checkoutFor(project, { hooks: [] });
+  const run = { journal: workspace.journal, workspace };
+  const result = await callAi(request, "Say hello.", { clock, signal: new AbortController().signal, emit, run });
+  return { ...result, pause: run.journal.state.wait, waits, calls: fake.calls() };
 }
 
 function scriptOf(turn, tool) {

@@ -1,12 +1,38 @@
-import type { Adapter, Permissions, StreamEvent } from "../adapter.ts";
-import { actionStarted, byField, instantAt, itemsAt, numberAt, pick, textAt, toAction, usageAt } from "../output.ts";
+import { sumUsage } from "../../runs/calls.ts";
+import type { Adapter, Permissions, StreamEvent, ToolError } from "../adapter.ts";
+import {
+  actionStarted,
+  byField,
+  instantAt,
+  itemsAt,
+  lookUp,
+  numberAt,
+  pick,
+  textAt,
+  toAction,
+  usageAt,
+} from "../output.ts";
 
 const STREAM_FLAGS = ["--output-format", "stream-json", "--verbose"];
 const INPUT_TOKENS = ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"];
+const MODEL_INPUT_TOKENS = ["inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens"];
+
+/** The values of `api_error`, and then those of the coarser `error`. A `rate_limit` may be a limit or a throttle. */
+const ERRORS: Record<string, ToolError["kind"]> = {
+  ...{ no_response: "outage", computer_slept: "outage", oauth_refresh_lock_timeout: "outage" },
+  ...{ oauth_refresh_store_refused: "logged-out", oauth_refresh_disk_full: "logged-out" },
+  ...{ stored_login_refused: "logged-out", named_profile_unusable: "logged-out" },
+  ...{ request_forbidden: "account", network_edge_blocked: "account", long_context_credits_required: "no-credit" },
+  ...{ claude_code_version_too_old: "version", dlp_request_denied: "failed", safety_monitor_blocked: "failed" },
+  ...{ authentication_failed: "logged-out", cloud_credential_error: "logged-out", billing_error: "no-credit" },
+  ...{ oauth_org_not_allowed: "account", account_on_hold: "account", verification_required: "account" },
+  ...{ model_not_found: "model", server_error: "outage", overloaded: "outage", max_output_tokens: "failed" },
+};
 
 export const claude: Adapter = {
   interactive: (prompt) => ["claude", "--", prompt],
   install: "npm install -g @anthropic-ai/claude-code",
+  minimumVersion: "2.0.31",
   login: "claude auth login",
   apiKeyVariables: ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"],
   reportsCost: true,
@@ -21,6 +47,7 @@ export const claude: Adapter = {
   read: byField("type", {
     system: byField("subtype", {
       init: readInit,
+      model_fallback: (event) => [{ type: "model", name: textAt(event, "fallback_model") }],
       background_tasks_changed: (event) => [{ type: "background", busy: itemsAt(event, "tasks").length > 0 }],
       permission_denied: (event) => [{ type: "action_ended", id: textAt(event, "tool_use_id"), outcome: "denied" }],
       api_retry: (event) => [
@@ -28,8 +55,7 @@ export const claude: Adapter = {
       ],
     }),
     rate_limit_event: (event) => readRateLimit(pick(event, "rate_limit_info")),
-    // An API error is dressed as a message, and comes again in the result.
-    assistant: (event) => (pick(event, "error") ? [] : readMessage(pick(event, "message"))),
+    assistant: (event) => (pick(event, "error") ? readError(event) : readMessage(pick(event, "message"))),
     user: (event) => itemsAt(event, "message.content").flatMap(readToolResult),
     result: readResult,
   }),
@@ -63,10 +89,19 @@ function readInit(event: unknown): StreamEvent[] {
 function readRateLimit(info: unknown): StreamEvent[] {
   const overage = pick(info, "isUsingOverage") === true;
   const spent = textAt(info, "status") === "rejected" && !overage;
+  const at = spent ? instantAt(info, "resetsAt") : undefined;
+  const needsCredit = spent && !at && /credit|spend_cap/.test(textAt(info, "overageDisabledReason"));
   return [
     { type: "billing", billing: overage ? "overage" : "subscription" },
-    { type: "reset", at: spent ? instantAt(info, "resetsAt") : undefined },
+    { type: "reset", at },
+    ...(needsCredit ? [{ type: "cause", error: { text: "", kind: "no-credit" } } as const] : []),
   ];
+}
+
+/** An API error is dressed as a message, and its text comes again in the result. A sub-agent's is not the turn's. */
+function readError(event: unknown): StreamEvent[] {
+  const kind = lookUp(ERRORS, event, "api_error") ?? lookUp(ERRORS, event, "error");
+  return kind && !pick(event, "parent_tool_use_id") ? [{ type: "cause", error: { text: "", kind } }] : [];
 }
 
 /** A turn that is killed has no result, and then these tokens are all that is known of what it used. */
@@ -97,10 +132,15 @@ function readResult(event: unknown): StreamEvent[] {
       action: toAction(textAt(denial, "tool_name"), pick(denial, "tool_input")),
     }),
   );
-  const usage = usageAt(pick(event, "usage"), INPUT_TOKENS, ["output_tokens"]);
-  // A resumed session's total counts its earlier turns again.
-  const sinceLast = itemsAt(event, "model_usage_since_last_result").map((model) => numberAt(model, "costUSD") ?? 0);
-  usage.cost_usd = sinceLast.length > 0 ? sinceLast.reduce((a, b) => a + b) : numberAt(event, "total_cost_usd");
+  // The totals leave out the tokens of sub-agents and compaction, and count a resumed session's earlier cost again.
+  const models = itemsAt(event, "model_usage_since_last_result");
+  const usage =
+    models.length > 0
+      ? sumUsage(models.map((model) => usageAt(model, MODEL_INPUT_TOKENS, ["outputTokens"], "costUSD")))
+      : {
+          ...usageAt(pick(event, "usage"), INPUT_TOKENS, ["output_tokens"]),
+          cost_usd: numberAt(event, "total_cost_usd"),
+        };
   const session: StreamEvent = { type: "session", id: textAt(event, "session_id") };
   return [session, ...denials, { type: "usage", usage }, readOutcome(event), { type: "finished" }];
 }
@@ -109,6 +149,7 @@ function readOutcome(event: unknown): StreamEvent {
   const [answer, subtype] = [textAt(event, "result"), textAt(event, "subtype")];
   if (pick(event, "is_error") === false && !subtype.startsWith("error")) return { type: "succeeded", answer };
   const text = answer || textAt(event, "errors.0") || subtype;
-  const kind = textAt(event, "api_error") === "usage_limit_reached" ? "limit" : undefined;
-  return { type: "failed", error: { text, kind, status: numberAt(event, "api_error_status") } };
+  const kind = textAt(event, "api_error") === "usage_limit_reached" ? "limit" : lookUp(ERRORS, event, "api_error");
+  const ofRequest = textAt(event, "terminal_reason") === "api_error";
+  return { type: "failed", error: { text, kind, ofRequest, status: numberAt(event, "api_error_status") } };
 }

@@ -5,6 +5,7 @@ import { byField, itemsAt, pick, textAt, usageAt } from "../output.ts";
 export const codex: Adapter = {
   interactive: (prompt) => ["codex", "--", prompt],
   install: "npm install -g @openai/codex",
+  minimumVersion: "0.46.0",
   login: "codex login",
   apiKeyVariables: ["CODEX_API_KEY"],
   reportsCost: false,
@@ -24,7 +25,10 @@ export const codex: Adapter = {
       return text.startsWith("Reconnecting") ? [{ type: "retrying", error: { text } }] : [];
     },
     "turn.failed"(event) {
-      return [{ type: "failed", error: { text: textAt(event, "error.message") } }, { type: "finished" }];
+      return [
+        { type: "failed", error: { text: textAt(event, "error.message"), ofRequest: true } },
+        { type: "finished" },
+      ];
     },
     "turn.completed"(event) {
       const usage = usageAt(event, ["usage.input_tokens"], ["usage.output_tokens"]);

@@ -1,10 +1,18 @@
 import { parseJson } from "../../os/files.ts";
-import type { Adapter, Permissions, StreamEvent } from "../adapter.ts";
-import { actionStarted, byField, instantAt, numberAt, pick, textAt } from "../output.ts";
+import type { Adapter, Permissions, StreamEvent, ToolError } from "../adapter.ts";
+import { actionStarted, byField, instantAt, lookUp, numberAt, pick, textAt } from "../output.ts";
+
+/** The values of `errorCode`, and then those of the coarser `errorType`. A `rate_limit` may also be a throttle. */
+const ERRORS: Record<string, ToolError["kind"]> = {
+  ...{ user_weekly_rate_limited: "limit", billing_not_configured: "account" },
+  ...{ authentication: "logged-out", authorization: "account", policy: "account" },
+  ...{ quota: "no-credit", context_limit: "context" },
+};
 
 export const copilot: Adapter = {
   interactive: (prompt) => ["copilot", `--interactive=${prompt}`],
   install: "npm install -g @github/copilot",
+  minimumVersion: "1.0.51",
   login: "copilot login",
   apiKeyVariables: ["COPILOT_PROVIDER_API_KEY"],
   reportsCost: false,
@@ -18,29 +26,33 @@ export const copilot: Adapter = {
     const added = folders.map((folder) => `--add-dir=${folder}`);
     return { args: [...flags, ...permissionFlags(permissions), ...added, ...args], session: id };
   },
-  read: byField("type", {
-    "model.call_start": (event) => [
-      { type: "model", name: textAt(event, "data.model") },
-      { type: "reset", at: undefined },
-    ],
-    "assistant.message": (event) => [{ type: "text", text: textAt(event, "data.content") }],
-    "tool.execution_start": (event) => [actionStarted(pick(event, "data"), "toolCallId", "toolName", "arguments")],
-    "tool.execution_complete": (event) => [actionEnded(pick(event, "data"))],
-    "model.call_failure": (event) => [
-      { type: "reset", at: instantAt(parseJson(textAt(event, "data.errorMessage")), "resets_at") },
-    ],
-    "session.error"(event) {
-      const text = textAt(event, "data.message");
-      const kind = textAt(event, "data.errorType") === "authentication" ? "logged-out" : undefined;
-      return [{ type: "failed", error: { text, kind, status: numberAt(event, "data.statusCode") } }];
-    },
-    result: (event) => [
-      { type: "session", id: textAt(event, "sessionId") },
-      ...(pick(event, "exitCode") === 0 ? [{ type: "succeeded" } as const] : []),
-      { type: "finished" },
-    ],
-  }),
+  // A sub-agent's actions count, but its words, its model and its errors are not the turn's.
+  read: (event) => (pick(event, "agentId") && !textAt(event, "type").startsWith("tool.") ? [] : readEvent(event)),
 };
+
+const readEvent = byField("type", {
+  "model.call_start": (event) => [
+    { type: "model", name: textAt(event, "data.model") },
+    { type: "reset", at: undefined },
+  ],
+  "assistant.message": (event) => [{ type: "text", text: textAt(event, "data.content") }],
+  "tool.execution_start": (event) => [actionStarted(pick(event, "data"), "toolCallId", "toolName", "arguments")],
+  "tool.execution_complete": (event) => [actionEnded(pick(event, "data"))],
+  "model.call_failure": (event) => [
+    { type: "reset", at: instantAt(parseJson(textAt(event, "data.errorMessage")), "resets_at") },
+  ],
+  "session.error"(event) {
+    const text = textAt(event, "data.message");
+    const kind = lookUp(ERRORS, event, "data.errorCode") ?? lookUp(ERRORS, event, "data.errorType");
+    const status = textAt(event, "data.errorType") === "rate_limit" ? 429 : numberAt(event, "data.statusCode");
+    return [{ type: "failed", error: { text, kind, status, ofRequest: true } }];
+  },
+  result: (event) => [
+    { type: "session", id: textAt(event, "sessionId") },
+    ...(pick(event, "exitCode") === 0 ? [{ type: "succeeded" } as const] : []),
+    { type: "finished" },
+  ],
+});
 
 function permissionFlags({ readOnly, all, web, commands }: Permissions): string[] {
   if (readOnly) return ["--available-tools=view,grep,rg,glob", "--deny-tool=write", "--deny-tool=shell"];

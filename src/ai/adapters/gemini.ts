@@ -1,4 +1,4 @@
-import { type Adapter, hasFlag, type LaunchRequest, withoutFlags } from "../adapter.ts";
+import { type Adapter, hasFlag, type LaunchRequest, type ToolError, withoutFlags } from "../adapter.ts";
 import { actionStarted, byField, textAt, usageAt } from "../output.ts";
 
 const REFUSALS = new Map<string, "absent" | "denied">([
@@ -9,6 +9,7 @@ const REFUSALS = new Map<string, "absent" | "denied">([
 export const gemini: Adapter = {
   interactive: (prompt) => ["gemini", `--prompt-interactive=${prompt}`],
   install: "npm install -g @google/gemini-cli",
+  minimumVersion: "0.39.1",
   login: "gemini",
   apiKeyVariables: ["GEMINI_API_KEY", "GOOGLE_API_KEY"],
   reportsCost: false,
@@ -33,13 +34,25 @@ export const gemini: Adapter = {
       const outcome = passed(event) ? "ok" : (REFUSALS.get(textAt(event, "error.type")) ?? "failed");
       return [{ type: "action_ended", id: textAt(event, "tool_id"), outcome }];
     },
+    error(event) {
+      const text = textAt(event, "message");
+      const fatal = textAt(event, "severity") === "error" || /stopping execution/.test(text);
+      return fatal ? [{ type: "cause", error: { text }, fatal }] : [];
+    },
     result: (event) => [
       { type: "usage", usage: usageAt(event, ["stats.input_tokens"], ["stats.output_tokens"]) },
-      passed(event) ? { type: "succeeded" } : { type: "failed", error: { text: textAt(event, "error.message") } },
+      passed(event) ? { type: "succeeded" } : { type: "failed", error: requestError(textAt(event, "error.message")) },
       { type: "finished" },
     ],
   }),
+  readExit(code) {
+    if (code === 41) return { kind: "logged-out" };
+    // Its sandbox, its settings and an untrusted folder. An API's error gives its HTTP status, modulo 256.
+    return [44, 52, 55].includes(code) ? { kind: "setup" } : code >= 144 ? { status: code + 256 } : {};
+  },
 };
+
+const requestError = (text: string): ToolError => ({ text, ofRequest: text.startsWith("[API Error") });
 
 const passed = (event: unknown): boolean => textAt(event, "status") === "success";
 

@@ -1,6 +1,7 @@
 import { parseJson } from "../../os/files.ts";
-import { type Adapter, hasFlag } from "../adapter.ts";
-import { actionStarted, byField, numberAt, pick, textAt, usageAt } from "../output.ts";
+import { type Adapter, hasFlag, type StreamEvent, type ToolError } from "../adapter.ts";
+import { readNotice } from "../notices.ts";
+import { actionStarted, byField, lookUp, numberAt, pick, textAt, usageAt } from "../output.ts";
 
 const READ_ONLY = { "*": "deny", edit: "deny", bash: "deny", read: "allow", grep: "allow", glob: "allow" };
 const REFUSAL = /^The user (rejected permission|has specified a rule)/;
@@ -8,10 +9,18 @@ const REFUSAL = /^The user (rejected permission|has specified a rule)/;
 const LOG_FLAGS = ["--print-logs", "--log-level", "ERROR"];
 const STREAM_ERROR = /message="stream error".* small=false .*error\.error="(?:AI_\w+: )?(.*)"/;
 const INPUT_TOKENS = ["tokens.input", "tokens.cache.read", "tokens.cache.write"];
+const LOGGED_ERROR = / message=failed .*?\berror="(\w+): ([^"]*)/;
+const ERRORS: Record<string, ToolError["kind"]> = {
+  ...{ ProviderAuthError: "logged-out", ProviderNoProvidersError: "logged-out", ProviderInitError: "setup" },
+  ...{ ProviderModelNotFoundError: "model", ProviderNoModelsError: "model", ProviderNotFoundError: "model" },
+  ...{ ProviderHeaderTimeoutError: "outage", ProviderResponseStreamError: "outage" },
+  ...{ ContextOverflowError: "context", ContentFilterError: "failed", MessageOutputLengthError: "failed" },
+};
 
 export const opencode: Adapter = {
   interactive: (prompt) => ["opencode", `--prompt=${prompt}`],
   install: "npm install -g opencode-ai",
+  minimumVersion: "1.18.0",
   login: "opencode auth login",
   apiKeyVariables: ["ANTHROPIC_API_KEY", "OPENAI_API_KEY"],
   reportsCost: true,
@@ -32,25 +41,34 @@ export const opencode: Adapter = {
   },
   read: (event) => [{ type: "session", id: textAt(event, "sessionID") }, ...readEvent(event)],
   readLog(line) {
-    const text = STREAM_ERROR.exec(line.slice(0, 4000))?.[1];
+    const start = line.slice(0, 4000);
+    // On stdout, such an error is only an "Unexpected server error".
+    const [, name, said = ""] = LOGGED_ERROR.exec(start) ?? [];
+    const kind = lookUp(ERRORS, { name }, "name");
+    if (kind) return [{ type: "cause", error: { text: said, kind } }];
+    const text = STREAM_ERROR.exec(start)?.[1];
     if (text === undefined) return [];
-    const id = (/ mode=primary /.test(line) && / session\.id=(\S+)/.exec(line)?.[1]) || "";
+    const id = (/ mode=primary /.test(start) && / session\.id=(\S+)/.exec(start)?.[1]) || "";
+    // A sub-agent prints nothing while it works, so its silence after a passing error is no sleep.
+    const silently = id !== "" || readNotice(text, Date.now())?.kind === "limit";
     return [
       { type: "session", id },
-      { type: "retrying", error: { text }, silently: true },
+      { type: "retrying", error: { text }, silently },
     ];
   },
 };
 
 const readEvent = byField("type", {
   step_start: () => [{ type: "text", text: "" }],
-  text: (event) => [{ type: "text", text: textAt(event, "part.text") }],
+  text: (event) => [{ type: "text", text: pick(event, "part.synthetic") ? "" : textAt(event, "part.text") }],
   tool_use(event) {
     const error = textAt(event, "part.state.error");
     const failure = REFUSAL.test(error) ? "denied" : /unavailable tool/.test(error) ? "absent" : "failed";
     const outcome = textAt(event, "part.state.status") === "completed" ? "ok" : failure;
     const started = actionStarted(pick(event, "part"), "callID", "tool", "state.input");
-    return [started, { type: "action_ended", id: textAt(event, "part.callID"), outcome }];
+    const usage: StreamEvent[] =
+      textAt(event, "part.tool") === "task" ? [{ type: "usage", usage: { uncounted_agents: 1 } }] : [];
+    return [started, { type: "action_ended", id: textAt(event, "part.callID"), outcome }, ...usage];
   },
   step_finish: (event) => [
     { type: "usage", usage: usageAt(pick(event, "part"), INPUT_TOKENS, ["tokens.output", "tokens.reasoning"], "cost") },
@@ -59,7 +77,7 @@ const readEvent = byField("type", {
   error(event) {
     const name = textAt(event, "error.name");
     const text = textAt(event, "error.data.message") || name;
-    const kind = name === "ProviderAuthError" ? "logged-out" : undefined;
-    return [{ type: "failed", error: { text, kind, status: numberAt(event, "error.data.statusCode") } }];
+    const [kind, status] = [lookUp(ERRORS, event, "error.name"), numberAt(event, "error.data.statusCode")];
+    return [{ type: "failed", error: { text, kind, status, ofRequest: name === "APIError" } }];
   },
 });

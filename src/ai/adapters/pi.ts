@@ -5,6 +5,7 @@ export const pi: Adapter = {
   // pi reads an argument that starts with a dash as a flag, and one that starts with @ as a file.
   interactive: (prompt) => ["pi", prompt.replace(/^(?=[-@])/, " ")],
   install: "npm install -g @earendil-works/pi-coding-agent",
+  minimumVersion: "1.0.4",
   login: "pi",
   apiKeyVariables: ["ANTHROPIC_API_KEY", "OPENAI_API_KEY"],
   reportsCost: true,
@@ -23,7 +24,9 @@ export const pi: Adapter = {
       const outcome = pick(event, "isError") ? failure : "ok";
       return [{ type: "action_ended", id: textAt(event, "toolCallId"), outcome }];
     },
-    auto_retry_start: (event) => [{ type: "retrying", error: { text: textAt(event, "errorMessage") } }],
+    auto_retry_start: (event) => [
+      { type: "retrying", error: { text: textAt(event, "errorMessage") }, transient: true },
+    ],
     agent_settled: () => [{ type: "finished" }],
   }),
 };
@@ -40,5 +43,6 @@ function readMessage(message: unknown): StreamEvent[] {
   if (reason === "toolUse") return events;
   if (reason === "stop") return [...events, { type: "succeeded" }];
   const text = textAt(message, "errorMessage") || `the model stopped early (${reason})`;
-  return [...events, { type: "failed", error: { text } }];
+  const status = Number(/^[45]\d\d\b/.exec(text)?.[0]) || undefined;
+  return [...events, { type: "failed", error: { text, status } }];
 }

@@ -1,10 +1,12 @@
 import { cut } from "../../os/text.ts";
+import type { FaultKind } from "../../runs/calls.ts";
 import { readResetTime } from "./reset-time.ts";
 import * as says from "./wording.ts";
 
 export type Notice =
-  | { kind: "limit"; text: string; resetAt?: number }
-  | { kind: "outage" | "logged-out" | "no-credit" | "missing" | "context"; text: string };
+  | { kind: "limit"; text: string; resetAt?: number; exact?: boolean }
+  /** `failed`: the service has refused the content. */
+  | { kind: FaultKind | "outage" | "context" | "failed"; text: string };
 
 /** A rate limit that ends sooner than this is a throttle. */
 const SHORTEST_LIMIT_MS = 120_000;
@@ -41,6 +43,10 @@ function kindOf(text: string, wait: number | undefined): Notice["kind"] | undefi
   const long = wait !== undefined && wait >= SHORTEST_LIMIT_MS;
   if (STILL_ALLOWED.test(text) && !spent) return undefined;
   if (says.CONTEXT.test(text) && !says.PLAN_LIMIT.test(text) && !says.THROTTLE.test(text)) return "context";
+  if (says.REFUSED_CONTENT.test(text)) return "failed";
+  if (says.TRANSIENT.test(text)) return "outage";
+  if (says.NO_ALLOWANCE.test(text)) return "account";
+  if (says.SPENT_FOR_GOOD.test(text) && wait === undefined) return "no-credit";
   if (says.SURELY_BRIEF.test(text) && (spent || says.THROTTLE.test(text)) && !long) return "outage";
   if (says.PLAN_LIMIT.test(text) && !MERE_MENTION.test(text)) return "limit";
   // Credit that comes back by itself is a limit or a throttle.
@@ -49,7 +55,11 @@ function kindOf(text: string, wait: number | undefined): Notice["kind"] | undefi
   if (says.THROTTLE.test(text) || (spent && wait !== undefined)) return long ? "limit" : "outage";
   if (says.LOGGED_OUT.test(text)) return "logged-out";
   if (says.OUTAGE.test(text)) return "outage";
-  return spent && /quota|allowance/i.test(text) ? "limit" : undefined;
+  if (spent && /quota|allowance/i.test(text)) return "limit";
+  if (says.VERSION.test(text)) return "version";
+  if (says.ACCOUNT.test(text)) return "account";
+  if (says.MODEL.test(text)) return "model";
+  return says.BAD_ARGUMENTS.test(text) ? "setup" : undefined;
 }
 
 /** The sentence inside a JSON body says more to a person than the body does. */

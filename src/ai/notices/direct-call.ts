@@ -1,10 +1,11 @@
 import { parseJson } from "../../os/files.ts";
 import { pick } from "../output.ts";
 import { flatten, lastLines, type Notice, readNotice, STACK_FRAME } from "./classify.ts";
-import { isToolSpeaking, splitPrefix } from "./tool-voice.ts";
+import { isToolSpeaking, namesAi, splitPrefix } from "./tool-voice.ts";
 import { anyCased, anyOf, COMMENTARY } from "./wording.ts";
 
-type Options = { failed: boolean; now: number; timeZone?: string };
+/** `callsAi`: whether the script shows that it calls an AI. */
+type Options = { failed: boolean; now: number; timeZone?: string; callsAi?: () => boolean };
 
 /** How many lines of its own a failing script may print after the notice. */
 const MOST_TRAILING_LINES = 6;
@@ -45,7 +46,7 @@ export function readDirectCall(outputTail: string, options: Options): Notice | u
     if (event?.answered) return undefined;
     if (event?.error !== undefined) {
       const notice = failed || trailing === 0 ? readNotice(event.error, now, timeZone) : undefined;
-      return notice?.kind === "outage" || notice?.kind === "context" ? undefined : notice;
+      return ["outage", "context", "failed", "setup"].includes(notice?.kind ?? "") ? undefined : notice;
     }
     if (event) continue;
 
@@ -60,7 +61,7 @@ export function readDirectCall(outputTail: string, options: Options): Notice | u
 }
 
 /** The notice that starts on the first of `lines`, and may run on over the next few. */
-function readFrom(lines: string[], { failed, now, timeZone }: Options): Notice | undefined {
+function readFrom(lines: string[], { failed, now, timeZone, callsAi }: Options): Notice | undefined {
   const [first = "", ...next] = lines.slice(0, 5).map(flatten);
   const { text, taken } = joinContinuation(first, next, failed);
   if (!failed && taken < lines.length) return undefined;
@@ -71,7 +72,8 @@ function readFrom(lines: string[], { failed, now, timeZone }: Options): Notice |
     return (failed || lines.length === 1) && isToolSpeaking(first, alone) ? alone : undefined;
   }
   const notice = readNotice(text, now, timeZone);
-  return notice && isToolSpeaking(text, notice) && (failed || isOnlyNotice(text)) ? notice : undefined;
+  if (!notice || !isToolSpeaking(text, notice)) return undefined;
+  return failed || (isOnlyNotice(text) && (namesAi(text) || callsAi?.() !== false)) ? notice : undefined;
 }
 
 function isQuoted(lines: string[], index: number): boolean {

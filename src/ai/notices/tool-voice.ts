@@ -12,25 +12,40 @@ export function isToolSpeaking(line: string, notice: Notice): boolean {
   if (TEST_NAME.test(line)) return false;
   if (notice.kind === "limit")
     return isLimitBody(line) ?? reportsLimit(splitPrefix(line), notice.resetAt !== undefined);
-  return (notice.kind === "logged-out" || notice.kind === "no-credit") && reportsAccount(splitPrefix(line));
+  const split = splitPrefix(line);
+  const isFault = ["logged-out", "no-credit", "account", "model", "version"].includes(notice.kind);
+  return isFault && !says.COMMENTARY.test(split.body) && (OWN_SENTENCE.test(split.body) || reportsAccount(split));
 }
+
+/** Whether a line has an AI's name, or words that only an AI tool uses. */
+export function namesAi(line: string): boolean {
+  return anyOf(AI_NAMED).test(line) || SIGNATURE.test(line) || AI_ACCOUNT.test(line);
+}
+
+/** How the tools' own sentences begin, where the fault comes later in them or names no tool. */
+const OWN_SENTENCE = atStart(
+  /failed to (?:authenticate[:.] (?:oauth|api error)|refresh oauth token)|oauth (?:refresh failed for|token (?:has )?(?:expired|revoked))/,
+  /claude code can't use|there's an issue with the selected model|usage credits required|manual authorization is required/,
+  /to use codex with|you hit your spend cap|you are not licensed to use copilot|you've run out of your included ai/,
+  /your prepayment credits|model not found: \S+\/|you exceeded your current quota, please check your plan/,
+);
 
 /** A name inside a path, such as /home/pi or .claude/, says nothing. */
 const AI_NAMED = `(?<![\\w/.@-])${says.AI_NAME}\\b(?![/@])`;
 const ACCOUNT_OPENING = atStart(
-  `(?:your |the |you are |you're )?(?:${says.LOGGED_OUT.source}|${says.NO_CREDIT.source})`,
+  `(?:your |the |you are |you're )?(?:${says.LOGGED_OUT.source}|${says.NO_CREDIT.source}|${says.ACCOUNT.source})`,
 );
 const AI_ACCOUNT = anyOf(
   AI_NAMED,
   /(?:run|use) '?\/login|\b(?:COPILOT|GEMINI)_\w+|x-api-key|"authentication_error"|insufficient_quota|\[API Error:/,
   /incorrect api key provided|unexpected status 401 .*\/responses|access token could not be refreshed|no api key found for/,
   /credit balance is too low|check your plan and billing|402 you have no quota|out of (?:usage credits|extra usage)/,
-  /^error: no authentication information found/,
+  /^error: no authentication information found|^API Error: 403 Request not allowed/,
 );
 
 function reportsAccount({ line, prefix, body }: SplitLine): boolean {
-  const opens = ACCOUNT_OPENING.test(body) || (body !== "" && /\b40[12]\b/.test(prefix));
-  return opens && AI_ACCOUNT.test(line) && !says.COMMENTARY.test(body);
+  const opens = ACCOUNT_OPENING.test(body) || (body !== "" && /\b40[1-4]\b/.test(prefix));
+  return opens && AI_ACCOUNT.test(line);
 }
 
 /** For a line that holds an API's error body with no sentence: whether it is that and no more. */

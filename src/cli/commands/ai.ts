@@ -1,5 +1,6 @@
 import type { Billing } from "../../ai/adapter.ts";
-import { type CallResult, callAi, stopIfMissing } from "../../ai/call.ts";
+import { type CallResult, callAi } from "../../ai/call.ts";
+import { faultIfMissing } from "../../ai/faults.ts";
 import { describeAction, oneLine } from "../../ai/output.ts";
 import { type CallRequest, toRequest } from "../../ai/request.ts";
 import type { OnCallEvent } from "../../ai/transcript.ts";
@@ -39,7 +40,7 @@ export async function askAi(
   const { signal } = abortOnSignals();
   const watch = journal?.state.current && !request.permissions.readOnly ? await watchCall(journal) : undefined;
   const run = journal && callingRun(journal, watch);
-  const context = { clock: systemClock, signal, emit: showProgress(request.tool), run };
+  const context = { clock: systemClock, signal, emit: showProgress(), run, project: findProject(checkoutOfRun()) };
   const result = await callAi(request, prompt, context).finally(watch?.end);
   const { outcome, reason = "", stop } = result.call;
   if (outcome === "running") return exitCodeOfSignal(signal);
@@ -75,10 +76,10 @@ export function readRequest({ has, value }: Invocation): CallRequest {
 }
 
 function checkReady(request: CallRequest, { print }: Invocation): number {
-  const missing = stopIfMissing(request);
+  const missing = faultIfMissing(request);
   print({ tool: request.tool, ready: !missing }, "");
   // On one line, because a pre-check's last line is what reports show.
-  if (missing) say(`${missing.reason}. ${missing.stop?.next}`);
+  if (missing) say(`${missing.cause}. ${missing.next}`);
   return missing ? EXIT.stoppedEarly : EXIT.ok;
 }
 
@@ -103,11 +104,11 @@ const BILLING: Record<Billing, string> = {
 };
 
 /** Prints a call's progress on stderr. */
-function showProgress(tool: string): OnCallEvent {
+function showProgress(): OnCallEvent {
   // A run names each way of billing once, however many calls it makes.
   const billingShown = (journal?.state.calls ?? []).filter((call) => !call.read_only).map((call) => call.billing);
   let endCountdown: (() => void) | undefined;
-  const showBilling = (billing: Billing): void => {
+  const showBilling = (tool: string, billing: Billing): void => {
     if (!billingShown.includes(billing)) say(`[ai] ${tool} is billed to ${BILLING[billing]}`);
   };
   return (event) => {
@@ -116,7 +117,7 @@ function showProgress(tool: string): OnCallEvent {
     else if (event.type === "denied") say(`[ai] denied: ${event.text}`);
     else if (event.type === "note") say(`[ai] ${oneLine(event.text)}`);
     else if (event.type === "log") say(Bun.stripANSI(event.text).trimEnd().split("\n").slice(-20).join("\n"));
-    else if (event.type === "billing") showBilling(event.billing);
+    else if (event.type === "billing") showBilling(event.tool, event.billing);
     else if (event.type === "wait_started") endCountdown = showWait(event.wait);
     else if (event.type === "wait_ended") endCountdown?.();
   };

@@ -1,4 +1,5 @@
 import { existsSync } from "node:fs";
+import { forgetDowntimes } from "../../ai/downtime.ts";
 import { moveFile, moveInto, writeAtomic } from "../../os/files.ts";
 import { currentBranch } from "../../os/git.ts";
 import { printable, shellWord } from "../../os/text.ts";
@@ -83,6 +84,7 @@ function retry(queues: Queues, words: string[]) {
   const { project } = queues;
   const { pending, toQueue, woken, files } = resolve(queues, words);
   markPending(queues, pending);
+  if (woken.length > 0) forgetDowntimes(project);
   const moved = resumeOnPresentBranch(project, woken, files);
   return {
     /** Dead letters that are back in the inbox. */

@@ -62,16 +62,36 @@ const unmarkNames = (registry: Config["routines"]): Config["routines"] =>
 
 type Complain = (path: string[], problem: Problem, isError?: boolean) => void;
 /** The parts of a valibot schema that `tidy` reads. */
-type Shape = { type: string; wrapped?: Shape; entries?: Record<string, Shape>; value?: Shape; item?: Shape };
+type Shape = {
+  type: string;
+  wrapped?: Shape;
+  entries?: Record<string, Shape>;
+  value?: Shape;
+  item?: Shape;
+  options?: readonly unknown[];
+};
 
 /** Brings a value as people type it to the schema's spelling and types. What cannot be read is left to validation. */
 function tidy(value: unknown, schema: Shape, path: string[], complain: Complain): unknown {
-  const { type, entries, item, value: entrySchema } = schema.wrapped ?? schema;
+  const shape = schema.wrapped ?? schema;
+  // A union is of a scalar and a block.
+  const option =
+    shape.type === "union" && value !== null && (shape.options?.[typeof value === "object" ? 1 : 0] as Shape);
+  const { type, entries, item, value: entrySchema } = option || shape;
   // An empty value means the default, but an empty check turns the check off.
   if (value === null) return type === "object" ? {} : path.at(-1) === "check" ? "" : undefined;
   const curly = typeof value === "string" && aboutCurlyQuotes(path.join("."), value);
   if (curly) complain(path, curly);
-  if (typeof value !== "object") return coerceScalar(value as string, type);
+  if (typeof value !== "object" && !item) return coerceScalar(value as string, type);
+  if (typeof value !== "object")
+    return tidy(
+      String(value)
+        .split(/[,\s]+/)
+        .filter(Boolean),
+      schema,
+      path,
+      () => {},
+    );
   if (Array.isArray(value)) {
     if (item) return value.map((each) => tidy(each, item, path, complain));
     // valibot would take a list for an object.
@@ -114,6 +134,5 @@ function coerceScalar(value: string | number | boolean, wanted: string): unknown
   if (wanted === "string") return typed;
   if (wanted === "boolean") return parseSwitch(typed) ?? value;
   if (wanted === "number") return /^\d+(\.\d+)?$/.test(typed.trim()) ? Number(typed) : value;
-  if (wanted === "picklist") return typed.trim().toLowerCase() || undefined;
-  return wanted === "array" ? typed.split(/[,\s]+/).filter(Boolean) : value;
+  return wanted === "picklist" ? typed.trim().toLowerCase() || undefined : value;
 }

@@ -63,6 +63,14 @@ const registry = v.record(
   "must be a block with one entry for each routine",
 );
 
+const fallbacks = v.array(
+  v.union(
+    [tool, section({ tool, model: v.optional(text), args: v.optional(words) })],
+    `${tool.message}, or such as {tool: gemini, model: NAME}`,
+  ),
+  "must be a list, such as [codex, {tool: gemini, model: NAME}]",
+);
+
 const hook = (when: string) => v.optional(about(`Routine that runs ${when}.`, text), "");
 
 /** The one description of `config.yml`: it validates the file, and the JSON Schema is made from it. */
@@ -77,6 +85,7 @@ export const configSchema = section({
     allow: v.optional(about("Commands that the AI may run, `web`, or `all`.", words), []),
     args: v.optional(about("Arguments passed through to the tool.", words), []),
     command: v.optional(about("Any other CLI: prompt on stdin, judged by its exit code.", text), ""),
+    fallback: v.optional(about("Tools that take over, in this order, while the first is out.", fallbacks), []),
     idle_timeout_s: v.optional(about("Seconds of silence that end a call; 0 for no limit.", amount("seconds")), 1800),
   }),
   ...runSettings,

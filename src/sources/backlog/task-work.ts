@@ -1,16 +1,14 @@
 import { relative } from "node:path";
 import builtInPrompt from "../../../templates/agent.md" with { type: "text" };
 import briefing from "../../../templates/agent-briefing.md" with { type: "text" };
-import { type AiOptions, chooseTool } from "../../ai/tools.ts";
+import type { AiOptions } from "../../ai/tools.ts";
 import type { Gate } from "../../gates/gate.ts";
 import { selfCommand } from "../../os/child.ts";
 import { KIB, readTail, readText } from "../../os/files.ts";
 import { fillTemplate, shellWord } from "../../os/text.ts";
 import { describeCause } from "../../os/user-error.ts";
-import type { Config } from "../../project/config/schema.ts";
 import { Stopped } from "../../runner/events.ts";
 import type { Command, Run, Work } from "../../runner/job.ts";
-import { configOf } from "../../runner/step.ts";
 import { type AiCall, promptFile } from "../../runs/calls.ts";
 import type { RunRecord } from "../../runs/record.ts";
 import type { Board } from "./board.ts";
@@ -49,7 +47,7 @@ export function taskWork(context: AgentContext, id: string): Work {
       if (!given) return say(`${id} is no longer a task of ${assignee.handle}, so the AI is not started.`);
       if (!assignee.owns(given)) await assign(context, given);
       const resumed = run.waited && promptToResume(run);
-      return { ...aiCommand(context, configOf(run)), input: resumed || promptFor(context, run, tasks.board, given) };
+      return { ...aiCommand(context), input: resumed || promptFor(context, run, tasks.board, given) };
     },
     gates: [taskGate(context, id)],
     afterFailure: (failure) => given && reopen(context, given, failure),
@@ -68,14 +66,13 @@ function taskGate(context: AgentContext, id: string): Gate {
   };
 }
 
-function aiCommand({ settings, assignee }: AgentContext, config: Config): Command {
-  const { model, tool: named } = assignee.agent;
-  const tool = chooseTool(config, named, true);
+function aiCommand({ settings, assignee }: AgentContext): Command {
+  const { model, tool } = assignee.agent;
   const options: AiOptions = {
-    ...(tool === "pi" && { executable: settings.piCommand, args: settings.piFlags }),
+    ...{ agent: true, executable: settings.piCommand, args: settings.piFlags },
     allow: [...new Set(["backlog", settings.backlog.map(shellWord).join(" "), "git add", "git commit"])],
   };
-  const flags = [...(tool === "command" ? [] : [`--tool=${tool}`]), ...(model ? [`--model=${model}`] : [])];
+  const flags = [...(tool ? [`--tool=${tool}`] : []), ...(model ? [`--model=${model}`] : [])];
   return { argv: [...selfCommand(), "ai", ...flags], env: { DECREE_AI_OPTIONS: JSON.stringify(options) } };
 }
 
