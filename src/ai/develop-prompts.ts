@@ -13,8 +13,9 @@ const RUST_STYLE =
 const STARTED_RED = "The project's check already failed before you began. Find out why, and mend that too.\n\n";
 const COMMIT = `
 This folder is a git worktree of your own, and your work will become one commit.
-Propose its subject, in the style of this repository's history, on a line of its
-own that starts with "COMMIT:".
+Edit the project only here, never in the person's checkout, where the logs are.
+Propose the commit's subject, in the style of this repository's history, on a
+line of its own that starts with "COMMIT:".
 `;
 
 interface DevelopInput {

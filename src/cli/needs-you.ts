@@ -178,7 +178,8 @@ function aboutUnfinished({ all_waiting, interrupted, recent, agents, daemon }: S
 
 function aboutWork(status: Status): Problem | undefined {
   const { running, waiting, interrupted, migrations, inbox, daemon, agents, holds, dead_letters: letters } = status;
-  if (running) return { cause: "a run is under way", next: "Watch it with `decree log --follow`." };
+  if (running && waiting?.kind !== "checkout")
+    return { cause: "a run is under way", next: "Watch it with `decree log --follow`." };
   const cause = `the needs of ${someOf(migrations.unblocked)} are met`;
   if (migrations.unblocked.length > 0) return { cause, next: "Run `decree process --keep-going` to get that far." };
   const failed = letters.some(({ migration }) => migration && migration === migrations.pending[0]);

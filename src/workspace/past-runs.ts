@@ -27,6 +27,17 @@ export function deleteSnapshots(project: Project, runIds: readonly string[]): vo
   });
 }
 
+/** The patch of a worktree run's last attempt that changed anything, from the run's refs. */
+export function keptPatch(project: Project, id: string): Buffer | undefined {
+  return orProblem(() => {
+    const { top, scope } = findRepository(project.root);
+    const refs = ["--sort=-version:refname", "--format=%(objectname)", `${refFolder(id)}${scope}attempt-*`];
+    const commits = splitLines(runGitSync(top, ["for-each-ref", ...refs])).values();
+    const patch = commits.map((commit) => runGitSync(top, ["diff-tree", "-p", "--no-commit-id", commit])).find(Boolean);
+    return patch === undefined ? undefined : Buffer.from(patch, "latin1");
+  }).value;
+}
+
 /**
  * Whether a run's changes are still in the working tree. Undefined if git cannot tell. Ask of the newest run first:
  * `vouchedFor` gathers the files of runs that are there, which an earlier run's version of them need not outlast.

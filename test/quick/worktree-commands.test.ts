@@ -5,7 +5,10 @@ import { makeRepo, passes } from "../support/repo.ts";
 import { makeWorktreeRepo, shell } from "../support/worktrees.ts";
 
 test("the dry run, the summary, status and log tell of worktrees, commits and dead work", async () => {
-  const migrations = { "01.md": shell("echo one >a"), "02.md": shell("echo dead >b; false") };
+  const migrations = {
+    "01.md": shell("echo one >a"),
+    "02.md": shell("[ $DECREE_ATTEMPT = 3 ] || echo dead$DECREE_ATTEMPT >b; false"),
+  };
   const project = makeWorktreeRepo({ migrations, inbox: { "a.md": shell("true") } });
   const planned = await project.json("process", "--dry-run");
   expect([planned.inbox[0].workspace, planned.migrations[0].workspace]).toEqual(["checkout", "worktree"]);
@@ -14,7 +17,7 @@ test("the dry run, the summary, status and log tell of worktrees, commits and de
   expect(output).toMatch(new RegExp(`01.md +done .*${commit}\n`));
   expect(await project.exits(0, "status")).toMatch(new RegExp(`01.md +${commit}`));
   expect(await project.exits(0, "log", "01", "--diff")).toContain("+one");
-  expect(await project.exits(0, "log", "02", "--diff")).toContain("+dead");
+  expect(await project.exits(0, "log", "02", "--diff")).toContain("+dead2");
   expect(project.exists("b")).toBe(false);
 });
 

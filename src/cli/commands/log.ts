@@ -10,6 +10,7 @@ import { attemptLogNumber, DIFF, listLogs, recentRunIds, runFolder } from "../..
 import { listUnfinished, readUnfinished } from "../../runs/journal.ts";
 import { findRuns } from "../../runs/lookup.ts";
 import { type RunReport, runReporter } from "../../runs/report.ts";
+import { keptPatch } from "../../workspace/past-runs.ts";
 import { projectToReport } from "../find-project.ts";
 import { subjectOf } from "../render/run-text.ts";
 import type { Invocation } from "../table.ts";
@@ -39,10 +40,9 @@ export async function run({ args: [word], json, has }: Invocation): Promise<void
       const find = (): string[] => (word === undefined ? ids : findRuns(project, word));
       await followRuns(project, find, json ? eventPrinter() : plainPrinter(true));
     } else if (has("diff")) {
-      const changed = runsWithDiff(project, ids, json);
-      await printRuns(project, changed, () => [DIFF], json ? jsonPrinter() : plainPrinter(changed.length > 1));
+      await printDiffs(project, ids, json);
     } else {
-      await printRuns(project, ids, listLogs, json ? jsonPrinter() : plainPrinter(true));
+      await printRuns(project, ids, json ? jsonPrinter() : plainPrinter(true));
     }
   } catch (error) {
     if (!(error instanceof ReaderGone)) throw error;
@@ -66,23 +66,36 @@ function requireRuns(project: Project, word: string): string[] {
   });
 }
 
-function runsWithDiff(project: Project, ids: string[], json: boolean): string[] {
-  const diffs = ids.map((id) => ({ id, size: statOf(`${runFolder(project, id)}/${DIFF}`)?.size }));
+async function printDiffs(project: Project, ids: string[], json: boolean): Promise<void> {
+  const report = runReporter(project);
+  const diffs = ids.map(report).map((run) => {
+    const size = statOf(`${runFolder(project, run.message_id)}/${DIFF}`)?.size;
+    // The last attempt starts afresh. If it changed nothing, the work is an earlier one's.
+    const kept = !size && run.workspace && run.state !== "done" ? keptPatch(project, run.message_id) : undefined;
+    return { run, kept, size: kept?.length ?? size ?? (run.workspace && 0) };
+  });
   if (diffs.every(({ size }) => size === undefined)) {
     throw new UserError({
       cause: `no diff was recorded for ${someOf(ids, 3)}`,
       next: "A run writes it after each attempt if .decree/config.yml has `workspace: worktree`, or git-baseline as beforeEach and git-stash-changes as afterEach.",
     });
   }
-  const changed = diffs.filter(({ size }) => size).map(({ id }) => id);
+  const changed = diffs.filter(({ size }) => size);
   if (changed.length === 0 && !json) console.error("%s", "No files were changed.");
-  return changed;
+  const printer = json ? jsonPrinter() : plainPrinter(changed.length > 1);
+  for (const { run, kept } of changed) {
+    if (kept) printer.startFile(run.message_id, DIFF, true);
+    if (kept) printer.write(kept);
+    else await printFiles(project, run.message_id, printer, () => [DIFF]);
+    printer.endRun(run, true);
+  }
+  printer.close?.();
 }
 
-async function printRuns(project: Project, ids: string[], filesOf: ListFiles, printer: LogPrinter): Promise<void> {
+async function printRuns(project: Project, ids: string[], printer: LogPrinter): Promise<void> {
   const report = runReporter(project);
   for (const id of ids) {
-    const hadFiles = await printFiles(project, id, printer, filesOf);
+    const hadFiles = await printFiles(project, id, printer, listLogs);
     printer.endRun(report(id), hadFiles);
   }
   printer.close?.();

@@ -37,7 +37,14 @@ export async function examineWorkspace(project: Project, config: Config): Promis
     ok(`runs work in a worktree, and land as commits; ${count(made.length, "worktree")} made so far`),
     examineSetup(repo.top, `${repo.top}/${toText(repo.prefix)}`.replace(/\/$/, ""), config.setup),
     ...(busy ? [warn(busy)] : []),
-    ...(unseen.length > 0 ? [warn({ cause, next: "Commit those that the work needs." })] : []),
+    ...(unseen.length > 0
+      ? [
+          warn({
+            cause,
+            next: "Commit those that the work needs. A private one belongs in .gitignore, and then in .worktreeinclude.",
+          }),
+        ]
+      : []),
     ...review,
   ];
 }
