@@ -34,10 +34,10 @@ test("each file is credited with its own runs only, whichever decree stored them
   );
   const countdown = expect.stringMatching(/^\d+[smhd]$/);
   expect(cells((await project.run("cron", "list")).stdout).slice(0, 4)).toEqual([
-    ["CRON FILE", "SCHEDULE", "ROUTINE", "LAST RUN", "NEXT RUN"],
-    ["mail-sync.md", "0 9 * * *", "chores", "47m ago", countdown],
-    ["old.md", "@yearly", "tidy", "2d ago", countdown],
-    ["sync.md", "0 9 * * *", "chores", "never", countdown],
+    ["CRON FILE", "SCHEDULE", "ROUTINE", "LAST RUN", "NEXT RUN", "WHEN"],
+    ["mail-sync.md", "0 9 * * *", "chores", "47m ago", countdown, "At 09:00"],
+    ["old.md", "@yearly", "tidy", "2d ago", countdown, "At 00:00, on day 1 of the month, only in January"],
+    ["sync.md", "0 9 * * *", "chores", "never", countdown, "At 09:00"],
   ]);
 });
 
@@ -67,6 +67,8 @@ test.each([
   [message({ cron: "junk" }), 'bad.md:2: invalid schedule "junk": it needs five fields, and has 1'],
   [message({ cron: "*/5 * * * *" }), 'Put the value in quotes: cron: "*/5 * * * *"'],
   [message({ cron: "* * * * *" }), 'Put the value in quotes: cron: "* * * * *"'],
+  [message({ cron: '"0 12 * * ? *"' }), 'five fields: cron: "0 12 * * *"'],
+  [message({ cron: "cron(30 8 ? * 2-6 *)" }), 'five fields: cron: "30 8 * * MON-FRI"'],
   [message({ cron: "61 * * * *" }), "minute: 61"],
   [message({ cron: '"@reboot"' }), "the names are @hourly"],
   [message({ cron: "0 0 30 2 *" }), "never fires"],

@@ -11,7 +11,7 @@ import { loadSyncedConfig } from "../../project/routines/registry.ts";
 import { defaultRoutine, requireRoutine } from "../../project/routines/routines.ts";
 import { listRunIds } from "../../runs/folders.ts";
 import { chainNamer } from "../../runs/new-ids.ts";
-import { lastRunOf, listCronFiles } from "../../sources/cron/files.ts";
+import { describeSchedule, lastRunOf, listCronFiles } from "../../sources/cron/files.ts";
 import { writeFiring } from "../../sources/cron/scheduler.ts";
 import { projectToWorkIn } from "../find-project.ts";
 import type { Invocation } from "../table.ts";
@@ -50,7 +50,7 @@ function queueJob(project: Project, word: string): string {
 }
 
 function printTable(project: Project, rows: Row[], now: number): void {
-  const heading = ["CRON FILE", "SCHEDULE", "ROUTINE", "LAST RUN", "NEXT RUN"].map(color.bold);
+  const heading = ["CRON FILE", "SCHEDULE", "ROUTINE", "LAST RUN", "NEXT RUN", "WHEN"].map(color.bold);
   console.log("%s", columns([heading, ...rows.map((row) => cellsOf(row, now))], ""));
   for (const problem of rows.flatMap((row) => row.problem ?? row.warning ?? [])) {
     console.log("\n%s", problemLine("warning", problem));
@@ -71,6 +71,7 @@ function listRows(project: Project, now: number) {
       name: file.name,
       enabled: file.problem !== undefined || file.enabled,
       cron: field("cron"),
+      when: file.problem ? null : describeSchedule(field("cron") ?? ""),
       timezone: field("timezone"),
       routine: file.message ? (field("routine") ?? fallback) : null,
       last_run: iso(lastRunOf(project, file.name, runIds)),
@@ -96,6 +97,7 @@ function cellsOf(row: Row, now: number): string[] {
     ...[schedule, row.routine].map((text) => printableLine(cut(text ?? "—", 80))),
     row.last_run ? `${inOneUnit(now - Date.parse(row.last_run))} ago` : "never",
     row.next_run ? inOneUnit(Date.parse(row.next_run) - now) : row.enabled ? "—" : "off",
+    printableLine(row.when ?? "—"),
   ];
 }
 

@@ -4,6 +4,7 @@ import { cut } from "../../os/text.ts";
 import { orProblem, type Problem, UserError } from "../../os/user-error.ts";
 import { readUserText } from "../../os/user-text.ts";
 import { plainTaskId } from "../../project/queue/inbox.ts";
+import { aboutCurlyQuotes } from "../../project/typed-values.ts";
 import { parseYaml } from "../../project/yaml.ts";
 import type { Board } from "./board.ts";
 
@@ -150,6 +151,8 @@ function findIgnored(data: Record<string, unknown>, file: string): Problem | und
       return { file, cause: `Backlog.md ignores the field "${key}"`, next: `Write it as "${meant}".` };
     }
   }
+  const [curly] = [data.assignee].flat().flatMap((each) => aboutCurlyQuotes("the assignee", textOf(each)) ?? []);
+  if (curly) return { file, ...curly };
   const scalar = ["dependencies", "labels"].find((key) => textOf(data[key]) !== "");
   if (!scalar) return undefined;
   return { file, cause: `Backlog.md ignores ${scalar} that are not a list`, next: "Put them in [ ]." };

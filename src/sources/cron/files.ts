@@ -91,6 +91,11 @@ export function readSchedule(message: Message): Schedule {
   const text = fieldText(message, "cron");
   if (text === undefined) throw fieldError(message, "cron", "there is no schedule in a `cron:` field", EXAMPLE);
   const timezone = readTimezone(message);
+  const meant = fiveFieldsOf(text);
+  if (meant) {
+    const cause = `the schedule "${cut(text, 60)}" ends with a year, as AWS writes it; here six fields start with seconds`;
+    throw fieldError(message, "cron", cause, `Write it with five fields: cron: "${cut(meant, 100)}"`);
+  }
   try {
     const cron = new (croner().Cron)(toPattern(text), { timezone, sloppyRanges: true });
     let last: { after: number; next?: number } | undefined;
@@ -103,6 +108,24 @@ export function readSchedule(message: Message): Schedule {
     const why = cut((error as Error).message.replace(/^CronPattern: /, "").replace(/\.$/, ""), 200);
     throw fieldError(message, "cron", `invalid schedule "${cut(text, 60)}": ${why}`, EXAMPLE);
   }
+}
+
+const WEEKDAYS = ["SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT"];
+
+/** The standard form of a schedule in AWS's: a `?` for its day or weekday, a year last, and Sunday as day 1. */
+function fiveFieldsOf(text: string): string | undefined {
+  const fields = text.replace(/^cron\((.*)\)$/i, "$1").split(/\s+/);
+  const [minute, hour, day, month, weekday = "", year = ""] = fields;
+  if (fields.length !== 6 || (day !== "?" && weekday !== "?" && !/^\d{4}/.test(year))) return undefined;
+  const named = weekday.replace(/(?<![/#\d])[1-7](?![\dL])/g, (number) => WEEKDAYS[Number(number) - 1] ?? number);
+  return [minute, hour, day, month, named].join(" ").replaceAll("?", "*");
+}
+
+/** A valid schedule in words, so that a slip shows before the night does. */
+export function describeSchedule(text: string): string {
+  const cronstrue = require("cronstrue") as typeof import("cronstrue").default;
+  const pattern = toPattern(text).toLowerCase();
+  return cronstrue.toString(pattern, { use24HourTimeFormat: true, throwExceptionOnParseError: false }).replace(/^An error .*/, text);
 }
 
 function toPattern(text: string): string {
