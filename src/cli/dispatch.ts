@@ -8,6 +8,7 @@ type CommandModule = { run(invocation: Invocation): ExitCode | Promise<ExitCode>
 /** Each command is loaded on demand, so that it does not slow the start of the others. */
 const MODULES: Record<CommandName, () => Promise<CommandModule>> = {
   init: () => import("./commands/init.ts"),
+  plan: () => import("./commands/plan.ts"),
   "new": () => import("./commands/new.ts"),
   process: () => import("./commands/process.ts"),
   send: () => import("./commands/send.ts"),
@@ -17,6 +18,7 @@ const MODULES: Record<CommandName, () => Promise<CommandModule>> = {
   ai: () => import("./commands/ai.ts"),
   context: () => import("./commands/context.ts"),
   develop: () => import("./commands/develop.ts"),
+  answer: () => import("./commands/answer.ts"),
   snapshot: () => import("./commands/snapshot.ts"),
   status: () => import("./commands/status.ts"),
   report: () => import("./commands/report.ts"),

@@ -60,7 +60,16 @@ const TABLE = {
     summary: "Set up decree in this folder; never overwrites",
     flags: { ai: tool, example: { value: "NAME", completes: "example", help: "Copy a shipped example" } },
   },
-  "new": { summary: "Write the next numbered migration, as a draft", args: "TITLE...", flags: { routine } },
+  plan: {
+    summary: "Have the AI turn an idea, an issue or a plan file into migrations",
+    args: "[FILE|TEXT...]",
+    flags: { ready: { help: "Ask nothing, and write no drafts" }, routine, tool, model },
+  },
+  "new": {
+    summary: "Write the next numbered migration, as a draft; a last - takes its body from stdin",
+    args: "TITLE...",
+    flags: { routine, ready: { help: "With -, write no draft" } },
+  },
   process: {
     summary: "Drain the inbox, then run pending migrations, or only those named (the default)",
     args: "[NAME...]",
@@ -74,7 +83,11 @@ const TABLE = {
   send: {
     summary: "Queue a message; inside a routine, a follow-up",
     args: "[TEXT...]",
-    flags: { routine, set: { value: "KEY=VALUE", repeats: true, help: "Set a field" } },
+    flags: {
+      routine,
+      set: { value: "KEY=VALUE", repeats: true, help: "Set a field" },
+      inherit: { help: "Pass on the fields of the chain's first message" },
+    },
   },
   daemon: {
     summary: "Run cron jobs and inbox messages as they come",
@@ -116,6 +129,7 @@ const TABLE = {
       repair: { help: "Repair what the run's build.log and test-output.log show cargo rejecting" },
     },
   },
+  answer: { summary: "Inside a run, have the AI answer a markdown routine", args: "FILE" },
   snapshot: {
     summary: "Inside a hook, ask for a git baseline or a rollback",
     args: "ACTION",

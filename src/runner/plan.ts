@@ -6,6 +6,7 @@ import { WORKSPACES } from "../project/config/schema.ts";
 import { shown } from "../project/layout.ts";
 import { fieldText, withFields } from "../project/messages/message.ts";
 import { LAND } from "../project/queue/inbox.ts";
+import { isMarkdownPath } from "../project/routines/markdown.ts";
 import { requireRoutine, scriptCommand } from "../project/routines/routines.ts";
 import { unlandedWork } from "../runs/chain.ts";
 import { runFolder } from "../runs/folders.ts";
@@ -15,6 +16,7 @@ import { readRunRecord } from "../runs/record.ts";
 import type { Happening, Plan } from "../runs/state.ts";
 import { isBuiltIn } from "./hooks.ts";
 import type { Run, Work } from "./job.ts";
+import { chainFolder, checkPipeline, firstMessage, valuesOf } from "./pipeline.ts";
 import { route } from "./routing.ts";
 import { writeMessage } from "./run.ts";
 import type { Runner } from "./runner.ts";
@@ -25,14 +27,14 @@ export async function planRun(run: Run): Promise<ValueOrProblem<Work>> {
   const { runner, job, journal } = run;
   if (job.file?.broken) return { problem: job.file.broken };
   const named = fieldText(run.message, "routine") ?? (await route(run));
-  const { value: work, problem } = orProblem(() => job.work ?? landingWork(run) ?? routineWork(runner, named));
+  const { value: work, problem } = orProblem(() => job.work ?? landingWork(run) ?? routineWork(run, named));
   const routine = work?.settings.routine ?? named;
   if (routine !== fieldText(run.message, "routine")) {
     run.message = withFields(run.message, { routine });
     writeMessage(run);
   }
   if (problem)
-    return { problem: { ...problem, file: run.message.file, line: job.message.fields.get("routine")?.line } };
+    return { problem: { file: run.message.file, line: job.message.fields.get("routine")?.line, ...problem } };
   const [frozen, plan] = [journal.state.plan, nearestSettings(run, work)];
   if (frozen?.routine !== routine) {
     journal.append({ type: "planned", plan }, ...builtInHooks(run));
@@ -44,8 +46,13 @@ export async function planRun(run: Run): Promise<ValueOrProblem<Work>> {
 }
 
 /** A routine's script with its registry settings. Throws if it is missing or disabled. */
-function routineWork({ project, config, bash, warnOnce }: Runner, name: string): Work {
+function routineWork({ runner, message, chain, seq, dir }: Run, name: string): Work {
+  const { project, config, bash, warnOnce } = runner;
   const { entry, path, size, name: routine } = requireRoutine(project, config, name);
+  if (isMarkdownPath(path)) {
+    const chainDir = chainFolder(project, chain, seq, dir);
+    checkPipeline(project, config, path, valuesOf(message, firstMessage(project, chainDir), dir, chainDir));
+  }
   if (size === 0)
     warnOnce({ file: shown(project, path), cause: "this routine is empty, so it does nothing and passes" });
   const { max_attempts, max_retries, timeout_s: timeoutS, retry_delay_s: retryDelayS, workspace } = entry ?? {};
@@ -58,7 +65,7 @@ function routineWork({ project, config, bash, warnOnce }: Runner, name: string):
       workspace,
       ...gateSettingsOf(entry),
     },
-    callsAi: () => AI_CALL.test(readHead(path, MIB).toString()),
+    callsAi: () => isMarkdownPath(path) || AI_CALL.test(readHead(path, MIB).toString()),
     command: () => ({ argv: scriptCommand(bash, path) }),
   };
 }

@@ -19,6 +19,7 @@ import type { Wait } from "../runs/state.ts";
 import { charge, checkBudget, deadlineOf, warnOfUnpricedCalls } from "./budget.ts";
 import { Stopped } from "./events.ts";
 import type { Run } from "./job.ts";
+import { chainFolder } from "./pipeline.ts";
 import { restoreFiles } from "./run.ts";
 import { stopIfSignalled, tryOrWarn } from "./runner.ts";
 
@@ -222,6 +223,7 @@ export function attemptVariables(run: Run, attempt: number, failed = attempt - 1
   return {
     ...variables,
     ...{ message_file: messageFile(dir), message_dir: dir, message_id: id, chain, seq: String(seq) },
+    DECREE_CHAIN_DIR: chainFolder(runner.project, chain, seq, dir),
     DECREE_TRIGGER: fieldText(message, "trigger"),
     DECREE_ROUTINE: plan?.routine,
     DECREE_MIGRATION: migrationOf(origin)?.name,

@@ -106,3 +106,22 @@ test("dated migrations go on with today's date", async () => {
   const { name } = await makeProject({ migrations: { "2024-01-15-a.md": "a" } }).json("new", "b");
   expect([before, new Date().toISOString().slice(0, 10)].map((day) => `${day}-b.md`)).toContain(name);
 });
+
+test("a dash takes the body from stdin, with its own front matter", async () => {
+  const project = makeProject();
+  await project.start(["new", "Add it", "-"], { input: "\ufeff---\r\ncheck: ! false\r\n---\r\nThe body.\r\n" }).done;
+  await project.start(["new", "Next", "-", "--ready"], { input: "# Next\nMore." }).done;
+  expect((await project.run("new", "Empty", "-")).code).toBe(2);
+  expect(project.list(".decree/migrations").map((name) => project.read(`.decree/migrations/${name}`))).toEqual([
+    '---\ncheck: "! false"\ndraft: true\n---\n# Add it\n\nThe body.\n',
+    "# Next\nMore.\n",
+  ]);
+});
+
+test("the template suits the routine", async () => {
+  const project = makeProject({ config: "default_routine: paint\n", routines: { paint: "", develop: "" } });
+  const textOf = async (...args) => project.read((await project.run("new", "x", ...args)).stdout.trim());
+  const plain = await textOf();
+  expect([plain.includes("paint: Does a test's work."), plain.includes("Acceptance")]).toEqual([true, false]);
+  expect(await textOf("--routine", "develop")).toContain("Acceptance");
+});

@@ -27,7 +27,8 @@ export async function run(invocation: Invocation): Promise<void> {
   const project = projectOfRun() ?? projectToWorkIn();
   const fields: Record<string, string | undefined> = Object.fromEntries(invocation.values("set").map(readSetting));
   if (invocation.has("routine")) fields.routine = invocation.value("routine");
-  const given = await readMessage(invocation.args);
+  const typed = await readMessage(invocation.args);
+  const given = invocation.has("inherit") ? await withInherited(project, typed) : typed;
   const { DECREE_HOOK, DECREE_PARALLEL } = checkoutOfRun() === project.root ? process.env : ({} as Env);
   const message = withFields(given, { ...fields, ...(DECREE_HOOK === "onDeadLetter" && { [ALERT]: "true" }) });
   checkExportable(message);
@@ -53,6 +54,13 @@ export async function run(invocation: Invocation): Promise<void> {
   invocation.print({ name, path, follow_up: followUp }, printable(text));
   const routine = fieldText(message, "routine");
   if (routine) await warnIfUnknown(project, routine);
+}
+
+async function withInherited(project: Project, message: Message): Promise<Message> {
+  const { firstMessage, inherit } = await import("../../runner/pipeline.ts");
+  const first = firstMessage(project, process.env.DECREE_CHAIN_DIR);
+  if (first) return inherit(message, first);
+  throw usageError("--inherit works only inside a run, where there is a first message", "Give the fields with --set.");
 }
 
 /** Whether this process belongs to an attempt that is not over, whose outbox will therefore be dealt with. */

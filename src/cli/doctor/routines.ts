@@ -13,6 +13,7 @@ import { type Config, HOOKS } from "../../project/config/schema.ts";
 import { type Project, shown } from "../../project/layout.ts";
 import type { Agent } from "../../project/messages/agents.ts";
 import { fieldText, type Message } from "../../project/messages/message.ts";
+import { isMarkdownPath, readMarkdownRoutine } from "../../project/routines/markdown.ts";
 import { defaultRoutine, findRoutine, type Routine, requireRoutine } from "../../project/routines/routines.ts";
 import { replacementFor } from "../../project/routines/shipped.ts";
 import { baseEnvironment, findBash, preChecker } from "../../runner/environment.ts";
@@ -73,6 +74,10 @@ const AI_CALL = new RegExp(
 );
 
 function routineUseOf(routine: Routine): RoutineUse {
+  if (isMarkdownPath(routine.path)) {
+    const tool = orProblem(() => readMarkdownRoutine(routine.path)).value?.tool;
+    return { routine, aiCalls: [tool ?? "decree ai"], messages: [], required: true };
+  }
   const script = replacementFor(routine.path) ?? readText(routine.path) ?? "";
   const lines = script.split("\n").map((line) => line.trim().slice(0, 500));
   const code = lines.filter((line) => !line.startsWith("#"));
@@ -127,7 +132,7 @@ type Examined = { problem?: Problem; has_pre_check?: boolean };
 async function examineScript({ project, signal }: Context, { path }: Routine): Promise<Examined> {
   const file = shown(project, path);
   // A pre-check exits near the top, so bash would meet a mistake further down only during a run.
-  const input = (replacementFor(path) ?? readText(path) ?? "").replace(/^\uFEFF|\r/g, "");
+  const input = isMarkdownPath(path) ? "" : (replacementFor(path) ?? readText(path) ?? "").replace(/^\uFEFF|\r/g, "");
   const argv = [findBash(), "-n", "-O", "extglob"];
   const parsed = await captureChild({ argv, input, cwd: project.root, env: {}, signal });
   const [, line, cause] = /line (\d+): (?!warning)(.*)/.exec(parsed.stderr) ?? [];

@@ -1,4 +1,6 @@
 import { KIB, readHead } from "../../os/files.ts";
+import { orProblem } from "../../os/user-error.ts";
+import { fieldsAskedBy, isMarkdownPath, readMarkdownRoutine } from "./markdown.ts";
 import { replacementFor } from "./shipped.ts";
 
 export interface Parameter {
@@ -9,6 +11,12 @@ export interface Parameter {
 const NOT_PARAMETERS = ["message_file", "message_id", "message_dir", "chain", "seq", "spec_file"];
 
 export function readRoutineHeader(path: string): ReturnType<typeof parseRoutineHeader> {
+  if (isMarkdownPath(path)) {
+    // A faulty one stops only the messages that go to it. Its pre-check names the fault.
+    const { value: routine, problem } = orProblem(() => readMarkdownRoutine(path));
+    const parameters = (routine ? fieldsAskedBy(routine) : []).map((name) => ({ name, default: "" }));
+    return { description: routine?.description.split("\n") ?? [`(${problem?.cause})`], parameters, hasPreCheck: true };
+  }
   return parseRoutineHeader(replacementFor(path) ?? new TextDecoder().decode(readHead(path, 256 * KIB)));
 }
 

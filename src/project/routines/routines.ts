@@ -1,12 +1,14 @@
 import { realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { resolve } from "node:path";
+import { selfCommand } from "../../os/child.ts";
 import { ifExists, listNames, readHead, sortByBytes, statIfReadable, statOf } from "../../os/files.ts";
 import { didYouMean } from "../../os/text.ts";
 import { orProblem, UserError } from "../../os/user-error.ts";
 import { endsLinesWithCr } from "../../os/user-text.ts";
 import type { Config, RegistryEntry } from "../config/schema.ts";
-import { isStray, type Project, shown } from "../layout.ts";
+import { isStray, type Project, shown, stemOf } from "../layout.ts";
+import { hasDescription, isMarkdownPath } from "./markdown.ts";
 import { replacementFor } from "./shipped.ts";
 
 export interface Routine {
@@ -43,17 +45,18 @@ export function listScripts(dir: string, prefix = "", visited: string[] = []): s
   return sortByBytes(listNames(dir).filter((name) => !isStray(name))).flatMap((name) => {
     const stat = statIfReadable(`${dir}/${name}`);
     if (stat?.isDirectory()) return listScripts(`${dir}/${name}`, `${prefix}${name}/`, [...visited, real]);
-    return stat?.isFile() && name.endsWith(".sh") ? [prefix + name.slice(0, -3)] : [];
+    const isRoutine = name.endsWith(".sh") || (/\.(md|MD)$/.test(name) && hasDescription(`${dir}/${name}`));
+    return stat?.isFile() && isRoutine ? [prefix + name.slice(0, -3)] : [];
   });
 }
 
-/** Finds a script on disk, active or not, by its name as people type it: with `.sh`, or in another letter case. */
+/** Finds a script on disk, active or not, by its name as people type it: with its ending, or in another letter case. */
 export function findRoutine(project: Project, config: Config, typed: string): Routine | undefined {
   const name = typed.trim();
   if (!staysInside(name)) return undefined;
   const exact = locate(project, config, name);
   if (exact) return exact;
-  const bare = name.replace(/\.sh$/i, "").toLowerCase();
+  const bare = name.replace(/\.(sh|md)$/i, "").toLowerCase();
   const alike = listRoutines(project, config).filter((routine) => routine.name.toLowerCase() === bare);
   return alike.length === 1 ? alike[0] : undefined;
 }
@@ -71,6 +74,9 @@ export function requireRoutine(project: Project, config: Config, name: string): 
 
 function adviceForMissing(project: Project, config: Config, name: string): string {
   if (!staysInside(name)) return "A routine's name cannot lead outside .decree/routines/.";
+  const markdown = `${project.routines}/${stemOf(name)}.md`;
+  if (statOf(markdown)?.isFile())
+    return `${shown(project, markdown)} is a routine once it is UTF-8 and opens with \`---\`, \`description: …\` and \`---\`.`;
   const paths = ["", ".SH", ".bash", ".sh.txt"].map((ending) => `${project.routines}/${name}${ending}`);
   const misnamed = paths.find((path) => statOf(path)?.isFile());
   if (misnamed) return `Rename ${shown(project, misnamed)}, so that it ends in .sh.`;
@@ -84,6 +90,7 @@ export function defaultRoutine(config: Config): string {
 
 /** The command that runs a script. One saved with CRLF, CR or a BOM, which bash would misread, is cleaned on the way. */
 export function scriptCommand(bash: string, path: string): string[] {
+  if (isMarkdownPath(path)) return [...selfCommand(), "answer", path];
   const replacement = replacementFor(path);
   if (replacement) return [bash, "-c", replacement, path];
   // If it cannot be read, or an attempt has deleted it, bash will report that.
@@ -101,13 +108,21 @@ function staysInside(name: string): boolean {
 
 /** The project's script of this name, or else the shared one. A shared script is active only if its entry says so. */
 function locate(project: Project, config: Config, name: string): Routine | undefined {
-  const own = statOf(`${project.routines}/${name}.sh`);
-  const shared = !own?.isFile();
-  const folder = shared ? sharedFolder(project, config) : project.routines;
-  const path = `${folder}/${name}.sh`;
-  const stat = shared && folder ? statOf(path) : own;
-  if (!stat?.isFile()) return undefined;
+  const own = fileIn(project.routines, name);
+  const shared = !own;
+  const file = own ?? fileIn(sharedFolder(project, config), name);
+  if (!file) return undefined;
   const registry = shared ? config.shared_routines : config.routines;
   const entry = Object.hasOwn(registry, name) ? registry[name] : undefined;
-  return { name, path, shared, size: stat.size, active: entry?.enabled ?? !shared, entry };
+  return { name, ...file, shared, active: entry?.enabled ?? !shared, entry };
+}
+
+/** A script comes before a markdown file of its name, which may be its documentation. */
+function fileIn(folder: string | undefined, name: string): Pick<Routine, "path" | "size"> | undefined {
+  for (const ending of folder ? [".sh", ".md", ".MD"] : []) {
+    const path = `${folder}/${name}${ending}`;
+    const stat = statOf(path);
+    if (stat?.isFile() && (ending === ".sh" || hasDescription(path))) return { path, size: stat.size };
+  }
+  return undefined;
 }

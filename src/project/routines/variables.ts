@@ -8,6 +8,7 @@ export const VARIABLES: [name: string, meaning: string][] = [
   ["DECREE_PROJECT_ROOT", "The project's folder, in the run's worktree if it has one"],
   ["DECREE_CHECKOUT", "The real project's folder, which holds .decree/"],
   ["DECREE_RUN_DIR", "The run folder"],
+  ["DECREE_CHAIN_DIR", "A folder that all the steps of a chain share"],
   ["DECREE_TRIGGER", "inbox, chain, cron:NAME or agent:NAME"],
   ["DECREE_ROUTINE", "The routine's name"],
   ["DECREE_MIGRATION", "The file name of the migration that began the chain"],

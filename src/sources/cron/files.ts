@@ -125,7 +125,9 @@ function fiveFieldsOf(text: string): string | undefined {
 export function describeSchedule(text: string): string {
   const cronstrue = require("cronstrue") as typeof import("cronstrue").default;
   const pattern = toPattern(text).toLowerCase();
-  return cronstrue.toString(pattern, { use24HourTimeFormat: true, throwExceptionOnParseError: false }).replace(/^An error .*/, text);
+  return cronstrue
+    .toString(pattern, { use24HourTimeFormat: true, throwExceptionOnParseError: false })
+    .replace(/^An error .*/, text);
 }
 
 function toPattern(text: string): string {
