@@ -4,6 +4,7 @@ import { type Clock, clockTime, HOUR, isoTime, SECOND } from "../os/time.ts";
 import type { Problem } from "../os/user-error.ts";
 import type { Project } from "../project/layout.ts";
 import type { AiCall, FaultKind, StopKind } from "../runs/calls.ts";
+import { costLimitReached } from "../runs/spending.ts";
 import type { Wait } from "../runs/state.ts";
 import { type Downtime, type Downtimes, openDowntimes } from "./downtime.ts";
 import { choose, handOverNote, type Share, type Standing } from "./fallback.ts";
@@ -69,13 +70,20 @@ export async function callAi(request: CallRequest, task: string, options: CallOp
     ...{ downtimes: openDowntimes(options.project, options.clock.now), faults: new Map(), comebacks: 0 },
     shares: sharesBeforeRestart(promptSum, request, options.run?.journal.state.calls),
   };
-  const ending = await runTurns(context);
+  const ending = stopIfOverBudget(options) ?? (await runTurns(context));
   const { transcript, files } = context.current ?? takeOver(context, request);
   const call = Object.assign(transcript.call, ending);
   const answer = transcript.turn.outcome === "succeeded" ? transcript.turn.answer.trim() : "";
   if (!answer) transcript.flushText();
   files.finish(answer);
   return { call, answer };
+}
+
+function stopIfOverBudget({ project, run, clock }: CallOptions): Ending | undefined {
+  const limit = project && run && costLimitReached(project, clock.now(), run.journal.state.holder);
+  return limit === undefined
+    ? undefined
+    : stopped("budget", { cause: `the budget of $${limit} is used up`, next: "No further AI call is made." });
 }
 
 type Candidate = Standing & { request: CallRequest };

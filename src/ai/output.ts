@@ -1,4 +1,5 @@
 // Reads what an AI tool prints. It may be any version of the tool, so no field's shape and no length is trusted.
+import { maskSecrets } from "../os/secrets.ts";
 import { cut, singleSpaced } from "../os/text.ts";
 import type { Usage } from "../runs/calls.ts";
 import type { Action, Reader, StreamEvent } from "./adapter.ts";
@@ -76,7 +77,7 @@ export function describeAction({ name, targets }: Action): string {
 
 /** A tool's or a model's text, made fit for a line of a report. */
 export function oneLine(text: string, length = 300): string {
-  const flat = singleSpaced(Bun.stripANSI(cut(text.trim(), 4 * length)));
+  const flat = singleSpaced(Bun.stripANSI(cut(maskSecrets(text.trim()), 4 * length)));
   return flat.length > length ? `${cut(flat, length - 1)}…` : flat;
 }
 

@@ -1,5 +1,6 @@
 import { appendFileSync, closeSync, openSync } from "node:fs";
 import { inFolderOf, writeAtomic } from "../os/files.ts";
+import { maskSecrets } from "../os/secrets.ts";
 import { keepTail } from "../os/tail.ts";
 import { errorCode, orProblem } from "../os/user-error.ts";
 import { type AiCall, aiCallNumbers, aiFolder } from "../runs/calls.ts";
@@ -47,7 +48,7 @@ export function openCallFiles(call: AiCall, prompt: string, request: CallRequest
   };
   const finish = (answer: string): void => {
     stream.end();
-    writeAtomic(`${stem}.answer.md`, answer && `${answer}\n`);
+    writeAtomic(`${stem}.answer.md`, answer && `${maskSecrets(answer)}\n`);
     saveNow();
   };
   const saveHandOver = (note: string): void => writeAtomic(`${stem}.hand-over.md`, note);

@@ -1,6 +1,4 @@
 import { MIB } from "../os/files.ts";
-import { maskSecrets } from "../os/secrets.ts";
-import { cut } from "../os/text.ts";
 import { type AiCall, sumUsage, type Usage, unpricedIfNoCost } from "../runs/calls.ts";
 import type { Wait } from "../runs/state.ts";
 import type { Action, Billing, StreamEvent, ToolError } from "./adapter.ts";
@@ -105,7 +103,7 @@ export class Transcript {
     this.heldText = "";
     if (!text) return;
     this.emit({ type: "text", text });
-    this.addToTrail(`Said: ${oneLine(maskSecrets(cut(text, 5000)), 600)}`);
+    this.addToTrail(`Said: ${oneLine(text, 600)}`);
   }
 
   private addToTrail(line: string): void {

@@ -1,7 +1,6 @@
 import { existsSync } from "node:fs";
 import { type ChildOptions, runChild } from "../os/child.ts";
 import { KIB, MIB, parseJson } from "../os/files.ts";
-import { endProcessTree, type ProcessTree } from "../os/process-tree.ts";
 import { keepTail } from "../os/tail.ts";
 import { formatDuration, MINUTE, SECOND } from "../os/time.ts";
 import type { Adapter, StreamEvent, ToolError } from "./adapter.ts";
@@ -52,7 +51,6 @@ export async function runTurn(context: TurnContext, prompt: string, session?: st
     silence.reset();
     files.saveSoon();
   };
-  let tree: ProcessTree | undefined;
   files.saveSoon();
   const { exitCode, endedBy } = await runChild({
     argv: start.argv,
@@ -60,7 +58,7 @@ export async function runTurn(context: TurnContext, prompt: string, session?: st
     cwd: request.cwd,
     input: prompt,
     signal: AbortSignal.any([context.signal, silence.signal]),
-    onStart: (started) => (tree = started),
+    endsLeftovers: true,
     onOutput(chunk) {
       files.addToStream(chunk);
       start.onOutput(chunk);
@@ -75,8 +73,6 @@ export async function runTurn(context: TurnContext, prompt: string, session?: st
   }).finally(silence.stop);
   logLines.end();
   start.end(exitCode);
-  // A tool that dies leaves its shell commands running.
-  if (tree && !endedBy && (exitCode !== 0 || transcript.turn.outcome !== "succeeded")) await endProcessTree(tree);
   files.saveSoon();
   const meaning = request.tool === "command" || endedBy ? undefined : ADAPTERS[request.tool].readExit?.(exitCode);
   return { code: exitCode, silenced: endedBy !== undefined && silence.signal.aborted, log: log.text(), meaning };

@@ -183,7 +183,7 @@ function totalsOf({ agent, handle, startedAt, left, runs }: AgentSummary) {
 function summaryText(summary: AgentSummary): string {
   const { agent, done, failed, interrupted, left, session_s, runs_s } = totalsOf(summary);
   const { runs } = summary;
-  const time = (seconds: number): string => formatDuration(seconds * SECOND, true);
+  const time = (seconds: number): string => formatDuration(seconds * SECOND);
   const doneS = secondsOf(runs.filter((run) => run.outcome === "done"));
   const mean = done > 0 ? `; a done run took ${time(doneS / done)} on average` : "";
   const rows = runs.slice(0, MOST_ROWS).map((run) => [run.task, run.outcome, time(run.elapsed_s), costText(run)]);

@@ -67,11 +67,23 @@ export function clockTime(ms: number, now: number): string {
   return `${localTime(now).startsWith(`${date}T`) ? "" : `${date} `}${time.slice(0, 5)}`;
 }
 
-/** Whole seconds: `0s`, `2m05s`. With `hours`, a long one is `3h02m`. */
-export function formatDuration(ms: number, hours = false): string {
+/** As people say it, in the two largest units: `45s`, `2m 5s`, `1h`, `3d 4h`. */
+export function formatDuration(ms: number): string {
+  const units = Object.entries(UNITS).filter(([unit]) => unit !== "w");
+  const parts = units.map(([unit, size], at) => `${Math.floor((ms % (units[at - 1]?.[1] ?? Infinity)) / size)}${unit}`);
+  const first = units.findIndex(([, size]) => ms >= size);
+  return first < 0
+    ? "0s"
+    : parts
+        .slice(first, first + 2)
+        .filter((part) => !part.startsWith("0"))
+        .join(" ");
+}
+
+/** `0s`, `2m05s`, `182m00s`: the form in the lines that scripts read. */
+export function fixedDuration(ms: number): string {
   const seconds = Math.max(0, Math.floor(ms / SECOND));
   const minutes = Math.floor(seconds / 60);
-  if (hours && minutes >= 60) return `${Math.floor(minutes / 60)}h${two(minutes % 60)}m`;
   return minutes === 0 ? `${seconds}s` : `${minutes}m${two(seconds % 60)}s`;
 }
 

@@ -2,7 +2,7 @@ import type { Attempt, Gate } from "../gates/gate.ts";
 import type { Env } from "../os/child.ts";
 import { maskSecrets } from "../os/secrets.ts";
 import { cut, lastLineOf, someOf } from "../os/text.ts";
-import { formatDuration, localTime, SECOND } from "../os/time.ts";
+import { fixedDuration, formatDuration, localTime, SECOND } from "../os/time.ts";
 import { problemOf } from "../os/user-error.ts";
 import type { AiCall } from "../runs/calls.ts";
 import { attemptLogName } from "../runs/folders.ts";
@@ -171,7 +171,7 @@ function logEnd(run: Run): void {
   if (routineStartedAt === undefined) return;
   run.routineStartedAt = undefined;
   const now = runner.clock.now();
-  tryOrWarn(runner, () => run.log?.line(`duration ${formatDuration(now - routineStartedAt)} end ${localTime(now)}`));
+  tryOrWarn(runner, () => run.log?.line(`duration ${fixedDuration(now - routineStartedAt)} end ${localTime(now)}`));
 }
 
 /** Why its last AI call failed, or else the routine's own last line, if that begins `error:`. */

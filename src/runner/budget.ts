@@ -120,6 +120,6 @@ function passedOwn(runner: Runner, spent: Amounts, before: "run" | "attempt"): s
 
 function passed({ runs, ms, usd }: Limits, spent: Amounts, before: "run" | "attempt"): string | undefined {
   if (before === "run" && runs !== undefined && spent.runs >= runs) return count(runs, "run");
-  if (ms !== undefined && spent.ms >= ms) return formatDuration(ms, true);
+  if (ms !== undefined && spent.ms >= ms) return formatDuration(ms);
   return usd !== undefined && spent.usd >= usd ? `$${usd}` : undefined;
 }

@@ -89,6 +89,6 @@ async function callHook(
   const argv = scriptCommand(runner.bash, script.path);
   const { exitCode, endedBy, stop } = await start({ argv, env: { ...env, DECREE_HOOK: hook }, timeoutMs });
   if (exitCode === 0 && !endedBy) return undefined;
-  const how = endedBy ? `timed out after ${formatDuration(timeoutMs ?? 0, true)}` : `exited with code ${exitCode}`;
+  const how = endedBy ? `timed out after ${formatDuration(timeoutMs ?? 0)}` : `exited with code ${exitCode}`;
   return { exitCode: endedBy ? 1 : exitCode, reason: `${hook} hook failed: ${name} ${how}`, stop };
 }

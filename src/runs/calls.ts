@@ -43,7 +43,7 @@ export interface Usage {
 
 /** `setup` is any other error before the model has said or done anything. */
 export type FaultKind = "missing" | "logged-out" | "no-credit" | "account" | "model" | "version" | "setup";
-export type StopKind = FaultKind | "denied" | "wait-refused";
+export type StopKind = FaultKind | "denied" | "wait-refused" | "budget";
 
 /** A run's calls added up, as `run.json` has them under `ai`. */
 export interface AiUsage extends Usage {

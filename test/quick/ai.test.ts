@@ -248,8 +248,8 @@ describe("ai.command", () => {
 test("outside a run, a limit shows a countdown, and Ctrl-C ends the wait", async () => {
   const { project } = setUp([{ limit: 7230 }]);
   const terminal = startInTerminal(project, ["ai", "hi"]);
-  await terminal.sees("m left");
-  expect(terminal.text()).toMatch(/usage limit: You've hit your 5-hour limit\s+\[ai\] waiting until .*\(2h00m\)/);
+  await terminal.sees(" left");
+  expect(terminal.text()).toMatch(/usage limit: You've hit your 5-hour limit\s+\[ai\] waiting until .*\((2h|1h 59m)\)/);
   terminal.kill("SIGINT");
   expect(await terminal.exited).toBe(130);
 });

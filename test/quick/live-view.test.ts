@@ -118,20 +118,20 @@ describe("the footer", () => {
 
   test("keeps progress, attempt, time, cost and countdown at 40 columns", () => {
     expect(rowsAfter(EVENTS, 39).slice(1)).toEqual([
-      "03-api.md  attempt 2/3  2m05s",
-      "Usage limit  1h01m left  out of tokens",
-      "█░░░░░░░░ 3 of 10  2m05s  ~$1.25",
+      "03-api.md  attempt 2/3  2m 5s",
+      "Usage limit  1h 1m left  out of tokens",
+      "█░░░░░░░░ 3 of 10  2m 5s  ~$1.25",
       "p hold next  q stop after this",
     ]);
   });
 
   test("says when the cost is only a lower bound", () => {
     const cutShort = { type: "run_finished", record: { outcome: "done", ai: { unpriced_tokens: 7 } } };
-    expect(rowsAfter([cutShort, ...EVENTS], 39)[3]).toEndWith("2m05s  at least ~$1.25");
+    expect(rowsAfter([cutShort, ...EVENTS], 39)[3]).toEndWith("2m 5s  at least ~$1.25");
   });
 
   test("counts an agent's tasks", () => {
-    expect(rowsAfter([{ type: "tasks_counted", done: 2, left: 2 }], 39)[1]).toBe("████░░░░░ 2 of 4  2m05s");
+    expect(rowsAfter([{ type: "tasks_counted", done: 2, left: 2 }], 39)[1]).toBe("████░░░░░ 2 of 4  2m 5s");
   });
 
   test("fits any window, and no name can steer the terminal", () => {

@@ -131,7 +131,7 @@ function showWait({ kind, reason, until }: Wait): (() => void) | undefined {
   say(`[ai] ${kind === "limit" ? "usage limit" : "outage"}: ${reason}`);
   // In a run, the runner shows the countdown.
   if (journal) return undefined;
-  const left = (): string => formatDuration(Date.parse(until) - Date.now(), true);
+  const left = (): string => formatDuration(Date.parse(until) - Date.now());
   say(`[ai] waiting until ${clockTime(Date.parse(until), Date.now())} (${left()})`);
   if (!isTerminal(2)) return undefined;
   const draw = (text: string): unknown => process.stderr.write(`\r\x1b[K${text}`);

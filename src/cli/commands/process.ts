@@ -1,6 +1,6 @@
 import { abortOnSignals, exitCodeOfSignal } from "../../os/signals.ts";
 import { count, printable } from "../../os/text.ts";
-import { formatDuration, SECOND } from "../../os/time.ts";
+import { fixedDuration, formatDuration, HOUR, SECOND } from "../../os/time.ts";
 import { describeOnOneLine, EXIT } from "../../os/user-error.ts";
 import type { Project } from "../../project/layout.ts";
 import { chainOf } from "../../project/queue/inbox.ts";
@@ -143,13 +143,13 @@ function summaryText({ rows, flags, processed, startedAt }: Summary): string {
   const shown =
     rows.length <= MOST_ROWS ? rows : rows.filter((row) => row.outcome !== "done" || row.attempts > 1 || row.tokens);
   const hidden = rows.length - shown.length;
-  const total = costText(totalCost(rows));
+  const [total, ms] = [costText(totalCost(rows)), Date.now() - startedAt];
   return [
     ...(shown.length > 0 ? ["", "Summary:", columns(shown.map(cellsOf))] : []),
     ...(shown.length > 0 && hidden > 0 ? [`  and ${hidden} more, each done at the first attempt`] : []),
     ...flags.map(flagLine).map(printable),
     ...(total ? [`Total cost: ${total}`] : []),
-    `Processed ${count(processed, "migration")} in ${formatDuration(Date.now() - startedAt)}\n`,
+    `Processed ${count(processed, "migration")} in ${fixedDuration(ms)}${ms < HOUR ? "" : ` (${formatDuration(ms)})`}\n`,
   ].join("\n");
 }
 
@@ -164,7 +164,7 @@ function cellsOf(row: Row): string[] {
     printable(row.name),
     paint(row.outcome),
     count(row.attempts, "attempt") + (row.follow_ups > 0 ? `, ${count(row.follow_ups, "follow-up")}` : ""),
-    formatDuration(row.duration_s * SECOND, true),
+    formatDuration(row.duration_s * SECOND),
     row.tokens === undefined ? "" : count(row.tokens, "token"),
     costText(row),
     row.commit?.slice(0, 7) ?? "",

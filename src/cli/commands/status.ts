@@ -105,7 +105,7 @@ function workerLine(worker: Status["workers"][number], { workers }: Status, now:
   const number = workers.some((each) => each.agent === agent && each.worker > 1) ? `, worker ${worker.worker}` : "";
   const parts = [
     run ? `working on ${cell(task ?? run)}` : waiting?.kind === "idle" && "idle",
-    start && formatDuration(now - Date.parse(start), true),
+    start && formatDuration(now - Date.parse(start)),
     costText(worker),
     waiting &&
       waiting.kind !== "idle" &&
@@ -135,7 +135,7 @@ function runCells(run: RunReport, now: number): string[] {
   const details = [
     typeof commit === "string" && cell(commit.slice(0, 7)),
     end && timeText(end, now),
-    typeof duration_s === "number" && formatDuration(duration_s * SECOND, true),
+    typeof duration_s === "number" && formatDuration(duration_s * SECOND),
     typeof attempts === "number" && attempts > 1 && count(attempts, "attempt"),
     ...(ai ? usageTexts(ai) : []),
   ];
@@ -169,5 +169,5 @@ function timeText(time: string | undefined, now: number): string {
 
 function dueText(time: string, now: number): string {
   const left = Date.parse(cell(time)) - now;
-  return `${timeText(time, now)} (${left > 0 ? `in ${formatDuration(left, true)}` : "now past"})`;
+  return `${timeText(time, now)} (${left > 0 ? `in ${formatDuration(left)}` : "now past"})`;
 }

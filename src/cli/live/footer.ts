@@ -137,7 +137,7 @@ function workerRows({ workers }: FooterState, width: number, height: number, now
 function runRow({ run }: FooterState, width: number, now: number): string {
   if (!run) return "";
   const { attempt, checking } = run;
-  const elapsed = formatDuration(now - run.startedAt, true);
+  const elapsed = formatDuration(now - run.startedAt);
   const nth = attempt ? `${attempt.attempt}/${attempt.max_attempts}` : "";
   const phase = attempt ? `${checking ? "checking" : "attempt"} ${nth}` : "starting";
   const paint = attempt && attempt.attempt > 1 ? color.yellow : String;
@@ -155,7 +155,7 @@ function waitRow({ wait }: FooterState, width: number, now: number): string {
   const reason = cell(wait.reason);
   if (!wait.until) return joined(label, reason);
   const until = Date.parse(wait.until);
-  const left = until - now >= 2 * DAY ? `${Math.floor((until - now) / DAY)}d` : formatDuration(until - now + 999, true);
+  const left = until - now >= 2 * DAY ? `${Math.floor((until - now) / DAY)}d` : formatDuration(until - now + 999);
   const at = width >= 60 ? ` (${clockTime(until, now)})` : "";
   if (wait.kind !== "idle") return joined(label, `${left} left${at}`, color.dim(reason));
   const when = ` in ${left}${at}`;
@@ -170,7 +170,7 @@ function totalsRow(state: FooterState, width: number, now: number): string {
     progress ? `${progress.current ?? progress.done} of ${progress.total}` : `${state.done} done`,
     state.commits !== undefined && count(state.commits, "commit"),
     dead > 0 && color.red(`${dead} dead`),
-    formatDuration(now - state.startedAt, true),
+    formatDuration(now - state.startedAt),
     costText(totalCost(all.flatMap(({ cost, run }) => [cost ?? {}, run?.cost ?? {}])), true),
   );
   const cells = Math.min(20, Math.floor(width / 4), width - Bun.stringWidth(figures) - 1);

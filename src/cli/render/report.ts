@@ -155,7 +155,7 @@ function spentOn(runs: NightRun[], brief = false): string[] {
   });
   const total = costText(totalCost(costs), brief);
   const cost = review && !brief ? `${total}, of which ${review} for review` : total;
-  return [seconds === undefined ? "" : formatDuration(seconds * SECOND, true), cost].filter(Boolean);
+  return [seconds === undefined ? "" : formatDuration(seconds * SECOND), cost].filter(Boolean);
 }
 
 function needText(need: Need): string {

@@ -4,7 +4,8 @@ import briefing from "../../../templates/agent-briefing.md" with { type: "text" 
 import type { AiOptions } from "../../ai/tools.ts";
 import type { Gate } from "../../gates/gate.ts";
 import { selfCommand } from "../../os/child.ts";
-import { KIB, readTail, readText } from "../../os/files.ts";
+import { KIB, readText } from "../../os/files.ts";
+import { maskedTail } from "../../os/secrets.ts";
 import { fillTemplate, shellWord } from "../../os/text.ts";
 import { describeCause } from "../../os/user-error.ts";
 import { Stopped } from "../../runner/events.ts";
@@ -149,6 +150,6 @@ function historyOf(run: Run): string {
   if (!failed && earlierLogs === 0 && !lastOwnCall(run)) return "";
   const rest = "Its changes may still be in the working tree. Verify the work, whatever the task's status says.";
   if (!failed) return `\n# Earlier work\n\nAn earlier run on this task did not finish. ${rest}\n`;
-  const log = readTail(`${run.dir}/${failed.log}`, 6 * KIB).trim();
-  return `\n# What went wrong last time\n\nAttempt ${failed.attempt} failed: ${failed.reason}\n\n${rest} Its log ends:\n\n<log>\n${Bun.stripANSI(log)}\n</log>\n`;
+  const log = maskedTail(`${run.dir}/${failed.log}`, 6 * KIB).trim();
+  return `\n# What went wrong last time\n\nAttempt ${failed.attempt} failed: ${failed.reason}\n\n${rest} Its log ends:\n\n<log>\n${log}\n</log>\n`;
 }

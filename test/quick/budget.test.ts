@@ -1,0 +1,45 @@
+import { expect, test } from "bun:test";
+import { formatDuration } from "../../src/os/time.ts";
+import { fakeAi } from "../support/fake-ai.ts";
+import { makeProject, waitFor } from "../support/project.ts";
+
+const AI = "ai: {tool: claude}\n";
+
+test.each([
+  ["", ["--max-cost", "1"]],
+  ["budget: {max_cost: 1}", []],
+])("a cost budget is looked at before each call of one attempt (%s)", async (budget, flags) => {
+  const project = makeProject({
+    config: AI + budget,
+    routines: { develop: "for n in $(seq 6); do decree ai work || true; done" },
+    migrations: { "1.md": "x" },
+  });
+  const ai = fakeAi(project, [{ cost: 0.4 }]);
+  const { code, stderr } = await project.run("process", ...flags);
+  expect([code, ai.calls().length, project.ledger(), project.dead()]).toEqual([4, 3, [], []]);
+  expect(stderr).toContain("Stopped: the budget of $1 is used up");
+  expect((await project.run("process", "--max-cost", "10")).stdout).toContain("(attempt 1/3)");
+  expect(project.ledger()).toEqual(["1.md"]);
+});
+
+test("the daemon and process spend one budget, which only a flag overrides", async () => {
+  const project = makeProject({
+    config: "budget: {max_runs: 2}",
+    routines: { develop: "" },
+    inbox: { "a.md": "a" },
+    migrations: { "1.md": "x", "2.md": "x", "3.md": "x" },
+  });
+  expect((await project.run("daemon", "--max-runs", "1")).code).toBe(0);
+  expect([(await project.run("process")).code, project.ledger()]).toEqual([4, ["1.md"]]);
+  await project.run("send", "b");
+  const daemon = project.start(["daemon"]);
+  await waitFor(() => daemon.seen.stderr.includes("today's budget of 2 runs is used up"));
+  daemon.kill("SIGTERM");
+  await daemon.done;
+  expect([(await project.run("process", "--max-runs", "3")).code, project.runs().length]).toEqual([0, 5]);
+});
+
+test("durations read as people say them", () => {
+  const seconds = [-1, Number.NaN, 0.9, 45, 125, 600, 3600, 3659, 11_000, 86_400 * 9 + 14_400];
+  expect(seconds.map((each) => formatDuration(each * 1000)).join()).toBe("0s,0s,0s,45s,2m 5s,10m,1h,1h,3h 3m,9d 4h");
+});
