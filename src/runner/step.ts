@@ -93,7 +93,7 @@ export async function runStep(run: Run, step: Step): Promise<StepResult> {
   const stop = stopOf(calls, result.exitCode);
   // Once an attempt is over, a hook's call that the budget refused stops nothing.
   const { current, attempts } = journal.state;
-  if (String(stop?.kind) === "budget" && (current || attempts.length === 0)) checkBudget(runner, "attempt");
+  if (stop?.kind === "budget" && (current || attempts.length === 0)) checkBudget(runner, "attempt");
   const output = maskSecrets(tail.text());
   session ??= SESSION.exec(`${output}\n`)?.[1] ?? calls.at(-1)?.sessions.at(-1);
   return { ...result, calls, output, session, stop };

@@ -1,18 +1,17 @@
 // The runs that `report` tells of: from their records, and from receipts where this machine has none.
 import { existsSync } from "node:fs";
-import { KIB, MIB, readHead } from "../os/files.ts";
+import { MIB, readHead } from "../os/files.ts";
 import { askGit } from "../os/git.ts";
 import { DAY, HOUR, localDate } from "../os/time.ts";
 import { orProblem } from "../os/user-error.ts";
 import type { Project } from "../project/layout.ts";
-import { splitFrontMatter } from "../project/messages/front-matter.ts";
 import { titleOf } from "../project/messages/message.ts";
 import { readLedger } from "../project/migrations/ledger.ts";
 import { type Flag, flagsIn, type Receipt, readReceipt } from "../project/migrations/receipts.ts";
 import { chainOf } from "../project/queue/inbox.ts";
 import type { AiUsage } from "./calls.ts";
 import { changedFiles, closingSummary } from "./chain.ts";
-import { DIFF, latestRunIds, messageFile, runFolder } from "./folders.ts";
+import { DIFF, latestRunIds, readRunMessage, runFolder } from "./folders.ts";
 import type { RunRecord } from "./record.ts";
 import { type RunReport, runReporter } from "./report.ts";
 
@@ -114,14 +113,11 @@ export function presentOutcome(project: Project, { id, migration, outcome }: Nig
 
 function detailsOf(project: Project, run: RunReport): Details {
   const [record, dir] = [run as RunRecord, runFolder(project, run.message_id)];
-  // Parsing each header would cost more than all the rest.
-  const text = orProblem(() => readHead(messageFile(dir), 64 * KIB).toString()).value ?? "";
-  const parts = splitFrontMatter(text);
   const read = (): Details => ({
     files: changedFiles(project, record)?.length,
     ...sizeOfDiff(`${dir}/${DIFF}`),
   });
-  return { title: titleOf(typeof parts === "string" ? text : parts.body), ...orProblem(read).value };
+  return { title: run.title ?? titleOf(readRunMessage(project, run.message_id)?.body ?? ""), ...orProblem(read).value };
 }
 
 function sizeOfDiff(path: string): Size | undefined {

@@ -24,6 +24,8 @@ export interface RunRecord {
   migration?: string;
   /** The migration's content hash when it ran. */
   migration_sum?: string;
+  /** The first line of its message. */
+  title?: string;
   /** The Backlog.md task, for an agent's run. */
   task?: string;
   outcome: "done" | "dead" | "cancelled";

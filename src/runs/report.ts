@@ -1,8 +1,10 @@
 import { existsSync } from "node:fs";
+import { maskSecrets } from "../os/secrets.ts";
+import { cut } from "../os/text.ts";
 import { isoTime } from "../os/time.ts";
 import { orProblem, type Problem } from "../os/user-error.ts";
 import type { Project } from "../project/layout.ts";
-import { fieldText, type Message, messageIfReadable, parseMessage } from "../project/messages/message.ts";
+import { fieldText, type Message, messageIfReadable, parseMessage, titleOf } from "../project/messages/message.ts";
 import { sumAiUsage } from "./calls.ts";
 import { attemptLogNumber, listLogs, messageFile, runFolder } from "./folders.ts";
 import { readUnfinished, type UnfinishedRun } from "./journal.ts";
@@ -66,6 +68,7 @@ export function reportUnfinished(run: UnfinishedRun): RunReport {
 export function headerOf(message: Message, origin: Origin): Partial<RunRecord> {
   return {
     routine: fieldText(message, "routine"),
+    title: cut(maskSecrets(titleOf(message.body)), 200),
     trigger: fieldText(message, "trigger"),
     migration: origin.kind === "migration" ? origin.name : undefined,
     migration_sum: origin.kind === "migration" ? origin.sum : undefined,

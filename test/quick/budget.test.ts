@@ -1,8 +1,10 @@
 import { expect, test } from "bun:test";
 import { formatDuration } from "../../src/os/time.ts";
+import { FINISH, makeBoardProject } from "../support/board.ts";
 import { fakeAi } from "../support/fake-ai.ts";
 import { makeProject, waitFor } from "../support/project.ts";
 
+const PARALLEL = "---\nparallel: true\n---\nWork.\n";
 const AI = "ai: {tool: claude}\n";
 
 test.each([
@@ -37,6 +39,25 @@ test("the daemon and process spend one budget, which only a flag overrides", asy
   daemon.kill("SIGTERM");
   await daemon.done;
   expect([(await project.run("process", "--max-runs", "3")).code, project.runs().length]).toEqual([0, 5]);
+});
+
+test.each([
+  ["budget: {max_runs: 2}", []],
+  ["", ["--max-runs", "2"]],
+])("agents that work side by side start no more runs than the budget has (%s)", async (budget, flags) => {
+  const project = makeBoardProject(
+    { 1: {}, 2: {}, 3: { assignee: "['@ops']" }, 4: { assignee: "['@ops']" }, 5: { assignee: "['@qa']" } },
+    {
+      config: AI + budget,
+      agent: PARALLEL,
+      files: { "agents/ops.md": PARALLEL, "agents/qa.md": PARALLEL },
+    },
+  );
+  const ai = fakeAi(project, [{ run: `sleep 0.5; ${FINISH.run}` }]);
+  const names = budget ? ["dev", "ops", "qa"] : ["--all"];
+  const ends = await Promise.all(names.map((name) => project.run("agent", name, "--drain", ...flags)));
+  expect(Math.max(...ends.map(({ code }) => code)), ends.map(({ output }) => output).join()).toBe(4);
+  expect([ai.calls().length, project.runs().map((id) => project.record(id).outcome)]).toEqual([2, ["done", "done"]]);
 });
 
 test("durations read as people say them", () => {

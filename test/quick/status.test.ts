@@ -142,7 +142,7 @@ test("a wait is shown with its reason and end, with or without a runner", async 
   await runner.done;
   expect(await project.json("status")).toMatchObject({ running: null, waiting: { id, ...pause, pid: null } });
   const text = await status(project);
-  expect(text).toMatch(/Waiting: \S+ until 2099-01-01 17:00 \(in \w+\)\n +A usage limit: Claude AI usage limit/);
+  expect(text).toMatch(/Waiting: \S+ until 2099-01-01 17:00 \(in [\w ]+\)\n +A usage limit: Claude AI usage limit/);
   expect(text).toContain("no runner is left to take up");
   expect(text).toContain(`To try sooner, first run \`decree retry ${id}\``);
 });
