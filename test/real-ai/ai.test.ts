@@ -28,6 +28,16 @@ describe.each(AI_TOOLS)("decree ai with the real %s", (tool) => {
     expect((await project.sh("git log --format=%s")).stdout).toBe("Add a\n");
   });
 
+  test("leaves no server running, even one in a session of its own", async () => {
+    const project = await withAi(tool, [{ shell: "bash serve.sh" }, DONE], "  allow: [all]\n");
+    const serve = "for _ in $(seq 600); do echo x >>beats; sleep 0.1; done";
+    project.write("serve.sh", `setsid bash -c '${serve}' </dev/null >/dev/null 2>&1 &\nsleep 0.3\n`);
+    expect((await project.run("ai", "Do it.")).code).toBe(0);
+    const beats = project.lines("beats").length;
+    await Bun.sleep(500);
+    expect([beats > 0, beats < 600, project.lines("beats").length]).toEqual([true, true, beats]);
+  });
+
   test("--read-only changes nothing, even with everything allowed", async () => {
     const replies = [write("a.txt"), { shell: "touch b.txt" }, DONE];
     const project = await withAi(tool, replies, "  allow: [all]\n");
