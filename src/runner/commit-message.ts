@@ -30,6 +30,7 @@ export function commitMessage(run: Run): string {
   const subject =
     withAi.map((record) => proposedSubject(project, record)).find(Boolean) ?? titleOf((first ?? run.message).body);
   const trailers = [`${RUN_TRAILER}: ${run.id}`, ...(migration ? [`${MIGRATION_TRAILER}: ${migration}`] : [])];
+  if (origin.kind === "task") trailers.push(`Decree-Task: ${origin.task}`);
   if (run.job.work?.undoes) trailers.push(`${UNDO_TRAILER}: ${run.job.work.undoes.name}`);
   const paragraphs = [
     printableLine(cut(maskSecrets(subject || (migration ?? `Run ${routine}`)), 200)),

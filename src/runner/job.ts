@@ -10,7 +10,8 @@ import type { Journal } from "../runs/journal.ts";
 import type { Origin } from "../runs/origin.ts";
 import type { QueuedFile } from "../runs/queue.ts";
 import type { RunRecord } from "../runs/record.ts";
-import type { Failure, Plan, Wait } from "../runs/state.ts";
+import type { BoardPlace, Failure, Plan, Wait } from "../runs/state.ts";
+import type { Repository } from "../workspace/repository.ts";
 import type { Workspace } from "../workspace/workspace.ts";
 import type { Worktree } from "../workspace/worktree.ts";
 import type { Runner } from "./runner.ts";
@@ -60,6 +61,10 @@ export interface Work {
   settings: Partial<Plan> & Pick<Plan, "routine">;
   /** The file that the settings are from, if that is not the config. */
   settingsFile?: string;
+  /** Called before the run gets a worktree. Resolves to the board that it needs a copy of, if it can have one. */
+  takeBoard?(run: Run, repo: Repository): Promise<BoardPlace | undefined>;
+  /** Whether the run has left its task to someone else, unfinished. */
+  isHandOver?(): Promise<boolean>;
   /** Asked before each start. */
   command(run: Run): Command | Promise<Command>;
   /** Whether it is likely to call an AI, which makes a failed attempt costly. */

@@ -6,10 +6,19 @@ import { isMarkdown } from "../project/layout.ts";
 import { readLedger } from "../project/migrations/ledger.ts";
 import { entryOfChain, hasOpenSteps } from "../runs/chain.ts";
 import { migrationOf } from "../runs/origin.ts";
-import type { Failure } from "../runs/state.ts";
+import type { Failure, WorktreeState } from "../runs/state.ts";
+import { differencesBetween, findClashes, isOnBoard, startFrom } from "../workspace/board-copy.ts";
 import { makeFinalCommit } from "../workspace/final-commit.ts";
 import { resumeLanding, whyCheckoutIsBusy } from "../workspace/landing.ts";
-import { keepRef, tipOf } from "../workspace/repository.ts";
+import {
+  type Difference,
+  keepRef,
+  makeCommit,
+  nameFiles,
+  type Repository,
+  tipOf,
+  toText,
+} from "../workspace/repository.ts";
 import type { Worktree } from "../workspace/worktree.ts";
 import { firstFailingGate, runRoutine } from "./attempt.ts";
 import { checkBudget } from "./budget.ts";
@@ -33,10 +42,10 @@ export async function workAndLand(run: Run, work: Work): Promise<Failure | undef
     if (failure || !worktree || !(worktree.state.checked || endsChain(run))) return failure;
     const refusal = await withGit("land the work", () => land(run, worktree));
     const { returns = 0 } = worktree.state;
+    if (refusal) unlockCheckout(runner);
     if (!refusal || returns >= FREE_RETURNS) return refusal;
     worktree.update({ returns: returns + 1, returned: refusal.reason });
     run.journal.append({ type: "note", text: `${run.id} goes back to its routine, at no cost: ${refusal.reason}` });
-    unlockCheckout(runner);
     checkBudget(runner, "attempt");
     await withGit("clean the worktree", worktree.restore);
   }
@@ -45,7 +54,33 @@ export async function workAndLand(run: Run, work: Work): Promise<Failure | undef
 async function workAndJudge(run: Run, work: Work): Promise<Failure | undefined> {
   const earlierCalls = run.journal.state.calls.length;
   const failure = await runRoutine(run, work);
-  return failure ?? firstFailingGate(run, gatesOf(run, work), run.journal.state.calls.slice(earlierCalls));
+  if (failure) return failure;
+  const calls = run.journal.state.calls.slice(earlierCalls);
+  const refusal = await firstFailingGate(run, gatesOf(run, work), calls);
+  const { worktree } = run;
+  if (!refusal || refusal.stage === "task" || !worktree?.state.board || !(await work.isHandOver?.())) return refusal;
+  // The gates that judge the board may not have had their turn.
+  return (await firstFailingGate(run, work.gates ?? [], calls)) ?? keepOnlyBoard(run, worktree, refusal);
+}
+
+/** A task that is handed on gets to its next assignee, even if the code that came with it cannot land. */
+function keepOnlyBoard(run: Run, worktree: Worktree, { reason }: Failure): Promise<undefined> {
+  return withGit("commit the work", async () => {
+    await worktree.pause("handed-on");
+    const { base, saved = base } = worktree.state;
+    const { board, code } = await splitChanges(worktree, saved);
+    const lost =
+      code.length > 0
+        ? `; its changes to ${nameFiles(
+            worktree.repo,
+            code.map(({ path }) => path),
+          )} are in commit ${saved.slice(0, 12)}`
+        : "";
+    const text = `The task was handed on, and only the board has landed, since ${reason}${lost}.`;
+    run.journal.append({ type: "flag", flag: { kind: "hand_over", text } });
+    await worktree.save(await commitOf(worktree.repo, base, board, commitMessage(run)));
+    return void (await worktree.restore());
+  });
 }
 
 function gatesOf(run: Run, work: Work): Gate[] {
@@ -54,9 +89,10 @@ function gatesOf(run: Run, work: Work): Gate[] {
   return gates.filter((gate) => gate !== undefined);
 }
 
-/** A chain lands once, with its last step. */
+/** A chain lands once, with its last step. A task cannot wait for that, since the board must show how it ended. */
 function endsChain(run: Run): boolean {
   const { runner, job, chain, seq } = run;
+  if (job.origin.kind === "task") return true;
   return (
     !listOutbox(run).some(isMarkdown) && (seq === 0 || !hasOpenSteps(runner.project, chain, job.origin, inboxFile(run)))
   );
@@ -74,11 +110,11 @@ export async function land(run: Run, worktree: Worktree): Promise<Failure | unde
     for (;;) {
       const inTheWay = await resumeLanding(project, worktree, journal);
       if (worktree.state.landed) return undefined;
-      const problem = inTheWay ?? whyCheckoutIsBusy(repo, journal.state.branch);
-      if (problem) return problem;
-      const tip = await tipOf(repo);
-      failure = tip === worktree.state.base ? undefined : await rebase(run, worktree, tip);
-      if (failure) return undefined;
+      const problem = whyCheckoutIsBusy(repo, journal.state.branch);
+      if (problem || (inTheWay && !worktree.state.board)) return inTheWay ?? problem;
+      // What is in the way may be a task that has just been edited, which is the AI's to take in.
+      failure = await catchUp(run, worktree);
+      if (failure || inTheWay) return failure ? undefined : inTheWay;
       worktree.update({ landing: await makeFinalCommit(project, worktree, commitMessage(run), ledgerEntry(run)) });
       if (journal.state.calls.length > 0) journal.sync();
     }
@@ -105,31 +141,101 @@ function ledgerEntry(run: Run): ReturnType<typeof entryOfChain> | undefined {
   return entryOfChain(project, migration, recordsSoFar(run), run.seq === 0 ? run.message.body : undefined);
 }
 
-/** Puts the work on the branch's new tip, and checks it again there: a clean merge proves nothing. */
-async function rebase(run: Run, worktree: Worktree, tip: string): Promise<Failure | undefined> {
+/** Brings the work up to date with the branch and the board. Returns why it must go back to the routine, if it must. */
+async function catchUp(run: Run, worktree: Worktree): Promise<Failure | undefined> {
+  const { repo } = worktree;
+  const { base, saved = base, board } = worktree.state;
+  const tip = await tipOf(repo);
+  if (!board) return tip === base ? undefined : rebase(run, worktree, { base: tip, start: tip });
+  const [now, ours] = await Promise.all([startFrom(repo, tip, board), splitChanges(worktree, saved)]);
+  const theirs = await splitChanges(worktree, now.base);
+  const clashes = findClashes(ours.board, theirs.board);
+  if (clashes.length === 0 && (theirs.code.length === 0 || ours.code.length === 0)) {
+    return void worktree.update({ board: now.board });
+  }
+  const [code, onto] = await Promise.all([
+    commitOf(repo, base, ours.code),
+    commitOf(
+      repo,
+      now.base,
+      ours.board.filter((each) => !clashes.includes(each)),
+    ),
+  ]);
+  const clash = clashes.length > 0 ? await describeClashes(run, worktree, clashes) : undefined;
+  // The board may move again while the check runs.
+  return (await rebase(run, worktree, now, { code, onto, clash })) ?? catchUp(run, worktree);
+}
+
+/** What a commit changes in the run's base. */
+async function splitChanges(
+  { repo, state }: Worktree,
+  commit: string,
+): Promise<Record<"board" | "code", Difference[]>> {
+  const changes = await differencesBetween(repo, state.base, commit);
+  const { board = [], code = [] } = Object.groupBy(changes, ({ path }) =>
+    isOnBoard(state.board, path) ? "board" : "code",
+  );
+  return { board, code };
+}
+
+async function commitOf(repo: Repository, parent: string, changes: Difference[], message = ""): Promise<string> {
+  const entries = changes.map(({ path, after }): [string, string] => [path, after]);
+  return entries.length > 0 ? (await makeCommit(repo, { message, parents: [parent], entries })).commit : parent;
+}
+
+/** The AI reads in the log what it had written. */
+async function describeClashes(run: Run, { repo, state, git }: Worktree, clashes: Difference[]): Promise<string> {
+  const paths = clashes.map(({ path }) => path);
+  const dropped = await git([
+    "--literal-pathspecs",
+    "diff-tree",
+    "-p",
+    state.base,
+    `${state.saved}`,
+    "--",
+    ...paths.map(toText),
+  ]);
+  run.log?.line(`these changes to the board were taken out:\n${toText(dropped)}`);
+  return `someone else has changed the same task on the board, or has taken its id: ${nameFiles(repo, paths)}. The board here now has their version. Read it, and make the changes again that still apply; create a new task anew`;
+}
+
+/** A task's code alone is merged, `onto` the new base with those of its changes to the board that still hold. */
+type TaskWork = { code: string; onto: string; clash?: string };
+
+/** Puts the work on a new base, and checks it again there: a clean merge proves nothing. */
+async function rebase(
+  run: Run,
+  worktree: Worktree,
+  to: Pick<WorktreeState, "base" | "start" | "board">,
+  task?: TaskWork,
+): Promise<Failure | undefined> {
   const { git, state: before } = worktree;
-  run.journal.append({
-    type: "note",
-    text: `The branch has moved, so ${run.id} is put on its new tip and checked again.`,
-  });
+  const tip = to.base;
+  const text = `The branch has moved, so ${run.id} is put on its new tip and checked again.`;
+  if (!task?.clash) run.journal.append({ type: "note", text });
   await worktree.open();
-  const conflicts = await worktree.rebase(tip);
+  const conflicts = await worktree.pretending({ saved: task?.code ?? before.saved }, () =>
+    worktree.rebase(task?.onto ?? tip),
+  );
   if (conflicts.length > 0) await git(["add", "--all"]);
   const [tree = "", tipTree] = await Promise.all([git(["write-tree"]), git(["rev-parse", `${tip}^{tree}`])]);
   const message = (await git(["cat-file", "commit", before.saved ?? tip])).replace(/^.*?\n\n/s, "");
   const commit = tree === tipTree ? tip : (await git(["commit-tree", "-p", tip, tree.trim()], message)).trim();
   await git(["update-ref", "--no-deref", "HEAD", commit]);
   // The journal keeps the old base until the outcome is known, so a kill means only that this is done again.
-  const moved = { base: tip, start: tip, saved: commit };
+  const moved = { ...to, saved: commit };
   const failure =
     conflicts.length > 0
       ? conflictIn(conflicts)
-      : await worktree.pretending(moved, () => firstFailingGate(run, [() => setupGate(run, worktree), checkGate]));
-  worktree.update({ ...moved, checked: !failure, conflicts });
+      : task?.clash
+        ? undefined
+        : await worktree.pretending(moved, () => firstFailingGate(run, [() => setupGate(run, worktree), checkGate]));
+  const reason = [task?.clash, failure && `the branch has moved, and on its new tip ${failure.reason}`]
+    .filter(Boolean)
+    .join(". Also, ");
+  worktree.update({ ...moved, checked: !reason, conflicts });
   await worktree.save(commit);
-  return (
-    failure && { ...failure, stage: "landing", reason: `the branch has moved, and on its new tip ${failure.reason}` }
-  );
+  return reason ? { exitCode: 1, ...failure, stage: "landing", reason } : undefined;
 }
 
 function conflictIn(files: string[]): Failure {

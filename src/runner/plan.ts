@@ -93,7 +93,7 @@ export function workspaceOf(
   const own = WORKSPACES.find((name) => name === typed);
   const cause = "workspace is not worktree or checkout, so only the routine sees it";
   if (typed && !own) runner.warnOnce({ file: message.file, line: message.fields.get("workspace")?.line, cause });
-  if (origin.kind === "task") return undefined;
+  if (origin.kind === "task") return settings.workspace;
   if (origin.kind !== "follow-up") return own ?? settings.workspace ?? (migrationOf(origin) && runner.config.workspace);
   if (unlandedWork(runner.project, chain)) return "worktree";
   const parent = orProblem(() => readRunRecord(runFolder(runner.project, origin.parent))).value;

@@ -51,7 +51,7 @@ export interface Runner extends RunnerOptions {
   /** The ledger as it stood before the latest run. */
   ledger?: Ledger;
   /** The ledger's size when the checkout was last found to hide no earlier work, and whether each tried check was red. */
-  worktrees: { ledgerSize?: number; redChecks: Map<string, boolean> };
+  worktrees: { ledgerSize?: number; redChecks: Map<string, boolean>; trial?: Promise<unknown> };
   /** While true, no further run starts. */
   held: boolean;
   /** Aborting stops after the current run. Sources should wait on `idleSignal`, which either stop aborts. */

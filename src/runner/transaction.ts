@@ -12,7 +12,8 @@ import { readLedger } from "../project/migrations/ledger.ts";
 import { readReceipt } from "../project/migrations/receipts.ts";
 import { unlandedWork } from "../runs/chain.ts";
 import { migrationOf } from "../runs/origin.ts";
-import type { Failure } from "../runs/state.ts";
+import type { BoardPlace, Failure } from "../runs/state.ts";
+import { isOnBoard, startFrom } from "../workspace/board-copy.ts";
 import { openCheckout } from "../workspace/checkout.ts";
 import { listUncommitted } from "../workspace/final-commit.ts";
 import { isSubmodule } from "../workspace/in-the-way.ts";
@@ -90,20 +91,26 @@ async function claim(run: Run): Promise<void> {
   const base = earlier?.base ?? (await tipOf(repo).catch(() => undefined));
   if (!base)
     return fallBack("the repository has no commit yet", "Make the first commit, and later runs will each land as one.");
-  await reviewCheckout(run, repo);
+  const board = await run.job.work?.takeBoard?.(run, repo);
+  await reviewCheckout(run, repo, board);
+  const from = board ? await startFrom(repo, await tipOf(repo), board) : { base, start: earlier?.head ?? base };
   withQueueLock(project, () => {
     const top = chooseWorktree(project, repo, earlier?.top);
-    journal.append({ type: "worktree", worktree: { top, base, start: earlier?.head ?? base, earlier } });
+    journal.append({ type: "worktree", worktree: { top, ...from, earlier } });
   });
   run.workspace = run.worktree = openWorktree(project, journal);
 }
 
 /** A worktree has only what is committed. This looks again only if the ledger has grown by other means than landing. */
-async function reviewCheckout({ runner, job }: Run, repo: Repository): Promise<void> {
+async function reviewCheckout({ runner, job }: Run, repo: Repository, board?: BoardPlace): Promise<void> {
   const { project, worktrees } = runner;
   const ledger = readLedger(project);
   if (worktrees.ledgerSize === ledger.names.size) return;
-  const uncommitted = [...(await listUncommitted(repo, [])).keys()].map((path) => fromRoot(repo, path));
+  // One worker of a team looks for all.
+  if (job.origin.kind === "task") worktrees.ledgerSize = ledger.names.size;
+  const uncommitted = [...(await listUncommitted(repo, [])).keys()].flatMap((path) =>
+    isOnBoard(board, path) ? [] : fromRoot(repo, path),
+  );
   const { own = [], files = [] } = Object.groupBy(uncommitted, (path) =>
     /(^|\/)\.decree\//.test(path) ? "own" : "files",
   );
@@ -128,7 +135,12 @@ export async function prepareWorktree(run: Run, work: Work): Promise<void> {
   const failure = saved === undefined ? undefined : await runSetup(run, worktree);
   if (failure && saved === base) throw stopFor(setupProblem(failure));
   const check = journal.state.plan?.projectCheck;
-  if (saved === base && check && work.callsAi?.()) await tryCheck(run, worktree, check);
+  if (saved !== base || !check || !work.callsAi?.()) return;
+  // The other workers wait for the first one's result.
+  const { worktrees } = run.runner;
+  const trial = Promise.allSettled([worktrees.trial]).then(() => tryCheck(run, worktree, check));
+  worktrees.trial = trial;
+  await trial;
 }
 
 /** Runs `setup` if it or a lockfile has changed. Returns why it failed, unless there is no lockfile yet. */

@@ -88,8 +88,9 @@ export interface Plan extends GateSettings {
 /** How a run's work stands in its worktree. */
 export interface WorktreeState {
   top: string;
-  /** The commit of the branch that the work builds on. */
+  /** The commit that the work builds on: the branch's, or for a task, `board.tip` with a copy of the board. */
   base: string;
+  board?: BoardPlace & { tip: string };
   /** What the run began with: the base, or the work of its chain's earlier steps. */
   start: string;
   earlier?: UnlandedWork;
@@ -113,11 +114,19 @@ export interface WorktreeState {
   landed?: { commit?: string };
 }
 
+/** Where a task's board is, from the repository's top: its files, and the folder in which the CLI finds it. */
+export interface BoardPlace {
+  paths: string[];
+  root: string;
+}
+
 /** The move of the branch from one commit to the next. `own` has the paths that were taken from the checkout. */
 export interface Landing {
   from: string;
   to: string;
   own: string[];
+  /** The changes to the board, from the checkout's versions. Those that git ignores are not in the commit. */
+  board?: { path: string; before: string; after: string }[];
   entry?: LedgerEntry;
   /** The ledger's entry of that name before, if it had one. */
   replaces?: LedgerEntry;

@@ -7,14 +7,13 @@ import { type Project, STARTER_FILES } from "../project/layout.ts";
 import { type LedgerEntry, readLedger } from "../project/migrations/ledger.ts";
 import { formatReceipt, readReceipt, receiptName } from "../project/migrations/receipts.ts";
 import type { Landing } from "../runs/state.ts";
+import { isBoardFile, isOnBoard } from "./board-copy.ts";
 import {
-  lstatOf,
   makeCommit,
   parseDifferences,
-  quoted,
   RAW_DIFF,
   type Repository,
-  splitLines,
+  storeFiles,
   type TreeEntry,
   toBytes,
   toText,
@@ -36,10 +35,11 @@ export async function makeFinalCommit(
   entry?: LedgerEntry,
 ): Promise<Landing> {
   const { repo, git } = worktree;
-  const { base, saved = base } = worktree.state;
+  const { base, saved = base, board } = worktree.state;
+  const tip = board?.tip ?? base;
   const isKnown = entry && readLedger(project).has(entry.name);
   const replaces = isKnown ? { name: entry.name, receipt: readReceipt(project, entry.name) } : undefined;
-  const landing = { from: base, to: base, own: [], entry, replaces };
+  const landing = { from: tip, to: tip, own: [], entry, replaces };
   if (saved === base && !entry) return landing;
   const show = ["diff-tree", "--always", "--format=%B", "--encoding=UTF-8", ...RAW_DIFF, "--stdin"];
   const [{ copied, written, isOwn }, shown, { sign, identity }] = await Promise.all([
@@ -50,20 +50,33 @@ export async function makeFinalCommit(
   if (saved === base && copied.size + written.size === 0) return landing;
   const text = shown.slice(0, shown.indexOf("\0"));
   // What the run did to the ledger, a receipt or its own migration does not land.
-  const work = parseDifferences(shown.slice(text.length)).filter(({ path }) => !isOwn(path));
+  const changes = parseDifferences(shown.slice(text.length)).filter(({ path }) => !isOwn(path));
+  const onBoard = board && changes.filter(({ path }) => isBoardFile(board, path));
+  const boardPaths = onBoard?.map(({ path }) => path) ?? [];
+  const ignored = await findIgnored(repo, boardPaths);
+  const work = changes.filter(
+    ({ path }) => !isOnBoard(board, path) || (boardPaths.includes(path) && !ignored.has(path)),
+  );
+  if (board && work.length === 0) return { ...landing, board: onBoard };
   const entries = [...new Map([...work.map(({ path, after }): [string, TreeEntry] => [path, after]), ...copied])];
   const who = (role: string): string =>
     ["NAME", "EMAIL"].map((field) => identity[`GIT_${role}_${field}`]?.replace(/[<>\n]/g, "")).join(" <");
   const people = { author: `${who("AUTHOR")}>`, committer: `${who("COMMITTER")}>` };
-  const draft = { message: toText(text), people, parents: [base], entries, files: [...written] };
+  const draft = { message: toText(text), people, parents: [tip], entries, files: [...written] };
   const { commit, tree } = await makeCommit(repo, draft);
   const signed =
     sign &&
-    (await runGit(repo.top, ["commit-tree", "-S", "-p", base, tree], text, identity).catch((error: unknown) => {
+    (await runGit(repo.top, ["commit-tree", "-S", "-p", tip, tree], text, identity).catch((error: unknown) => {
       const next = "Unlock your signing key, or turn commit.gpgSign off. Then run decree again; the work is kept.";
       throw new UserError({ cause: `git could not sign the commit: ${problemOf(error)?.cause}`, next });
     }));
-  return { ...landing, to: (signed || commit).trim(), own: [...copied.keys(), ...written.keys()] };
+  return { ...landing, to: (signed || commit).trim(), own: [...copied.keys(), ...written.keys()], board: onBoard };
+}
+
+async function findIgnored({ top }: Repository, paths: string[]): Promise<Set<string>> {
+  const list = paths.map((path) => `${path}\0`).join("");
+  // It exits 1 if none is ignored.
+  return new Set(list && (await runGit(top, ["check-ignore", "-z", "--stdin"], list).catch(() => "")).split("\0"));
 }
 
 async function findOwnFiles(project: Project, repo: Repository, entry?: LedgerEntry) {
@@ -74,8 +87,7 @@ async function findOwnFiles(project: Project, repo: Repository, entry?: LedgerEn
   const isOwn = (path: string): boolean => path === ledger || path === migration || path.startsWith(receipts);
   const [uncommitted, ignored] = await Promise.all([
     listUncommitted(repo, [`:(literal)${project.dir}`]),
-    // It exits 1 if neither is ignored.
-    runGit(repo.top, ["check-ignore", "-z", "--stdin"], `${ledger}\0${receipt ?? ledger}\0`).catch(() => ""),
+    findIgnored(repo, receipt ? [ledger, receipt] : []),
   ]);
   const starters = uncommitted.get(config) ? STARTER_FILES.map((name) => `${folder}/${name}`) : [];
   // A skipped migration's file goes with its receipt, or a clone would find it missing.
@@ -83,9 +95,8 @@ async function findOwnFiles(project: Project, repo: Repository, entry?: LedgerEn
     path.startsWith(migrationFile("")) && uncommitted.has(`${receipts}${path.slice(migrationFile("").length)}.json`);
   const wanted = (path: string): boolean => starters.includes(path) || (!!entry && (isOwn(path) || isProcessed(path)));
   const written = new Map<string, string>();
-  if (entry?.receipt && receipt && !ignored.includes(`${receipt}\0`))
-    written.set(receipt, toBytes(formatReceipt(entry.receipt)));
-  if (entry && !ignored.includes(`${ledger}\0`)) written.set(ledger, ledgerWith(project, entry.name));
+  if (entry?.receipt && receipt && !ignored.has(receipt)) written.set(receipt, toBytes(formatReceipt(entry.receipt)));
+  if (entry && !ignored.has(ledger)) written.set(ledger, ledgerWith(project, entry.name));
   const paths = [...uncommitted.keys()].filter((path) => wanted(path) && !written.has(path));
   const copied = await storeFiles(repo, paths);
   // Only git knows whether such line ends belong in the repository.
@@ -100,16 +111,4 @@ async function findOwnFiles(project: Project, repo: Repository, entry?: LedgerEn
 function ledgerWith(project: Project, name: string): string {
   const text = ifExists(() => readFileSync(project.ledger, "latin1")) ?? "";
   return readLedger(project).has(name) ? text : `${text}${/[^\n]$/.test(text) ? "\n" : ""}${toBytes(name)}\n`;
-}
-
-/** Puts the checkout's files into git as they are now. One that has been deleted gets an empty entry; a link is left out. */
-async function storeFiles(repo: Repository, paths: string[]): Promise<Map<string, TreeEntry>> {
-  const files = paths.filter((path) => lstatOf(repo, path)?.isFile());
-  const list = files.map((path) => `${quoted(path)}\n`).join("");
-  const blobs = list ? splitLines(await runGit(repo.top, ["hash-object", "-w", "--stdin-paths"], list)) : [];
-  const modeOf = (path: string): string => ((lstatOf(repo, path)?.mode ?? 0) & 0o100 ? "100755" : "100644");
-  return new Map([
-    ...paths.filter((path) => !lstatOf(repo, path)).map((path): [string, TreeEntry] => [path, ""]),
-    ...files.map((path, at): [string, TreeEntry] => [path, `${modeOf(path)} ${blobs[at]}`]),
-  ]);
 }

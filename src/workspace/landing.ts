@@ -80,10 +80,10 @@ export async function resumeLanding(
 /** Resolves to the commit on the branch, which is empty if there was nothing to commit. Undefined if the branch has moved. */
 async function land(project: Project, worktree: Lander, landing: Landing, journal: Journal) {
   const { repo } = worktree;
-  const { from, to, entry } = landing;
+  const { from, to, entry, board = [] } = landing;
   const { id, branch } = journal.state;
   const record = (): void => addToLedger(project, entry ? [entry] : []);
-  if (from === to) {
+  if (from === to && board.length === 0) {
     record();
     return "";
   }
@@ -106,20 +106,32 @@ async function land(project: Project, worktree: Lander, landing: Landing, journa
     git(["diff-index", "--cached", ...RAW_DIFF, from]).then(parseDifferences),
     worktree.settings(),
   ]);
-  const own = new Set(landing.own);
-  const work = differences.filter(({ path }) => !own.has(path));
+  const onBoard = new Set(board.map(({ path }) => path));
+  const own = new Set([...landing.own, ...onBoard]);
+  // The board comes last, so that a task says Done only once its code is there.
+  const work = [...differences.filter(({ path }) => !own.has(path)), ...board];
   const judge = async (): Promise<Problem | undefined> => {
-    const paths = await findInTheWay(repo, work, staged, fileMode);
+    const paths = await findInTheWay(
+      repo,
+      work,
+      staged.filter(({ path }) => !onBoard.has(path)),
+      fileMode,
+    );
     const next = "Commit or stash your changes there, or move them away.";
     return paths.length > 0
       ? { cause: `landing would overwrite your changes in ${nameFiles(repo, paths)}`, next }
       : undefined;
   };
   const zero = "0".repeat(to.length);
-  const rows = differences
-    .toSorted((a, b) => a.after.length - b.after.length)
-    .map(({ path, after }) => `${after || `0 ${zero}`}\t${path}\0`);
-  await git(["update-index", "-z", "--index-info"], rows.join(""));
+  const enter = (entries: Omit<Difference, "before">[]): Promise<string> => {
+    const rows = entries
+      .toSorted((a, b) => a.after.length - b.after.length)
+      .map(({ path, after }) => `${after || `0 ${zero}`}\t${path}\0`);
+    return git(["update-index", "-z", "--index-info"], rows.join(""));
+  };
+  // Files are written from the index, so those of a board that git ignores are in it for that long.
+  const uncommitted = board.filter(({ path, after }) => after && !differences.some((each) => each.path === path));
+  await enter([...differences, ...uncommitted]);
   const files = work
     .filter(({ after }) => after && !isSubmodule(after))
     .map(({ path }) => `${path}\0`)
@@ -129,6 +141,10 @@ async function land(project: Project, worktree: Lander, landing: Landing, journa
   // git converts files by the attributes on disk. With no file there, it takes the new ones from the index.
   const place = work.some(({ path }) => path.endsWith(".gitattributes")) ? [`--work-tree=${staging}`] : [];
   if (files) await git([...place, "checkout-index", "-z", "--stdin", `--prefix=${staging}/`], files);
+  if (uncommitted.length > 0) {
+    copyIndex(repo, index);
+    await enter(differences);
+  }
   // The files are judged last, which leaves an editor the least time to save one unseen.
   const inTheWay = await judge();
   if (!inTheWay) {
@@ -137,7 +153,7 @@ async function land(project: Project, worktree: Lander, landing: Landing, journa
     record();
   }
   fs.rmSync(staging, { recursive: true, force: true });
-  if (inTheWay) return inTheWay;
+  if (inTheWay || from === to) return inTheWay ?? "";
   // Without this, scripts that use git's plumbing would see every landed file as changed.
   const landedPaths = differences.flatMap(({ path, after }) => (after ? `:(literal)${path}\0` : [])).join("");
   await git(["add", "--refresh", "--pathspec-from-file=-", "--pathspec-file-nul"], landedPaths).catch(() => undefined);

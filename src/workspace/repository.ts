@@ -171,3 +171,15 @@ export function readEntries({ top }: Repository, entries: TreeEntry[]): Map<Tree
   }
   return contents;
 }
+
+/** Puts the checkout's files into git as they are now. One that has been deleted gets an empty entry; a link is left out. */
+export async function storeFiles(repo: Repository, paths: string[]): Promise<Map<string, TreeEntry>> {
+  const files = paths.filter((path) => lstatOf(repo, path)?.isFile());
+  const list = files.map((path) => `${quoted(path)}\n`).join("");
+  const blobs = list ? splitLines(await runGit(repo.top, ["hash-object", "-w", "--stdin-paths"], list)) : [];
+  const modeOf = (path: string): string => ((lstatOf(repo, path)?.mode ?? 0) & 0o100 ? "100755" : "100644");
+  return new Map([
+    ...paths.filter((path) => !lstatOf(repo, path)).map((path): [string, TreeEntry] => [path, ""]),
+    ...files.map((path, at): [string, TreeEntry] => [path, `${modeOf(path)} ${blobs[at]}`]),
+  ]);
+}

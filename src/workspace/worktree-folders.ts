@@ -49,10 +49,14 @@ export function gitFolderOf(repo: Repository, top: string): string | undefined {
 
 /** Makes a detached worktree, in place of whatever a kill has left there. Returns its git folder. */
 export async function addWorktree(repo: Repository, top: string, commit: string): Promise<string> {
-  removeWorktree(repo, top);
   // Even beside a sparse checkout it has every file, since the check is of the whole commit.
   const add = ["-c", "core.sparseCheckout=false", "worktree", "add", "--quiet", "--force", "--force", "--detach"];
-  await runGit(repo.top, [...add, top, commit]);
+  const make = (): Promise<string> => {
+    removeWorktree(repo, top);
+    return runGit(repo.top, [...add, top, commit]);
+  };
+  // git fails if it reads the files of a worktree that another worker has only half made.
+  await make().catch(make).catch(make);
   const gitDir = findGitFolder(top)?.gitDir ?? "";
   writeContents(gitDir, {});
   return gitDir;

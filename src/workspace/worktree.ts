@@ -10,6 +10,7 @@ import type { Project } from "../project/layout.ts";
 import { DIFF, runFolder } from "../runs/folders.ts";
 import type { Journal } from "../runs/journal.ts";
 import type { WorktreeState } from "../runs/state.ts";
+import { isOnBoard, startFrom } from "./board-copy.ts";
 import { type GitSettings, readGitSettings } from "./git-settings.ts";
 import { resumeLanding } from "./landing.ts";
 import {
@@ -145,14 +146,16 @@ export function openWorktree(project: Project, journal: Journal): Worktree {
     exec(command) {
       // Inherited from a git hook, these would point the run's git at the checkout.
       const env = { GIT_DIR: undefined, GIT_WORK_TREE: undefined, GIT_INDEX_FILE: undefined, DECREE_PROJECT_ROOT: dir };
-      return runChild({ ...command, cwd: dir, env: { ...command.env, ...env, ...ceiling } });
+      const { board } = state();
+      const ownBoard = board && process.env.BACKLOG_CWD ? { BACKLOG_CWD: resolve(top, toText(board.root)) } : {};
+      return runChild({ ...command, cwd: dir, env: { ...command.env, ...env, ...ceiling, ...ownBoard } });
     },
     async open() {
       const { saved, start, opened } = state();
       const isNew = !gitDir || !gitFolderOf(repo, top);
       if (isNew) gitDir = await addWorktree(repo, top, saved ?? start);
       removeStaleLocks(gitDir ?? "");
-      const included = await listIncluded(repo);
+      const included = (await listIncluded(repo)).filter((path) => !isOnBoard(state().board, path));
       const before = worktree.contents();
       const excludes = writeExcludes([...included, ...(before.included ?? [])]);
       await (isNew || !opened || saved ? checkOut(saved ?? start, !opened && before.unproven, excludes) : excludes);
@@ -169,10 +172,13 @@ export function openWorktree(project: Project, journal: Journal): Worktree {
       worktree.update({ saved: undefined });
     },
     async stage() {
-      const { base } = state();
+      const { base, board } = state();
       // This also leaves alone any branch that the run has made.
       if (readText(`${gitDir}/HEAD`)?.trim() !== base) await git(["update-ref", "--no-deref", "HEAD", base]);
       await git(["add", "--all"]);
+      const onBoard = board?.paths.map(toText).filter((path) => existsSync(`${top}/${path}`)) ?? [];
+      // git may have been told to ignore the board.
+      if (onBoard.length > 0) await git(["--literal-pathspecs", "add", "--force", "--", ...onBoard]);
       const staged = parseDifferences(await git(["diff-index", "--cached", ...RAW_DIFF, base]));
       const { dependencies = [], work = [] } = Object.groupBy(staged, ({ path, before }) =>
         !before && IN_DEPENDENCIES.test(path) ? "dependencies" : "work",
@@ -228,9 +234,11 @@ export function openWorktree(project: Project, journal: Journal): Worktree {
       if (gitDir && state().opened && !state().checked) await keep("interrupted").catch(() => undefined);
     },
     async reset() {
-      const base = state().earlier?.base ?? (await tipOf(repo, journal.state.branch));
-      const start = state().earlier?.head ?? base;
-      journal.append({ type: "worktree", worktree: { top, base, start, earlier: state().earlier } });
+      const { earlier, board } = state();
+      const from = earlier
+        ? { base: earlier.base, start: earlier.head }
+        : await startFrom(repo, await tipOf(repo, journal.state.branch), board);
+      journal.append({ type: "worktree", worktree: { top, ...from, earlier } });
     },
   };
   return worktree;

@@ -9,6 +9,7 @@ import { MINUTE, SECOND } from "../../os/time.ts";
 import { describeCause, orProblem, type Problem } from "../../os/user-error.ts";
 import { type Project, stemOf } from "../../project/layout.ts";
 import { fieldText, formatMessage, withFields } from "../../project/messages/message.ts";
+import { Stopped } from "../../runner/events.ts";
 import type { Runner } from "../../runner/runner.ts";
 import { runFolder } from "../../runs/folders.ts";
 import { readUnfinished } from "../../runs/journal.ts";
@@ -64,6 +65,12 @@ export async function editTask(context: AgentContext, id: string, edit: TaskEdit
     }
     await clock.sleep(delayMs);
   }
+}
+
+/** If the board cannot be written, the runner stops without spending an attempt. */
+export async function editOrStop(context: AgentContext, id: string, edit: TaskEdit): Promise<void> {
+  const problem = await editTask(context, id, edit);
+  if (problem) throw new Stopped({ kind: "ai", problem });
 }
 
 export function missingBacklogCli([program = ""]: string[], root: string): Problem | undefined {

@@ -1,4 +1,4 @@
-import { relative } from "node:path";
+import { relative, resolve } from "node:path";
 import builtInPrompt from "../../../templates/agent.md" with { type: "text" };
 import briefing from "../../../templates/agent-briefing.md" with { type: "text" };
 import type { AiOptions } from "../../ai/tools.ts";
@@ -8,13 +8,13 @@ import { KIB, readText } from "../../os/files.ts";
 import { maskedTail } from "../../os/secrets.ts";
 import { fillTemplate, shellWord } from "../../os/text.ts";
 import { describeCause } from "../../os/user-error.ts";
-import { Stopped } from "../../runner/events.ts";
 import type { Command, Run, Work } from "../../runner/job.ts";
 import { type AiCall, promptFile } from "../../runs/calls.ts";
 import type { RunRecord } from "../../runs/record.ts";
 import type { Board } from "./board.ts";
 import { MOST_PASSES, passesOf, setPasses } from "./claims.ts";
-import { type AgentContext, editTask, lookUp, noteGivenUp, reopen } from "./edit.ts";
+import { contextIn, takeBoard } from "./copy.ts";
+import { type AgentContext, editOrStop, editTask, lookUp, noteGivenUp, reopen } from "./edit.ts";
 import { keyOf, readTaskText, type Task, type Tasks } from "./tasks.ts";
 
 /** What takes the place of a routine in an agent's run: the AI on one task, judged by the board. */
@@ -34,24 +34,43 @@ export function taskWork(context: AgentContext, id: string): Work {
   }
   /** The task as the AI got it in this attempt. */
   let given: Task | undefined;
+  /** With the board as the AI sees it, which in a worktree is a copy. */
+  let seen = context;
   const maxAttempts = agent.maxRetries ?? settings.maxRetries;
   return {
-    settings: { routine, maxAttempts, timeoutS: agent.timeoutS, check: agent.check },
+    settings: {
+      routine,
+      maxAttempts,
+      timeoutS: agent.timeoutS,
+      check: agent.check,
+      workspace: context.inWorktrees ? "worktree" : undefined,
+    },
+    callsAi: () => true,
+    takeBoard: (run, repo) => takeBoard(context, key, run, repo),
     settingsFile: agent.file && `${runner.project.root}/${agent.file.file}`,
     retryDelayS(failures) {
       const first = settings.retryBaseS ?? runner.config.retry_delay_s ?? settings.waitS;
       return Math.min(first * 2 ** (failures - 1), settings.retryCapS);
     },
     async command(run) {
+      seen = contextIn(context, run);
+      // Whose task it is, only the real board can say.
       const { tasks, task } = await lookUp(context, key);
       given = task && (assignee.owns(task) || assignee.wants(task)) ? task : undefined;
       if (!given) return say(`${id} is no longer a task of ${assignee.handle}, so the AI is not started.`);
-      if (!assignee.owns(given)) await assign(context, given);
+      if (seen === context && !assignee.owns(given)) await editOrStop(context, id, { assignees: [assignee.handle] });
+      const shown = seen === context ? undefined : await lookUp(seen, key);
+      const prompt = (): string =>
+        promptFor(context, run, shown?.task ? shown.tasks.board : tasks.board, shown?.task ?? (given as Task));
       const resumed = run.waited && promptToResume(run);
-      return { ...aiCommand(context), input: resumed || promptFor(context, run, tasks.board, given) };
+      return { ...aiCommand(context, run, tasks.board), input: resumed || prompt() };
     },
-    gates: [taskGate(context, id)],
-    afterFailure: (failure) => given && reopen(context, given, failure),
+    gates: [(attempt) => taskGate(seen, id)(attempt)],
+    async isHandOver() {
+      const { task } = await lookUp(seen, key);
+      return task !== undefined && assignee.hasHandedOn(task) && !assignee.hasFinished(task);
+    },
+    afterFailure: (failure) => (given && seen === context ? reopen(context, given, failure) : undefined),
     afterRun,
   };
 }
@@ -67,20 +86,28 @@ function taskGate(context: AgentContext, id: string): Gate {
   };
 }
 
-function aiCommand({ settings, assignee }: AgentContext): Command {
+/** The CLI as shell words. A relative path leads to nothing in a worktree. */
+function backlogCommand({ settings, runner }: AgentContext, { worktree }: Run): string {
+  const [program = "", ...args] = settings.backlog;
+  return [worktree && program.includes("/") ? resolve(runner.project.root, program) : program, ...args]
+    .map(shellWord)
+    .join(" ");
+}
+
+function aiCommand(context: AgentContext, run: Run, board: Board): Command {
+  const { settings, assignee } = context;
+  const { worktree } = run;
   const { model, tool } = assignee.agent;
   const options: AiOptions = {
     ...{ agent: true, executable: settings.piCommand, args: settings.piFlags },
-    allow: [...new Set(["backlog", settings.backlog.map(shellWord).join(" "), "git add", "git commit"])],
+    allow: [...new Set(["backlog", backlogCommand(context, run), ...(worktree ? [] : ["git add", "git commit"])])],
   };
   const flags = [...(tool ? [`--tool=${tool}`] : []), ...(model ? [`--model=${model}`] : [])];
-  return { argv: [...selfCommand(), "ai", ...flags], env: { DECREE_AI_OPTIONS: JSON.stringify(options) } };
-}
-
-/** Assigns a task to the agent. If the board cannot be written, the runner stops without spending an attempt. */
-async function assign(context: AgentContext, task: Task): Promise<void> {
-  const problem = await editTask(context, task.id, { assignees: [context.assignee.handle] });
-  if (problem) throw new Stopped({ kind: "ai", problem });
+  const realBoard = worktree && !worktree.state.board ? { BACKLOG_CWD: board.root } : {};
+  return {
+    argv: [...selfCommand(), "ai", ...flags],
+    env: { DECREE_AI_OPTIONS: JSON.stringify(options), ...realBoard },
+  };
 }
 
 function whyMissing({ unreadable }: Tasks, id: string): string {
@@ -107,24 +134,36 @@ async function updateBoard(context: AgentContext, key: string, passes: number, r
   if (problem) runner.emit({ type: "warning", problem });
 }
 
+/** The last step of the built-in prompt, which `--init` has copied into agents' files. */
+const COMMIT_STEP = /^6\. If the project uses git, .*? switch branches\.\r?\n/ms;
+const IN_WORKTREE = `This folder is a worktree of your own, with a copy of the board, and the task
+  shows as begun already. Leave git alone, whatever your instructions say: decree
+  itself turns your work and your changes to the board into one commit. You may
+  propose its subject on a line that starts with "COMMIT:".`;
+
 /** The agent's identity and its task, what went before, and then the agent's own prompt. */
 function promptFor(context: AgentContext, run: Run, board: Board, task: Task): string {
-  const { runner, settings, assignee } = context;
+  const { assignee } = context;
   const { agent, handle, doneStatus } = assignee;
   const check = run.journal.state.plan?.check;
+  const prompt = (agent.file?.body.trim() || builtInPrompt).trim();
   return fillTemplate(briefing, {
     name: () => agent.name,
     handle: () => handle,
     id: () => task.id,
-    file: () => relative(runner.project.root, task.path),
+    file: () => relative(run.workspace.dir, task.path),
     task: () => readTaskText(board, task.path).trim(),
-    backlog: () => settings.backlog.map(shellWord).join(" "),
+    backlog: () => backlogCommand(context, run),
     statuses: () => board.statuses.join(", "),
-    active_status: () => shellWord(board.activeStatus),
+    begin: () =>
+      run.worktree
+        ? IN_WORKTREE
+        : `When you begin: \`${backlogCommand(context, run)} task edit ${task.id} --status ${shellWord(board.activeStatus)}\``,
     done_status: () => shellWord(doneStatus),
-    check: () => (check ? `- Afterwards this check is run, and the task is reopened if it fails: ${check}\n` : ""),
+    check: () =>
+      check ? `- Afterwards this check is run, and the attempt has failed unless it passes: ${check}\n` : "",
     history: () => historyOf(run),
-    prompt: () => (agent.file?.body.trim() || builtInPrompt).trim(),
+    prompt: () => (run.worktree ? prompt.replace(COMMIT_STEP, "") : prompt),
   });
 }
 
@@ -145,11 +184,14 @@ function lastOwnCall({ dir, journal }: Run): { call: AiCall; prompt: string } | 
 }
 
 function historyOf(run: Run): string {
-  const { attempts, earlierLogs } = run.journal.state;
+  const { attempts, earlierLogs, worktree, current } = run.journal.state;
   const failed = attempts.at(-1);
+  const logOf = (name: string): string => `<log>\n${maskedTail(`${run.dir}/${name}`, 6 * KIB).trim()}\n</log>\n`;
+  if (worktree?.returned && current) {
+    return `\n# Your work has come back\n\nIt is still here, but could not land: ${worktree.returned}.\n\nPut that right, and see that the task is finished. The log ends:\n\n${logOf(current.log)}`;
+  }
   if (!failed && earlierLogs === 0 && !lastOwnCall(run)) return "";
   const rest = "Its changes may still be in the working tree. Verify the work, whatever the task's status says.";
   if (!failed) return `\n# Earlier work\n\nAn earlier run on this task did not finish. ${rest}\n`;
-  const log = maskedTail(`${run.dir}/${failed.log}`, 6 * KIB).trim();
-  return `\n# What went wrong last time\n\nAttempt ${failed.attempt} failed: ${failed.reason}\n\n${rest} Its log ends:\n\n<log>\n${log}\n</log>\n`;
+  return `\n# What went wrong last time\n\nAttempt ${failed.attempt} failed: ${failed.reason}\n\n${rest} Its log ends:\n\n${logOf(failed.log)}`;
 }

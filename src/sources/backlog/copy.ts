@@ -1,0 +1,60 @@
+// A task in a worktree: the real board shows that it is taken, and the run works on a copy.
+import { existsSync, realpathSync } from "node:fs";
+import { join, relative, resolve } from "node:path";
+import { findGitFolder } from "../../os/git.ts";
+import { unlockCheckout } from "../../runner/checkout-lock.ts";
+import type { Run } from "../../runner/job.ts";
+import { takeCheckout } from "../../runner/recover.ts";
+import type { BoardPlace } from "../../runs/state.ts";
+import { type Repository, toBytes, toText } from "../../workspace/repository.ts";
+import { type Board, plainName } from "./board.ts";
+import { type AgentContext, editOrStop, lookUp } from "./edit.ts";
+import { taskReader } from "./tasks.ts";
+
+/** Shows the task as the agent's and in progress, with one call of the CLI at most. Returns what is to be copied. */
+export async function takeBoard(
+  context: AgentContext,
+  key: string,
+  { runner }: Run,
+  repo: Repository,
+): Promise<BoardPlace | undefined> {
+  const { assignee } = context;
+  const { tasks, task } = await lookUp(context, key);
+  const { activeStatus, autoCommit } = tasks.board;
+  const isOpen = task && (assignee.owns(task) || assignee.wants(task)) && !assignee.hasFinished(task);
+  // For an agent that only prepares tasks, that status may be past its own.
+  const begins =
+    isOpen &&
+    plainName(task.status) !== plainName(activeStatus) &&
+    !assignee.hasFinished({ ...task, status: activeStatus });
+  if (isOpen && (begins || !assignee.owns(task))) {
+    // The CLI's commit must not meet another, or a landing.
+    await (autoCommit ? takeCheckout : unlockCheckout)(runner);
+    await editOrStop(context, task.id, {
+      status: begins ? activeStatus : undefined,
+      assignees: assignee.owns(task) ? undefined : [assignee.handle],
+    });
+  }
+  unlockCheckout(runner);
+  return placeIn(repo, tasks.board);
+}
+
+/** A board outside the repository, behind a link or in a repository of its own cannot land with the code, so it is not copied. */
+function placeIn({ top }: Repository, board: Board): BoardPlace | undefined {
+  const root = realpathSync(board.root);
+  const [dir = "", config = ""] = [board.dir, board.config].map((path) => join(root, relative(board.root, path)));
+  if (!existsSync(dir) || realpathSync(dir) !== dir || findGitFolder(dir)?.top !== top) return undefined;
+  const paths = config.startsWith(`${dir}/`) ? [dir] : [dir, config];
+  return { root: toBytes(relative(top, root)), paths: paths.map((path) => toBytes(relative(top, path))) };
+}
+
+/** The agent's context with the board as the run sees it. */
+export function contextIn(context: AgentContext, { worktree }: Run): AgentContext {
+  const { top, board: place } = worktree?.state ?? {};
+  if (!top || !place) return context;
+  const { board } = context.readTasks();
+  const root = resolve(top, toText(place.root));
+  const [dir = "", config = ""] = [board.dir, board.config].map((path) => join(root, relative(board.root, path)));
+  const read = taskReader();
+  return { ...context, readTasks: () => read({ ...board, root, dir, config }) };
+}
