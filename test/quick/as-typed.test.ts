@@ -2,6 +2,7 @@ import { expect, test } from "bun:test";
 import fc from "fast-check";
 import { parseConfig } from "../../src/project/config/load.ts";
 import { composeMessage, formatMessage, parseMessage } from "../../src/project/messages/message.ts";
+import { parseTask } from "../../src/sources/backlog/tasks.ts";
 import { makeProject, message, startInTerminal } from "../support/project.ts";
 
 const COMMANDS = [
@@ -103,6 +104,8 @@ test("values in curly quotes are named", () => {
   const [warning] = parseConfig("ai:\n  allow: [node, “npm test”]\n").warnings;
   expect(warning).toMatchObject({ line: 2, cause: expect.stringContaining("“npm test” is in curly quotes") });
   expect(parseMessage("---\nskills: [a, ‘ui’]\n---\n", "m").warnings[0].cause).toContain("skills ‘ui’ is in curly");
+  const { warning: ofTask } = parseTask("---\nid: TASK-1\nassignee:\n  - “@dev”\n---\n", "t.md");
+  expect(ofTask.cause).toContain("the assignee “@dev” is in curly quotes");
 });
 
 test.each([

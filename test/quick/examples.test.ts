@@ -2,6 +2,7 @@ import { expect, test } from "bun:test";
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { EXAMPLES } from "../../src/cli/examples.ts";
+import { fakeAi } from "../support/fake-ai.ts";
 import { makeProject, repoRoot } from "../support/project.ts";
 
 test.each(fs.readdirSync(join(repoRoot, "examples")))(
@@ -44,4 +45,17 @@ test("the demo runs in order, through a chain, and past a failed check, with no 
   expect(project.list("public")).toEqual(["index.html", "releases.html", "setup.html", "welcome.html"]);
   expect(project.read("public/setup.html")).toContain('<a href="releases.html">ship a change</a>');
   expect((await project.run("process")).stdout).toContain("Processed 0 migrations");
+});
+
+test("the creative example draws offline, or with the image tool that is named, and lands as one commit", async () => {
+  const project = makeProject({ bare: true, programs: { paint: 'echo "$3 $(cat "$1")" > "$2.png"' } });
+  fakeAi(project, [{ text: "Fog." }]);
+  await project.sh('git init -q && "$DECREE" init --example creative-pipeline && git add -A && git commit -qm Start');
+  expect((await project.run("process")).code).toBe(0);
+  const { stdout } = await project.sh("git show --name-only --format= HEAD -- art; git status --porcelain");
+  expect(stdout).toBe("art/lighthouse/image.svg\nart/lighthouse/prompt.txt\nart/lighthouse/research.md\n");
+  await project.run("send", "--routine", "research", "--set", "size=8x8", "An orchard");
+  expect((await project.start(["process"], { env: { IMAGE_TOOL: "paint" } }).done).code).toBe(0);
+  expect(project.list("art/an-orchard")).toEqual(["image.png", "prompt.txt", "research.md"]);
+  expect(project.read("art/an-orchard/image.png")).toBe("8x8 Fog.\n");
 });

@@ -60,7 +60,7 @@ test(
 );
 
 test(
-  "business-analysis puts twelve documents in reports/, and a question is not one",
+  "business-analysis puts twelve documents in reports/",
   async () => {
     const steps = {
       "1-market.md": ["Customers", "Market size", "Unknowns"],
@@ -68,13 +68,13 @@ test(
       "3-financials.md": ["Unit economics", "Forecast", "Break-even"],
       "4-recommendation.md": ["Decision", "Risks", "Next steps"],
     };
-    const documents = ["bike-repair-van", "tool-library", "bakery-forecasts"].flatMap((idea) =>
+    const documents = ["01-bike-repair-van", "02-tool-library", "03-bakery-forecasts"].flatMap((idea) =>
       Object.entries(steps).map(([step, headings]) => ({
         path: `reports/${idea}/${step}`,
         text: `# On ${idea}, ${step}\n${headings.map((heading) => `## ${heading}\nIt costs $(5).`).join("\n")}`,
       })),
     );
-    const replies = [{ text: "Which city do you mean?" }, ...documents.map(({ text }) => ({ text }))];
+    const replies = documents.map(({ text }) => ({ text }));
     const project = await startExample("business-analysis", "claude", replies);
     await project.process();
     for (const { path, text } of documents) expect(project.read(path).trim()).toBe(text);
@@ -87,21 +87,14 @@ test(
 );
 
 test(
-  "creative-pipeline passes its artifacts through run folders, and publishes only the result",
+  "creative-pipeline researches, writes a prompt, and draws it offline",
   async () => {
-    const story = `# The Pilot\n\n${"The lamp turned once more. ".repeat(70).trim()}`;
-    const svg = '<svg xmlns="http://www.w3.org/2000/svg">\n<text>The Pilot</text>\n</svg>';
-    const replies = ["Five scenes by the sea.", story, `Here it is:\n\`\`\`svg\n${svg}\n\`\`\``].map((text) => ({
-      text,
-    }));
+    const replies = [{ text: "Granite and fog." }, { text: "A lighthouse <at night>, #102030 and #f0e0d0." }];
     const project = await startExample("creative-pipeline", "opencode", replies);
     await project.process();
-    expect(project.prompts()).toEqual(
-      ["signal for a pilot", "Five scenes by the sea.", story].map((text) => expect.stringContaining(text)),
-    );
-    expect(project.list("stories/lighthouse")).toEqual(["cover.svg", "story.md"]);
-    expect(project.read("stories/lighthouse/story.md").trim()).toBe(`![Cover](cover.svg)\n\n${story}`);
-    expect(project.read("stories/lighthouse/cover.svg").trim()).toBe(svg.replaceAll("\n", " "));
+    expect(project.prompts()[1]).toMatch(/two-colour linocut.*signal for a pilot.*Granite and fog/s);
+    expect(project.list("art/lighthouse")).toEqual(["image.svg", "prompt.txt", "research.md"]);
+    expect(project.read("art/lighthouse/image.svg")).toMatch(/0 0 768 1152.*&lt;at night&gt;.*fill="#f0e0d0"/s);
   },
   MINUTES,
 );
