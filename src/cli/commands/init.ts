@@ -14,6 +14,7 @@ import { AI_TOOLS, type AiTool } from "../../project/config/ai-tools.ts";
 import { CONFIG_FILE, loadConfig } from "../../project/config/load.ts";
 import { GIT_HOOKS } from "../../project/config/schema.ts";
 import { findProject, type Project, projectAt } from "../../project/layout.ts";
+import { loadSyncedConfig } from "../../project/routines/registry.ts";
 import { SHIPPED } from "../../project/routines/shipped.ts";
 import { VARIABLES } from "../../project/routines/variables.ts";
 import { type Choices, defaultChoices, EMPTY_FOLDER_ADVICE, type Survey, surveyFolder } from "../setup/survey.ts";
@@ -46,6 +47,8 @@ export async function run(invocation: Invocation): Promise<void> {
   // Leave rust-develop out where it does not apply, since an existing config cannot be edited to disable it.
   if (hasConfig && survey.isOtherThanRust) delete files[".decree/routines/rust-develop.sh"];
   const created = [...copied, ...scaffold(project, files)];
+  // Otherwise the first run would register the example's routines, and so change a file that has been committed.
+  if (exampleFiles && !hasConfig) loadSyncedConfig(project);
   if (!hasConfig && !survey.installed.includes(choices.tool)) printProblem("warning", notInstalled(choices, survey));
   if (choices.firstCommit) {
     const problem = await (await import("../setup/first-commit.ts")).makeFirstCommit(project.root);
@@ -160,8 +163,8 @@ function nextSteps({ example, created, choices }: InitResult): string[][] {
   const steps = example
     ? [...(readme ? [[`cat ${readme}`, "how to run this example"]] : []), ["decree status", "see what is pending"]]
     : [
-        ['decree new "Your first change"', "write a migration"],
-        ["decree prompt migration", "or plan several with the AI"],
+        ['decree plan "What you want"', "have the AI write migrations"],
+        ['decree new "Your first change"', "or write one yourself"],
       ];
   if (example && choices?.worktree) steps.push(["git add -A && git commit", "commit the example"]);
   steps.push(["decree doctor", "check the set-up"], ["decree process", "run what is pending"]);
