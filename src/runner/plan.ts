@@ -34,7 +34,11 @@ export async function planRun(run: Run): Promise<ValueOrProblem<Work>> {
     writeMessage(run);
   }
   if (problem)
-    return { problem: { file: run.message.file, line: job.message.fields.get("routine")?.line, ...problem } };
+    return {
+      problem: problem.file
+        ? problem
+        : { ...problem, file: run.message.file, line: job.message.fields.get("routine")?.line },
+    };
   const [frozen, plan] = [journal.state.plan, nearestSettings(run, work)];
   if (frozen?.routine !== routine) {
     journal.append({ type: "planned", plan }, ...builtInHooks(run));
