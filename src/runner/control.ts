@@ -112,6 +112,7 @@ export async function endCancelled(run: Run): Promise<void> {
     forget(run);
   });
   runner.emit({ type: "run_finished", record });
+  await run.job.work?.afterRun?.(record);
 }
 
 /** Takes these files, and the rest of their chain, out of the inbox. The caller holds the queue's lock. */

@@ -127,6 +127,24 @@ test("an agent passes over a cancelled task, and ends at `stop`", async () => {
   expect(project.task(1).status).toBe("To Do");
 });
 
+test("`cancel`, `pause` and `stop` reach each of an agent's workers", async () => {
+  const project = makeBoardProject({ 1: {}, 2: {}, 3: {} }, { config: "workspace: worktree\n" });
+  const ai = fakeAi(project, [{ run: `${HOLD}\necho work >"$task"\n${FINISH.run}` }], "pi");
+  await project.sh("echo runs/ >.decree/.gitignore; git init -q; git add -A; git commit -qm start");
+  const agent = project.start(["agent", "dev", "--jobs", "2"]);
+  await waitFor(() => ai.calls().length === 2);
+  await project.run("pause");
+  expect((await project.run("cancel", "TASK-2")).code).toBe(0);
+  await sees(agent, "paused until `decree resume`");
+  await project.run("stop");
+  project.write("../home/go", "");
+  const { code, output } = await agent.done;
+  expect([code, ai.calls().length], output).toEqual([0, 2]);
+  expect([1, 3].map((number) => project.task(number).status)).toEqual(["Done", "To Do"]);
+  expect(JSON.stringify(project.task(2))).toContain("it was cancelled");
+  expect([project.exists("TASK-1"), project.exists("TASK-2")]).toEqual([true, false]);
+});
+
 describe("cron", () => {
   const job = (fields) => message({ routine: "note", cron: '"* * * * *"', ...fields }, "ran\n");
 

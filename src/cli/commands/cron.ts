@@ -71,7 +71,7 @@ function listRows(project: Project, now: number) {
       name: file.name,
       enabled: file.problem !== undefined || file.enabled,
       cron: field("cron"),
-      when: file.problem ? null : describeSchedule(field("cron") ?? ""),
+      when: file.problem || !file.enabled ? null : describeSchedule(field("cron") ?? ""),
       timezone: field("timezone"),
       routine: file.message ? (field("routine") ?? fallback) : null,
       last_run: iso(lastRunOf(project, file.name, runIds)),

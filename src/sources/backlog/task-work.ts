@@ -117,7 +117,7 @@ function whyMissing({ unreadable }: Tasks, id: string): string {
 }
 
 async function updateBoard(context: AgentContext, key: string, passes: number, record: RunRecord): Promise<void> {
-  if (record.outcome === "dead") return noteGivenUp(context, record.message_id);
+  if (record.outcome !== "done") return noteGivenUp(context, record.message_id);
   context.onSuccess();
   const { runner, settings, assignee } = context;
   const { tasks, task } = await lookUp(context, key);
