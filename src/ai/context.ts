@@ -153,7 +153,7 @@ function receiptOfRun(project: Project, record: RunRecord | undefined): Result |
 }
 
 /** The fields that say something about the work, and not about how decree runs it. */
-function ownFields({ fields }: Message): Record<string, string> {
+export function ownFields({ fields }: Message): Record<string, string> {
   const steering = [
     "check",
     "draft",

@@ -1,4 +1,5 @@
-import type { Attempt, Gate } from "../gates/gate.ts";
+import type { ReviewedAttempt, ReviewGate } from "../gates/evidence.ts";
+import type { Attempt } from "../gates/gate.ts";
 import type { Env } from "../os/child.ts";
 import { maskSecrets } from "../os/secrets.ts";
 import { cut, lastLineOf, someOf } from "../os/text.ts";
@@ -15,6 +16,7 @@ import { dropRepeatedFollowUps, listOutbox, returnHeldFollowUps, setOutboxAside 
 import { runHook } from "./hooks.ts";
 import type { Run, Work } from "./job.ts";
 import { guardLedger, lostWork } from "./ledger-guard.ts";
+import { askReviewer } from "./reviewer.ts";
 import { stopIfSignalled, tryOrWarn } from "./runner.ts";
 import {
   attemptVariables,
@@ -50,7 +52,7 @@ export function startAttempt(run: Run): Disposable {
 }
 
 export async function beforeEach(run: Run): Promise<Failure | undefined> {
-  if (run.worktree?.state.checked) return undefined;
+  if (run.worktree?.state.checked || run.journal.state.inReview) return undefined;
   const failure = await runHook(run, "beforeEach", () => variablesOf(run));
   if (failure?.stop) throw new Stopped({ kind: "ai", problem: failure.stop.problem });
   return failure && { stage: "beforeEach", exitCode: failure.exitCode, reason: failure.reason };
@@ -94,7 +96,11 @@ export async function runRoutine(run: Run, work: Work): Promise<Failure | undefi
 }
 
 /** `calls` are those that the routine made. */
-export async function firstFailingGate(run: Run, gates: Gate[], calls: AiCall[] = []): Promise<Failure | undefined> {
+export async function firstFailingGate(
+  run: Run,
+  gates: ReviewGate[],
+  calls: AiCall[] = [],
+): Promise<Failure | undefined> {
   const { id, runner, journal, workspace, worktree } = run;
   const runCheck: Attempt["runCheck"] = async (command, { env, timeoutMs }) => {
     runner.emit({ type: "check_started", id, command });
@@ -103,10 +109,11 @@ export async function firstFailingGate(run: Run, gates: Gate[], calls: AiCall[] 
     const result = await runQuietly(run, command, step);
     // A check whose AI could not judge has said nothing about the work.
     if (result.stop) throw new Stopped({ kind: "ai", problem: result.stop.problem });
+    if (result.exitCode === 0) attempt.checkOutput ??= result.output;
     return result;
   };
   let edits: Promise<Edits> | undefined;
-  const attempt: Attempt = {
+  const attempt: ReviewedAttempt = {
     ...{ project: runner.project, runDir: run.dir, message: run.message, plan: planOf(run), workspace, worktree },
     get state() {
       return journal.state;
@@ -119,6 +126,11 @@ export async function firstFailingGate(run: Run, gates: Gate[], calls: AiCall[] 
     },
     flag: (kind, text) => journal.append({ type: "flag", flag: { kind, text } }),
     runCheck,
+    askReviewer: (prompt) => askReviewer(run, prompt),
+    note: (text) => journal.append({ type: "note", text }),
+    stop(problem) {
+      throw new Stopped({ kind: "ai", problem });
+    },
   };
   for (const gate of gates) {
     const failure = await gate(attempt);

@@ -1,5 +1,7 @@
 import { checkGate } from "../gates/check.ts";
-import type { Gate } from "../gates/gate.ts";
+import type { ReviewGate } from "../gates/evidence.ts";
+import { oldTestsGate } from "../gates/old-tests.ts";
+import { reviewGate } from "../gates/review.ts";
 import { someOf } from "../os/text.ts";
 import type { Problem } from "../os/user-error.ts";
 import { isMarkdown } from "../project/layout.ts";
@@ -53,10 +55,11 @@ export async function workAndLand(run: Run, work: Work): Promise<Failure | undef
 
 async function workAndJudge(run: Run, work: Work): Promise<Failure | undefined> {
   const earlierCalls = run.journal.state.calls.length;
-  const failure = await runRoutine(run, work);
+  const failure = run.journal.state.inReview ? undefined : await runRoutine(run, work);
   if (failure) return failure;
   const calls = run.journal.state.calls.slice(earlierCalls);
   const refusal = await firstFailingGate(run, gatesOf(run, work), calls);
+  if (run.journal.state.inReview) run.journal.append({ type: "in_review", inReview: false });
   const { worktree } = run;
   if (!refusal || refusal.stage === "task" || !worktree?.state.board || !(await work.isHandOver?.())) return refusal;
   // The gates that judge the board may not have had their turn.
@@ -83,10 +86,12 @@ function keepOnlyBoard(run: Run, worktree: Worktree, { reason }: Failure): Promi
   });
 }
 
-function gatesOf(run: Run, work: Work): Gate[] {
+function gatesOf(run: Run, work: Work): ReviewGate[] {
   const { worktree } = run;
-  const gates = [worktree && stageGate, worktree && commitGate(run, worktree), checkGate, ...(work.gates ?? [])];
-  return gates.filter((gate) => gate !== undefined);
+  const gates = [worktree && stageGate, worktree && commitGate(run, worktree), checkGate];
+  // A run that was stopped in its review has passed the gates that judge what its routine did.
+  const own = run.journal.state.inReview ? [] : (work.gates ?? []);
+  return [...gates, ...own, oldTestsGate, reviewGate].filter((gate) => gate !== undefined);
 }
 
 /** A chain lands once, with its last step. A task cannot wait for that, since the board must show how it ended. */

@@ -51,6 +51,8 @@ export interface AiUsage extends Usage {
   tools: string[];
   sessions: string[];
   cost_is_estimate?: boolean;
+  /** The part of `cost_usd` that reviews took. */
+  review_cost_usd?: number;
 }
 
 export function aiFolder(runDir: string): string {
@@ -85,6 +87,7 @@ export function sumAiUsage(calls: AiCall[]): AiUsage | undefined {
     sessions: [...new Set(calls.flatMap((call) => call.sessions))],
     ...sumUsage(calls.some((call) => call.cost_usd !== undefined) ? calls.map(unpricedIfNoCost) : calls),
     cost_is_estimate: calls.some((call) => call.billing === "subscription") || undefined,
+    review_cost_usd: sumUsage(calls.filter((call) => call.review)).cost_usd,
   };
 }
 

@@ -10,7 +10,7 @@ import type { LedgerEntry } from "../project/migrations/ledger.ts";
 import { migrationBody } from "../project/migrations/migrations.ts";
 import type { Receipt } from "../project/migrations/receipts.ts";
 import { BRANCH, chainOfFile, followUpName, LAND } from "../project/queue/inbox.ts";
-import { aiCallNumbers, answerFile, readAiCalls, sumUsage } from "./calls.ts";
+import { answerFile, readAiCalls, sumUsage } from "./calls.ts";
 import { DIFF, isRun, runFolder } from "./folders.ts";
 import type { MigrationRef } from "./origin.ts";
 import { migrationOf, type Origin, originFields } from "./origin.ts";
@@ -104,6 +104,7 @@ export function entryOfChain(
       ...omissions.map((text) => ({ kind: "step_skipped", text })),
     ],
     cost_usd: sumUsage(records.flatMap((record) => record.ai ?? [])).cost_usd,
+    review_cost_usd: sumUsage(records.map(({ ai }) => ({ cost_usd: ai?.review_cost_usd }))).cost_usd,
   };
   return {
     name,
@@ -132,7 +133,7 @@ const SUBJECT = /^[ \t*_`]*COMMIT(?: SUBJECT| MESSAGE)?[*_`]*:[ \t*_`]*(\S.*?)[ 
 
 function lastAnswer(project: Project, { message_id }: RunRecord): string {
   const dir = runFolder(project, message_id);
-  const last = aiCallNumbers(dir).at(-1);
+  const last = readAiCalls(dir).findLast((call) => !call.review)?.number;
   return (last !== undefined && readText(answerFile(dir, last))) || "";
 }
 

@@ -37,6 +37,7 @@ export type Happening =
   | { type: "git_hook"; wants: GitHookWish }
   | { type: "snapshots"; snapshots: Snapshots }
   | { type: "worktree"; worktree?: WorktreeState }
+  | { type: "in_review"; inReview: boolean }
   | { type: "flag"; flag: Flag }
   | { type: "note"; text: string }
   /** The routine and the gates are over. Nothing that happens afterwards changes the attempt's outcome. */
@@ -190,6 +191,8 @@ export interface RunState extends Opening {
   current?: { number: number; log: string; startedAt: number; begun?: boolean };
   /** The next attempt goes on from one that was stopped before it had an outcome. */
   resumes?: boolean;
+  /** The attempt has come as far as its review, so after a stop it goes on without its routine. */
+  inReview?: boolean;
   child?: ProcessTree;
   calls: AiCall[];
   wait?: Wait;
@@ -281,6 +284,8 @@ function changesBy(entry: Entry, state: RunState): Partial<RunState> {
       return { snapshots: entry.snapshots };
     case "worktree":
       return { worktree: entry.worktree };
+    case "in_review":
+      return { inReview: entry.inReview };
     case "flag":
       return flags.some(({ text }) => text === entry.flag.text) ? {} : { flags: [...flags, entry.flag] };
     case "attempt_ended":
@@ -314,7 +319,16 @@ function countAttempt(state: RunState, failure: Failure | undefined, at: number)
   const outcome = { exit_code: failure?.exitCode ?? 0, reason: failure?.reason };
   const attempts = [...state.attempts, { attempt, log, ...outcome, start: isoTime(startedAt), end: isoTime(at) }];
   const worktree = state.worktree && { ...state.worktree, returned: undefined };
-  return { attempts, failure, worktree, wait: undefined, heldFiles: [], resumes: false, ...leaveAttempt(state, at) };
+  return {
+    attempts,
+    failure,
+    worktree,
+    wait: undefined,
+    heldFiles: [],
+    resumes: false,
+    inReview: false,
+    ...leaveAttempt(state, at),
+  };
 }
 
 function leaveAttempt({ spent, current }: RunState, at: number): Partial<RunState> {
@@ -347,8 +361,9 @@ export function needsAttempt(state: RunState): boolean {
   return !hasPassed(state) && failure?.stage !== "beforeEach" && attempts.length < (plan?.maxAttempts ?? 0);
 }
 
-/** The last attempt starts afresh, unless it is also the first, or has done some of its work already. */
-export function startsAfresh({ attempts, plan, resumes, worktree }: RunState): boolean {
+/** The last attempt starts afresh, unless it is also the first, has done some work already, or only the review objected. */
+export function startsAfresh({ attempts, plan, resumes, worktree, failure }: RunState): boolean {
+  if (failure?.stage === "review") return false;
   return attempts.length > 0 && attempts.length + 1 === plan?.maxAttempts && !resumes && !worktree?.checked;
 }
 

@@ -27,6 +27,8 @@ export interface Receipt {
   files?: string[];
   flags?: Flag[];
   cost_usd?: number;
+  /** The part of `cost_usd` that reviews took. */
+  review_cost_usd?: number;
 }
 
 /** The same on every file system, and never too long for one. */

@@ -1,0 +1,81 @@
+import { readdirSync } from "node:fs";
+import { posix } from "node:path";
+import { readText } from "../os/files.ts";
+import { askGit } from "../os/git.ts";
+import { someOf } from "../os/text.ts";
+import { orProblem } from "../os/user-error.ts";
+import type { Edits } from "../workspace/edits.ts";
+import { makeCommit, toBytes, toText } from "../workspace/repository.ts";
+import type { Worktree } from "../workspace/worktree.ts";
+import { checkGate } from "./check.ts";
+import { hasEdited, type ReviewedAttempt, type ReviewGate } from "./evidence.ts";
+import { findTestChanges, mayJudge, type TestChange } from "./old-tests/changes.ts";
+import { findDefinition } from "./old-tests/definition.ts";
+import { declaresTests, isCode, isTestFile } from "./old-tests/test-code.ts";
+
+/** Finds the files in question, which the review gate then settles. */
+export const oldTestsGate: ReviewGate = async (attempt) => {
+  if (!hasEdited(attempt)) return undefined;
+  const { plan, workspace, worktree } = attempt;
+  const edits = await attempt.edits();
+  const changes = changedTests(edits, plan.check, workspace.dir);
+  const oldFail = worktree && plan.check && changes.length > 0 && (await failsWithOld(attempt, worktree, changes));
+  attempt.inQuestion = changes.flatMap(({ path, weakened, rewritten }) => {
+    const unchecked = !worktree && rewritten && "has a line removed or changed";
+    const reason = weakened ?? (unchecked || (oldFail && "is changed, and the check fails with the old versions back"));
+    return reason ? { path, reason } : [];
+  });
+  return undefined;
+};
+
+/** The changes to the tests and the check's definition that the project in `dir` had before these edits. */
+export function changedTests({ files, read }: Pick<Edits, "files" | "read">, check: string, dir: string): TestChange[] {
+  if (files.length === 0) return [];
+  const definition = findDefinition(check, (path) => {
+    const edit = files.find((each) => each.path === path);
+    return edit ? read([edit])[0]?.before : orProblem(() => readText(`${dir}/${path}`)).value;
+  });
+  let known: boolean | undefined;
+  const hadTests = (): boolean => {
+    const added = new Set(files.flatMap(({ path, before }) => (before ? [] : path)));
+    const marksTests = (path: string): boolean =>
+      isTestFile(path) || path.endsWith(".rs") || definition.files.has(path);
+    known ??= listFiles(dir).some((path) => !added.has(path) && marksTests(path));
+    return known;
+  };
+  return findTestChanges(read(files.filter(({ path }) => mayJudge(path, definition))), definition, hadTests);
+}
+
+function listFiles(dir: string): string[] {
+  const listed = askGit(dir, "ls-files", "-z", "--cached", "--others", "--exclude-standard")?.split("\0");
+  const paths = listed ?? orProblem(() => readdirSync(dir, { recursive: true, encoding: "utf8" })).value ?? [];
+  return paths.filter((path) => !/(^|\/)(node_modules|\.venv|\.decree)\//.test(path));
+}
+
+/** Runs the check on the attempt's commit with the old versions put back, and then goes back to that commit. */
+async function failsWithOld(attempt: ReviewedAttempt, worktree: Worktree, changes: TestChange[]): Promise<boolean> {
+  const { repo, state } = worktree;
+  const { files } = await attempt.edits();
+  const inRepository = (path: string): string => toBytes(posix.join(toText(repo.prefix), path));
+  const entries = new Map(files.map(({ path, before }) => [path, before]));
+  const { whole = [], mixed = [] } = Object.groupBy(changes, ({ before, restored }) =>
+    restored === before ? "whole" : "mixed",
+  );
+  // New tests may need what a helper has gained, so they cannot run beside its old version.
+  const hasHelper = whole.some(({ path, before }) => isTestFile(path) && isCode(path) && !declaresTests(path, before));
+  const newTests = hasHelper ? files.filter(({ path, before }) => !before && isTestFile(path)) : [];
+  const { commit } = await makeCommit(repo, {
+    message: "The old tests",
+    parents: [state.saved],
+    entries: [...whole, ...newTests].map(({ path }) => [inRepository(path), entries.get(path) ?? ""]),
+    files: mixed.map(({ path, restored = "" }) => [inRepository(path), toBytes(restored)]),
+  });
+  attempt.note(`Checking again with the old versions of: ${someOf(changes.map(({ path }) => path))}`);
+  try {
+    await worktree.pretending({ saved: commit }, worktree.restore);
+    // A pass on a rerun is no flag here, since this is not the work that lands.
+    return (await checkGate({ ...attempt, flag() {} })) !== undefined;
+  } finally {
+    await worktree.restore();
+  }
+}
