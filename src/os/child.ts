@@ -2,7 +2,7 @@ import { closeSync } from "node:fs";
 import { join } from "node:path";
 import { MIB } from "./files.ts";
 import { libc } from "./libc.ts";
-import { endProcessTree, LINEAGE, type ProcessTree } from "./process-tree.ts";
+import { endProcessTree, LINEAGE, noteDescendants, type ProcessTree } from "./process-tree.ts";
 import { keepTail } from "./tail.ts";
 import { errorCode } from "./user-error.ts";
 
@@ -118,6 +118,7 @@ async function superviseChild(
     if (timeoutMs !== undefined && awakeMs >= timeoutMs) end("timeout");
     for (const { tick } of drains) tick();
   }, TICK_MS);
+  const watcher = process.platform === "darwin" ? setInterval(noteDescendants, 20 * TICK_MS, tree) : undefined;
   signal?.addEventListener("abort", abort);
   try {
     onStart?.(tree);
@@ -130,6 +131,7 @@ async function superviseChild(
     abort();
     await ending;
     clearInterval(timer);
+    clearInterval(watcher);
     signal?.removeEventListener("abort", abort);
     for (const fd of readFds) closeSync(fd);
   }

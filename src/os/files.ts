@@ -1,5 +1,6 @@
 import * as fs from "node:fs";
 import { dirname } from "node:path";
+import { libc } from "./libc.ts";
 import { errorCode, orProblem } from "./user-error.ts";
 
 export const KIB = 1024;
@@ -123,7 +124,7 @@ export function writeAtomic(path: string, data: string | Uint8Array, { sync, mod
       withFile(temporary, "w", (fd) => {
         fs.writeFileSync(fd, data);
         if (mode !== undefined) fs.fchmodSync(fd, mode);
-        if (sync) fs.fsyncSync(fd);
+        if (sync) syncFile(fd);
       }),
     );
     fs.renameSync(temporary, path);
@@ -146,8 +147,15 @@ export function rewriteUserFile(path: string, text: string): void {
   writeAtomic(target, text, { sync: true, mode: mode === undefined ? undefined : mode & 0o777 });
 }
 
+const F_FULLFSYNC = 51;
+
+/** On a Mac, `fsync` leaves the data in the drive's own cache. Some file systems there refuse the full flush. */
+export function syncFile(fd: number): void {
+  if (process.platform !== "darwin" || libc().fcntl(fd, F_FULLFSYNC) !== 0) fs.fsyncSync(fd);
+}
+
 export function syncPath(path: string): void {
-  ifExists(() => withFile(path, "r", fs.fsyncSync));
+  ifExists(() => withFile(path, "r", syncFile));
 }
 
 export function moveFile(from: string, to: string): void {

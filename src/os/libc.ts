@@ -5,6 +5,7 @@ const [LIBRARY, ERRNO] =
 
 const FUNCTIONS = {
   flock: { args: ["i32", "i32"], returns: "i32" },
+  fcntl: { args: ["i32", "i32"], returns: "i32" },
   pipe: { args: ["ptr"], returns: "i32" },
   tcgetpgrp: { args: ["i32"], returns: "i32" },
   getpgrp: { args: [], returns: "i32" },
@@ -14,7 +15,7 @@ const FUNCTIONS = {
 let loaded: Library<typeof FUNCTIONS>["symbols"] | undefined;
 let errno: Pointer;
 
-/** What Bun lacks: a file lock, job control, and a real pipe (its own is a socket, which `>/dev/stderr` cannot open). */
+/** What Bun lacks: a file lock, a full flush, job control, and a real pipe (its own is a socket, which `>/dev/stderr` cannot open). */
 export function libc(): NonNullable<typeof loaded> {
   if (loaded) return loaded;
   const { symbols } = dlopen(LIBRARY, { ...FUNCTIONS, [ERRNO]: { args: [], returns: "ptr" } });

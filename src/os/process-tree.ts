@@ -14,6 +14,8 @@ export interface ProcessTree {
   /** The leader of its process group, and when that started: ids are reused. */
   pid?: number;
   startedAt?: number;
+  /** Descendants that `noteDescendants` has seen. */
+  seen?: { pid: number; startedAt: number }[];
 }
 
 interface ProcessRow {
@@ -41,6 +43,18 @@ export async function endProcessTree(tree: ProcessTree, leaderIsOurChild = false
   return true;
 }
 
+/**
+ * macOS hides the environment of its own programs, such as bash and sleep, and with it their mark. There the descendants
+ * are noted now and then, while their parents still show whose they are.
+ */
+export function noteDescendants(tree: ProcessTree): void {
+  const rows = listProcesses();
+  const members = findMembers(tree, new Set(), new Set(), true, rows);
+  tree.seen = rows.filter(({ pid }) => members.includes(pid)).map(({ pid, startedAt }) => ({ pid, startedAt }));
+}
+
+const listProcesses = (): ProcessRow[] => (process.platform === "linux" ? readProcFolder() : readPs());
+
 export function isAlive(pid: number): boolean {
   return signalProcess(pid, 0) !== "ESRCH";
 }
@@ -55,16 +69,23 @@ function signalProcess(pid: number, signal: NodeJS.Signals | 0): string | undefi
 }
 
 /** Adds what it finds to `groups` and `known`, so that a descendant is remembered after its parent has gone. */
-function findMembers(tree: ProcessTree, groups: Set<number>, known: Set<number>, isOurs: boolean): number[] {
-  const all = process.platform === "linux" ? readProcFolder() : readPs();
+function findMembers(
+  tree: ProcessTree,
+  groups: Set<number>,
+  known: Set<number>,
+  isOurs: boolean,
+  all = listProcesses(),
+): number[] {
   const ownGroup = all.find((row) => row.pid === process.pid)?.group;
   const rows = all.filter((row) => row.group !== ownGroup);
-  const isLeader = (row: ProcessRow): boolean =>
-    row.pid === tree.pid && Math.abs(row.startedAt - (tree.startedAt ?? 0)) < 2 * SECOND;
+  const isKnown = (row: ProcessRow): boolean =>
+    [tree, ...(tree.seen ?? [])].some(
+      ({ pid, startedAt = 0 }) => row.pid === pid && Math.abs(row.startedAt - startedAt) < 2 * SECOND,
+    );
   // Reading an environment is slow, and a process that is older than this one cannot descend from its child.
   const born = isOurs ? (all.find((row) => row.pid === process.pid)?.startedAt ?? 0) : 0;
   const isMarked = (row: ProcessRow): boolean => row.startedAt >= born && row.environment().includes(`${tree.mark};`);
-  for (const row of rows) if (isLeader(row) || isMarked(row)) known.add(row.pid);
+  for (const row of rows) if (isKnown(row) || isMarked(row)) known.add(row.pid);
   for (let before = -1; before !== known.size + groups.size; ) {
     before = known.size + groups.size;
     for (const row of rows) {

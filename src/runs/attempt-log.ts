@@ -1,6 +1,6 @@
-import { appendFileSync, closeSync, fstatSync, fsyncSync, openSync, renameSync } from "node:fs";
+import { appendFileSync, closeSync, fstatSync, openSync, renameSync } from "node:fs";
 import { dirname } from "node:path";
-import { inFolderOf, KIB, MIB, readBytes } from "../os/files.ts";
+import { inFolderOf, KIB, MIB, readBytes, syncFile } from "../os/files.ts";
 import { orProblem } from "../os/user-error.ts";
 
 /** One attempt's log. However much is written, memory is constant and the file stays within twice the cap. */
@@ -82,7 +82,7 @@ export function openAttemptLog(path: string, cap: number): AttemptLog {
       try {
         flush();
         if (ring) truncate();
-        if (sync) fsyncSync(fd);
+        if (sync) syncFile(fd);
       } finally {
         closeSync(fd);
       }

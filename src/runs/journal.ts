@@ -10,6 +10,7 @@ import {
   readBytes,
   readText,
   removeFile,
+  syncFile,
 } from "../os/files.ts";
 import { isLocked, waitForLock } from "../os/lock.ts";
 import { localDate } from "../os/time.ts";
@@ -136,7 +137,7 @@ function journalOn(fd: number, path: string, now: () => number): Journal {
       take(news.length === bytes.length ? added : parseEntries(news.toString()));
     },
     refresh: () => take(parseEntries(readNews().toString())),
-    sync: () => fs.fsyncSync(fd),
+    sync: () => syncFile(fd),
     [Symbol.dispose]: () => fs.closeSync(fd),
   };
   journal.refresh();

@@ -2,14 +2,14 @@ import { expect, test } from "bun:test";
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { $ } from "bun";
-import { version } from "../../package.json";
+import { name, version } from "../../package.json";
 import { makeProject, scratchDir } from "../support/project.ts";
 import { copyOfRepo, expectToRunMigrations } from "../support/release.ts";
 
 async function packed(copy) {
   const into = scratchDir();
   await $`npm pack --pack-destination ${into}`.cwd(copy).quiet();
-  return join(into, `decree-${version}.tgz`);
+  return join(into, `${name}-${version}.tgz`);
 }
 
 async function gitUrl(copy) {

@@ -37,6 +37,12 @@ for (const name of TOOLS) {
   if (found) fs.symlinkSync(found, join(toolsPath, name));
 }
 
+// macOS has no setsid, but its Perl can do the same.
+if (!Bun.which("setsid")) {
+  const script = `#!${Bun.which("perl")}\nuse POSIX "setsid";\nsetsid();\nexec @ARGV;\n`;
+  fs.writeFileSync(join(toolsPath, "setsid"), script, { mode: 0o755 });
+}
+
 /** A routine with the usual header and pre-check. */
 export const routine = (body, description = "Does a test's work.") =>
   `#!/usr/bin/env bash\n# Test\n#\n# ${description}\nset -eu\nif [ "\${DECREE_PRE_CHECK:-}" = true ]; then exit 0; fi\n${body}\n`;
