@@ -22,7 +22,7 @@ export interface Downtime {
   /** How many tries in a row have ended like this. */
   tries: number;
   seenAt: number;
-  /** The runner that met it. Only a limit outlasts that runner, since whoever restarts decree may have mended the rest. */
+  /** The runner that met it. Only a limit holds beyond that runner: whoever restarts decree may have mended the rest. */
   pid: number;
 }
 
@@ -40,7 +40,11 @@ export function openDowntimes(project: Project | undefined, now: () => number): 
   const unshared = new Map<string, Downtime>();
   const fileOf = (key: string): string => (project ? `${folderOf(project)}/${key}.json` : "");
   return {
-    get: (key) => unshared.get(key) ?? (project && readDowntime(fileOf(key), now())),
+    get(key) {
+      const found = unshared.get(key) ?? (project && readDowntime(fileOf(key)));
+      const isStale = found && (now() > found.until + HOUR || (found.kind !== "limit" && !isAlive(found.pid)));
+      return isStale ? { ...found, probeAt: 0, tries: 0 } : found;
+    },
     set(downtime) {
       const isShared = project && !orProblem(() => writeAtomic(fileOf(downtime.key), JSON.stringify(downtime))).problem;
       if (!isShared) unshared.set(downtime.key, downtime);
@@ -51,17 +55,14 @@ export function openDowntimes(project: Project | undefined, now: () => number): 
   };
 }
 
-function readDowntime(path: string, now: number): Downtime | undefined {
-  const found = orProblem(() => readJson<Downtime>(path)).value;
-  const holds = found && now < found.until + HOUR && (found.kind === "limit" || isAlive(found.pid));
-  return holds ? found : undefined;
-}
+const readDowntime = (path: string): Downtime | undefined => orProblem(() => readJson<Downtime>(path)).value;
 
-/** The tools that are out now, the first to be back first. */
+/** The tools that are out now, the first to be back first. A fault stands until its tool has worked again. */
 export function toolsOut(project: Project, now: number): Downtime[] {
   const names = listNames(folderOf(project)).filter((name) => name.endsWith(".json"));
-  const all = names.flatMap((name) => readDowntime(`${folderOf(project)}/${name}`, now) ?? []);
-  return all.filter(({ until }) => until > now).sort((a, b) => a.until - b.until);
+  const all = names.flatMap((name) => readDowntime(`${folderOf(project)}/${name}`) ?? []);
+  const isOut = ({ kind, until }: Downtime): boolean => until > now || (kind !== "limit" && kind !== "outage");
+  return all.filter(isOut).sort((a, b) => a.until - b.until);
 }
 
 /** Has every tool tried again at its next call. */

@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
-import { statIfReadable } from "../os/files.ts";
+import { toolsOut } from "../ai/downtime.ts";
+import { readText, statIfReadable } from "../os/files.ts";
 import { DAY, isoTime } from "../os/time.ts";
 import { describeOnOneLine, orProblem, type Problem } from "../os/user-error.ts";
 import { listMarkdown, type Project, shown, stemOf } from "../project/layout.ts";
@@ -67,6 +68,11 @@ export async function readStatus(project: Project, now: number) {
   const hasAgents = [project.state, project.root].some((folder) => existsSync(`${folder}/agents`));
   const { reportTeam } = hasAgents ? await import("./status-agents.ts") : {};
   const cron = tolerate(() => listMarkdown(project.cron))?.length ? await readCron(project, now, problems) : null;
+  // Parsing the config takes time that a project with one working tool need not spend.
+  const hasTools = tolerate(
+    () => toolsOut(project, now).length > 0 || /^[^#\n]*fallback/im.test(readText(project.config) ?? ""),
+  );
+  const { readTools } = hasTools ? await import("./status-tools.ts") : {};
   return {
     migrations: tolerate(() => readMigrationFacts(project, deadLetters)) ?? NO_MIGRATIONS,
     inbox,
@@ -84,6 +90,7 @@ export async function readStatus(project: Project, now: number) {
     /** Whether `decree pause` holds every runner. */
     paused: isPaused(project),
     worktrees: tolerate(() => listWorktrees(project)) ?? [],
+    tools: tolerate(() => readTools?.(project, now)) ?? [],
     next_cron: cron,
     recent,
     ai: recent.some((run) => run.ai) ? addUpUsage(recentRunIds(project, MOST_ADDED_UP).map(report), now) : null,

@@ -92,14 +92,14 @@ export function spend(runner: Runner, holder: Holder, amounts: Limits, note: () 
 export function warnOfUnpricedCalls(runner: Runner, id: string, calls: AiCall[]): void {
   if (!hasCostLimit(runner)) return;
   for (const { tool, outcome, cost_usd, unpriced_tokens } of calls) {
-    if (unpriced_tokens) {
+    if (outcome === "done" && !cost_usd && (cost_usd === undefined || unpriced_tokens)) {
+      runner.warnOnce(costCannotBeHeld(tool));
+    } else if (unpriced_tokens) {
       const cause = `${tool} ended in ${id} before it gave the cost of at least ${count(unpriced_tokens, "token")}, so the cost budget does not count them`;
       runner.emit({
         type: "warning",
         problem: { cause, next: "Add --max-runs or --max-time to bound such work too." },
       });
-    } else if (outcome === "done" && cost_usd === undefined) {
-      runner.warnOnce(costCannotBeHeld(tool));
     }
   }
 }

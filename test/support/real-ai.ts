@@ -93,10 +93,19 @@ stream_max_retries = 0
  */
 export async function makeRealAiProject(tool, replies, spec = {}) {
   const project = makeProject(spec);
+  const turns = await addRealAi(project, tool, replies);
+  Object.assign(project.env, spec.env);
+  fs.symlinkSync(installed("node"), join(project.bin, "node"));
+  await project.sh("git init --quiet --initial-branch=main");
+  return Object.assign(project, { turns });
+}
+
+/** Puts one more real tool on the project's PATH, with a mock of its own, and returns its `turns`. */
+export async function addRealAi(project, tool, replies) {
   const work = scratchDir();
   const { pid, url } = await startMock(project, work, replies);
   const { env, files = {} } = SETUPS[tool](url);
-  Object.assign(project.env, env, { SHELL: system("bash"), TMPDIR: work, XDG_RUNTIME_DIR: work }, spec.env);
+  Object.assign(project.env, env, { SHELL: system("bash"), TMPDIR: work, XDG_RUNTIME_DIR: work });
   project.env.CLAUDE_CODE_TMPDIR = work;
   for (const [name, content] of Object.entries(files)) {
     fs.mkdirSync(dirname(join(project.home, name)), { recursive: true });
@@ -109,14 +118,11 @@ export async function makeRealAiProject(tool, replies, spec = {}) {
     ...(isRoot ? [] : ["--user", "--preserve-credentials"]),
   ];
   project.program(tool, `exec ${[...enter, installed(tool)].map(shellWord).join(" ")} "$@"`);
-  fs.symlinkSync(installed("node"), join(project.bin, "node"));
-  await project.sh("git init --quiet --initial-branch=main");
   const requests = () => fs.readFileSync(join(work, "requests.jsonl"), "utf8").split("\n").slice(0, -1);
-  const turns = () =>
+  return () =>
     requests()
       .map((line) => JSON.parse(line))
       .filter((request) => request.kind === "turn");
-  return Object.assign(project, { turns });
 }
 
 async function startMock(project, work, replies) {

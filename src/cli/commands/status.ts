@@ -36,6 +36,7 @@ export function statusText(status: Status, advice: Problem[], now: number): stri
     ["Migrations:", migrationLines(status)],
     ["Inbox:", inboxLines(status)],
     ["Now:", nowLines(status, now)],
+    ["AI tools:", status.tools.map(({ text }) => cell(text, 400))],
     [`Recent Activity (last ${RECENT}):`, recentLines(status, now)],
     ["What next:", advice.length > 0 ? shortList(advice, adviceLines) : ["Nothing needs you."]],
   ];
@@ -151,7 +152,8 @@ function totalLine(usage: RecentUsage, now: number): string {
 function usageTexts(usage: Partial<Omit<RecentUsage, "sessions">>): Line[] {
   const tokens = [usage.input_tokens, usage.output_tokens].filter((amount) => typeof amount === "number");
   const total = tokens.reduce((sum, amount) => sum + amount, 0);
-  return [tokens.length > 0 && count(total, "token"), typeof usage.cost_usd === "number" && costText(usage)];
+  const tokensText = `${usage.uncounted_agents ? "at least " : ""}${count(total, "token")}`;
+  return [tokens.length > 0 && tokensText, typeof usage.cost_usd === "number" && costText(usage)];
 }
 
 const adviceLines = (problem: Problem): string => `- ${printable(describeProblem(problem))}`;

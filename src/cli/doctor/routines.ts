@@ -1,5 +1,14 @@
 import { existsSync } from "node:fs";
-import { ADAPTERS, type ChosenTool, chooseTool, installedTools, missingProgramOf, toolIn } from "../../ai/tools.ts";
+import { faultIfOld } from "../../ai/faults.ts";
+import {
+  ADAPTERS,
+  type ChosenTool,
+  chooseTool,
+  fallbacksOf,
+  installedTools,
+  missingProgramOf,
+  toolIn,
+} from "../../ai/tools.ts";
 import { captureChild, runChild } from "../../os/child.ts";
 import { KIB, readText } from "../../os/files.ts";
 import { isLocked } from "../../os/lock.ts";
@@ -18,6 +27,7 @@ import { defaultRoutine, findRoutine, type Routine, requireRoutine } from "../..
 import { replacementFor } from "../../project/routines/shipped.ts";
 import { baseEnvironment, findBash, preChecker } from "../../runner/environment.ts";
 import { routeWithoutAsking, routingCandidates } from "../../runner/routing.ts";
+import { reportTools } from "../status-tools.ts";
 import { describeExit, examineProgram, type Finding, fail, ok, orOk, warn } from "./findings.ts";
 
 /** The project under examination, and what earlier subjects found out for later ones. */
@@ -222,7 +232,18 @@ export async function examineAi(context: Context): Promise<Finding[]> {
       findings.push(required || finding.level !== "fail" ? finding : { ...finding, level: "warn", cause });
     }
   }
-  return orOk(findings, "no routine calls one");
+  const { project, config } = context;
+  // A fallback that cannot start is passed over, so it stops no work.
+  for (const tool of new Set(fallbacksOf(config).map((each) => each.tool))) {
+    const found = uses.some((use) => use.tool === tool) ? [] : await examineUse(context, { tool, required: false });
+    findings.push(
+      ...found.map((each) =>
+        each.level === "fail" ? warn({ cause: `fallback: ${each.cause}`, next: each.next }) : each,
+      ),
+    );
+  }
+  const out = reportTools(project, config, Date.now()).filter(({ reason }) => reason !== undefined);
+  return orOk([...findings, ...out.map(({ text }) => warn({ cause: text }))], "no routine calls one");
 }
 
 async function examineUse({ config, project, signal }: Context, { tool, executable }: AiUse): Promise<Finding[]> {
@@ -233,6 +254,9 @@ async function examineUse({ config, project, signal }: Context, { tool, executab
   if (tool === "command") return [examineCommand(config.ai.command, project.root)];
   const install = `Install it with \`${ADAPTERS[tool].install}\`.`;
   const program = await examineProgram([executable ?? tool], install, signal);
+  const old =
+    program.level === "ok" && faultIfOld(tool, program.cause.slice((executable ?? tool).length).split("(")[0] ?? "");
+  if (old) return [fail({ cause: old.cause, next: old.next })];
   return program.level === "ok" ? [program, ...examineBilling(tool, config)] : [program];
 }
 

@@ -33,22 +33,25 @@ export function verdictText({ failure, has_pre_check }: Readiness): string {
   return failure === undefined ? color.green("PASS") : color.red(`FAIL: ${printable(failure)}`);
 }
 
-export type Cost = Pick<AiUsage, "cost_usd" | "cost_is_estimate" | "unpriced_tokens">;
+export type Cost = Pick<AiUsage, "cost_usd" | "cost_is_estimate" | "unpriced_tokens" | "uncounted_agents">;
 
 /** What no part reports stays undefined. */
 export function totalCost(parts: Cost[]): Cost {
-  const { cost_usd, unpriced_tokens } = sumUsage(parts);
+  const { cost_usd, unpriced_tokens, uncounted_agents } = sumUsage(parts);
   const cost_is_estimate = cost_usd === undefined ? undefined : parts.some((part) => part.cost_is_estimate);
-  return { cost_usd, cost_is_estimate, unpriced_tokens };
+  return { cost_usd, cost_is_estimate, unpriced_tokens, uncounted_agents };
 }
 
 /**
  * A subscription is not billed by the call, so its cost is what the same tokens would have cost. A cost that leaves
  * tokens out is a lower bound. Empty if no cost is known.
  */
-export function costText({ cost_usd, cost_is_estimate, unpriced_tokens }: Cost, brief = false): string {
+export function costText(
+  { cost_usd, cost_is_estimate, unpriced_tokens, uncounted_agents }: Cost,
+  brief = false,
+): string {
   if (cost_usd === undefined) return "";
   const dollars = `$${cost_usd.toFixed(!brief && cost_usd > 0 && cost_usd < 0.01 ? 4 : 2)}`;
   const estimate = brief ? `~${dollars}` : `${dollars} (estimate)`;
-  return `${unpriced_tokens ? "at least " : ""}${cost_is_estimate ? estimate : dollars}`;
+  return `${unpriced_tokens || uncounted_agents ? "at least " : ""}${cost_is_estimate ? estimate : dollars}`;
 }
