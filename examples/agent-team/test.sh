@@ -18,3 +18,10 @@ expect() {
 
 expect 3 "one two  three"
 expect 0 ""
+
+# Each task adds a file of its own, so that tasks built side by side do not conflict here.
+shopt -s nullglob
+for file in tests/*.sh; do
+  # shellcheck disable=SC1090
+  . "$file"
+done

@@ -4,7 +4,8 @@ import fc from "fast-check";
 import { orProblem } from "../../src/os/user-error.ts";
 import { dependenciesOf } from "../../src/sources/backlog/select.ts";
 import { parseTask } from "../../src/sources/backlog/tasks.ts";
-import { boardConfig, makeBoardProject, taskPath, taskText } from "../support/board.ts";
+import { boardConfig, FINISH, makeBoardProject, taskPath, tasksGiven, taskText } from "../support/board.ts";
+import { fakeAi } from "../support/fake-ai.ts";
 import { makeProject, message } from "../support/project.ts";
 
 async function plan(project) {
@@ -44,6 +45,55 @@ describe("the order", () => {
       6: { assignee: "qa", priority: "high", dependencies: "[5]" },
     });
     expect(await plan(project)).toEqual({ order: "4 1 5", skipped: { 2: "blocked by TASK-3 (To Do, qa)" } });
+  });
+
+  test.each([
+    ["[To Do, In Progress, Done, Wontfix]", "3 4", {}],
+    ["[Done, Wontfix, To Do, In Progress]", "2 3", { 4: "blocked by TASK-2 (Wontfix, @dev)" }],
+  ])("among the statuses %s, Done finishes a task and meets a dependency", async (statuses, order, skipped) => {
+    const tasks = {
+      1: { status: "Done" },
+      2: { status: "Wontfix" },
+      3: { dependencies: "[1]" },
+      4: { dependencies: "[2]" },
+    };
+    expect(await plan(makeBoardProject(tasks, { board: `statuses: ${statuses}\n` }))).toEqual({ order, skipped });
+  });
+
+  test("a parent waits for its subtasks, unless they wait for it; a draft is named as one", async () => {
+    const tasks = {
+      ...{ 1: {}, 1.1: { parent_task_id: "TASK-1" } },
+      ...{ 2: {}, 2.1: { parent_task_id: "task-2", dependencies: "[2]" } },
+      3: { dependencies: "[DRAFT-1]" },
+    };
+    const project = makeBoardProject(tasks, { files: { "backlog/drafts/draft-1 - Idea.md": "" } });
+    expect(await plan(project)).toEqual({
+      order: "1.1 2",
+      skipped: {
+        1: "blocked by its subtask TASK-1.1 (To Do, @dev)",
+        2.1: "blocked by TASK-2 (To Do, @dev)",
+        3: "blocked by DRAFT-1 (a draft, until it is promoted)",
+      },
+    });
+  });
+
+  test("a Claude Code sub-agent's file names no model and claims no task", async () => {
+    const header = {
+      name: "dev",
+      description: "Use it when: code changes",
+      model: "inherit",
+      skills: "api",
+      tools: "Read",
+      types: "bug",
+    };
+    const tasks = { 1: { assignee: "[]", labels: "[api]" }, 2: { assignee: "[]", type: "bug" } };
+    const project = makeBoardProject(tasks, { agent: message(header) });
+    const ai = fakeAi(project, [FINISH], "pi");
+    const { stderr } = await project.run("agent", "dev", "--drain");
+    expect(stderr).toContain("agents/dev.md:6: `tools` is not enforced");
+    expect(stderr).not.toMatch(/did you mean|ignored/);
+    expect(tasksGiven(ai)).toEqual(["TASK-2"]);
+    expect(ai.calls()[0].args.join(" ")).not.toContain("inherit");
   });
 
   test("types and skills add unassigned tasks, and never another's", async () => {

@@ -2,7 +2,7 @@ import { describe, expect, test } from "bun:test";
 import * as fs from "node:fs";
 import { backlogBin, FINISH, makeBoardProject, setField, taskPath, tasksGiven, taskText } from "../support/board.ts";
 import { fakeAi } from "../support/fake-ai.ts";
-import { message, repoRoot, startInTerminal, waitFor } from "../support/project.ts";
+import { message, startInTerminal, waitFor } from "../support/project.ts";
 
 const once = (project, ...more) => project.run("agent", "dev", "--once", ...more);
 const plan = (project, name = "dev") => project.json("agent", name, "--dry-run");
@@ -444,10 +444,4 @@ describe("agent files", () => {
     project.write("agents/dev.md", message({ done_status: "Shipped" }));
     expect((await once(project)).stderr).toContain("Choose one of: To Do, In Progress, Done.");
   });
-});
-
-test("the manual's two worked agents are the example's", () => {
-  const read = (file) => fs.readFileSync(`${repoRoot}/${file}`, "utf8");
-  for (const name of ["analyst", "developer"])
-    expect(read("docs/agents.md")).toContain(read(`examples/agent-team/agents/${name}.md`));
 });

@@ -146,6 +146,15 @@ echo Checked >>"$file"; fi`;
     expect(project.read("TASK-1.txt")).toBe("more\nmore\n");
   });
 
+  test("agents in the checkout take turns, so two that are busy do not starve a third", async () => {
+    const names = ["dev", "ops", "qa"];
+    const tasks = Object.fromEntries([1, 2, 3, 4, 5, 6, 7, 8, 9].map((n) => [n, { assignee: names[n % 3] }]));
+    const files = Object.fromEntries(names.map((name) => [`agents/${name}.md`, message({ workspace: "checkout" })]));
+    const project = makeTeamRepo(tasks, `${WRITE}; ${FINISH}`, { files });
+    await succeeds(project.run("agent", "--all", "--drain"));
+    expect(project.ai.calls().map(({ env }) => env.DECREE_TRIGGER.slice(6))).toEqual([...names, ...names, ...names]);
+  });
+
   test("a budget of runs counts those under way", async () => {
     const project = makeTeamRepo({ 1: TAKEN, 2: TAKEN, 3: TAKEN }, `${WRITE}; ${FINISH}`);
     expect((await project.drain("--jobs", "3", "--max-runs", "2")).code).toBe(4);

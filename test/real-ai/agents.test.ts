@@ -51,7 +51,7 @@ test.each([
 );
 
 test(
-  "agent-team: the analyst's tasks reach the developer, whose check reopens a wrong one",
+  "agent-team: the analyst's tasks reach the developer, whose check sends a wrong one back",
   async () => {
     const create = (title, more) => ({ shell: `backlog task create "${title}" --assignee @developer ${more}` });
     const finish = (n) => [{ shell: `backlog task edit TASK-${n} --status Done` }, { text: "Done." }];
@@ -82,7 +82,7 @@ test(
       skipped: [{ id: "TASK-3" }],
     });
     const { output } = await workUntilIdle(project, "developer");
-    expect(output).toContain("Reopened TASK-2.");
+    expect(output).toContain("the check failed");
     expect(output).toContain("2 done, 0 failed");
     expect(project.record("developer-task-2-0").attempts).toBe(2);
     expect((await project.sh("bash test.sh")).code).toBe(0);
