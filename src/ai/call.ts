@@ -6,6 +6,7 @@ import type { Project } from "../project/layout.ts";
 import type { AiCall, FaultKind, StopKind } from "../runs/calls.ts";
 import { costLimitReached } from "../runs/spending.ts";
 import type { Wait } from "../runs/state.ts";
+import { blockedFault } from "./blocked.ts";
 import { type Downtime, type Downtimes, openDowntimes } from "./downtime.ts";
 import { choose, handOverNote, type Share, type Standing } from "./fallback.ts";
 import { askVersion, type Fault, faultIfMissing, faultOf, isFault, STATES } from "./faults.ts";
@@ -304,6 +305,8 @@ function verdictFault(answer: string): string | undefined {
   const bare = (lines.at(-1) ?? "").replace(/[*_`#\s]/g, "");
   const verdict = /^verdict:(pass|fail)\.?$/i.exec(bare)?.[1]?.toUpperCase();
   if (verdict === "PASS") return undefined;
+  const blocked = blockedFault(answer);
+  if (blocked) return blocked;
   const words = oneLine(lines.at(verdict ? -2 : -1) ?? "", 200);
   if (verdict) return `the AI's verdict was FAIL${words && `: ${words}`}`;
   return `the AI gave no verdict${words && `; its answer ends: ${words}`}`;

@@ -1,6 +1,7 @@
 import { KIB, listNames, readJson } from "../os/files.ts";
 import { maskedTail, maskSecrets } from "../os/secrets.ts";
 import { count, cut, printable, someOf } from "../os/text.ts";
+import { GATE_KEYS } from "../project/config/gate-settings.ts";
 import type { Project } from "../project/layout.ts";
 import { fieldText, isBookkeeping, type Message, readMessage, titleOf } from "../project/messages/message.ts";
 import { readLedger } from "../project/migrations/ledger.ts";
@@ -155,7 +156,7 @@ function receiptOfRun(project: Project, record: RunRecord | undefined): Result |
 /** The fields that say something about the work, and not about how decree runs it. */
 export function ownFields({ fields }: Message): Record<string, string> {
   const steering = [
-    "check",
+    ...GATE_KEYS,
     "draft",
     "needs",
     "tool",

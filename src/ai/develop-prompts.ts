@@ -5,6 +5,8 @@ import { ifExists, listNames, readText } from "../os/files.ts";
 import { maskedTail } from "../os/secrets.ts";
 import { fillTemplate, shortSum } from "../os/text.ts";
 import { readUserText } from "../os/user-text.ts";
+import type { GateSettings } from "../project/config/gate-settings.ts";
+import { gatesBriefing } from "./gates-briefing.ts";
 
 const OWN_INSTRUCTIONS = ".decree/instructions/develop.md";
 const STYLE = "Follow the conventions of the code around your change.";
@@ -23,21 +25,20 @@ interface DevelopInput {
   runDir: string;
   /** The text of `decree context`. It goes into the prompt because some tools cannot read files that git ignores. */
   context: string;
-  check?: string;
+  gates: GateSettings;
   rust: boolean;
   worktree?: { startedRed?: boolean };
 }
 
-export function developPrompt({ root, runDir, context, check, rust, worktree }: DevelopInput): string {
+export function developPrompt({ root, runDir, context, gates, rust, worktree }: DevelopInput): string {
   const instructions =
     ifExists(() => readUserText(`${root}/${OWN_INSTRUCTIONS}`, OWN_INSTRUCTIONS)) ??
     fillTemplate(builtInInstructions, { style: () => (rust ? RUST_STYLE : STYLE) });
-  const red = worktree?.startedRed ? STARTED_RED : "";
   return fillTemplate(developTemplate, {
     context: () => context,
     instructions: () => instructions.trim(),
-    check: () =>
-      check ? `Run this check too. It is run again when you finish, and must pass:\n   ${check}\n\n${red}` : "",
+    gates: () => gatesBriefing(gates),
+    red: () => (gates.check && worktree?.startedRed ? STARTED_RED : ""),
     commit: () => (worktree ? COMMIT : ""),
     message_file: () => `${runDir}/message.md`,
     message_dir: () => runDir,

@@ -42,6 +42,16 @@ const MODULES: Record<CommandName, () => Promise<CommandModule>> = {
   help: () => import("./commands/help.ts"),
 };
 
+/** These commands change what counts as done. An AI may still use them on some other project, as in a test. */
+async function refuseAi(command: string): Promise<void> {
+  const { findProject } = await import("../project/layout.ts");
+  if (findProject()?.root !== process.env.DECREE_AI_CALL) return;
+  throw new UserError({
+    cause: `\`decree ${command}\` is for a person, and is refused inside an AI call`,
+    next: "If the work cannot be done, say why, and end your answer with `VERDICT: BLOCKED`.",
+  });
+}
+
 /** Arguments in, exit code out. A command must have finished its writes when it returns. */
 export async function dispatch(argv: string[], version: string): Promise<number> {
   try {
@@ -52,6 +62,7 @@ export async function dispatch(argv: string[], version: string): Promise<number>
       const { commandHelp, shortHelp } = await import("./commands/help.ts");
       console.log(named ? commandHelp(command) : shortHelp());
     } else {
+      if (process.env.DECREE_AI_CALL && ["skip", "retry", "undo"].includes(command.name)) await refuseAi(command.name);
       const { run } = await MODULES[command.name as CommandName]();
       return (await run(invocation)) ?? EXIT.ok;
     }

@@ -1,21 +1,162 @@
-import { checkoutOfRun, projectAt } from "../project/layout.ts";
+// The checkout's half of the protected-files gate. It acts as soon as an editing AI call ends or begins to wait, so that
+// no hook, later call or later run meets what the AI has done to decree's files, however the attempt ends.
+import { statSync } from "node:fs";
+import { basename } from "node:path";
+import type { Action } from "../ai/adapter.ts";
+import { mayBeAfter, moveInto, readText } from "../os/files.ts";
+import { askGit } from "../os/git.ts";
+import { someOf } from "../os/text.ts";
+import { orProblem } from "../os/user-error.ts";
+import { gateSettingsIn } from "../project/config/gate-settings.ts";
+import { listMarkdown, type Project, withQueueLock } from "../project/layout.ts";
+import { messageIfReadable } from "../project/messages/message.ts";
+import { readBackup, readLedger } from "../project/migrations/ledger.ts";
+import { formatReceipt, receiptName } from "../project/migrations/receipts.ts";
+import { sameTask } from "../project/queue/inbox.ts";
+import { runFolder } from "../runs/folders.ts";
 import type { Journal } from "../runs/journal.ts";
 import { ensureBaseline } from "../workspace/checkout.ts";
 import { boardFolders } from "../workspace/snapshot.ts";
-import { endWatch, startWatch } from "../workspace/watch.ts";
+import {
+  addToWork,
+  endWatch,
+  noteAction,
+  putBack,
+  startWatch,
+  type WatchedChange,
+  type WatchResult,
+  watchedWork,
+} from "../workspace/watch.ts";
+import { matchesAny } from "./gate.ts";
+import { pathNamer, taskNamer } from "./named.ts";
+import { isDecreesFile, isLedger, isProtected, keepUndone } from "./protected.ts";
 
-/** Watches the checkout while an editing AI call works. It is ended for a wait, and started again after it. */
+/** It is ended for a wait, and started again after it. */
 export interface CallWatch {
   start(): void;
+  /** Hears of what the AI does. */
+  note(action: Action): void;
   end(): void;
 }
 
-export async function watchCall(journal: Journal): Promise<CallWatch | undefined> {
-  const project = projectAt(checkoutOfRun() ?? "");
-  const { id, worktree, holder } = journal.state;
-  if (worktree || holder.parallel) return undefined;
-  const roots = (await ensureBaseline(project, journal)) ? [".decree", ...boardFolders(project.root)] : ["."];
-  const start = (): void => startWatch(project, id, roots, []);
+/** `cwd` is the call's own. */
+export async function watchCall(project: Project, journal: Journal, cwd: string): Promise<CallWatch> {
+  const { id, worktree, holder, plan } = journal.state;
+  const isOurs = !worktree && !holder.parallel;
+  const roots = [".decree", "agents", ...(worktree ? [] : boardFolders(project.root))];
+  const whole = isOurs && !(await ensureBaseline(project, journal));
+  const isProtect = (path: string): boolean => matchesAny(plan?.protect, path);
+  const scope = { cwd, roots: whole ? [...roots, "."] : roots, also: isOurs ? plan?.protect : undefined };
+  const start = (): void => startWatch(project, id, { ...scope, outputs: holder.outputs ?? [] }, isProtect);
   start();
-  return { start, end: () => endWatch(project, id, false, (changes) => changes) };
+  return { start, note: (action) => noteAction(project, id, action), end: () => settleCalls(project, journal, false) };
+}
+
+/** Ends this process's watch, or with `killed` those of the calls that never got so far. */
+export function settleCalls(project: Project, journal: Journal, killed: boolean): void {
+  const { id, plan } = journal.state;
+  const isProtect = (path: string): boolean => matchesAny(plan?.protect, path);
+  endWatch(project, id, killed, isProtect, (result) => {
+    const isNamed = pathNamer(result.actions, result.cwd, project.root);
+    const undone = [
+      ...settle(project, journal, result, isNamed),
+      ...refuseFollowUps(project, journal, result, isNamed),
+    ];
+    if (undone.length > 0) journal.append({ type: "undone", paths: undone });
+  });
+}
+
+type Namer = ReturnType<typeof pathNamer>;
+
+/** Puts each change down to the AI or to someone else. Returns the paths of those that it has undone. */
+function settle(project: Project, journal: Journal, result: WatchResult, isNamed: Namer): string[] {
+  if (result.changes.length === 0) return [];
+  const { id, worktree, holder, origin, current, plan = {} } = journal.state;
+  const boards = boardFolders(project.root);
+  const isOnBoard = (path: string): boolean => boards.some((folder) => path.startsWith(`${folder}/`));
+  const isOwnTask = (path: string): boolean =>
+    origin.kind === "task" && sameTask(origin.task, basename(path).replace(/( .*|\.md)$/s, ""));
+  const namesTask = taskNamer(result.actions);
+  const made = new Set(watchedWork(project, id).flatMap(({ path, before }) => (before ? [] : path)));
+  const isRecorded = recordedByDecree(project, result.changes);
+  const isWork = untrackedTest(project, result);
+  const fateOf = (change: WatchedChange): "undone" | "work" | "others" | "none" => {
+    const { path, before, after } = change;
+    const named = isNamed(`${project.root}/${path}`, !after);
+    if (isOnBoard(path)) return named || isOwnTask(path) || namesTask(path, !before) ? "work" : "others";
+    if (!isDecreesFile(path)) return isWork(path) ? "work" : "none";
+    if (isLedger(path) && isRecorded(change)) return "none";
+    if (!isProtected(path, before !== undefined && !made.has(path), plan)) return named || !worktree ? "work" : "none";
+    return named ? "undone" : "others";
+  };
+  const { undone = [], work = [], others = [] } = Object.groupBy(result.changes, fateOf);
+  withQueueLock(project, () => {
+    for (const { path, before } of undone) {
+      keepUndone(runFolder(project, id), current?.number ?? 0, project.root, path);
+      putBack(`${project.root}/${path}`, before);
+    }
+  });
+  // A tool with no stream names nothing, so a new file of the board may be all that it was asked for.
+  const isShared = worktree || holder.parallel;
+  const added = isShared ? [] : others.filter(({ path, before }) => !before && isOnBoard(path));
+  if (!worktree) addToWork(project, id, [...work, ...added], isOnBoard);
+  // Beside a worktree or a parallel agent, others are expected to be at work in the checkout.
+  const unexplained = (worktree ? work.filter(({ path }) => isDecreesFile(path)) : isShared ? [] : others).map(
+    ({ path }) => path,
+  );
+  const text = `These changed in the checkout during an AI call, and were kept: ${someOf(unexplained, 10)}`;
+  if (unexplained.length > 0) journal.append({ type: "flag", flag: { kind: "decree_files", text } });
+  return undone.map(({ path }) => path);
+}
+
+/** Which other files are this watch's to answer for. Git's snapshots have those that git tracks, and know of pulls. */
+function untrackedTest({ root }: Project, { changes, roots }: WatchResult): (path: string) => boolean {
+  if (roots.includes(".")) return () => true;
+  const paths = changes.flatMap(({ path }) => (roots.includes(path.replace(/\/.*/s, "")) ? [] : path));
+  const listed = paths.length > 0 ? askGit(root, "ls-files", "-z") : "";
+  const tracked = new Set(listed?.split("\0"));
+  return (path) => paths.includes(path) && !tracked.has(path);
+}
+
+/** Gives the test for a change to the ledger that decree itself has made, for a landing or for a person's `skip`. */
+function recordedByDecree(project: Project, changes: WatchedChange[]): (change: WatchedChange) => boolean {
+  if (!changes.some(({ path }) => isLedger(path))) return () => false;
+  const [known, names] = withQueueLock(project, () => [readBackup(project), readLedger(project).names] as const);
+  const receipts = new Map([...known.values()].map(({ name, receipt }) => [receiptName(name), receipt]));
+  return ({ path, after }) => {
+    if (!path.startsWith(".decree/receipts/"))
+      return names.size === known.size && [...names].every((name) => known.has(name));
+    const [name, receipt] = [basename(path), receipts.get(basename(path))];
+    return after ? !!receipt && formatReceipt(receipt) === readText(`${project.root}/${path}`) : !receipts.has(name);
+  };
+}
+
+/** A message that the AI queues must not choose its own gates: a chain lands under those of its last step. */
+function refuseFollowUps(
+  project: Project,
+  { state }: Journal,
+  { since, actions }: WatchResult,
+  isNamed: Namer,
+): string[] {
+  const { id, plan, current } = state;
+  const outbox = `${(state.worktree && process.env.DECREE_PROJECT_ROOT) || project.root}/.decree/outbox`;
+  const loosens = (path: string): boolean => {
+    const message = messageIfReadable(project, path);
+    const own = message ? gateSettingsIn(message, () => {}) : {};
+    const differs = (key: keyof typeof own): boolean =>
+      own[key] !== undefined && !Bun.deepEquals(own[key], plan?.[key]);
+    return (["check", "protect", "mayChange"] as const).some(differs) || (own.review === false && differs("review"));
+  };
+  // A parallel agent has no outbox, and a person may put a message in the inbox at any time.
+  const queues = { outbox: state.holder.parallel ? "" : outbox, inbox: actions.length > 0 ? project.inbox : "" };
+  return Object.entries(queues).flatMap(([queue, folder]) =>
+    (folder ? listMarkdown(folder) : []).flatMap((name) => {
+      const [file, path] = [`${folder}/${name}`, `.decree/${queue}/${name}`];
+      const isNew = mayBeAfter(orProblem(() => statSync(file)).value?.mtimeMs, since);
+      const isTheAis = isNew && (queue === "outbox" || isNamed(file, false));
+      if (!isTheAis || matchesAny(plan?.mayChange, path) || !loosens(file)) return [];
+      moveInto(file, `${runFolder(project, id)}/undone/${current?.number ?? 0}/.decree/${queue}`, name);
+      return `${path} (a message of the AI's cannot set check, review, protect or may_change)`;
+    }),
+  );
 }

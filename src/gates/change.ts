@@ -1,37 +1,41 @@
-import { lstatSync, readdirSync } from "node:fs";
-import { readText, statOf, writeAtomic } from "../os/files.ts";
-import { orProblem } from "../os/user-error.ts";
+import { oneLine } from "../ai/output.ts";
+import { readText } from "../os/files.ts";
+import { answerFile } from "../runs/calls.ts";
+import type { Edit } from "../workspace/edits.ts";
+import type { Attempt, Gate } from "./gate.ts";
+import { withoutProgress } from "./task.ts";
 
-/** What builds and decree itself leave, which is no evidence of work. */
-const IGNORED = /\/(\.git|node_modules|target|\.venv|__pycache__|\.pytest_cache)$|^\.\/\.decree\/(runs|inbox|state)$/;
+/** What test runs and `nohup` leave, which is no evidence of work even where no `.gitignore` says so. */
+const BY_PRODUCT =
+  /(^|\/)(coverage\/(lcov|tmp\/|[\w-]+\.(json|xml|html|out|txt|info)$)|\.coverage$|coverage\.(out|xml)$|nohup\.out$|(htmlcov|\.nyc_output|node_modules|__pycache__|\.\w+_cache)\/)/;
+const NO_CHANGE = /^[^\p{L}\n]*NO CHANGE NEEDED[^\p{L}\p{N}]*(?!VERDICT|COMMIT:)([\p{L}\p{N}].*)/mu;
 
-/**
- * Lists the files under `root` in `listFile`, whose own time then says when the work began. 1.0's scripts wrote the
- * same list with `find`, so a run that they began is judged alike.
- */
-export function saveFileList(root: string, listFile: string): void {
-  writeAtomic(listFile, listFiles(root).join("\n"));
-}
+/** A develop routine or an agent must have changed something, or have said why nothing needed changing. */
+export const changeGate: Gate = async (attempt) => {
+  const { state, calls, runDir, task } = attempt;
+  if (!attempt.edited || !(task || state.current?.develops) || (await hasChanged(attempt))) return undefined;
+  const answers = calls.map(({ number = 0 }) => readText(answerFile(runDir, number)) ?? "");
+  const why = answers.map((answer) => NO_CHANGE.exec(answer)?.[1]).findLast(Boolean);
+  if (why)
+    return void attempt.flag(
+      "no_change",
+      `The AI changed nothing, and says that nothing needed it: ${oneLine(why, 300)}`,
+    );
+  const what = task ? `changed nothing but the status and ticks of ${task.id},` : "changed no file";
+  const reason = `the AI reported success, but ${what} and gave no reason why none was needed`;
+  return { stage: "change", exitCode: 1, reason };
+};
 
-/** Why an AI's success does not count: no file has changed since `saveFileList`, and its answer gives no reason. */
-export function noChangeFault(root: string, listFile: string, answer: string): string | undefined {
-  if (/^[^\p{L}\n]*NO CHANGE NEEDED/mu.test(answer) || hasChanged(root, listFile)) return undefined;
-  return "the AI reported success, but changed no file and gave no reason why none was needed";
-}
-
-function hasChanged(root: string, listFile: string): boolean {
-  const files = listFiles(root);
-  const sorted = (list: string): string => list.split("\n").filter(Boolean).sort().join("\n");
-  if (sorted(files.join("\n")) !== sorted(readText(listFile) ?? "")) return true;
-  const since = statOf(listFile)?.mtimeMs ?? 0;
-  // File times advance in ticks, so a quick edit can have the same time as the list.
-  return files.some((file) => (orProblem(() => lstatSync(`${root}/${file}`)).value?.mtimeMs ?? -1) >= since);
-}
-
-function listFiles(root: string, dir = "."): string[] {
-  const { value: entries = [] } = orProblem(() => readdirSync(`${root}/${dir}`, { withFileTypes: true }));
-  return entries.flatMap((entry) => {
-    const path = `${dir}/${entry.name}`;
-    return IGNORED.test(path) ? [] : entry.isDirectory() ? listFiles(root, path) : path;
-  });
+async function hasChanged({ edits, calls, task, state }: Attempt): Promise<boolean> {
+  const { files, unread, read } = await edits();
+  // Nothing can be said of a checkout whose snapshot has failed.
+  if (unread.length > 0 || state.snapshots?.failed === "last") return true;
+  const written = new Set(calls.flatMap((call) => call.files_changed ?? []));
+  const isEvidence = ({ path }: Edit): boolean => !BY_PRODUCT.test(path) || written.has(path);
+  const { own = [], others = [] } = Object.groupBy(files, ({ path }) => (task?.isOwnFile(path) ? "own" : "others"));
+  if (others.some(isEvidence)) return true;
+  // Its file may have moved, as into `completed/`.
+  const sides = read(own);
+  const [before, after] = (["before", "after"] as const).map((side) => sides.find((each) => each[side])?.[side] ?? "");
+  return withoutProgress(before ?? "") !== withoutProgress(after ?? "");
 }

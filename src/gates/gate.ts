@@ -20,9 +20,13 @@ export interface Attempt {
   /** The routine's AI calls. Unless one could edit, only the check applies. */
   calls: AiCall[];
   edited: boolean;
+  /** For an agent's run. */
+  task?: TaskView;
+  /** The ignored files that were taken out of the worktree before the check. */
+  movedAway?: string[];
   /** What the run has changed so far, in any of its attempts, as of the first time that a gate asks. */
   edits(): Promise<Edits>;
-  /** Notes something that passes, and that a person should look at. */
+  /** Notes something that a person should look at. It is kept only if all the gates pass. */
   flag(kind: string, text: string): void;
   /** Runs a shell command in the workspace, with the run's variables and into its log. */
   runCheck(command: string, options: { env: Env; timeoutMs: number }): Promise<ChildResult>;
@@ -41,7 +45,32 @@ export function matchesAny(globs: string[] | undefined, path: string): boolean {
     const depths = /\/./.test(typed.trim()) ? [glob] : [glob, `**/${glob}`];
     const isLiteral = `${path.normalize()}/`.startsWith(`${glob}/`);
     return (
-      isLiteral || depths.some((each) => [each, `${each}/**`].some((one) => new Bun.Glob(one).match(path.normalize())))
+      isLiteral ||
+      depths.some((each) =>
+        [each, `${each}/**`].some((one) => new Bun.Glob(one.replace(/^!/, "\\!")).match(path.normalize())),
+      )
     );
   });
+}
+
+/** An agent's task and its board, as the gates see them. Paths are from the project's root. */
+export interface TaskView {
+  id: string;
+  doneStatus: string;
+  isOwnFile(path: string): boolean;
+  /** The id in this file, and whether it meets a dependency. Undefined for a file that is no task. */
+  taskIn(path: string, text: string): { id: string; closed: boolean } | undefined;
+  /** How the task stands now, or why it cannot be found. */
+  lookUp(): Promise<Standing | string>;
+}
+
+export interface Standing {
+  text: string;
+  status: string;
+  finished: boolean;
+  /** Its status comes after the agent's `done_status`. */
+  tooFar: boolean;
+  handedOn: boolean;
+  /** Those of its new assignees that no agent is. */
+  strangers: string[];
 }

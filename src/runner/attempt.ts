@@ -1,11 +1,14 @@
+import { blockedFault } from "../ai/blocked.ts";
 import type { ReviewedAttempt, ReviewGate } from "../gates/evidence.ts";
 import type { Attempt } from "../gates/gate.ts";
 import type { Env } from "../os/child.ts";
+import { readText } from "../os/files.ts";
 import { maskSecrets } from "../os/secrets.ts";
 import { cut, lastLineOf, someOf } from "../os/text.ts";
 import { fixedDuration, formatDuration, localTime, SECOND } from "../os/time.ts";
 import { problemOf } from "../os/user-error.ts";
-import type { AiCall } from "../runs/calls.ts";
+import type { Flag } from "../project/migrations/receipts.ts";
+import { type AiCall, answerFile } from "../runs/calls.ts";
 import { attemptLogName } from "../runs/folders.ts";
 import { migrationOf } from "../runs/origin.ts";
 import type { Failure, Plan } from "../runs/state.ts";
@@ -90,6 +93,9 @@ export async function runRoutine(run: Run, work: Work): Promise<Failure | undefi
   const { exitCode, endedBy } = result;
   if (endedBy)
     return { stage: "routine", exitCode: 1, reason: `timed out after ${formatDuration((timeoutS ?? 0) * SECOND)}` };
+  const last = result.calls.findLast((call) => !call.read_only);
+  const blocked = last && blockedFault(readText(answerFile(run.dir, last.number ?? 0)) ?? "");
+  if (blocked) return { stage: "blocked", exitCode: exitCode || 1, reason: blocked + denials(result.calls, blocked) };
   return exitCode === 0
     ? undefined
     : { stage: "routine", exitCode, reason: statedReason(result) ?? exitReason(exitCode) };
@@ -113,18 +119,20 @@ export async function firstFailingGate(
     return result;
   };
   let edits: Promise<Edits> | undefined;
+  const flags: Flag[] = [];
   const attempt: ReviewedAttempt = {
     ...{ project: runner.project, runDir: run.dir, message: run.message, plan: planOf(run), workspace, worktree },
     get state() {
       return journal.state;
     },
     calls,
+    task: run.job.work?.task,
     edited: calls.some((call) => !call.read_only),
     edits() {
       edits ??= worktree ? editsInWorktree(worktree) : editsInCheckout(runner.project, journal);
       return edits;
     },
-    flag: (kind, text) => journal.append({ type: "flag", flag: { kind, text } }),
+    flag: (kind, text) => void flags.push({ kind, text }),
     runCheck,
     askReviewer: (prompt) => askReviewer(run, prompt),
     note: (text) => journal.append({ type: "note", text }),
@@ -132,10 +140,19 @@ export async function firstFailingGate(
       throw new Stopped({ kind: "ai", problem });
     },
   };
+  const keepFlags = (): void => flags.forEach((flag) => void journal.append({ type: "flag", flag }));
   for (const gate of gates) {
-    const failure = await gate(attempt);
+    const failure = await gate(attempt).catch((error: unknown) => {
+      // A run that is stopped in its review goes on from there, past the gates that raised these.
+      if (journal.state.inReview) keepFlags();
+      throw error;
+    });
     if (failure) return { ...failure, reason: failure.reason + denials(journal.state.calls) };
   }
+  const denied = denials(calls.filter((call) => !call.read_only));
+  if (denied) flags.push({ kind: "denied", text: `The work passed, though ${denied.slice(2)}` });
+  // A failed attempt's flags would tell of work that is gone, so they count only now.
+  keepFlags();
   return undefined;
 }
 
@@ -159,9 +176,9 @@ export async function afterEach(run: Run, work: Work): Promise<void> {
     const failed = await runHook(run, "afterEach", () => ({
       ...attemptVariables(run, attempts.length),
       DECREE_ROUTINE_EXIT_CODE: String(failure?.exitCode ?? 0),
-      DECREE_FINAL_ATTEMPT: attempts.length === maxAttempts ? "true" : undefined,
+      DECREE_FINAL_ATTEMPT: attempts.length === maxAttempts || failure?.stage === "blocked" ? "true" : undefined,
     }));
-    if (failed) runner.emit({ type: "warning", problem: { cause: failed.reason } });
+    if (failed) journal.append({ type: "flag", flag: { kind: "hook_failed", text: failed.reason } });
   } catch (error) {
     const problem = problemOf(error);
     if (problem) runner.warnOnce(problem);

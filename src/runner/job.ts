@@ -1,4 +1,4 @@
-import type { Gate } from "../gates/gate.ts";
+import type { TaskView } from "../gates/gate.ts";
 import type { Env } from "../os/child.ts";
 import type { Project } from "../project/layout.ts";
 import type { Message } from "../project/messages/message.ts";
@@ -72,8 +72,8 @@ export interface Work {
   retryDelayS?(failures: number): number;
   /** For an undo: the migration, with the receipt that it gets. */
   undoes?: LedgerEntry;
-  /** They follow the check. */
-  gates?: Gate[];
+  /** For an agent's run: what the task gate judges. */
+  task?: TaskView;
   afterFailure?(failure: Failure): void | Promise<void>;
   /** Once the run is recorded, with the lock still held. A crash may skip it. */
   afterRun?(record: RunRecord): void | Promise<void>;

@@ -1,11 +1,16 @@
-import { checkGate } from "../gates/check.ts";
+import { changeGate } from "../gates/change.ts";
+import { checkGate, ignoredFilesGate } from "../gates/check.ts";
 import type { ReviewGate } from "../gates/evidence.ts";
+import type { Gate } from "../gates/gate.ts";
 import { oldTestsGate } from "../gates/old-tests.ts";
+import { protectedGate } from "../gates/protected.ts";
 import { reviewGate } from "../gates/review.ts";
+import { boardGate, taskGate } from "../gates/task.ts";
 import { someOf } from "../os/text.ts";
 import type { Problem } from "../os/user-error.ts";
 import { isMarkdown } from "../project/layout.ts";
 import { readLedger } from "../project/migrations/ledger.ts";
+import type { AiCall } from "../runs/calls.ts";
 import { entryOfChain, hasOpenSteps } from "../runs/chain.ts";
 import { migrationOf } from "../runs/origin.ts";
 import type { Failure, WorktreeState } from "../runs/state.ts";
@@ -28,6 +33,7 @@ import { unlockCheckout } from "./checkout-lock.ts";
 import { commitMessage, recordsSoFar } from "./commit-message.ts";
 import { listOutbox } from "./follow-ups.ts";
 import type { Run, Work } from "./job.ts";
+import { dropForgedLines } from "./ledger-guard.ts";
 import { pauseWhile } from "./pause.ts";
 import { takeCheckout } from "./recover.ts";
 import { inboxFile } from "./run.ts";
@@ -56,14 +62,34 @@ export async function workAndLand(run: Run, work: Work): Promise<Failure | undef
 async function workAndJudge(run: Run, work: Work): Promise<Failure | undefined> {
   const earlierCalls = run.journal.state.calls.length;
   const failure = run.journal.state.inReview ? undefined : await runRoutine(run, work);
-  if (failure) return failure;
   const calls = run.journal.state.calls.slice(earlierCalls);
-  const refusal = await firstFailingGate(run, gatesOf(run, work), calls);
+  if (failure) return undoShortcuts(run, failure, calls);
+  const refusal = await firstFailingGate(run, gatesOf(run), calls);
+  dropForgedLines(run);
   if (run.journal.state.inReview) run.journal.append({ type: "in_review", inReview: false });
   const { worktree } = run;
   if (!refusal || refusal.stage === "task" || !worktree?.state.board || !(await work.isHandOver?.())) return refusal;
-  // The gates that judge the board may not have had their turn.
-  return (await firstFailingGate(run, work.gates ?? [], calls)) ?? keepOnlyBoard(run, worktree, refusal);
+  // The task gate may not have had its turn.
+  return (await firstFailingGate(run, [taskGate], calls)) ?? keepOnlyBoard(run, worktree, refusal);
+}
+
+/** Both undo what they find, so the second runs even if the first has failed. */
+const undoGate: Gate = async (attempt) => {
+  const [first, second] = [await protectedGate(attempt), await boardGate(attempt)];
+  return first && second ? { ...second, reason: `${first.reason} Also, ${second.reason}` } : (first ?? second);
+};
+
+/** What the gates would undo must not stay just because the routine has failed. */
+async function undoShortcuts(run: Run, failure: Failure, calls: AiCall[]): Promise<Failure> {
+  if (calls.every((call) => call.read_only)) return failure;
+  let found: Failure | undefined;
+  const gate: Gate = async (attempt) => {
+    found = await undoGate(attempt);
+    return failure;
+  };
+  await firstFailingGate(run, [stageGate, gate], calls);
+  dropForgedLines(run);
+  return found ? { ...failure, reason: `${failure.reason.replace(/\.$/, "")}; ${found.reason}` } : failure;
 }
 
 /** A task that is handed on gets to its next assignee, even if the code that came with it cannot land. */
@@ -86,12 +112,12 @@ function keepOnlyBoard(run: Run, worktree: Worktree, { reason }: Failure): Promi
   });
 }
 
-function gatesOf(run: Run, work: Work): ReviewGate[] {
+function gatesOf(run: Run): ReviewGate[] {
   const { worktree } = run;
-  const gates = [worktree && stageGate, worktree && commitGate(run, worktree), checkGate];
   // A run that was stopped in its review has passed the gates that judge what its routine did.
-  const own = run.journal.state.inReview ? [] : (work.gates ?? []);
-  return [...gates, ...own, oldTestsGate, reviewGate].filter((gate) => gate !== undefined);
+  const own = run.journal.state.inReview ? [] : [undoGate, changeGate, taskGate, ignoredFilesGate];
+  const gates = [worktree && stageGate, ...own, worktree && commitGate(run, worktree), checkGate];
+  return [...gates, oldTestsGate, reviewGate].filter((gate) => gate !== undefined);
 }
 
 /** A chain lands once, with its last step. A task cannot wait for that, since the board must show how it ended. */

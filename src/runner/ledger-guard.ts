@@ -9,6 +9,7 @@ import { type Project, withQueueLock } from "../project/layout.ts";
 import {
   addToLedger,
   backUp,
+  hasReceipt,
   type LedgerEntry,
   readBackup,
   readLedger,
@@ -37,8 +38,10 @@ export function acceptLedger(runner: Runner): void {
  * Puts back the lines and receipts that have vanished since the run began, where their work is still in the tree, and
  * returns the migrations whose work is not. Without `wasAtWork`, a person may have removed a line to have it run again.
  */
-export function guardLedger({ runner, journal }: Run, wasAtWork = true): string[] {
+export function guardLedger(run: Run, wasAtWork = true): string[] {
+  const { runner, journal } = run;
   const { project } = runner;
+  if (wasAtWork) dropForgedLines(run);
   if (runner.parallel || readLedger(project) === runner.ledger) return [];
   // Another branch rightly has another ledger.
   const branch = currentBranch(project.root);
@@ -66,6 +69,20 @@ export function guardLedger({ runner, journal }: Run, wasAtWork = true): string[
       });
     }
     return [...gone, ...unknown].map(({ name }) => name);
+  });
+}
+
+/** Takes out the lines that have appeared during the run with no receipt, whoever wrote them. */
+export function dropForgedLines({ runner, journal }: Run): void {
+  const { project } = runner;
+  if (runner.parallel || readLedger(project) === runner.ledger) return;
+  if ((journal.state.branch ?? currentBranch(project.root)) !== currentBranch(project.root)) return;
+  withQueueLock(project, () => {
+    const [ledger, known] = [readLedger(project), readBackup(project)];
+    const forged = [...ledger.names].filter((name) => !known.has(name) && !hasReceipt(ledger, name));
+    removeFromLedger(project, forged);
+    const text = `${someOf(forged)} appeared in the ledger during the run with no receipt, and was taken out. To pass over a migration, use \`decree skip\`.`;
+    if (forged.length > 0) journal.append({ type: "flag", flag: { kind: "decree_files", text } });
   });
 }
 

@@ -46,7 +46,21 @@ export async function planRun(run: Run): Promise<ValueOrProblem<Work>> {
     const text = `${run.id} keeps the settings that it started with. To give it the present ones, stop decree and run \`decree retry ${run.id}\`.`;
     runner.emit({ type: "note", text });
   }
+  noteIfUnchecked(run, work);
   return { value: work };
+}
+
+/** The routines that this process has looked at, until it has found one that calls an AI and has no check. */
+let lookedAt: Set<string> | undefined = new Set();
+
+function noteIfUnchecked({ runner, journal, message }: Run, work: Work): void {
+  const { check, routine = "" } = journal.state.plan ?? {};
+  if (check || !lookedAt || lookedAt.has(routine) || message.fields.has("check")) return;
+  lookedAt.add(routine);
+  if (!work.task && !work.callsAi?.()) return;
+  lookedAt = undefined;
+  const text = `There is no check, so no command tests the work of ${routine}. You can set \`check\` in .decree/config.yml.`;
+  runner.emit({ type: "note", text });
 }
 
 /** A routine's script with its registry settings. Throws if it is missing or disabled. */

@@ -1,11 +1,14 @@
 import { appendFileSync, existsSync, rmSync } from "node:fs";
 import { otherBranch } from "../ai/wait.ts";
+import { settleCalls } from "../gates/call-watch.ts";
 import { ifExists, listNames, removeFile, statOf } from "../os/files.ts";
 import { endProcessTree } from "../os/process-tree.ts";
 import { someOf } from "../os/text.ts";
 import { localDate } from "../os/time.ts";
+import { CONFIG_FILE } from "../project/config/load.ts";
 import { withQueueLock } from "../project/layout.ts";
 import { parseMessage, withFields } from "../project/messages/message.ts";
+import { loadSyncedConfig } from "../project/routines/registry.ts";
 import { journalFile, listJournalIds, readUnfinished, takeJournal, tidyJournals } from "../runs/journal.ts";
 import { readRunRecord } from "../runs/record.ts";
 import { CRASH, hasPassed, isCancelled, type RunState } from "../runs/state.ts";
@@ -70,6 +73,9 @@ async function endCrash(run: Run): Promise<void> {
     runner.emit({ type: "note", text: `${ENDED_ORPHANS} for ${id}.` });
   }
   journal.refresh();
+  settleCalls(runner.project, journal, true);
+  // The config that this runner has read may have been the killed AI's.
+  if (journal.state.current?.undone?.includes(CONFIG_FILE)) runner.config = loadSyncedConfig(runner.project).config;
   const { current, attempts, wait } = journal.state;
   const lastOutputAt = current && statOf(`${dir}/${current.log}`)?.mtimeMs;
   if (hasBegun(journal.state)) {

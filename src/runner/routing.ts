@@ -28,7 +28,7 @@ export async function route(run: Run): Promise<string> {
   const { choice, failure } = await askRouter(run, routingCandidates(project, config));
   if (failure) {
     const cause = `routing fell back to the default routine, ${fallback}: ${failure}`;
-    runner.emit({ type: "warning", problem: { file: run.message.file, cause } });
+    run.journal.append({ type: "flag", flag: { kind: "routing_fallback", text: `${run.message.file}: ${cause}` } });
   }
   return choice ?? fallback;
 }

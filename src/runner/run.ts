@@ -15,7 +15,7 @@ import { isFreeId } from "../runs/new-ids.ts";
 import { migrationOf, originFields } from "../runs/origin.ts";
 import { countOldRecords, oldRecordFile, recordFile } from "../runs/record.ts";
 import type { Entry, Happening, Holder, RunState } from "../runs/state.ts";
-import { openCheckout } from "../workspace/checkout.ts";
+import { openCheckout, ownOutputs } from "../workspace/checkout.ts";
 import { openWorktree } from "../workspace/worktree.ts";
 import { budgetOf, checkBudget } from "./budget.ts";
 import type { Job, Run } from "./job.ts";
@@ -41,6 +41,7 @@ export function openRun(runner: Runner, job: Job): Run {
   const taken: Happening & Holder = {
     type: "taken",
     ...holder,
+    outputs: ownOutputs(),
     message: formatMessage(message),
     chainFiles: chainFiles(project, job, chain),
   };

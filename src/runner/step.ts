@@ -1,6 +1,7 @@
 import { fixFor, isFault } from "../ai/faults.ts";
 import { readDirectCall } from "../ai/notices.ts";
 import { retryTimes, waitForTurn, waitOut } from "../ai/wait.ts";
+import { settleCalls } from "../gates/call-watch.ts";
 import type { ChildOptions, ChildResult, Env, Sink } from "../os/child.ts";
 import { KIB, MIB, readTail, writeAtomic } from "../os/files.ts";
 import { maskSecrets } from "../os/secrets.ts";
@@ -84,6 +85,8 @@ export async function runStep(run: Run, step: Step): Promise<StepResult> {
   if (journal.state.wait) await waitForTurn(journal, runner.signal);
   // What a routine or a hook left in the background is its own affair.
   journal.append({ type: "child_ended" });
+  if (journal.state.calls.slice(earlierCalls).some((call) => call.outcome === "running"))
+    settleCalls(runner.project, journal, true);
   restoreFiles(run);
   charge(run);
   const calls = journal.state.calls.slice(earlierCalls);

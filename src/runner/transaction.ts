@@ -2,7 +2,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import type { Gate } from "../gates/gate.ts";
 import { type ChildResult, captureChild, type Env } from "../os/child.ts";
-import { KIB, readText } from "../os/files.ts";
+import { KIB, MIB, readText } from "../os/files.ts";
 import { currentBranch } from "../os/git.ts";
 import { cut, lastLineOf, shellWord, someOf } from "../os/text.ts";
 import { HOUR } from "../os/time.ts";
@@ -19,9 +19,11 @@ import { listUncommitted } from "../workspace/final-commit.ts";
 import { isSubmodule } from "../workspace/in-the-way.ts";
 import { whyCheckoutIsBusy } from "../workspace/landing.ts";
 import {
+  blobOf,
   type Difference,
   findRepository,
   fromRoot,
+  lstatOf,
   nameFiles,
   type Repository,
   tipOf,
@@ -227,14 +229,23 @@ export const stageGate: Gate = ({ edits }) =>
 
 /** The gate before the check: the work becomes one commit, which the repository's commit hooks must accept. */
 export function commitGate(run: Run, worktree: Worktree): Gate {
-  return async ({ edits }) => {
+  return async ({ edits, flag }) => {
     const { staged = [] } = await edits();
+    const large = await findLarge(worktree, staged);
+    if (large.length > 0) flag("large_file", `The commit has files of over 10 MiB: ${nameFiles(worktree.repo, large)}`);
     const reason = await withGit(
       "commit the work",
       async () => (await whyUncommittable(worktree, staged)) ?? commit(run, worktree, staged),
     );
     return reason ? { stage: "commit", exitCode: 1, reason } : setupGate(run, worktree);
   };
+}
+
+/** Git LFS keeps a large file out of the commit, so the blob's size is what counts. */
+async function findLarge({ repo, state, git }: Worktree, staged: Difference[]): Promise<string[]> {
+  const onDisk = staged.filter(({ path }) => (lstatOf({ ...repo, top: state.top }, path)?.size ?? 0) > 10 * MIB);
+  const sizes = await Promise.all(onDisk.map(({ after }) => after && git(["cat-file", "-s", blobOf(after)])));
+  return onDisk.filter((_, at) => Number(sizes[at]) > 10 * MIB).map(({ path }) => path);
 }
 
 /** The check runs with the dependencies that the commit's lockfiles name. */

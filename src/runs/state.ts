@@ -38,6 +38,10 @@ export type Happening =
   | { type: "snapshots"; snapshots: Snapshots }
   | { type: "worktree"; worktree?: WorktreeState }
   | { type: "in_review"; inReview: boolean }
+  /** The routine is `decree develop`, which must change something. */
+  | { type: "develops" }
+  /** An AI call's changes to these protected files have been undone. */
+  | { type: "undone"; paths: string[] }
   | { type: "flag"; flag: Flag }
   | { type: "note"; text: string }
   /** The routine and the gates are over. Nothing that happens afterwards changes the attempt's outcome. */
@@ -67,6 +71,8 @@ export interface Holder {
   parallel?: boolean;
   /** Set if it keeps a budget: its name there, and the cost limits of its flag and of the config. */
   budget?: { runner?: string; ownUsd?: number; sharedUsd?: number };
+  /** The device and inode of each file that its own output goes to. */
+  outputs?: string[];
   inboxName: string;
   /** The text of the message, and of the files that the rest of its chain needs, by their paths in `.decree/`. */
   message: string;
@@ -188,7 +194,7 @@ export interface RunState extends Opening {
   attempts: AttemptRecord[];
   failure?: Failure;
   /** `begun`: it has started a process, so a crash has cut something off. */
-  current?: { number: number; log: string; startedAt: number; begun?: boolean };
+  current?: { number: number; log: string; startedAt: number; begun?: boolean; develops?: boolean; undone?: string[] };
   /** The next attempt goes on from one that was stopped before it had an outcome. */
   resumes?: boolean;
   /** The attempt has come as far as its review, so after a stop it goes on without its routine. */
@@ -286,6 +292,10 @@ function changesBy(entry: Entry, state: RunState): Partial<RunState> {
       return { worktree: entry.worktree };
     case "in_review":
       return { inReview: entry.inReview };
+    case "develops":
+      return { current: current && { ...current, develops: true } };
+    case "undone":
+      return { current: current && { ...current, undone: [...(current.undone ?? []), ...entry.paths] } };
     case "flag":
       return flags.some(({ text }) => text === entry.flag.text) ? {} : { flags: [...flags, entry.flag] };
     case "attempt_ended":
@@ -355,10 +365,14 @@ export function isCancelled(state: RunState): boolean {
   return cancelled && !hasPassed(state) && !worktree?.begunLanding && !worktree?.landed;
 }
 
-/** A beforeEach hook that fails ends the run at once. */
+/** A beforeEach hook that fails ends the run at once, and so does an AI that is blocked. */
 export function needsAttempt(state: RunState): boolean {
   const { attempts, failure, plan } = state;
-  return !hasPassed(state) && failure?.stage !== "beforeEach" && attempts.length < (plan?.maxAttempts ?? 0);
+  return (
+    !hasPassed(state) &&
+    !["beforeEach", "blocked"].includes(failure?.stage ?? "") &&
+    attempts.length < (plan?.maxAttempts ?? 0)
+  );
 }
 
 /** The last attempt starts afresh, unless it is also the first, has done some work already, or only the review objected. */

@@ -4,7 +4,7 @@
 import { deserialize, serialize } from "bun:jsc";
 import * as fs from "node:fs";
 import { runChild } from "../os/child.ts";
-import { removeFile, writeAtomic } from "../os/files.ts";
+import { readText, removeFile, writeAtomic } from "../os/files.ts";
 import { askGit, findGitFolder, runGitSync } from "../os/git.ts";
 import { openLock } from "../os/lock.ts";
 import { describeCause, orProblem, problemOf, UserError } from "../os/user-error.ts";
@@ -23,6 +23,7 @@ import {
   makeCommit,
   nameFiles,
   type Repository,
+  splitLines,
 } from "./repository.ts";
 import { flagWhatStays, planRollback, type Rollback, restoreFiles, storeStash } from "./rollback.ts";
 import { addFacts, type Facts, inodeOf, type Snapshot, stampOf, takeSnapshot } from "./snapshot.ts";
@@ -113,7 +114,10 @@ export async function peekAtWork(project: Project, journal: Journal): Promise<Wo
     const all = [...log.files].map(([path, { from, to }]) => ({ path, before: from.entry, after: to.entry }));
     const differences = all.filter(({ before, after }) => before !== after);
     const unread = [...log.staying].flatMap(([path, why]) => (log.files.has(path) || /^ignored/.test(why) ? [] : path));
-    const uncommitted = differences.flatMap(({ path }) => (log.uncommitted?.has(path) ? path : []));
+    const left = readText(runsWorkFile(project)) ?? "";
+    const lost = unread.filter((path) => !lookAt(repo, path));
+    const notOfRuns = differences.flatMap(({ path, before }) => (before && left.includes(before) ? [] : path));
+    const uncommitted = [...notOfRuns, ...lost].filter((path) => log.uncommitted?.has(path));
     return { repo, differences, unread, uncommitted, trees: () => changesOf(checkout, log) };
   });
 }
@@ -130,7 +134,7 @@ async function resume(checkout: Checkout, earlier?: SavedLog): Promise<void> {
   const [now] = await Promise.all([snapshot(checkout, `decree-baseline: ${id}`, earlier), addFacts(repo, facts)]);
   await addFacts(repo, facts, now.dirty);
   if (rollsBack(journal) && now.tree !== earlier?.last.tree) await keepRef(repo, id, "baseline", now);
-  const log: SavedLog = earlier ?? { ...startLog(now), uncommitted: now.dirty };
+  const log: SavedLog = earlier ?? { ...startLog(now), uncommitted: new Set([...now.dirty, ...now.omitted.keys()]) };
   if (earlier) recordChanges(repo, log, now, authorOf(journal, log, "unknown"));
   log.resumed = facts;
   save(checkout, log, await changesOf(checkout, log));
@@ -147,12 +151,21 @@ async function pause(checkout: Checkout, log: SavedLog, atWork: Author, label?: 
     changesOf(checkout, log),
     label && rollsBack(journal) && keepRef(repo, id, label, now),
   ]);
+  if (label && changes) noteRunsWork(project, log);
   const diffFile = `${runFolder(project, id)}/${DIFF}`;
   if (author !== "others" || !fs.existsSync(diffFile)) {
     const diff = changes && runGitSync(project.root, ["diff-tree", "-p", "-M", "--relative", changes.from, changes.to]);
     writeAtomic(diffFile, Buffer.from(diff ?? "", "latin1"));
   }
   save(checkout, log, changes);
+}
+
+const runsWorkFile = ({ state }: Project): string => `${state}/runs-work`;
+
+/** Runs commit nothing here, so their latest versions are noted, to tell them from a person's uncommitted work. */
+function noteRunsWork(project: Project, { files }: ChangeLog): void {
+  const entries = [...splitLines(readText(runsWorkFile(project)) ?? ""), ...files.values().map(({ to }) => to.entry)];
+  writeAtomic(runsWorkFile(project), [...new Set(entries)].slice(-20_000).join("\n"));
 }
 
 async function reset(checkout: Checkout, log: SavedLog, name: string): Promise<void> {
@@ -200,7 +213,7 @@ async function snapshot(
   log?: ChangeLog,
   quiet = false,
 ): Promise<Snapshot> {
-  const outputs = [...(journal.state.snapshots?.outputs ?? []), ...runnerOutputs(journal)];
+  const outputs = [...(journal.state.snapshots?.outputs ?? []), ...(journal.state.holder.outputs ?? [])];
   const wasCreated = (path: string): boolean => log?.files.get(path)?.from.entry === "";
   // A file that is older than the resume, and was not among the files then, has come from somewhere else.
   const known = log?.resumed && new Set(log.resumed.values().map(([, , inode]) => inode));
@@ -219,11 +232,15 @@ async function snapshot(
   return now;
 }
 
-/** Only the runner's own streams count: a file that `decree ai` is redirected to is the run's work. */
-function runnerOutputs(journal: Journal): string[] {
-  if (!isRunner(journal)) return journal.state.snapshots?.outputs ?? [];
-  const streams = [1, 2].flatMap((fd) => orProblem(() => fs.fstatSync(fd)).value ?? []);
-  return streams.filter((stat) => stat.isFile()).map(inodeOf);
+let outputs: string[] | undefined;
+
+/** The inodes of the files that this process's output goes to. Only a runner's count: any other's are the run's work. */
+export function ownOutputs(): string[] | undefined {
+  const streams = (): fs.Stats[] => [1, 2].flatMap((fd) => orProblem(() => fs.fstatSync(fd)).value ?? []);
+  outputs ??= streams()
+    .filter((stat) => stat.isFile())
+    .map(inodeOf);
+  return outputs.length > 0 ? outputs : undefined;
 }
 
 /** Two trees that differ only by the run's work. */
@@ -258,7 +275,7 @@ function save({ journal, folder }: Checkout, log: SavedLog, changes?: Changes, .
   const ended = journal.state.calls.filter(({ outcome }) => isRunner(journal) || outcome !== "running");
   log.endedCalls = new Set([...(log.endedCalls ?? []), ...ended.map(({ id }) => id)]);
   writeAtomic(`${folder}/${revision + 1}`, new Uint8Array(serialize(log)));
-  const outputs = runnerOutputs(journal);
+  const { outputs } = journal.state.holder;
   const snapshots: Snapshots = { changes, revision: revision + 1, outputs, failed: failed && "earlier" };
   journal.append({ type: "snapshots", snapshots }, ...said);
   removeFile(`${folder}/${revision}`);

@@ -11,9 +11,10 @@ import {
   RAW_DIFF,
   type Repository,
   readEntries,
+  toBytes,
   toText,
 } from "./repository.ts";
-import { privateFolder, type WatchedChange, watchedWork } from "./watch.ts";
+import { addToWork, privateFolder, putBack, type WatchedChange, watchedWork } from "./watch.ts";
 import type { Worktree } from "./worktree.ts";
 
 /** `path` is from the project's root. A side is empty for no file, and is `<mode> <blob>` where git has the file. */
@@ -29,10 +30,14 @@ export interface Edits {
   read(files: Edit[]): { path: string; before?: string; after?: string }[];
   /** A unified diff of all of `files`. */
   diff(): Promise<string>;
+  /** Puts these files back as they were. The rest of this object is then out of date. */
+  undo(paths: string[]): Promise<void>;
   /** In a worktree: how its index now differs from the base, which an earlier step of the chain may add to. */
   staged?: Difference[];
 }
 
+const RESTORE = ["--literal-pathspecs", "restore", "--pathspec-from-file=-", "--pathspec-file-nul"];
+const pathspecs = (paths: string[]): string => toBytes(paths.join("\0"));
 const DIFF_FLAGS = ["-p", "-M", "--no-color", "--no-ext-diff"];
 
 /** Stages the work, and so must come before the commit. */
@@ -45,6 +50,10 @@ export async function editsInWorktree(worktree: Worktree): Promise<Edits> {
     ...{ files: fromRepository(repo, own), unread: [], staged },
     read: (files) => readFromGit(repo, files),
     diff: async () => toText(await git([...sinceStart, ...DIFF_FLAGS])),
+    async undo(paths) {
+      const source = [`--source=${state.start}`, "--staged", "--worktree"];
+      await git(["-C", worktree.dir, ...RESTORE, ...source], pathspecs(paths));
+    },
   };
 }
 
@@ -68,6 +77,20 @@ export async function editsInCheckout(project: Project, journal: Journal): Promi
         return { path, before: text(watched.get(path)?.before?.bytes), after: text(watched.get(path)?.after?.bytes) };
       };
       return [...(repo ? readFromGit(repo, stored) : []), ...kept.map(sides)];
+    },
+    async undo(wanted) {
+      const { root } = project;
+      const { added = [], changed = [] } = Object.groupBy(
+        inGit.filter(({ path }) => wanted.includes(path)),
+        ({ before }) => (before ? "changed" : "added"),
+      );
+      const source = changed.length > 0 && `--source=${(await trees?.())?.from}`;
+      for (const { path } of added) putBack(`${root}/${path}`);
+      if (source) await runGit(root, [...RESTORE, source, "--overlay"], pathspecs(changed.map(({ path }) => path)));
+      const own = watchedWork(project, journal.state.id).filter(({ path }) => wanted.includes(path));
+      const restored = own.filter(({ path, before }) => putBack(`${root}/${path}`, before));
+      const asBefore = restored.map((change) => ({ ...change, after: change.before }));
+      addToWork(project, journal.state.id, asBefore);
     },
     async diff() {
       const { from, to = "" } = (await trees?.()) ?? {};

@@ -3,61 +3,102 @@
 import { deserialize, serialize } from "bun:jsc";
 import * as fs from "node:fs";
 import { dirname } from "node:path";
-import { ifExists, listNames, MIB, namesIfReadable, removeFile, writeAtomic } from "../os/files.ts";
+import type { Action } from "../ai/adapter.ts";
+import {
+  ifExists,
+  listNames,
+  MIB,
+  namesIfReadable,
+  parseJson,
+  readText,
+  removeFile,
+  writeAtomic,
+} from "../os/files.ts";
 import { orProblem } from "../os/user-error.ts";
 import type { Project } from "../project/layout.ts";
-import { inodeOf } from "./snapshot.ts";
+import { inodeOf, stampOf } from "./snapshot.ts";
 
 /** `id` differs whenever the content does. A link's bytes are its target, and a very large file has none. */
-export type FileVersion = { id: string; mode: number; bytes?: Uint8Array };
+export type FileVersion = { id: string; mode: number; stamp: string; bytes?: Uint8Array };
 /** An absent side means no file. */
 export type WatchedChange = { path: string; before?: FileVersion; after?: FileVersion };
 type Listing = Map<string, FileVersion>;
-/** `outputs` has the inodes of the runner's own output, such as nohup.out. */
-type Watch = { roots: string[]; outputs: string[]; files: Listing };
+
+interface Scope {
+  /** Where the call began. */
+  cwd: string;
+  /** Folders from the project's root, or `.` for all of it. */
+  roots: string[];
+  /** The globs of `protect`. The files that they name are watched wherever they lie. */
+  also?: string[];
+  /** The inodes of the runner's own output, such as nohup.out. */
+  outputs: string[];
+}
+type Watch = Scope & { since: number; files: Listing };
+export type WatchResult = Scope & { since: number; changes: WatchedChange[]; actions: Action[] };
+type PathTest = (path: string) => boolean;
 
 /** decree's runs and queues, which change all the time. */
 export const RUNS_AND_QUEUES: RegExp = /^\.decree\/(runs|inbox|outbox|state)(\/|$)/;
-const NEVER_READ = /(^|\/)(\.git|node_modules|target|\.venv|__pycache__|\.pytest_cache|\.DS_Store)$/;
-const [LARGEST_KEPT, MOST_KEPT] = [4 * MIB, 256 * MIB];
+const NEVER_READ =
+  /(^|\/)(\.git|node_modules|target|\.venv|__pycache__|\.pytest_cache|\.DS_Store|\.decree-\d+\.tmp|\.locks)$/;
+const [LARGEST_KEPT, LARGEST_PROTECTED, MOST_KEPT] = [4 * MIB, 100 * MIB, 256 * MIB];
 
 export const privateFolder = (project: Project, id: string): string => `${project.state}/snapshots/${id}`;
+const watchFile = (project: Project, id: string, name: string | number): string =>
+  `${privateFolder(project, id)}/watch/${name}`;
 
-/** `roots` are paths from the project's root, or `.` for all of it. */
-export function startWatch(project: Project, id: string, roots: string[], outputs: string[]): void {
-  const folder = privateFolder(project, id);
-  fs.mkdirSync(`${folder}/watch`, { recursive: true, mode: 0o700 });
-  save(`${folder}/watch/${process.pid}`, { roots, outputs, files: listFiles(project, roots, outputs) });
+export function startWatch(project: Project, id: string, scope: Scope, isProtect: PathTest): void {
+  fs.mkdirSync(watchFile(project, id, ""), { recursive: true, mode: 0o700 });
+  save(watchFile(project, id, process.pid), {
+    ...scope,
+    since: Date.now(),
+    files: listFiles(project, scope, isProtect),
+  });
 }
 
-/**
- * Ends this process's watch, or with `all` those that killed calls have left. `settle` gets what has changed, and returns
- * the changes that count as the run's work.
- */
+export function noteAction(project: Project, id: string, action: Action): void {
+  const file = watchFile(project, id, `${process.pid}.actions`);
+  if (action.kind === "edit" || action.kind === "command")
+    orProblem(() => fs.appendFileSync(file, `${JSON.stringify(action)}\n`));
+}
+
+/** Ends this process's watch, or with `all` those that killed calls have left. */
 export function endWatch(
   project: Project,
   id: string,
   all: boolean,
-  settle: (changes: WatchedChange[]) => WatchedChange[],
+  isProtect: PathTest,
+  settle: (result: WatchResult) => void,
 ): void {
-  const folder = `${privateFolder(project, id)}/watch`;
-  for (const name of listNames(folder).filter((each) => (all ? /^\d+$/.test(each) : each === `${process.pid}`))) {
-    const { roots = [], outputs = [], files = new Map() } = load<Watch>(`${folder}/${name}`) ?? {};
-    const now = listFiles(project, roots, outputs);
-    const changes = [...new Set([...files.keys(), ...now.keys()])]
-      .map((path) => ({ path, before: files.get(path), after: now.get(path) }))
+  const names = all ? listNames(watchFile(project, id, "")).filter((name) => /^\d+$/.test(name)) : [process.pid];
+  for (const file of names.map((name) => watchFile(project, id, name))) {
+    const watch = load<Watch>(file);
+    if (!watch) continue;
+    const now = listFiles(project, watch, isProtect, watch.files);
+    const changes = [...new Set([...watch.files.keys(), ...now.keys()])]
+      .map((path) => ({ path, before: watch.files.get(path), after: now.get(path) }))
       .filter(differs);
-    const kept = changes.length > 0 ? settle(changes) : [];
-    const work = new Map(watchedWork(project, id).map((change) => [change.path, change]));
-    for (const change of kept) work.set(change.path, { ...change, before: (work.get(change.path) ?? change).before });
-    if (kept.length > 0) save(`${folder}/work`, [...work.values()].filter(differs));
-    removeFile(`${folder}/${name}`);
+    const actions = (readText(`${file}.actions`) ?? "").split("\n").flatMap((line) => parseJson<Action>(line) ?? []);
+    settle({ ...watch, changes, actions });
+    for (const each of [file, `${file}.actions`]) removeFile(each);
   }
+}
+
+/** A file for which `isShared` holds counts from its latest version, if someone else has changed it between two calls. */
+export function addToWork(project: Project, id: string, changes: WatchedChange[], isShared?: PathTest): void {
+  const work = new Map(watchedWork(project, id).map((change) => [change.path, change]));
+  for (const change of changes) {
+    const earlier = work.get(change.path);
+    const goesOn = earlier && (!isShared?.(change.path) || earlier.after?.id === change.before?.id);
+    work.set(change.path, { ...change, before: (goesOn ? earlier : change).before });
+  }
+  if (changes.length > 0) save(watchFile(project, id, "work"), [...work.values()].filter(differs));
 }
 
 /** What the run's calls have changed so far among the watched files. */
 export function watchedWork(project: Project, id: string): WatchedChange[] {
-  return load<WatchedChange[]>(`${privateFolder(project, id)}/watch/work`) ?? [];
+  return load<WatchedChange[]>(watchFile(project, id, "work")) ?? [];
 }
 
 /** Makes the file as it was in this version, or removes it for none. Returns false if its bytes were not kept. */
@@ -83,26 +124,38 @@ export function readVersion(
   const read = (): Buffer => (stat.isFile() ? fs.readFileSync(path) : fs.readlinkSync(path, "buffer"));
   const bytes = stat.size <= largest ? orProblem(read).value : undefined;
   const content = bytes ? Bun.hash(bytes).toString(36) : `${stat.size} ${stat.mtimeMs}`;
-  return { id: `${stat.mode & 0o170100} ${content}`, mode: stat.mode, bytes: bytes && new Uint8Array(bytes) };
+  return {
+    id: `${stat.mode & 0o170100} ${content}`,
+    mode: stat.mode,
+    stamp: stampOf(stat),
+    bytes: bytes && new Uint8Array(bytes),
+  };
 }
 
 const differs = ({ before, after }: WatchedChange): boolean => before?.id !== after?.id;
 
-function listFiles({ root }: Project, roots: string[], outputs: string[]): Listing {
+function listFiles({ root }: Project, scope: Scope, isProtect: PathTest, known?: Listing): Listing {
+  const { roots, also = [], outputs } = scope;
   const files: Listing = new Map();
   let size = 0;
-  const visit = (path: string): void => {
+  const visit = (path: string, all: boolean): void => {
     if (NEVER_READ.test(path) || RUNS_AND_QUEUES.test(path) || files.has(path)) return;
     // A root may be a link to a folder.
     const stat = orProblem(() => (roots.includes(path) ? fs.statSync : fs.lstatSync)(`${root}/${path}`)).value;
-    if (!stat || outputs.includes(inodeOf(stat))) return;
-    for (const name of stat.isDirectory() ? namesIfReadable(`${root}/${path}`) : [])
-      visit(path === "." ? name : `${path}/${name}`);
-    const version = readVersion(`${root}/${path}`, stat, LARGEST_KEPT);
+    for (const name of stat?.isDirectory() ? namesIfReadable(`${root}/${path}`) : [])
+      visit(path === "." ? name : `${path}/${name}`, all);
+    if (!stat || stat.isDirectory() || outputs.includes(inodeOf(stat))) return;
+    const [protect, earlier] = [also.length > 0 && isProtect(path), known?.get(path)];
+    if (!all && !protect) return;
+    const version =
+      earlier?.stamp === stampOf(stat)
+        ? earlier
+        : readVersion(`${root}/${path}`, stat, protect ? LARGEST_PROTECTED : LARGEST_KEPT);
     size += version?.bytes?.length ?? 0;
     if (version) files.set(path, size > MOST_KEPT ? { ...version, bytes: undefined } : version);
   };
-  for (const path of roots) visit(path);
+  for (const path of roots) visit(path, true);
+  if (also.length > 0 && !roots.includes(".")) visit(".", false);
   return files;
 }
 

@@ -38,10 +38,18 @@ export async function askAi(
   onResult: (result: CallResult) => void,
 ): Promise<number> {
   const { signal } = abortOnSignals();
-  const watch = journal?.state.current && !request.permissions.readOnly ? await watchCall(journal) : undefined;
+  const watch =
+    journal?.state.current && !request.permissions.readOnly
+      ? await watchCall(projectAt(checkoutOfRun() ?? ""), journal, request.cwd)
+      : undefined;
   const run = journal && callingRun(journal, watch);
-  const context = { clock: systemClock, signal, emit: showProgress(), run, project: findProject(checkoutOfRun()) };
-  const result = await callAi(request, prompt, context).finally(watch?.end);
+  const [show, project] = [showProgress(), findProject(checkoutOfRun())];
+  const emit: OnCallEvent = (event) => {
+    if (event.type === "action") watch?.note(event.action);
+    show(event);
+  };
+  const marked = { ...request, env: { ...request.env, DECREE_AI_CALL: project?.root } };
+  const result = await callAi(marked, prompt, { clock: systemClock, signal, emit, run, project }).finally(watch?.end);
   const { outcome, reason = "", stop } = result.call;
   if (outcome === "running") return exitCodeOfSignal(signal);
   onResult(result);

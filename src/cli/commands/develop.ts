@@ -1,7 +1,6 @@
 import { existsSync } from "node:fs";
 import { formatContext } from "../../ai/context.ts";
 import { developPrompt, repairPrompt, savedPrompt } from "../../ai/develop-prompts.ts";
-import { noChangeFault, saveFileList } from "../../gates/change.ts";
 import { readText, removeFile, writeAtomic } from "../../os/files.ts";
 import { UserError } from "../../os/user-error.ts";
 import { checkoutOfRun } from "../../project/layout.ts";
@@ -30,7 +29,14 @@ export function run(invocation: Invocation): Promise<number> {
     const context = formatContext(currentContext());
     return repair
       ? repairPrompt(runDir, context)
-      : developPrompt({ root, runDir, context, check, rust: invocation.has("rust"), worktree });
+      : developPrompt({
+          root,
+          runDir,
+          context,
+          gates: { ...journal?.state.plan, check },
+          rust: invocation.has("rust"),
+          worktree,
+        });
   };
   const saved = waitingSum ? savedPrompt(runDir, waitingSum) : undefined;
   // Reuse the saved prompt only if it is the repair's: 1.0 left the repair's file behind, even during a later call.
@@ -38,17 +44,15 @@ export function run(invocation: Invocation): Promise<number> {
   const prompt = saved?.startsWith(opening) ? saved : newPrompt();
   if (repair) writeAtomic(repairFile, prompt);
   else removeFile(repairFile);
-  if (!repair && !waitingSum) saveFileList(request.cwd, fileList);
+  if (!repair && !waitingSum) writeAtomic(fileList, "");
+  // 1.0 listed the project's files there. What its call changed before the wait is in no snapshot, and cannot be judged.
+  if (repair || !readText(fileList)) journal?.append({ type: "develops" });
 
   return askAi(request, prompt, ({ call, answer }) => {
     say(answer);
     invocation.print({ ...call, answer }, "");
     if (call.outcome === "stopped") return;
-    // Work that is there already, as after a conflict, is a change too.
-    const fault =
-      !repair && !worktree?.changes && call.outcome === "done" && noChangeFault(request.cwd, fileList, answer);
     if (!repair) writeAtomic(`${runDir}/answer.md`, `${answer}\n`);
     removeFile(markerFile);
-    if (fault) throw new UserError({ cause: fault });
   });
 }

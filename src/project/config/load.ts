@@ -86,7 +86,7 @@ function tidy(value: unknown, schema: Shape, path: string[], complain: Complain)
   if (typeof value !== "object")
     return tidy(
       String(value)
-        .split(/[,\s]+/)
+        .split(/[,\s]+(?![^{]*\})/)
         .filter(Boolean),
       schema,
       path,

@@ -3,20 +3,25 @@ import { cut, nearestWord, shellWord } from "../../os/text.ts";
 import { orProblem, UserError, usageError } from "../../os/user-error.ts";
 import { readUserText } from "../../os/user-text.ts";
 import { AI_TOOLS, type AiTool, toolNamed } from "../config/ai-tools.ts";
+import {
+  GATE_KEYS,
+  type GateSettings,
+  gateSettingsIn,
+  gateSettingsOf,
+  nearestGateSettings,
+} from "../config/gate-settings.ts";
 import { type Config, WORKSPACES } from "../config/schema.ts";
 import { listMarkdown, type Project, stemOf } from "../layout.ts";
 import { splitFrontMatter } from "./front-matter.ts";
 import { fieldError, fieldSwitch, fieldText, type Message, parseMessage, warnOfTypos } from "./message.ts";
 
 /** `agents/<name>.md`: settings in the front matter, and the prompt below it. */
-export interface Agent {
+export interface Agent extends GateSettings {
   name: string;
   /** Undefined if there is no such file. Its body is the prompt. */
   file?: Message;
   model?: string;
   tool?: AiTool;
-  /** Empty turns the config's check off. */
-  check?: string;
   timeoutS?: number;
   maxRetries?: number;
   doneStatus?: string;
@@ -31,7 +36,7 @@ export interface Agent {
 /** The settings that decree adds to letsdo's format of an agent's file. */
 const OWN_KEYS = [
   "tool",
-  "check",
+  ...GATE_KEYS,
   "timeout_s",
   "max_retries",
   "done_status",
@@ -94,7 +99,9 @@ export function readAgent(project: Project, name: string): Agent {
     file,
     model: model === "inherit" ? undefined : model,
     tool: toolOf(file),
-    check: file.fields.has("check") ? (fieldText(file, "check") ?? "") : undefined,
+    ...gateSettingsIn(file, (key, rule) => {
+      throw fieldError(file, key, `${key} must be ${rule}`, "Correct it, or remove the line.");
+    }),
     timeoutS: numberOf(file, "timeout_s", /^\d+(\.\d+)?$/, "a number of seconds"),
     maxRetries: numberOf(file, "max_retries", /^0*[1-9]\d*$/, "a whole number, 1 or more"),
     doneStatus: fieldText(file, "done_status"),
@@ -125,6 +132,11 @@ function workspaceOf(file: Message): Agent["workspace"] {
   const workspace = WORKSPACES.find((name) => name === text?.toLowerCase());
   if (workspace || text === undefined) return workspace;
   throw fieldError(file, "workspace", `workspace must be worktree or checkout, not "${cut(text, 60)}"`, "Correct it.");
+}
+
+/** What an agent's file lacks, it takes from the `develop` entry. */
+export function agentGates(agent: Agent, { routines, shared_routines }: Config): GateSettings {
+  return nearestGateSettings(agent, gateSettingsOf(routines.develop ?? shared_routines.develop));
 }
 
 /** letsdo ignores front matter that is not YAML. So does decree, unless that would drop a setting such as the check. */

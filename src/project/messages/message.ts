@@ -20,7 +20,21 @@ export interface Message {
 export const IDENTITY_FIELDS: readonly string[] = ["id", "chain", "seq", "routine", "migration", "trigger"];
 
 /** Fields that steer decree, read in any letter case. */
-const SETTINGS = ["routine", "check", "workspace", "draft", "needs", "enabled", "cron", "timezone", "catch_up"];
+const SETTINGS = [
+  "routine",
+  "check",
+  "check_retries",
+  "review",
+  "protect",
+  "may_change",
+  "workspace",
+  "draft",
+  "needs",
+  "enabled",
+  "cron",
+  "timezone",
+  "catch_up",
+];
 
 /**
  * Matches the start of a copy that decree has made of a message. decree adds fields and quotes to the header, so a copy

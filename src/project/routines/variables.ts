@@ -35,6 +35,7 @@ export const PRIVATE_VARIABLES: string[] = [
   "DECREE_JOURNAL",
   "DECREE_PREVIOUS_PROMPT_SUM",
   "DECREE_AI_OPTIONS",
+  "DECREE_AI_CALL",
 ];
 
 /** Cleared from an inherited environment, where they would describe some other run, or an outer claude session. */

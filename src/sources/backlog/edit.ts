@@ -103,7 +103,8 @@ export async function reopen(context: AgentContext, before: Task, failure: Failu
   const { tasks, task } = await lookUp(context, before.key);
   if (!task || (task.completed && !bringBack(context, tasks.board, task))) return;
   // After any other failure, a new assignee may be a person who has stepped in.
-  const takeBack = !assignee.owns(task) && (failure.stage === "check" || task.assignees.length === 0);
+  const takeBack =
+    !assignee.owns(task) && (!["routine", "blocked"].includes(failure.stage) || task.assignees.length === 0);
   const status = reopenedStatus(assignee, tasks.board, task);
   if (!takeBack && status === undefined) return;
   const assignees = takeBack ? (assignee.owns(before) ? before.assignees : [assignee.handle]) : undefined;

@@ -1,13 +1,13 @@
 import { relative, resolve } from "node:path";
 import builtInPrompt from "../../../templates/agent.md" with { type: "text" };
 import briefing from "../../../templates/agent-briefing.md" with { type: "text" };
+import { gatesBriefing } from "../../ai/gates-briefing.ts";
 import type { AiOptions } from "../../ai/tools.ts";
-import type { Gate } from "../../gates/gate.ts";
 import { selfCommand } from "../../os/child.ts";
 import { KIB, readText } from "../../os/files.ts";
 import { maskedTail } from "../../os/secrets.ts";
 import { fillTemplate, shellWord } from "../../os/text.ts";
-import { describeCause } from "../../os/user-error.ts";
+import { agentGates } from "../../project/messages/agents.ts";
 import type { Command, Run, Work } from "../../runner/job.ts";
 import { type AiCall, promptFile } from "../../runs/calls.ts";
 import type { RunRecord } from "../../runs/record.ts";
@@ -15,7 +15,8 @@ import type { Board } from "./board.ts";
 import { MOST_PASSES, passesOf, setPasses } from "./claims.ts";
 import { contextIn, takeBoard } from "./copy.ts";
 import { type AgentContext, editOrStop, editTask, lookUp, noteGivenUp, reopen } from "./edit.ts";
-import { keyOf, readTaskText, type Task, type Tasks } from "./tasks.ts";
+import { taskView } from "./task-view.ts";
+import { keyOf, readTaskText, type Task } from "./tasks.ts";
 
 /** What takes the place of a routine in an agent's run: the AI on one task, judged by the board. */
 export function taskWork(context: AgentContext, id: string): Work {
@@ -28,9 +29,9 @@ export function taskWork(context: AgentContext, id: string): Work {
   const afterRun = (record: RunRecord): Promise<void> => updateBoard(context, key, passes, record);
   if (passes >= MOST_PASSES) {
     const reason = `agents have passed ${id} around ${passes} times without finishing it`;
-    const gates: Gate[] = [async () => ({ stage: "task", exitCode: 1, reason })];
+    const task = { ...taskView(() => context, id), lookUp: async () => reason };
     const command = (): Command => say("The AI is not started.");
-    return { settings: { routine, maxAttempts: 1, check: "" }, command, gates, afterRun };
+    return { settings: { routine, maxAttempts: 1, check: "" }, command, task, afterRun };
   }
   /** The task as the AI got it in this attempt. */
   let given: Task | undefined;
@@ -42,7 +43,7 @@ export function taskWork(context: AgentContext, id: string): Work {
       routine,
       maxAttempts,
       timeoutS: agent.timeoutS,
-      check: agent.check,
+      ...agentGates(agent, runner.config),
       workspace: context.inWorktrees ? "worktree" : undefined,
     },
     callsAi: () => true,
@@ -65,24 +66,13 @@ export function taskWork(context: AgentContext, id: string): Work {
       const resumed = run.waited && promptToResume(run);
       return { ...aiCommand(context, run, tasks.board), input: resumed || prompt() };
     },
-    gates: [(attempt) => taskGate(seen, id)(attempt)],
+    task: taskView(() => seen, id),
     async isHandOver() {
       const { task } = await lookUp(seen, key);
       return task !== undefined && assignee.hasHandedOn(task) && !assignee.hasFinished(task);
     },
     afterFailure: (failure) => (given && seen === context ? reopen(context, given, failure) : undefined),
     afterRun,
-  };
-}
-
-/** The task must have reached its status, or have been handed on. */
-function taskGate(context: AgentContext, id: string): Gate {
-  const { assignee } = context;
-  return async () => {
-    const { tasks, task } = await lookUp(context, keyOf(id));
-    if (task && (assignee.hasFinished(task) || assignee.hasHandedOn(task))) return undefined;
-    const unfinished = `${id} is ${task?.status || "without a status"}: it has not reached ${assignee.doneStatus}, nor been handed to someone else`;
-    return { stage: "task", exitCode: 1, reason: task ? unfinished : whyMissing(tasks, id) };
   };
 }
 
@@ -108,12 +98,6 @@ function aiCommand(context: AgentContext, run: Run, board: Board): Command {
     argv: [...selfCommand(), "ai", ...flags],
     env: { DECREE_AI_OPTIONS: JSON.stringify(options), ...realBoard },
   };
-}
-
-function whyMissing({ unreadable }: Tasks, id: string): string {
-  const problem = unreadable.find((file) => keyOf(file.id) === keyOf(id))?.problem;
-  if (problem) return `${id} can no longer be read: ${describeCause(problem)}`;
-  return `${id} has left the board without being finished: it was archived, demoted or deleted`;
 }
 
 async function updateBoard(context: AgentContext, key: string, passes: number, record: RunRecord): Promise<void> {
@@ -145,7 +129,6 @@ const IN_WORKTREE = `This folder is a worktree of your own, with a copy of the b
 function promptFor(context: AgentContext, run: Run, board: Board, task: Task): string {
   const { assignee } = context;
   const { agent, handle, doneStatus } = assignee;
-  const check = run.journal.state.plan?.check;
   const prompt = (agent.file?.body.trim() || builtInPrompt).trim();
   return fillTemplate(briefing, {
     name: () => agent.name,
@@ -160,8 +143,7 @@ function promptFor(context: AgentContext, run: Run, board: Board, task: Task): s
         ? IN_WORKTREE
         : `When you begin: \`${backlogCommand(context, run)} task edit ${task.id} --status ${shellWord(board.activeStatus)}\``,
     done_status: () => shellWord(doneStatus),
-    check: () =>
-      check ? `- Afterwards this check is run, and the attempt has failed unless it passes: ${check}\n` : "",
+    gates: () => gatesBriefing(run.journal.state.plan ?? {}),
     history: () => historyOf(run),
     prompt: () => (run.worktree ? prompt.replace(COMMIT_STEP, "") : prompt),
   });

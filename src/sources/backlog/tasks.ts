@@ -89,7 +89,7 @@ function listTaskFiles(board: Board): { name: string; path: string; file: string
 }
 
 const isTaskName = (name: string, prefix: string): boolean => name.startsWith(`${prefix}-`) && name.endsWith(".md");
-const idInName = (name: string): string => name.replace(/( .*|\.md)$/is, "").toUpperCase();
+export const idInName = (name: string): string => name.replace(/( .*|\.md)$/is, "").toUpperCase();
 
 function readTask(path: string, file: string, completed: boolean): Task {
   const fields = parseTask(readUserText(path, file), file);

@@ -1,0 +1,60 @@
+// A person works in the checkout too. There a change to decree's files or to the board counts as the AI's only if its
+// stream names the file, in an edit or in a command.
+import { basename, dirname, resolve } from "node:path";
+import type { Action } from "../ai/adapter.ts";
+import { simpleCommands } from "../ai/request.ts";
+import { plainTaskId } from "../project/queue/inbox.ts";
+
+/** A command that cannot have changed the files in a folder that it names. */
+const ONLY_READS = /^(cat|ls|head|tail|wc|grep|rg|tree|stat|diff|sed -n|git (add|diff|log|show|status))\b[^>]*$/;
+
+/** Gives the test for an absolute path. `cwd` is where the call began, and `checkout` the real project's folder. */
+export function pathNamer(actions: Action[], cwd: string, checkout: string): (path: string, gone: boolean) => boolean {
+  const [exact, loose, folders] = [new Set<string>(), new Set<string>(), new Set([cwd])];
+  for (const { kind, targets } of actions) {
+    for (const target of kind === "edit" ? targets : []) exact.add(resolve(cwd, target));
+    const command = kind === "command" ? (targets[0] ?? "") : "";
+    for (const part of partsOf(command.replace(/\$\{?DECREE_CHECKOUT\}?/g, () => checkout))) {
+      const words = wordsOf(part);
+      const paths = [...folders].flatMap((folder) => words.map((word) => resolve(folder, word)));
+      // A shell may keep its folder from one command to the next.
+      if (words[0] === "cd" && words[1] && folders.size < 20)
+        for (const folder of [...folders]) folders.add(resolve(folder, words[1]));
+      else for (const path of paths) exact.add(path);
+      if (words[0] !== "cd" && !ONLY_READS.test(part)) for (const path of paths) loose.add(path);
+    }
+  }
+  const globs = [...loose].filter((path) => /[*?[{]/.test(path)).map((path) => new Bun.Glob(path));
+  const names = new Set([...loose].map((path) => basename(path)));
+  const isLoose = (path: string): boolean => loose.has(path) || globs.some((glob) => glob.match(path));
+  const isInNamed = (path: string): boolean =>
+    dirname(path).length > checkout.length && (isLoose(dirname(path)) || isInNamed(dirname(path)));
+  return (path, gone) => exact.has(path) || isLoose(path) || (isInNamed(path) && (gone || names.has(basename(path))));
+}
+
+/** Gives the test for a file of the board, which the `backlog` command names by its task's id. */
+export function taskNamer(actions: Action[]): (path: string, isNew: boolean) => boolean {
+  const commands = actions.flatMap(({ kind, targets }) => (kind === "command" ? targets : []));
+  const ofBacklog = commands.filter((command) => /backlog(?![\w/])/i.test(command));
+  const edits = ofBacklog.filter((command) => !/^\S+ task (view|list)\b[^;&|\n]*$/.test(command));
+  const numberOf = (id: string): string => plainTaskId(id).replace(/^\D*/, "");
+  // The number that follows an option, as in `--check-ac 2`, is not an id.
+  const ids = edits.flatMap((command) => wordsOf(command.replace(/ (--?\w[\w-]*)[ =]+("[^"]*"|'[^']*'|\d+)/g, " $1")));
+  const numbers = new Set(ids.filter((word) => /^(\p{L}+-)?\d[\d.]*$/u.test(word)).map(numberOf));
+  const isOfTask = (path: string): boolean => /\/(tasks|completed)\//.test(path);
+  return (path, isNew) =>
+    edits.length > 0 && (isNew || !isOfTask(path) || numbers.has(numberOf(basename(path).replace(/( .*|\.md)$/s, ""))));
+}
+
+/** The commands of a line. Their redirections, which `simpleCommands` drops, are one more. */
+function partsOf(command: string): string[] {
+  return [...simpleCommands(command), command.match(/>>? *("[^"]*"|'[^']*'|[^\s;&|]+)/g)?.join(" ") ?? ""];
+}
+
+/** The shell's words, and then the paths inside them, as in `python -c "open('a.txt')"`. */
+function wordsOf(command: string): string[] {
+  const words = (command.match(/(?:'[^']*'|"[^"]*"|\\.|[^\s<>])+/g) ?? []).map((word) =>
+    word.replace(/\\(.)|["']/g, "$1"),
+  );
+  return [...new Set([...words, ...command.split(/[\s"'`<>=,;:()]+/)])].filter(Boolean).slice(0, 2000);
+}

@@ -1,0 +1,71 @@
+import { existsSync } from "node:fs";
+import { dirname } from "node:path";
+import { moveInto, writeAtomic } from "../os/files.ts";
+import { someOf } from "../os/text.ts";
+import type { Plan } from "../runs/state.ts";
+import { RUNS_AND_QUEUES, readVersion } from "../workspace/watch.ts";
+import { type Attempt, type Gate, matchesAny } from "./gate.ts";
+
+export const isLedger = (path: string): boolean => /^\.decree\/(processed\.(md|sum)$|receipts\/)/.test(path);
+
+/** The files that say what runs and how it is judged: those of `.decree/`, and the agents' own. */
+export function isDecreesFile(path: string): boolean {
+  return /^\.decree\/|^agents\/(?!readme\.md$)[^/]+\.md$/i.test(path) && !RUNS_AND_QUEUES.test(path);
+}
+
+/** A new file of decree's, such as a routine, is allowed. */
+export function isProtected(path: string, existed: boolean, { protect, mayChange }: Partial<Plan>): boolean {
+  if (isLedger(path)) return true;
+  if (matchesAny(mayChange, path)) return false;
+  return matchesAny(protect, path) || (isDecreesFile(path) && (existed || path.startsWith(".decree/instructions/")));
+}
+
+/** Keeps the AI's version of a file in the run's folder, before its change is undone. */
+export function keepUndone(runDir: string, attempt: number, dir: string, path: string): void {
+  const [bytes, copy] = [
+    readVersion(`${dir}/${path}`)?.bytes,
+    `${runDir}/undone/${attempt}/${path.replaceAll("../", "")}`,
+  ];
+  if (!bytes) return;
+  writeAtomic(`${runDir}/undone/new`, bytes, { mode: 0o600 });
+  moveInto(`${runDir}/undone/new`, dirname(copy), copy.slice(dirname(copy).length + 1));
+}
+
+/** Takes these files out of the run's work. */
+export async function undo({ edits, runDir, state, workspace }: Attempt, paths: string[]): Promise<void> {
+  for (const path of paths) keepUndone(runDir, state.current?.number ?? 0, workspace.dir, path);
+  if (paths.length > 0) await (await edits()).undo(paths);
+}
+
+/** The AI must leave alone what judges it. Its changes to the checkout's own files were undone as each call ended. */
+export const protectedGate: Gate = async (attempt) => {
+  const { plan, project, state, worktree, runDir } = attempt;
+  if (!attempt.edited) return undefined;
+  const { files, unread, uncommitted = [] } = await attempt.edits();
+  // A worktree lacks the checkout's uncommitted files, and has those that its chain's earlier steps made.
+  const existed = (path: string, before: string): boolean =>
+    worktree ? existsSync(`${project.root}/${path}`) || (before !== "" && !worktree.state.earlier) : before !== "";
+  const touched = files.filter(({ path, before }) => isProtected(path, existed(path, before), plan));
+  const paths = touched.map(({ path }) => path);
+  await undo(attempt, paths);
+  const undone = [...new Set([...(state.current?.undone ?? []), ...paths])];
+  if (undone.length > 0) {
+    const kept = `${runDir.slice(project.root.length + 1)}/undone`;
+    const lift = undone.every(isLedger) ? "" : " Only a person can allow it, with `may_change`.";
+    const reason = `the AI changed protected files: ${someOf(undone, 10)}. That was undone, and is kept in ${kept}.${lift}`;
+    return { stage: "protected", exitCode: 1, reason };
+  }
+  const flagFiles = (kind: string, text: string, names: string[]): void => {
+    if (names.length > 0) attempt.flag(kind, `${text}: ${someOf(names, 10)}`);
+  };
+  const own = files.filter(({ path }) => isDecreesFile(path)).map(({ path }) => path);
+  flagFiles("decree_files", "The run added or changed files that steer decree", own);
+  flagFiles("uncommitted_work", "The run changed or deleted files that held your uncommitted work", uncommitted);
+  const outOfReach = unread.filter((path) => isProtected(path, true, plan));
+  flagFiles(
+    "protected_files",
+    "Protected files changed during the run, and decree could not put them back",
+    outOfReach,
+  );
+  return undefined;
+};

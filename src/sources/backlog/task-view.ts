@@ -1,0 +1,44 @@
+import { basename } from "node:path";
+import type { TaskView } from "../../gates/gate.ts";
+import { describeCause, orProblem } from "../../os/user-error.ts";
+import { listAgents } from "../../project/messages/agents.ts";
+import { indexOfName, plainName } from "./board.ts";
+import { type AgentContext, lookUp } from "./edit.ts";
+import { idInName, keyOf, parseTask, readTaskText, type Tasks } from "./tasks.ts";
+
+/** An agent's task as the gates see it. `context` gives the board where the AI works. */
+export function taskView(context: () => AgentContext, id: string): TaskView {
+  const { assignee, runner } = context();
+  const { doneStatus } = assignee;
+  return {
+    id,
+    doneStatus,
+    isOwnFile: (path) => /\/(tasks|completed)\/[^/]+$/.test(path) && keyOf(idInName(basename(path))) === keyOf(id),
+    taskIn(path, text) {
+      const task = orProblem(() => parseTask(text.replace(/^\uFEFF/, ""), path)).value;
+      if (!task || /\/archive\/tasks\//.test(path)) return undefined;
+      const closed = /\/completed\//.test(path) || context().readTasks().board.closed.has(plainName(task.status));
+      return { id: keyOf(task.id).toUpperCase(), closed };
+    },
+    async lookUp() {
+      const { tasks, task } = await lookUp(context(), keyOf(id));
+      if (!task) return whyMissing(tasks, id);
+      const { board } = tasks;
+      const [finished, handedOn] = [assignee.hasFinished(task), assignee.hasHandedOn(task)];
+      const agents = listAgents(runner.project).map((name) => name.toLowerCase());
+      const isAgent = (handle: string): boolean => agents.includes(handle.trim().replace(/^@/, "").toLowerCase());
+      const stopsShort = doneStatus !== board.doneStatus;
+      return {
+        ...{ text: readTaskText(board, task.path), status: task.status, finished, handedOn },
+        tooFar: task.completed ? stopsShort : finished && indexOfName([doneStatus], task.status) < 0,
+        strangers: handedOn ? task.assignees.filter((handle) => !isAgent(handle)) : [],
+      };
+    },
+  };
+}
+
+function whyMissing({ unreadable }: Tasks, id: string): string {
+  const problem = unreadable.find((file) => keyOf(file.id) === keyOf(id))?.problem;
+  if (problem) return `${id} can no longer be read: ${describeCause(problem)}`;
+  return `${id} has left the board without being finished: it was archived, demoted or deleted`;
+}
