@@ -63,6 +63,19 @@ describe("cancel", () => {
     expect([project.ai.calls().length, project.record("01-0").outcome]).toEqual([1, "cancelled"]);
   });
 
+  test("ends a daemon's run that waits for its AI, and not the one that works beside it", async () => {
+    const inbox = { "a.md": forRoutine("develop", "x"), "b.md": forRoutine("hold", "one") };
+    const project = makeRepo({ ...held, inbox, turns: [{ limit: FAR }] });
+    const daemon = project.start(["daemon"]);
+    await project.held();
+    await project.exits(0, "cancel", "a");
+    project.release();
+    await waitFor(() => project.exists(`${project.runDir("b-0")}/run.json`));
+    await project.exits(0, "stop");
+    expect([(await daemon.done).code, project.inbox(), project.read("work.txt")]).toEqual([0, [], "half\n"]);
+    expect([project.record("a-0").outcome, project.record("b-0").outcome]).toEqual(["cancelled", "done"]);
+  });
+
   test("ends a paused landing, which until then needs a person", async () => {
     const project = makeWorktreeRepo({ files: { app: "" }, migrations: { "01.md": shell("echo work >app") } });
     project.write("app", "mine");
