@@ -1,4 +1,5 @@
-import { KIB, listNames, readJson } from "../os/files.ts";
+import { existsSync } from "node:fs";
+import { KIB, listNames, readJson, readText } from "../os/files.ts";
 import { maskedTail, maskSecrets } from "../os/secrets.ts";
 import { count, cut, printable, someOf } from "../os/text.ts";
 import { GATE_KEYS } from "../project/config/gate-settings.ts";
@@ -7,7 +8,7 @@ import { fieldText, isBookkeeping, type Message, readMessage, titleOf } from "..
 import { readLedger } from "../project/migrations/ledger.ts";
 import { migrationBody } from "../project/migrations/migrations.ts";
 import { type Receipt, readReceipt } from "../project/migrations/receipts.ts";
-import { changedFiles, closingSummary } from "../runs/chain.ts";
+import { changedFiles, closingSummary, recordsOfChain } from "../runs/chain.ts";
 import { type Feedback, readFeedback } from "../runs/feedback.ts";
 import { attemptLogName, listRunIds, messageFile, runFolder } from "../runs/folders.ts";
 import { runsOfMigration } from "../runs/lookup.ts";
@@ -22,6 +23,8 @@ interface RunContext {
   failure: Failure | null;
   /** After `retry -m`: what the run that the feedback is about did. */
   earlier_run?: Feedback;
+  /** In a chain with a markdown routine: what its earlier steps answered. */
+  answers?: { routine: string; text: string }[];
 }
 
 interface EarlierMigration {
@@ -51,6 +54,7 @@ const DETAIL: Detail[] = [
   { latest: 15, characters: 600, files: 8 },
 ];
 const MOST_LISTED = 50;
+const ANSWERS_CHARACTERS = 300_000;
 const TAIL_BYTES = 8 * KIB;
 
 /** `lastAttempt` is the failed attempt before this one, if this run has had one. */
@@ -80,10 +84,33 @@ export function gatherContext(project: Project, runDir: string, lastAttempt?: Om
     omitted: processed.length - listed.length,
     failure: failed ? { ...failed, tail: logTail(failed.log) } : null,
     earlier_run: migration ? readFeedback(project, migration) : undefined,
+    answers: existsSync(`${runFolder(project, `${fieldText(message, "chain")}-0`)}/answers`)
+      ? earlierAnswers(project, message)
+      : undefined,
   };
 }
 
-export function formatContext({ message, earlier, omitted, failure, earlier_run }: RunContext): string {
+/** The first answer and the latest ones have the room. Any other is named by its folder. */
+export function earlierAnswers(project: Project, message: Message): NonNullable<RunContext["answers"]> {
+  const seq = Number(fieldText(message, "seq") ?? 0);
+  const records = seq > 0 ? recordsOfChain(project, fieldText(message, "chain") ?? "", seq) : [];
+  const answers = records
+    .filter(({ outcome }) => outcome === "done")
+    .flatMap((record) => {
+      const dir = runFolder(project, record.message_id);
+      const text = (readText(`${dir}/answer.md`) ?? closingSummary(project, record)).trim();
+      return text ? { routine: record.routine ?? "", text, dir } : [];
+    });
+  let room = ANSWERS_CHARACTERS;
+  for (const answer of [...answers.slice(0, 1), ...answers.slice(1).reverse()]) {
+    const kept = cut(answer.text, Math.min(room, ANSWERS_CHARACTERS / 2));
+    room -= Math.min(room, kept.length);
+    if (kept !== answer.text) answer.text = `${kept}\n[the rest is in ${answer.dir}]`;
+  }
+  return answers.map(({ routine, text }) => ({ routine, text }));
+}
+
+export function formatContext({ message, earlier, omitted, failure, earlier_run, answers = [] }: RunContext): string {
   const parts: string[] = [];
   if (earlier.length > 0) {
     const older = omitted > 0 ? `, after ${count(omitted, "older one")}` : "";
@@ -98,6 +125,8 @@ export function formatContext({ message, earlier, omitted, failure, earlier_run 
   parts.push(`# The message${message.migration ? ` (migration ${message.migration})` : ""}`);
   if (fields.length > 0) parts.push(`Its fields:\n${fields.join("\n")}`);
   parts.push(`<message>\n${message.body.trim()}\n</message>`);
+  if (answers.length > 0) parts.push("# The answers of the earlier steps");
+  parts.push(...answers.map(({ routine, text }) => `<answer step="${routine}">\n${text}\n</answer>`));
   if (earlier_run) parts.push(...formatEarlierRun(earlier_run));
   if (failure) {
     parts.push(

@@ -12,10 +12,22 @@ export interface PlanItem {
 
 const MOST_ITEMS = 100;
 
-export function planPrompt(request: string, migrations: string, check: string | undefined): string {
+/** What the plan must fit. */
+interface Setting {
+  migrations: string;
+  check?: string;
+  /** The description of the routine that will run the migrations. */
+  routine?: string;
+  allow: string[];
+}
+
+export function planPrompt(request: string, { migrations, check, routine, allow }: Setting): string {
+  const commands = allow.includes("all") ? "any command" : ["the check", ...allow].join(", ");
   return fillTemplate(template, {
     request: () => request.trim(),
     migrations: () => migrations,
+    worker: () =>
+      `Besides editing files, a session may run: ${commands}.${routine ? `\nEach migration goes to this routine: ${routine}` : ""}`,
     most: () => String(MOST_ITEMS),
     check: () =>
       check

@@ -143,3 +143,14 @@ routine_source: shared\nshared_routines: {team: {enabled: true}}\n`,
   expect([project.read("note.txt"), project.read("last.md")]).toEqual(["Shared\n", "Hooked\n"]);
   expect((await project.run("doctor")).stdout).toContain("2 routines ready");
 });
+
+test("a script that follows gets the answers from decree context, with secrets masked", async () => {
+  const key = "sk-0123456789abcdefghij";
+  const project = withRoutines(
+    { a: prompt({ next: "[note, b]" }), b: prompt({}) },
+    { routines: { note: "decree context > notes" }, migrations: idea(), env: { SHOP_API_KEY: key } },
+  );
+  const ai = answers(project, `The design, with ${key}`);
+  expect((await project.run("process")).code).toBe(0);
+  for (const text of [project.read("notes"), ai.calls()[1].prompt]) expect(text).toContain("The design, with [masked");
+});

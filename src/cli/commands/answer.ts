@@ -1,8 +1,8 @@
 import { dirname, relative, resolve } from "node:path";
-import { formatContext } from "../../ai/context.ts";
+import { earlierAnswers, formatContext } from "../../ai/context.ts";
 import { readText, writeAtomic } from "../../os/files.ts";
 import { askGit } from "../../os/git.ts";
-import { cut } from "../../os/text.ts";
+import { maskSecrets } from "../../os/secrets.ts";
 import { UserError } from "../../os/user-error.ts";
 import { loadConfig } from "../../project/config/load.ts";
 import { checkoutOfRun, type Project, projectAt } from "../../project/layout.ts";
@@ -10,8 +10,6 @@ import { composeMessage, fieldError, type Message } from "../../project/messages
 import { postMessage } from "../../project/queue/inbox.ts";
 import { fillPrompt, type MarkdownRoutine, outputPath, readMarkdownRoutine } from "../../project/routines/markdown.ts";
 import { checkPipeline, firstMessage, inherit, valuesOf } from "../../runner/pipeline.ts";
-import { closingSummary, recordsOfChain } from "../../runs/chain.ts";
-import { runFolder } from "../../runs/folders.ts";
 import type { Invocation } from "../table.ts";
 import { askAi, journal, readRequest, run as runAi, say } from "./ai.ts";
 import { currentContext } from "./context.ts";
@@ -47,7 +45,7 @@ export async function run(invocation: Invocation): Promise<number> {
   const task = `# Your task\n\n${fillPrompt(routine, values).trim()}\n\n${closingOf(routine, output && relative(root, output))}`;
   const prompt = [...(runDir ? background(project, message, first) : []), task].join("\n\n");
 
-  return askAi(readRequest(asFlags), `${prompt}\n`, ({ call, answer: said }) => {
+  return askAi(readRequest(asFlags), maskSecrets(`${prompt}\n`), ({ call, answer: said }) => {
     say(said);
     if (call.outcome !== "done") return;
     // An AI that has written the file itself ends with a mere report of that.
@@ -63,25 +61,15 @@ export async function run(invocation: Invocation): Promise<number> {
   });
 }
 
-const ANSWER_CHARACTERS = 100_000;
-
 /** The chain's first message, the earlier steps' answers, and this run's message and last failure. */
 function background(project: Project, message: Message, first: Message): string[] {
   const context = currentContext();
-  const [chain = "", seq] = [process.env.chain, Number(process.env.seq)];
-  const done = seq > 0 ? recordsOfChain(project, chain, seq).filter(({ outcome }) => outcome === "done") : [];
-  const answers = done.flatMap((record) => {
-    const dir = runFolder(project, record.message_id);
-    const text = (readText(`${dir}/answer.md`) ?? closingSummary(project, record)).trim();
-    const rest = text.length > ANSWER_CHARACTERS ? `\n[the rest is in ${dir}/answer.md]` : "";
-    return text ? `<answer step="${record.routine}">\n${cut(text, ANSWER_CHARACTERS)}${rest}\n</answer>` : [];
-  });
+  const answers = context.answers ?? earlierAnswers(project, message);
   const fields = [...inherit(composeMessage("", {}, ""), first).fields].map(([key, { value = "" }]) => [key, value]);
   const own = { ...context.message, fields: { ...Object.fromEntries(fields), ...context.message.fields } };
   return [
     ...(first.body === message.body ? [] : [`# The chain's first message\n\n<first>\n${first.body.trim()}\n</first>`]),
-    formatContext({ ...context, message: own, earlier: [] }),
-    ...(answers.length > 0 ? ["# The answers of the earlier steps", ...answers] : []),
+    formatContext({ ...context, message: own, earlier: [], answers }),
   ];
 }
 

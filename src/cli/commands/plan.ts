@@ -11,6 +11,7 @@ import { composeMessage, formatMessage, titleOf } from "../../project/messages/m
 import { addMigrations, nameMigrations } from "../../project/migrations/add.ts";
 import { readLedger } from "../../project/migrations/ledger.ts";
 import { listMigrations, matchMigrations, migrationBody } from "../../project/migrations/migrations.ts";
+import { readRoutineHeader } from "../../project/routines/header.ts";
 import { defaultRoutine, findRoutine, requireRoutine } from "../../project/routines/routines.ts";
 import { projectToWorkIn } from "../find-project.ts";
 import type { Invocation } from "../table.ts";
@@ -26,7 +27,12 @@ export async function run(invocation: Invocation): Promise<number> {
   // Naming the routine spares each migration a call of the router.
   const routine =
     typed === undefined ? findRoutine(project, config, defaultRoutine(config)) : requireRoutine(project, config, typed);
-  const prompt = planPrompt(text, describeMigrations(project), routine?.entry?.check ?? config.check);
+  const prompt = planPrompt(text, {
+    migrations: describeMigrations(project),
+    check: routine?.entry?.check ?? config.check,
+    routine: routine && readRoutineHeader(routine.path).description.join(" "),
+    allow: config.ai.allow,
+  });
 
   let answer = "";
   const ask = async (question: string, mayRepeat = true): Promise<PlanItem[]> => {
