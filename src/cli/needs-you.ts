@@ -52,15 +52,20 @@ const NO_DAEMON: Problem = { cause: "no cron job fires without a daemon", next: 
 
 const stopsAtDraft = ({ migrations: { stop } }: Status): boolean => stop?.problem.cause.endsWith(" a draft") ?? false;
 
+/** The kinds of flag that the run's diff explains better than its output does. */
+const ABOUT_FILES = ["test_change", "review_note", "decree_files", "uncommitted_work"];
+
 export function flagNeed(flag: RunFlag): Need {
   const [{ id }, cause] = [flag, flagLine(flag)];
-  const next = id && `Read \`decree log ${shellWord(id)}\`.`;
+  const next = id && `Read \`decree log ${shellWord(id)}${ABOUT_FILES.includes(flag.kind) ? " --diff" : ""}\`.`;
   return { kind: "flag", id, cause, text: cause.replace("Flag: ", ""), next, canWait: true };
 }
 
+const isBlocked = ({ reason }: DeadLetterReport): boolean => String(reason).startsWith("the AI is blocked");
+
 function deadNeed(letter: DeadLetterReport, problem: Problem, subject?: string): Need {
   const { name, run, migration, task, refused, reason = "no reason is on record" } = letter;
-  const kind = /^the AI (is|was) blocked/.test(reason) ? "blocked" : "dead";
+  const kind = isBlocked(letter) ? "blocked" : "dead";
   const own = letter.holds_queue ? `${stemOf(name)}, a follow-up of ${migration}` : (migration ?? task ?? stemOf(name));
   return {
     ...problem,
@@ -89,10 +94,16 @@ function aboutDeadLetters({ dead_letters: letters, migrations, all_running, rece
   });
 }
 
-function aboutFailedMigration({ migration = "", run = "" }: DeadLetterReport): Problem {
+function aboutFailedMigration(letter: DeadLetterReport): Problem {
+  const { migration = "", run = "" } = letter;
+  const word = shellWord(migration);
+  if (isBlocked(letter)) {
+    const next = `Answer with \`decree retry ${word} -m TEXT\`, or pass over it with \`decree skip ${word}\`.`;
+    return { cause: `${migration} is blocked and still pending`, next };
+  }
   return {
-    cause: `${migration} failed and is still pending, so the migrations that need it have not started`,
-    next: `Read \`decree log ${shellWord(run)}\`, fix the cause and run \`decree process\`; or pass over it with \`decree skip ${shellWord(migration)}\`.`,
+    cause: `${migration} failed and is still pending`,
+    next: `Read \`decree log ${shellWord(run)}\`, fix the cause and run \`decree process\`; or pass over it with \`decree skip ${word}\`.`,
   };
 }
 

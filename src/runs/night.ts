@@ -131,13 +131,24 @@ function sizeOfDiff(path: string): Size | undefined {
 
 function fromReceipt(project: Project, migration: string): NightRun[] {
   const receipt: Partial<Receipt> = readReceipt(project, migration) ?? {};
-  const { run, outcome, date, title, summary, files, cost_usd } = receipt;
+  const { run, outcome, date, title, summary, files, cost_usd, review_cost_usd } = receipt;
   const at = Date.parse(String(date));
   // A name that decree found in an older ledger got its receipt on a day when it did not run.
   if (!outcome || Number.isNaN(at) || (outcome === "done" && !run)) return [];
   const id = typeof run === "string" ? run : migration;
   const details = (): Details => ({ title, files: files?.length });
-  return [{ id, migration, outcome, at, flags: flagsIn(receipt), cost: { cost_usd }, summary: () => summary, details }];
+  return [
+    {
+      id,
+      migration,
+      outcome,
+      at,
+      flags: flagsIn(receipt),
+      cost: { cost_usd, review_cost_usd },
+      summary: () => summary,
+      details,
+    },
+  ];
 }
 
 /** A receipt is part of its commit, and so cannot name it. The commit's trailer names the run. */

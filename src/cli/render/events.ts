@@ -37,11 +37,12 @@ export function plainRenderer(out: Write, err: Write, daemon: boolean): Emit {
     if (record.outcome === "cancelled") say(`${id} was cancelled.`, color.yellow);
     if (!lastDied) return;
     const exhausted = `max retries exhausted for ${id} (exit code: ${record.exit_code})`;
-    const cause = record.max_attempts
-      ? exhausted
-      : record.reason === toldReason
-        ? `${id} failed`
-        : `${id}: ${record.reason}`;
+    const cause =
+      record.attempts >= (record.max_attempts ?? Infinity)
+        ? exhausted
+        : record.reason === toldReason
+          ? `${id} gets no further attempt`
+          : `${id}: ${record.reason}`;
     const next = `It is in .decree/inbox/dead/; \`decree retry ${shellWord(record.task ?? id)}\` queues it again.`;
     report("error", { cause, next: record.migration && banner ? undefined : next });
   };
@@ -82,7 +83,7 @@ export function plainRenderer(out: Write, err: Write, daemon: boolean): Emit {
       case "wait_started":
         return event.kind === "idle" || (event.kind === "limit" && isOver(event.until))
           ? undefined
-          : tell(waitText(event));
+          : tell(waitText(event, lastOutput?.text().includes(`${event.reason}\n`) === true && outputsAreJoined()));
       case "wait_ended":
         if (event.kind !== "limit") return;
         if (event.migration) return tell(`${LIMIT_TAG} Retrying migration: ${event.migration}`);
@@ -112,7 +113,7 @@ export function plainRenderer(out: Write, err: Write, daemon: boolean): Emit {
 
 const isOver = (until = ""): boolean => Date.parse(until) <= Date.now();
 
-function waitText({ kind, reason, until }: Extract<RunEvent, { type: "wait_started" }>): string {
+function waitText({ kind, reason, until }: Extract<RunEvent, { type: "wait_started" }>, wasTold: boolean): string {
   if (kind === "checkout") return `Paused: ${reason}`;
   if (until === undefined) return `Waiting: ${reason}.`;
   const [now, at] = [Date.now(), Date.parse(until)];
@@ -120,7 +121,7 @@ function waitText({ kind, reason, until }: Extract<RunEvent, { type: "wait_start
   const [time = "", date] = clockTime(at, now).split(" ").reverse();
   const when = `${time} (${Math.floor(seconds / 60)}m ${seconds % 60}s)`;
   if (kind !== "limit") return `Waiting until ${when}${date ? ` on ${date}` : ""}: ${reason}`;
-  return `${LIMIT_TAG} Usage limit reached. Waiting until ${when} to retry.${date ? ` That is on ${date}.` : ""}\n  ${reason}`;
+  return `${LIMIT_TAG} Usage limit reached. Waiting until ${when} to retry.${date ? ` That is on ${date}.` : ""}${wasTold ? "" : `\n  ${reason}`}`;
 }
 
 export function jsonLine(event: object): string {

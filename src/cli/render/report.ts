@@ -76,12 +76,13 @@ export function reportForTerminal(report: Report): string {
   const pad = (text: string, to: number): string => text + " ".repeat(Math.max(0, to - Bun.stringWidth(text)));
   const outcomeWidth = widest(rows.map(({ outcome }) => outcome));
   const indent = " ".repeat(outcomeWidth + 4);
-  const rowLines = rows.flatMap(({ title, name, outcome, facts, summary }) => {
-    const room = width - indent.length;
+  const room = width - indent.length;
+  // The number is enough for `undo`, `retry` and `log`.
+  const labels = rows.map(({ name, title }) => `${/^\d+(?=\D)/.exec(name)?.[0] ?? name} ${title}`.trim());
+  const labelWidth = Math.min(widest(labels), room - widest(rows.map(({ facts }) => `  ${facts.join(", ")}`)));
+  const rowLines = rows.flatMap(({ outcome, facts, summary }, at) => {
     const rest = `  ${facts.join(", ")}`;
-    // The number is enough for `undo`, `retry` and `log`.
-    const label = [/^\d+(?=\D)/.exec(name)?.[0] ?? name, title].filter(Boolean).join(" ");
-    const head = color.bold(shortened(label, Math.max(24, room - rest.length)));
+    const head = color.bold(pad(shortened(labels[at] ?? "", Math.max(16, room - rest.length)), labelWidth));
     return [
       fitted(`  ${pad(paintState(outcome), outcomeWidth)}  ${head}${color.dim(rest)}`, indent),
       summary && indent + shortened(summary, room),
@@ -150,9 +151,7 @@ function spentOn(runs: NightRun[], brief = false): string[] {
   };
   const seconds = sum(runs.map(({ durationS }) => durationS));
   const costs = runs.flatMap(({ cost }) => (typeof cost?.cost_usd === "number" ? cost : []));
-  const review = costText({
-    cost_usd: sum(costs.map((cost) => (cost as { review_cost_usd?: number }).review_cost_usd)),
-  });
+  const review = costText({ cost_usd: sum(costs.map((cost) => cost.review_cost_usd)) });
   const total = costText(totalCost(costs), brief);
   const cost = review && !brief ? `${total}, of which ${review} for review` : total;
   return [seconds === undefined ? "" : formatDuration(seconds * SECOND), cost].filter(Boolean);
