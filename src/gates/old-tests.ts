@@ -1,8 +1,9 @@
-import { readdirSync } from "node:fs";
+import { readdirSync, utimesSync } from "node:fs";
 import { posix } from "node:path";
 import { readText } from "../os/files.ts";
 import { askGit } from "../os/git.ts";
 import { someOf } from "../os/text.ts";
+import { HOUR } from "../os/time.ts";
 import { orProblem } from "../os/user-error.ts";
 import type { Edits } from "../workspace/edits.ts";
 import { makeCommit, toBytes, toText } from "../workspace/repository.ts";
@@ -73,6 +74,10 @@ async function failsWithOld(attempt: ReviewedAttempt, worktree: Worktree, change
   attempt.note(`Checking again with the old versions of: ${someOf(changes.map(({ path }) => path))}`);
   try {
     await worktree.pretending({ saved: commit }, worktree.restore);
+    // Python would keep the compiled form of a file that has the same size, and a time within the same second.
+    const earlier = new Date(Date.now() - HOUR);
+    for (const { path, before } of changes)
+      if (before && path.endsWith(".py")) orProblem(() => utimesSync(`${worktree.dir}/${path}`, earlier, earlier));
     // A pass on a rerun is no flag here, since this is not the work that lands.
     return (await checkGate({ ...attempt, flag() {} })) !== undefined;
   } finally {

@@ -2,6 +2,7 @@ import { expect, test } from "bun:test";
 import { fakeAi } from "../support/fake-ai.ts";
 import { lacksOldScripts, oldScript } from "../support/old-scripts.ts";
 import { makeProject, message, waitFor } from "../support/project.ts";
+import { unreviewed } from "../support/repo.ts";
 
 const PASS = 'echo "VERDICT: PASS"';
 
@@ -15,7 +16,7 @@ async function developed(script, { edit = (config) => config, ...spec } = {}) {
     .replace("  tool: claude", "  command: fake-ai")
     .replace(/ai_router: .*/, 'ai_router: ""')
     .replace("max_retries: 3", "max_retries: 2");
-  project.write(".decree/config.yml", edit(config));
+  project.write(".decree/config.yml", edit(unreviewed(config)));
   return { ...project, prompt: (n) => project.read(`../home/prompt-${n}`) };
 }
 
@@ -90,6 +91,7 @@ async function restartedInWait(turns, spec, duringWait = () => {}) {
   const project = makeProject({ bare: true, ...spec });
   const ai = fakeAi(project, turns);
   await project.run("init");
+  project.write(".decree/config.yml", unreviewed(project.read(".decree/config.yml")));
   const first = project.start(["process"]);
   await project.waiting();
   first.kill("SIGINT");

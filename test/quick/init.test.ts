@@ -196,6 +196,7 @@ describe("at a terminal", () => {
       ["Run npm, node", ENTER],
       ["Which command must pass", ENTER],
       ["Try it now?", ENTER],
+      ["review each change?", ENTER],
       ["Work in a worktree?", ENTER],
       ["Use the git hooks?", ENTER],
       ["Make the first commit?", ENTER],
@@ -206,7 +207,7 @@ describe("at a terminal", () => {
     expect(configOf(project)).toMatchObject({
       ai: { tool: "pi", allow: ["npm", "node"] },
       hooks: { beforeEach: "git-baseline" },
-      routines: { develop: { check: "npm test" } },
+      routines: { develop: { check: "npm test", review: true } },
       workspace: "worktree",
     });
     expect((await project.sh("git status --porcelain")).stdout).toBe("?? .env\n?? node_modules/\n");
@@ -231,7 +232,7 @@ describe("at a terminal", () => {
     terminal.type(CTRL_U + check + ENTER);
     await waitFor(() => /\$&'.*Try it now/s.test(terminal.text()));
     await answer(terminal, ["Try it now?", ENTER], ["The check passes.", ""]);
-    await answer(terminal, ["Work in a worktree?", "n"], ["Use the git hooks?", "n"]);
+    await answer(terminal, ["review each change?", "n"], ["Work in a worktree?", "n"], ["Use the git hooks?", "n"]);
     expect(await terminal.exited).toBe(0);
     expect(configOf(project)).toMatchObject({
       ai: { tool: "claude", allow: ["npm", "g++", "null", "web"] },
@@ -239,7 +240,7 @@ describe("at a terminal", () => {
       routines: { develop: { check } },
     });
     expect(project.list(".decree/routines")).toEqual(["develop.sh", "rust-develop.sh"]);
-    expect(project.read(".decree/config.yml")).not.toContain("workspace");
+    expect(project.read(".decree/config.yml")).not.toMatch(/workspace|review/);
   });
 
   test("Ctrl-C at a question writes nothing", async () => {

@@ -33,7 +33,7 @@ test("init's report fits 50 columns", async () => {
   const lines = await linesAt(50, makeProject({ bare: true }), ["init", "--ai", "claude"], "run what is pending");
   const report = lines.slice(lines.indexOf("Decree initialized successfully."));
   expect(report.filter((line) => line.length > 50)).toEqual([]);
-  expect(report).toContain("    or plan several with the AI");
+  expect(report).toContain("    or write one yourself");
 });
 
 test("a table of short words fits any width and keeps them in order", () => {

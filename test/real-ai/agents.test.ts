@@ -2,6 +2,7 @@ import { expect, test } from "bun:test";
 import { boardFiles, withBacklogCli } from "../support/board.ts";
 import { waitFor } from "../support/project.ts";
 import { makeRealAiProject } from "../support/real-ai.ts";
+import { unreviewed } from "../support/repo.ts";
 
 const MINUTES = 300_000;
 
@@ -75,6 +76,7 @@ test(
     const spec = { bare: true, env: { LETSDO_RETRY_BASE: "0" } };
     const project = withBacklogCli(await makeRealAiProject("pi", replies, spec));
     expect((await project.run("init", "--example", "agent-team")).code).toBe(0);
+    project.write(".decree/config.yml", unreviewed(project.read(".decree/config.yml")));
     await project.sh("git add -A && git commit -qm Start");
     expect((await project.run("agent", "analyst", "--once")).code).toBe(0);
     expect(await project.json("agent", "developer", "--dry-run")).toMatchObject({

@@ -2,12 +2,14 @@ import { expect, test } from "bun:test";
 import { filesIn } from "../support/git-hooks.ts";
 import { waitFor } from "../support/project.ts";
 import { makeRealAiProject } from "../support/real-ai.ts";
+import { unreviewed } from "../support/repo.ts";
 
 const MINUTES = 300_000;
 
 async function startExample(name, tool, replies) {
   const project = await makeRealAiProject(tool, replies, { bare: true });
   expect((await project.run("init", "--example", name)).code).toBe(0);
+  project.write(".decree/config.yml", unreviewed(project.read(".decree/config.yml")));
   const prompts = () => project.turns().map((turn) => turn.messages.map(({ text }) => text).join("\n"));
   const process = async () => {
     const { code, output } = await project.run("process");

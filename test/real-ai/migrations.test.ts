@@ -3,7 +3,7 @@ import { readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { AI_TOOLS } from "../../src/project/config/ai-tools.ts";
 import { waitFor } from "../support/project.ts";
 import { makeRealAiProject } from "../support/real-ai.ts";
-import { inCheckout } from "../support/repo.ts";
+import { inCheckout, unreviewed } from "../support/repo.ts";
 
 const write = (path) => ({ write: { path, content: `${path}\n` } });
 
@@ -15,6 +15,7 @@ const SLOW = 180_000;
 async function defaultProject(tool, replies, names = ["a"]) {
   const project = await makeRealAiProject(tool, replies, { bare: true });
   expect(await project.run("init", "--ai", tool)).toMatchObject({ code: 0 });
+  project.write(".decree/config.yml", unreviewed(project.read(".decree/config.yml")));
   project.write(".decree/config.yml", inCheckout(project.read(".decree/config.yml")));
   for (const [index, name] of names.entries()) {
     const text = `---\nroutine: develop\n---\n# Add ${name}\n\nCreate the file ${name}.txt.\n`;

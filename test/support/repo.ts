@@ -22,6 +22,9 @@ export const fails = (turn = {}) => ({ text: "Could not.\nVERDICT: FAIL", ...tur
 /** The text of a config without the keys that turn worktrees on. */
 export const inCheckout = (text) => text.replace(/^ *workspace:.*\n/gm, "");
 
+/** The text of a config without the key that turns the review on. */
+export const unreviewed = (text) => text.replace(/^ *review: true\n/gm, "");
+
 /** A message for this routine, whose body is one line. */
 export const forRoutine = (name, line) => message({ routine: name }, `${line}\n`);
 
@@ -31,7 +34,7 @@ export const resumed = (ai) =>
 
 /**
  * A project as `decree init --ai claude` sets it up in a git repository, all committed on BRANCH, but with its runs
- * in the checkout. The routine `note` is always there.
+ * in the checkout and not reviewed. The routine `note` is always there.
  * `spec` is makeProject's, without `config`, and with:
  *
  * - `turns` for the fake claude, which is `project.ai`
@@ -58,7 +61,7 @@ export function makeRepo({
   writeAll(migrations, (name) => `.decree/migrations/${name}`);
   writeAll(inbox, (name) => `.decree/inbox/${name}`);
   writeAll(files, (name) => name);
-  project.write(".decree/config.yml", configure(inCheckout(project.read(".decree/config.yml"))));
+  project.write(".decree/config.yml", configure(unreviewed(inCheckout(project.read(".decree/config.yml")))));
   // Otherwise the first run would register the routines, and so leave the config uncommitted.
   project.must(`${shellWord(initWith)} routine-sync`);
   if (git) project.commit("start");

@@ -36,6 +36,7 @@ export async function measure(bench: Bench): Promise<Row[]> {
       dir,
       `git init -q; git add -A; git commit -qm start; "$0" init --ai claude; echo 'check: ${CHECK}' >>.decree/config.yml`,
     );
+    run(dir, "sed '/review: true/d' .decree/config.yml >config; mv config .decree/config.yml");
     for (let n = 10; n < 10 + MIGRATIONS; n++)
       addFiles(dir, { [`.decree/migrations/${n}-step.md`]: `---\nroutine: develop\n---\n# Step ${n}\n` });
     const elapsed = run(dir, script);

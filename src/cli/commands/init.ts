@@ -130,12 +130,13 @@ function noteOnWorktrees({ choices, example }: InitResult, { hasCommit }: Survey
   return "To have runs change your checkout and commit nothing, set each `workspace` there to `checkout`.";
 }
 
-function describeChoices({ tool, allow, check, worktree, gitHooks }: Choices, survey: Survey): string {
+function describeChoices({ tool, allow, check, review, worktree, gitHooks }: Choices, survey: Survey): string {
   const others = survey.installed.filter((each) => each !== tool);
   return `Settings, in .decree/config.yml:\n${columns([
     ["AI tool", tool + (others.length > 0 ? color.dim(` (also found: ${others.join(", ")})`) : "")],
     ["Allowed to", printable(describeAllow(allow))],
-    ["Check", printable(check) || "none, so only the AI's own verdict judges its work"],
+    ["Check", printable(check) || "none, so only an AI judges the work"],
+    ["Review", review ? "on; a second AI session judges each change" : "only of changes to old tests"],
     ["Workspace", worktree ? "a worktree; each migration lands on your branch as one commit" : "your checkout"],
     ["Git hooks", gitHooks ? "on" : survey.inGit ? "off" : "off (not a git repository)"],
   ])}`;
@@ -220,9 +221,13 @@ workspace: worktree
 
 `;
 
-function configText({ tool, allow, check, worktree, gitHooks }: Choices, survey: Survey): string {
+function configText({ tool, allow, check, review, worktree, gitHooks }: Choices, survey: Survey): string {
   const entry = (name: string, enabled: boolean): string => `  ${name}:\n    enabled: ${enabled}`;
-  const developLines = [worktree && "workspace: worktree", check && `check: ${JSON.stringify(check)}`]
+  const developLines = [
+    worktree && "workspace: worktree",
+    check && `check: ${JSON.stringify(check)}`,
+    review && "review: true",
+  ]
     .flatMap((line) => (line ? `\n    ${line}` : []))
     .join("");
   const registry = [

@@ -16,13 +16,14 @@ export async function askChoices(root: string, survey: Survey): Promise<Choices>
   const allow = await askAllow(survey, tool);
   const check = await askCheck(root, survey.check);
   const agrees = (message: string): Promise<boolean> => answerTo(confirm({ message }));
+  const review = await agrees("Have a second AI session review each change? It costs one more call for each.");
   const worktree =
     survey.inGit && (await agrees("Work in a worktree? Each migration then lands on your branch as one commit."));
   const gitHooks =
     survey.inGit && (await agrees("Use the git hooks? They roll failed work back when a run is in your checkout."));
   const firstCommit = worktree && !survey.hasCommit && (await agrees(await firstCommitQuestion(root)));
   outro("Setting up");
-  return { tool, allow, check, worktree, gitHooks, firstCommit };
+  return { tool, allow, check, review, worktree, gitHooks, firstCommit };
 }
 
 async function firstCommitQuestion(root: string): Promise<string> {

@@ -123,6 +123,7 @@ export interface Choices {
   allow: string[];
   /** Empty for none. */
   check: string;
+  review: boolean;
   worktree: boolean;
   gitHooks: boolean;
   /** Only ever on the user's word. */
@@ -131,7 +132,14 @@ export interface Choices {
 
 /** The choices when there is nobody to ask: the AI gets the project's own build tools and no more. */
 export function defaultChoices(survey: Survey, tool: AiTool = survey.proposedTool): Choices {
-  return { tool, allow: survey.commands, check: survey.check, worktree: survey.inGit, gitHooks: survey.inGit };
+  return {
+    tool,
+    allow: survey.commands,
+    check: survey.check,
+    review: true,
+    worktree: survey.inGit,
+    gitHooks: survey.inGit,
+  };
 }
 
 export const EMPTY_FOLDER_ADVICE =

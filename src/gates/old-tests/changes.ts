@@ -24,7 +24,7 @@ const WAY_OUT = /\breturn\b(?! *[\w[{("])|\breturn (?:None|undefined|true|Ok)\b|
 /** Whether a change to this path can bear on the old tests, so that its text is worth reading. */
 export function mayJudge(path: string, definition: Definition): boolean {
   if (/(^|\/)(\.decree|node_modules|\.?backlog\/tasks)\//.test(path)) return false;
-  return STAND_IN.test(path) || definition.targets.has(path) || partReader(path, definition) !== undefined;
+  return STAND_IN.test(path) || definition.phony.has(path) || partReader(path, definition) !== undefined;
 }
 
 /** `hadTests` is asked only about something new: in a project with no tests yet, that can switch none off. */
@@ -50,7 +50,7 @@ export function findTestChanges(files: Versions[], definition: Definition, hadTe
   }
   for (const { path, before, after } of files) {
     const standsIn = STAND_IN.test(path) && `is new, and would be used in place of what the check runs`;
-    const weakened = definition.targets.has(path) ? "is new, and makes its make target look up to date" : standsIn;
+    const weakened = definition.phony.has(path) ? "is new, and makes its make target look up to date" : standsIn;
     if (before === undefined && weakened && hadTests()) changes.set(path, { path, after, weakened, rewritten: false });
   }
   return [...changes.values()];

@@ -4,8 +4,9 @@ import { basename, join } from "node:path";
 import { parseJson } from "../../os/files.ts";
 import { bareCode, isTestFile, type Role } from "./test-code.ts";
 
-/** What a check runs: the names of package scripts and of make targets, and the paths of script files. */
-export type Definition = Record<"scripts" | "targets" | "files", Set<string>>;
+/** What a check runs: the names of package scripts and of make targets, and the paths of script files.
+ * `phony` has the paths of the targets that make no file, and so are not run once a file has their name. */
+export type Definition = Record<"scripts" | "targets" | "files" | "phony", Set<string>>;
 
 /** The part of a file that judges, before and after a change. `restored` is the new file with the old part in it. */
 export interface Part {
@@ -29,7 +30,7 @@ const NO_SCRIPT = /no test specified/;
 
 /** Follows the check through the project as it was before the work. `read` gives a file's old text. */
 export function findDefinition(check: string, read: (path: string) => string | undefined): Definition {
-  const found: Definition = { scripts: new Set(), targets: new Set(), files: new Set() };
+  const found: Definition = { scripts: new Set(), targets: new Set(), files: new Set(), phony: new Set() };
   const seen = new Set<string>();
   const follow = (text: string, start: string, inFile = false): void => {
     if (seen.has(`${start}\0${text}`) || seen.size > 200) return;
@@ -45,7 +46,10 @@ export function findDefinition(check: string, read: (path: string) => string | u
         const goals = names.filter((name) => name !== folder && !/^\d+$/.test(name));
         for (const name of goals.length > 0 ? goals : [DEFAULT_GOAL]) found.targets.add(name);
         const makefile = ["GNUmakefile", "makefile", "Makefile", "justfile"].map((name) => read(join(place, name)));
-        follow(recipesOf(makefile.find(Boolean) ?? "", found.targets), place);
+        const rules = reachedBlocks(makefile.find(Boolean) ?? "", found.targets).filter(({ key }) => key);
+        for (const { key = "", text: rule } of rules)
+          if (/^[\w-]+$/.test(key) && !/\$@|-o |>|\btouch /.test(rule)) found.phony.add(join(place, key));
+        follow(recipesOf(rules), place);
       } else if ((SCRIPT_RUNNER.test(program) && words.join(" ") !== "bun test") || args.includes("--run")) {
         for (const name of names) found.scripts.add(name === "t" ? "test" : name.replace(/^npm:/, ""));
         for (const [, script] of reachedScripts(read(join(place, "package.json")), found.scripts))
@@ -145,8 +149,7 @@ function reachedBlocks(makefile: string, targets: Set<string>): Block[] {
   return blocks.map(({ key = "", text }) => ({ key: keys.has(key) ? key : undefined, text }));
 }
 
-function recipesOf(makefile: string, targets: Set<string>): string {
-  const blocks = reachedBlocks(makefile, targets).filter(({ key }) => key);
+function recipesOf(blocks: Block[]): string {
   const variable = (name: string): string | undefined =>
     /= *(.*)/.exec(blocks.find(({ key }) => key === `$${name}`)?.text ?? "")?.[1];
   const recipes = blocks.map(({ text }) => text.replace(/^.*/, "")).join("");
