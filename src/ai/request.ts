@@ -27,6 +27,7 @@ export interface CallRequest {
   permissions: Permissions;
   verdict: boolean;
   review?: boolean;
+  folders?: string[];
   config: Config;
   cwd: string;
   /** The tool's environment. */
@@ -60,6 +61,7 @@ export function toRequest(flags: CallFlags, config: Config, fullEnv: Env, cwd: s
     permissions: toPermissions(allow, env.DECREE_CHECK ?? config.check ?? "", flags.readOnly),
     verdict: flags.verdict,
     review: options.review,
+    folders: options.folders,
     config,
     cwd,
     env,
@@ -99,7 +101,14 @@ function keyOf(tool: ChosenTool, config: Config, model?: string): string {
 function readOptions(json: string): AiOptions {
   const words = v.optional(v.array(v.string()));
   const flag = v.optional(v.boolean());
-  const schema = v.object({ agent: flag, review: flag, executable: v.optional(v.string()), args: words, allow: words });
+  const schema = v.object({
+    agent: flag,
+    review: flag,
+    executable: v.optional(v.string()),
+    args: words,
+    allow: words,
+    folders: words,
+  });
   const result = v.safeParse(schema, parseJson(json));
   if (result.success) return result.output;
   throw usageError("DECREE_AI_OPTIONS is not valid", 'Unset it, or give JSON such as {"args": [], "allow": []}.');

@@ -47,6 +47,8 @@ export interface AiOptions {
   args?: string[];
   /** Added to `ai.allow`. */
   allow?: string[];
+  /** More folders outside its own that the AI's commands must write in. */
+  folders?: string[];
 }
 
 /**

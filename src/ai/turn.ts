@@ -83,7 +83,7 @@ function startTool(adapter: Adapter, context: TurnContext, addToLog: (text: Buff
   const args = [...(request.model ? ["--model", request.model] : []), ...request.args];
   const { cwd, permissions, env } = request;
   // From a worktree, the run's and the chain's folders lie in the checkout.
-  const folders = [env.DECREE_RUN_DIR, env.DECREE_CHAIN_DIR].flatMap((folder) =>
+  const folders = [env.DECREE_RUN_DIR, env.DECREE_CHAIN_DIR, ...(request.folders ?? [])].flatMap((folder) =>
     folder && !folder.startsWith(`${cwd}/`) && existsSync(folder) ? folder : [],
   );
   const launch = adapter.launch({ cwd, permissions, folders, args, session });

@@ -64,7 +64,7 @@ export interface Work {
   /** Called before the run gets a worktree. Resolves to the board that it needs a copy of, if it can have one. */
   takeBoard?(run: Run, repo: Repository): Promise<BoardPlace | undefined>;
   /** Whether the run has left its task to someone else, unfinished. */
-  isHandOver?(): Promise<boolean>;
+  isHandOver?(run: Run): Promise<boolean>;
   /** Asked before each start. */
   command(run: Run): Command | Promise<Command>;
   /** Whether it is likely to call an AI, which makes a failed attempt costly. */

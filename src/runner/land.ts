@@ -68,7 +68,7 @@ async function workAndJudge(run: Run, work: Work): Promise<Failure | undefined> 
   dropForgedLines(run);
   if (run.journal.state.inReview) run.journal.append({ type: "in_review", inReview: false });
   const { worktree } = run;
-  if (!refusal || refusal.stage === "task" || !worktree?.state.board || !(await work.isHandOver?.())) return refusal;
+  if (!refusal || refusal.stage === "task" || !worktree?.state.board || !(await work.isHandOver?.(run))) return refusal;
   // The task gate may not have had its turn.
   return (await firstFailingGate(run, [taskGate], calls)) ?? keepOnlyBoard(run, worktree, refusal);
 }

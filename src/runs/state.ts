@@ -181,7 +181,7 @@ export interface Spent {
 export interface RunState extends Opening {
   startedAt: number;
   /** The runner that took it last. */
-  holder: Holder;
+  holder: Holder & { at?: number };
   /** Whether that runner has yet to let go of it. If its journal is not locked all the same, the runner has crashed. */
   taken: boolean;
   config?: Config;

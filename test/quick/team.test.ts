@@ -155,6 +155,33 @@ echo Checked >>"$file"; fi`;
     expect(project.ai.calls().map(({ env }) => env.DECREE_TRIGGER.slice(6))).toEqual([...names, ...names, ...names]);
   });
 
+  test("pause holds every worker, and cancel ends one run alone", async () => {
+    const project = makeTeamRepo({ 1: TAKEN, 2: TAKEN, 3: TAKEN }, `${WRITE}; ${HOLD}; ${FINISH}`);
+    const team = project.start(["agent", "dev", "--jobs", "2", "--drain"]);
+    await waitFor(() => project.inHome("at-TASK-1") && project.inHome("at-TASK-2"));
+    await succeeds(project.run("pause"));
+    await succeeds(project.run("cancel", "TASK-1"));
+    project.touch("go");
+    await waitFor(async () => (await project.json("status")).workers.every(({ waiting }) => waiting?.kind === "hold"));
+    expect(project.landed()).toEqual(["TASK-2"]);
+    await succeeds(project.run("resume"));
+    await succeeds(team.done);
+    expect(project.landed()).toEqual(["TASK-2", "TASK-3"]);
+  });
+
+  test("a usage limit that one worker meets holds the others", async () => {
+    const project = makeTeamRepo({ 1: TAKEN, 2: { ...TAKEN, assignee: "[]" } }, "", { turn: { limit: 3600 } });
+    const team = project.start(["agent", "dev", "--jobs", "3"]);
+    const limited = async () =>
+      (await project.json("status")).workers.filter(({ waiting }) => waiting?.kind === "limit");
+    await waitFor(async () => (await limited()).length === 1);
+    await project.sh(`task=TASK-2; ${setField("assignee", "dev")}`);
+    await waitFor(async () => (await limited()).length === 2);
+    expect(project.ai.calls()).toHaveLength(1);
+    team.kill("SIGTERM");
+    expect((await succeeds(team.done)).stderr).toContain("2 interrupted");
+  });
+
   test("a budget of runs counts those under way", async () => {
     const project = makeTeamRepo({ 1: TAKEN, 2: TAKEN, 3: TAKEN }, `${WRITE}; ${FINISH}`);
     expect((await project.drain("--jobs", "3", "--max-runs", "2")).code).toBe(4);

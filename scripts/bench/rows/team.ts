@@ -48,7 +48,8 @@ export async function measure(bench: Bench): Promise<Row[]> {
       "agents/dev.md": '---\ntool: claude\ncheck: "true"\nreview: false\n---\nDo the task.\n',
     });
     const bash = (script: string): number => time(["bash", "-ec", script], dir, env);
-    bash("git init -q; git add -A; git commit -qm start");
+    // The CLI fills in its config the first time that it runs.
+    bash("git init -q; backlog task list --plain; git add -A; git commit -qm start");
     const elapsed = time([bench.decree, "agent", "dev", "--drain", `--jobs=${jobs}`], dir, env);
     bash(`[ "$(git rev-list --count HEAD)" = ${seconds.length + 1} ] && [ -z "$(git status --porcelain)" ]`);
     return [elapsed, idealMs(seconds, jobs)];

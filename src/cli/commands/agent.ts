@@ -113,7 +113,9 @@ function showRunOrder(project: Project, name: string, { print }: Invocation): vo
   const board = requireBoard(project.root);
   const assignee = readAssignee(project, name, board, readSettings().handle);
   const tasks = taskReader()(board);
-  const { ready, skipped } = select(project, assignee, tasks);
+  const { ready, skipped, running } = select(project, assignee, tasks);
+  for (const { agent, task } of running)
+    if (agent === name) skipped.unshift({ id: task, reason: "a worker has it now" });
   printWarnings([...(assignee.agent.file?.warnings ?? [missingFile(project, name)]), ...tasks.warnings]);
   const order = ready.map(({ id, title, claim, task }, index) => {
     const note = claim ? " (unfinished run)" : assignee.owns(task) ? "" : " (unassigned)";

@@ -8,7 +8,7 @@ import { describeProblem, EXIT, orProblem, problemOf } from "../../os/user-error
 import { CONFIG_FILE } from "../../project/config/load.ts";
 import type { Config } from "../../project/config/schema.ts";
 import { listMarkdown, makeStateFolder, type Project, shown, stemOf } from "../../project/layout.ts";
-import { listAgents } from "../../project/messages/agents.ts";
+import { listAgents, worksInWorktrees } from "../../project/messages/agents.ts";
 import { checkExportable, fieldVariables } from "../../project/messages/field-variables.ts";
 import type { Message } from "../../project/messages/message.ts";
 import { readDaemonState } from "../../project/queue/daemon-state.ts";
@@ -180,7 +180,7 @@ async function examineAgents(context: Context): Promise<Finding[]> {
   const findings = names.flatMap((name) => {
     const { value: agent, problem } = orProblem(() => {
       const assignee = readAssignee(project, name, board, settings.handle);
-      if (assignee.agent.parallel) refuseParallelHooks(assignee, config);
+      if (assignee.agent.parallel && !worksInWorktrees(assignee.agent, config)) refuseParallelHooks(assignee, config);
       return assignee.agent;
     });
     if (!agent) return fail(problem);

@@ -79,7 +79,9 @@ function deadLetterLines({ name, refused, run, reason, holds_queue }: DeadLetter
 function nowLines(status: Status, now: number): Line[] {
   const { all_running, all_waiting, interrupted, next_cron } = status;
   const { workers, untaken_tasks: untaken } = status;
-  const running = all_running.filter(({ id }) => !all_waiting.some((wait) => wait.id === id));
+  // In a team, a worker's row tells of its run.
+  const toldOf = [...all_waiting.map(({ id }) => id), ...(workers.length > 1 ? workers.map(({ run }) => run) : [])];
+  const running = all_running.filter(({ id }) => !toldOf.includes(id));
   return [
     ...shortList(running, ({ id, attempt, routine, start, command, pid }) => {
       const what = `${cell(id)} (attempt ${cell(attempt)})${routine ? ` via ${cell(routine)}` : ""}`;

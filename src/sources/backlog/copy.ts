@@ -1,8 +1,9 @@
 // A task in a worktree: the real board shows that it is taken, and the run works on a copy.
-import { existsSync, realpathSync } from "node:fs";
+import { existsSync, mkdirSync, realpathSync } from "node:fs";
 import { join, relative, resolve } from "node:path";
 import { findGitFolder } from "../../os/git.ts";
 import { unlockCheckout } from "../../runner/checkout-lock.ts";
+import type { Stopped } from "../../runner/events.ts";
 import type { Run } from "../../runner/job.ts";
 import { takeCheckout } from "../../runner/recover.ts";
 import type { BoardPlace } from "../../runs/state.ts";
@@ -33,11 +34,20 @@ export async function takeBoard(
     await editOrStop(context, task.id, {
       status: begins ? activeStatus : undefined,
       assignees: assignee.owns(task) ? undefined : [assignee.handle],
+    }).catch(async (error: Stopped) => {
+      // Only the CLI's commit may have failed, and the task's file lands with its work anyway.
+      const now = (await lookUp(context, key)).task;
+      if (!now || Bun.deepEquals([now.status, now.assignees], [task.status, task.assignees])) throw error;
+      runner.warnOnce(error.stop.problem);
     });
   }
   unlockCheckout(runner);
+  mkdirSync(cliFolder(repo), { recursive: true });
   return placeIn(repo, tasks.board);
 }
+
+/** Where the CLI keeps the lock under which it gives out ids to all of a repository's worktrees. */
+export const cliFolder = ({ commonDir }: Repository): string => `${commonDir}/backlog.md`;
 
 /** A board outside the repository, behind a link or in a repository of its own cannot land with the code, so it is not copied. */
 function placeIn({ top }: Repository, board: Board): BoardPlace | undefined {

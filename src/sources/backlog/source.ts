@@ -16,7 +16,8 @@ import type { Job, Source } from "../../runner/job.ts";
 import type { Runner } from "../../runner/runner.ts";
 import type { Worker } from "../../runner/workers.ts";
 import { readRunMessage } from "../../runs/folders.ts";
-import { listUnfinished } from "../../runs/journal.ts";
+import { listUnfinished, readUnfinished } from "../../runs/journal.ts";
+import type { RunState } from "../../runs/state.ts";
 import { whyCheckoutIsBusy } from "../../workspace/landing.ts";
 import { findRepository } from "../../workspace/repository.ts";
 import { inboxReader } from "../inbox.ts";
@@ -24,7 +25,7 @@ import { type Assignee, missingFile, readAssignee, type Settings } from "./assig
 import { requireBoard } from "./board.ts";
 import { ownerOf, shareBoard, TASK_SUM, wasEditedSince } from "./claims.ts";
 import { type AgentContext, lacksNote, noteGivenUp } from "./edit.ts";
-import { type Candidate, type Selection, select } from "./select.ts";
+import { type Selection, select } from "./select.ts";
 import { taskWork } from "./task-work.ts";
 import { keyOf, readTaskText, type Task, type Tasks, taskReader } from "./tasks.ts";
 
@@ -68,15 +69,12 @@ export function agentSources(project: Project, name: string, inWorktrees: boolea
     const { clock, looping } = runner;
     const folders = [`${dir}/tasks`, `${dir}/completed`, dir, project.inbox, project.dead, agentsFolder(project)];
     watch ??= watchFolders(looping || drains ? folders : []);
-    const followUps = inboxReader(runner, { only: (file) => isInChainOf(runner, name, file), take: jobOfFile });
+    const followUps = inboxReader(runner, {
+      only: (file) => isInChainOf(runner, name, file),
+      take: (file) => (isResting(runner, readUnfinished(project, file.id ?? "")) ? undefined : jobOfFile(file)),
+    });
     let taken: string | undefined;
     const hasHadItsTask = (): boolean => taken !== undefined && !looping && !drains;
-
-    /** A paused run rests for a while. Without a loop, a run that this process has left waits for the next start. */
-    const isResting = ({ run }: Candidate): boolean =>
-      looping
-        ? run?.wait?.kind === "checkout" && Date.parse(run.wait.until) > clock.now()
-        : run?.holder.pid === process.pid;
 
     /** Reads the board and the agent's file again. After a bad edit to either, a looping agent warns and goes on. */
     const look = (): Look | undefined => {
@@ -91,7 +89,7 @@ export function agentSources(project: Project, name: string, inWorktrees: boolea
       });
       if (problem && !looping) throw new UserError(problem);
       if (problem) return void runner.warnOnce(problem);
-      const ready = value.ready.filter((each) => !isResting(each) && !harmful.has(keyOf(each.id)));
+      const ready = value.ready.filter((each) => !isResting(runner, each.run) && !harmful.has(keyOf(each.id)));
       const unsteady = ready.length > 0 ? whyHoldStill(runner, inWorktrees) : undefined;
       if (unsteady && !looping) throw new Stopped({ kind: "pending", problem: unsteady });
       if (unsteady) runner.warnOnce(unsteady);
@@ -167,6 +165,12 @@ export function agentSources(project: Project, name: string, inWorktrees: boolea
     return source;
   };
   return { sourceFor, [Symbol.dispose]: () => watch?.close() };
+}
+
+/** A paused run rests for a while. Without a loop, a run that this process has left waits for the next start. */
+function isResting({ looping, clock, startedAt }: Runner, run?: RunState): boolean {
+  if (looping) return run?.wait?.kind === "checkout" && Date.parse(run.wait.until) > clock.now();
+  return run?.holder.pid === process.pid && (run.holder.at ?? 0) >= startedAt;
 }
 
 /** In a rebase or on an old commit, the board shows tasks as open that were finished long ago. */

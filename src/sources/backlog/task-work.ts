@@ -13,7 +13,7 @@ import { type AiCall, promptFile } from "../../runs/calls.ts";
 import type { RunRecord } from "../../runs/record.ts";
 import type { Board } from "./board.ts";
 import { MOST_PASSES, passesOf, setPasses } from "./claims.ts";
-import { contextIn, takeBoard } from "./copy.ts";
+import { cliFolder, contextIn, takeBoard } from "./copy.ts";
 import { type AgentContext, editOrStop, editTask, lookUp, noteGivenUp, reopen } from "./edit.ts";
 import { taskView } from "./task-view.ts";
 import { keyOf, readTaskText, type Task } from "./tasks.ts";
@@ -67,8 +67,8 @@ export function taskWork(context: AgentContext, id: string): Work {
       return { ...aiCommand(context, run, tasks.board), input: resumed || prompt() };
     },
     task: taskView(() => seen, id),
-    async isHandOver() {
-      const { task } = await lookUp(seen, key);
+    async isHandOver(run) {
+      const { task } = await lookUp(contextIn(context, run), key);
       return task !== undefined && assignee.hasHandedOn(task) && !assignee.hasFinished(task);
     },
     afterFailure: (failure) => (given && seen === context ? reopen(context, given, failure) : undefined),
@@ -91,6 +91,7 @@ function aiCommand(context: AgentContext, run: Run, board: Board): Command {
   const options: AiOptions = {
     ...{ agent: true, executable: settings.piCommand, args: settings.piFlags },
     allow: [...new Set(["backlog", backlogCommand(context, run), ...(worktree ? [] : ["git add", "git commit"])])],
+    folders: worktree && [cliFolder(worktree.repo), ...(worktree.state.board ? [] : [board.dir])],
   };
   const flags = [...(tool ? [`--tool=${tool}`] : []), ...(model ? [`--model=${model}`] : [])];
   const realBoard = worktree && !worktree.state.board ? { BACKLOG_CWD: board.root } : {};
@@ -120,6 +121,8 @@ async function updateBoard(context: AgentContext, key: string, passes: number, r
 
 /** The last step of the built-in prompt, which `--init` has copied into agents' files. */
 const COMMIT_STEP = /^6\. If the project uses git, .*? switch branches\.\r?\n/ms;
+const STARTED_RED =
+  "The check already failed before you began. Find out why: no work of yours counts until it passes.\n";
 const IN_WORKTREE = `This folder is a worktree of your own, with a copy of the board, and the task
   shows as begun already. Leave git alone, whatever your instructions say: decree
   itself turns your work and your changes to the board into one commit. You may
@@ -144,7 +147,7 @@ function promptFor(context: AgentContext, run: Run, board: Board, task: Task): s
         : `When you begin: \`${backlogCommand(context, run)} task edit ${task.id} --status ${shellWord(board.activeStatus)}\``,
     done_status: () => shellWord(doneStatus),
     gates: () => gatesBriefing(run.journal.state.plan ?? {}),
-    history: () => historyOf(run),
+    history: () => (run.worktree?.state.startedRed ? `\n${STARTED_RED}` : "") + historyOf(run),
     prompt: () => (run.worktree ? prompt.replace(COMMIT_STEP, "") : prompt),
   });
 }
