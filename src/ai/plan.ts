@@ -22,7 +22,7 @@ interface Setting {
 }
 
 export function planPrompt(request: string, { migrations, check, routine, allow }: Setting): string {
-  const commands = allow.includes("all") ? "any command" : ["the check", ...allow].join(", ");
+  const commands = allow.includes("all") ? "any command" : [check, ...allow].filter(Boolean).join(", ") || "no command";
   return fillTemplate(template, {
     request: () => request.trim(),
     migrations: () => migrations,

@@ -131,8 +131,12 @@ export function plainReceipt(
 
 const SUBJECT = /^[ \t*_`]*COMMIT(?: SUBJECT| MESSAGE)?[*_`]*:[ \t*_`]*(\S.*?)[ \t*_`]*$/im;
 
+/** Where a run's answer is a whole document, this file of its folder tells of the run in its place. */
+export const SUMMARY_FILE = ".summary";
+
 function lastAnswer(project: Project, { message_id }: RunRecord): string {
   const dir = runFolder(project, message_id);
+  if (existsSync(`${dir}/${SUMMARY_FILE}`)) return readText(`${dir}/${SUMMARY_FILE}`) ?? "";
   const last = readAiCalls(dir).findLast((call) => !call.review)?.number;
   return (last !== undefined && readText(answerFile(dir, last))) || "";
 }

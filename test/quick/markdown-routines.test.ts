@@ -75,6 +75,7 @@ test("in a worktree the outputs land with the chain, as one commit, or not at al
   await project.run("retry");
   expect((await project.run("process")).code).toBe(0);
   expect((await project.sh("git rev-list --count HEAD; git show HEAD:out/a.md")).stdout).toBe("2\nOne\n");
+  expect((await project.sh("git log -1")).stdout).toContain("Wrote out/a.md: One");
   expect([project.read("private/01-van.md"), ai.calls().length]).toEqual(["Two\n", 3]);
 });
 

@@ -3,13 +3,15 @@ import { earlierAnswers, formatContext } from "../../ai/context.ts";
 import { readText, writeAtomic } from "../../os/files.ts";
 import { askGit } from "../../os/git.ts";
 import { maskSecrets } from "../../os/secrets.ts";
+import { cut } from "../../os/text.ts";
 import { UserError } from "../../os/user-error.ts";
 import { loadConfig } from "../../project/config/load.ts";
 import { checkoutOfRun, type Project, projectAt } from "../../project/layout.ts";
-import { composeMessage, fieldError, type Message } from "../../project/messages/message.ts";
+import { composeMessage, fieldError, type Message, titleOf } from "../../project/messages/message.ts";
 import { postMessage } from "../../project/queue/inbox.ts";
 import { fillPrompt, type MarkdownRoutine, outputPath, readMarkdownRoutine } from "../../project/routines/markdown.ts";
 import { checkPipeline, firstMessage, inherit, valuesOf } from "../../runner/pipeline.ts";
+import { SUMMARY_FILE } from "../../runs/chain.ts";
 import type { Invocation } from "../table.ts";
 import { askAi, journal, readRequest, run as runAi, say } from "./ai.ts";
 import { currentContext } from "./context.ts";
@@ -54,6 +56,8 @@ export async function run(invocation: Invocation): Promise<number> {
     if (output && answer.trim() === "") throw new UserError({ cause: "the AI's answer is empty" });
     if (output) saveOutput(output, answer, root, checkout);
     if (hook) return;
+    if (output?.startsWith(`${root}/`))
+      writeAtomic(`${runDir}/${SUMMARY_FILE}`, `Wrote ${relative(root, output)}: ${cut(titleOf(answer), 200)}`);
     writeAtomic(`${runDir}/answer.md`, answer);
     writeAtomic(`${chainDir}/answers/${process.env.DECREE_ROUTINE}.md`, answer);
     for (const next of routine.next)

@@ -113,7 +113,7 @@ async function review(project: Project, items: PlanItem[]): Promise<"accept" | "
   const label = (at: number): string => shortName(names[at] ?? "", names);
   const rows = items.map(({ title, needs }, at) => [
     color.bold(label(at)),
-    cell(title, 200),
+    cell(title, Math.max(20, (process.stdout.columns || 80) - 26)),
     color.dim(needs.length > 0 ? `needs ${needs.map((each) => label(each - 1)).join(", ")}` : ""),
   ]);
   for (;;) {
