@@ -44,21 +44,22 @@ export function reviewPrompt(input: ReviewInput): string {
   const { origin } = state;
   const output = printable(Bun.stripANSI(maskSecrets(checkOutput)).replace(/\r\n?/g, "\n").slice(-3000)).trim();
   const files = questions.map(({ path, reason }) => `- ${path} ${reason}`);
-  return fillTemplate(reviewTemplate, {
+  const prompt = fillTemplate(reviewTemplate, {
     message: () => message.body.trim(),
     about: () =>
       origin.kind === "task"
         ? `\nThis is a task of the agent "${origin.agent}", whose role is in agents/${origin.agent}.md if that exists.\nIf it has handed the task on, judge only its own part.\n`
         : `${fields.length > 0 ? `\nIts fields:${fields.join("")}\n` : ""}`,
-    diff: () => maskSecrets(presentDiff(input)),
+    diff: () => presentDiff(input),
     check: () =>
       plan.check
         ? `\`${plan.check}\` passes with the change. The end of its output:\n\n<output>\n${output}\n</output>`
         : "There is none, so nothing has been run on this change but what its author chose to.",
     questions: () => (files.length > 0 ? fillTemplate(questionsTemplate, { files: () => files.join("\n") }) : ""),
-    earlier: () => maskSecrets(earlierReview(input)),
+    earlier: () => earlierReview(input),
     instructions: () => (plan.review ? (own() ?? builtInInstructions) : ONLY_QUESTIONS).trim(),
   });
+  return maskSecrets(prompt);
 }
 
 /** A diff's part for each file, by its path. */

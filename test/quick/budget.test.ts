@@ -2,7 +2,9 @@ import { expect, test } from "bun:test";
 import { formatDuration } from "../../src/os/time.ts";
 import { FINISH, makeBoardProject } from "../support/board.ts";
 import { fakeAi } from "../support/fake-ai.ts";
-import { makeProject, waitFor } from "../support/project.ts";
+import { makeProject, message, waitFor } from "../support/project.ts";
+import { cloneOf, passes } from "../support/repo.ts";
+import { makeWorktreeRepo } from "../support/worktrees.ts";
 
 const PARALLEL = "---\nparallel: true\n---\nWork.\n";
 const AI = "ai: {tool: claude}\n";
@@ -22,6 +24,19 @@ test.each([
   expect(stderr).toContain("Stopped: the budget of $1 is used up");
   expect((await project.run("process", "--max-cost", "10")).stdout).toContain("(attempt 1/3)");
   expect(project.ledger()).toEqual(["1.md"]);
+});
+
+test("a review that the budget refuses is made at the next start, and its cost is reported apart", async () => {
+  const project = makeWorktreeRepo({
+    migrations: { "1.md": message({ routine: "develop", review: true }) },
+    turns: [passes({ write: { made: "x" }, cost: 2 }), passes({ cost: 0.5 })],
+  });
+  expect(await project.exits(4, "process", "--max-cost", "1")).toContain("Stopped: the budget of $1 is used up");
+  expect([project.ai.calls().length, project.ledger()]).toEqual([1, []]);
+  await project.exits(0, "process");
+  expect([project.ai.calls().length, project.landed()]).toEqual([2, ["made"]]);
+  for (const each of [project, cloneOf(project)])
+    expect(await each.exits(0, "report")).toMatch(/\$2.50.*, of which \$0.50 for review/);
 });
 
 test("the daemon and process spend one budget, which only a flag overrides", async () => {
@@ -53,7 +68,7 @@ test.each([
       files: { "agents/ops.md": PARALLEL, "agents/qa.md": PARALLEL },
     },
   );
-  const ai = fakeAi(project, [{ run: `sleep 0.5; ${FINISH.run}` }]);
+  const ai = fakeAi(project, [{ text: "NO CHANGE NEEDED: it is there.", run: `sleep 0.5; ${FINISH.run}` }]);
   const names = budget ? ["dev", "ops", "qa"] : ["--all"];
   const ends = await Promise.all(names.map((name) => project.run("agent", name, "--drain", ...flags)));
   expect(Math.max(...ends.map(({ code }) => code)), ends.map(({ output }) => output).join()).toBe(4);
