@@ -194,6 +194,7 @@ export function ownFields({ fields }: Message): Record<string, string> {
     "max_attempts",
     "timeout_s",
     "workspace",
+    "sandbox",
   ];
   const own = [...fields].filter(([key]) => !steering.includes(key) && !isBookkeeping(key));
   return Object.fromEntries(own.flatMap(([key, { value }]) => (value === undefined ? [] : [[key, value]])));

@@ -8,6 +8,7 @@ import { type Notice, readDirectCall, readNotice } from "./notices.ts";
 import { oneLine, readLines } from "./output.ts";
 import type { CallFiles } from "./record.ts";
 import type { CallRequest } from "./request.ts";
+import { confine } from "./tool-state.ts";
 import { ADAPTERS } from "./tools.ts";
 import type { OnCallEvent, Transcript, Turn } from "./transcript.ts";
 
@@ -53,7 +54,7 @@ export async function runTurn(context: TurnContext, prompt: string, session?: st
   };
   files.saveSoon();
   const { exitCode, endedBy } = await runChild({
-    argv: start.argv,
+    argv: confine(request.tool, start.argv, start.env),
     env: start.env,
     cwd: request.cwd,
     input: prompt,

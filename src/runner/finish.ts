@@ -63,7 +63,8 @@ export function recordOf({ id, runner, message, journal: { state } }: Run, refus
     changes: (worktree ?? state.snapshots)?.changes,
     workspace: worktree && "worktree",
     commit: landed?.commit,
-    unlanded: worktree && done && !landed ? { top, base, head, check: plan?.check ?? "" } : undefined,
+    unlanded:
+      worktree && done && !landed ? { top, base, head, check: plan?.check ?? "", sandbox: plan?.sandbox } : undefined,
     flags: flags.length > 0 ? flags.map(({ kind, text }) => ({ kind, text: maskSecrets(text) })) : undefined,
   };
 }

@@ -95,7 +95,7 @@ function landingWork({ runner, message, chain }: Run): Work | undefined {
   const earlier = message.fields.has(LAND) ? unlandedWork(runner.project, chain) : undefined;
   return (
     earlier && {
-      settings: { routine: "land", maxAttempts: 1, check: earlier.check },
+      settings: { routine: "land", maxAttempts: 1, check: earlier.check, sandbox: earlier.sandbox },
       command: () => ({ argv: [runner.bash, "-c", ""] }),
     }
   );

@@ -37,7 +37,7 @@ export async function runJob(run: Run): Promise<QueuedFile[]> {
     await begin(run);
     const { value: work, problem } = await planRun(run);
     refusal = problem;
-    if (work && needsAttempt(journal.state)) await enterWorktree(run);
+    if (work && needsAttempt(journal.state)) await enterWorktree(run, work);
     if (!run.worktree) await takeCheckout(run.runner);
     if (run.job.checkoutFlag && !run.worktree) journal.append({ type: "flag", flag: run.job.checkoutFlag });
     while (work && needsAttempt(journal.state)) {

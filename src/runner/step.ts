@@ -23,12 +23,16 @@ import type { Run } from "./job.ts";
 import { chainFolder } from "./pipeline.ts";
 import { restoreFiles } from "./run.ts";
 import { stopIfSignalled, tryOrWarn } from "./runner.ts";
+import { withSandbox } from "./sandbox.ts";
 
 /** A step is one child process of a run: its router, a hook, its routine or its check. */
 export type Step = Pick<
   ChildOptions,
   "argv" | "env" | "input" | "timeoutMs" | "onOutput" | "onStderr" | "endsLeftovers"
->;
+> & {
+  /** It runs in the run's sandbox, if there is one. */
+  confined?: boolean;
+};
 
 export interface StepResult extends ChildResult {
   /** Its `decree ai` calls. */
@@ -73,7 +77,7 @@ export async function runStep(run: Run, step: Step): Promise<StepResult> {
   const result = await run.workspace
     .exec({
       ...step,
-      env: { ...runner.env, ...step.env, ...callVariables(run) },
+      ...withSandbox(run, step.argv, { ...runner.env, ...step.env, ...callVariables(run) }, step.confined),
       onOutput: listening(step.onOutput),
       onStderr: step.onStderr && listening(step.onStderr),
       signal: runner.signal,
@@ -196,7 +200,7 @@ export function logAndShow({ id, runner, log }: Run): Sink {
   };
 }
 
-/** Runs a shell command whose output goes only to the log, unless it fails. Then its end is shown. */
+/** Runs the check or the setup, whose output goes only to the log, unless it fails. Then its end is shown. */
 export async function runQuietly(
   run: Run,
   command: string,
@@ -204,7 +208,7 @@ export async function runQuietly(
 ): Promise<StepResult> {
   const { id, runner } = run;
   const argv = [runner.bash, "-c", command];
-  const result = await runStep(run, { ...step, argv, onOutput: (chunk) => run.log?.write(chunk) });
+  const result = await runStep(run, { ...step, argv, confined: true, onOutput: (chunk) => run.log?.write(chunk) });
   const { exitCode, endedBy, output } = result;
   if ((exitCode !== 0 || endedBy) && output) await runner.emit({ type: "output", id, chunk: Buffer.from(output) });
   return result;

@@ -37,6 +37,7 @@ import { Stopped } from "./events.ts";
 import type { Run, Work } from "./job.ts";
 import { pauseWhile } from "./pause.ts";
 import { stopIfSignalled } from "./runner.ts";
+import { requireSandbox, withSandboxInCheckout } from "./sandbox.ts";
 import { configOf, logAndShow, runQuietly, runStep, type StepResult } from "./step.ts";
 
 const stopFor = (problem: Problem): Stopped => new Stopped({ kind: "setup", problem });
@@ -54,7 +55,7 @@ export async function withGit<T>(doing: string, steps: () => Promise<T>): Promis
 }
 
 /** Gives the run a worktree if its plan asks for one. While it works there, other runners may have the checkout. */
-export async function enterWorktree(run: Run): Promise<void> {
+export async function enterWorktree(run: Run, work?: Work): Promise<void> {
   const { runner, journal } = run;
   const { base, saved, opened, checked, earlier } = journal.state.worktree ?? {};
   // A run that stopped before any work starts anew, since the fix may have been a commit or another setting.
@@ -63,9 +64,11 @@ export async function enterWorktree(run: Run): Promise<void> {
     [run.workspace, run.worktree] = [openCheckout(runner.project, journal), undefined];
   }
   if (!run.worktree && journal.state.plan?.workspace === "worktree") await withGit("make a worktree", () => claim(run));
-  if (!run.worktree) return;
-  unlockCheckout(runner);
-  await withGit("make a worktree", run.worktree.open);
+  if (run.worktree) {
+    unlockCheckout(runner);
+    await withGit("make a worktree", run.worktree.open);
+  }
+  requireSandbox(run, work);
 }
 
 async function claim(run: Run): Promise<void> {
@@ -179,7 +182,7 @@ async function tryCheck(run: Run, worktree: Worktree, check: string): Promise<vo
     const result = await runCommand(run, "trying the check first", check, { CI: "true" });
     await withGit("clean the worktree", worktree.restore);
     const inCheckout = {
-      argv: [bash, "-c", check],
+      argv: withSandboxInCheckout(run, [bash, "-c", check]),
       cwd: project.root,
       env: { ...env, CI: "true" },
       signal,
@@ -191,7 +194,8 @@ async function tryCheck(run: Run, worktree: Worktree, check: string): Promise<vo
     if (passesThere) throw stopFor(await whatWorktreeLacks(run, worktree, check));
     worktrees.redChecks.set(check, !passed(result));
     const cause = `the check fails before any work, here and in the checkout, so the AI is told to mend it: ${cut(check, 200)}`;
-    if (!passed(result)) run.runner.warnOnce({ cause });
+    const next = "If it only needs to write outside the worktree, list that path in `sandbox`.";
+    if (!passed(result)) run.runner.warnOnce({ cause, next: run.journal.state.plan?.sandbox ? next : undefined });
   }
   if (worktrees.redChecks.get(check)) worktree.update({ startedRed: true });
 }
@@ -293,7 +297,14 @@ async function commit(run: Run, worktree: Worktree, staged: Difference[]): Promi
     "--cleanup=whitespace",
     "--file=-",
   ];
-  const step = { argv, input: commitMessage(run), env: identity, timeoutMs: HOUR, onOutput: logAndShow(run) };
+  const step = {
+    argv,
+    input: commitMessage(run),
+    env: identity,
+    timeoutMs: HOUR,
+    onOutput: logAndShow(run),
+    confined: true,
+  };
   let result = staged.length > 0 ? await runStep(run, step) : undefined;
   // A formatting hook changes files and fails, and passes the second time.
   if (result && !passed(result)) {

@@ -58,6 +58,7 @@ export interface UnlandedWork {
   base: string;
   head: string;
   check: string;
+  sandbox?: boolean | string[];
 }
 
 /** What a run has changed in its workspace: two git trees, and the paths from the project's root that differ. */

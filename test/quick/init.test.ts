@@ -214,6 +214,15 @@ describe("at a terminal", () => {
     expect((await project.sh("git log --format=%an")).stdout).toBe("test\n");
   });
 
+  test.if(process.platform === "linux")("proposes the sandbox where it starts", async () => {
+    const project = folder({ programs: { ...tools("claude"), bwrap: `exec ${Bun.which("bwrap")} "$@"` } });
+    await project.sh("git init -q; touch app; git add app; git commit -qm start");
+    const terminal = startInTerminal(project, ["init"]);
+    const questions = ["what may the AI do", "Which commands?", "Which command must pass", "Work in a worktree?"];
+    await answer(terminal, ...[...questions, "Use the git hooks?", "Use the sandbox?"].map((text) => [text, ENTER]));
+    expect([await terminal.exited, configOf(project).sandbox]).toEqual([0, true]);
+  });
+
   test("a failing check can be changed, and typed text stays text in the YAML", async () => {
     const project = folder({ programs: tools("claude") });
     await project.sh("git init -q");

@@ -97,7 +97,7 @@ export async function makeRealAiProject(tool, replies, spec = {}) {
   Object.assign(project.env, spec.env);
   fs.symlinkSync(installed("node"), join(project.bin, "node"));
   await project.sh("git init --quiet --initial-branch=main");
-  return Object.assign(project, { turns });
+  return Object.assign(project, { turns, enterNetwork });
 }
 
 /** Puts one more real tool on the project's PATH, with a mock of its own, and returns its `turns`. */
@@ -117,7 +117,11 @@ export async function addRealAi(project, tool, replies) {
     "--net",
     ...(isRoot ? [] : ["--user", "--preserve-credentials"]),
   ];
-  project.program(tool, `exec ${[...enter, installed(tool)].map(shellWord).join(" ")} "$@"`);
+  // Nothing in a sandbox can enter the namespace, so a test of that starts decree there, with `enterNetwork`.
+  const enterNetwork = enter.map(shellWord).join(" ");
+  const isInside = `[ "$(readlink /proc/self/ns/net)" = ${shellWord(fs.readlinkSync(`/proc/${pid}/ns/net`))} ]`;
+  const start = `${shellWord(installed(tool))} "$@"`;
+  project.program(tool, `if ${isInside}; then exec ${start}; fi; exec ${enterNetwork} ${start}`);
   const requests = () => fs.readFileSync(join(work, "requests.jsonl"), "utf8").split("\n").slice(0, -1);
   return () =>
     requests()

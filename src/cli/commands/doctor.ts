@@ -25,7 +25,7 @@ import { listCronFiles } from "../../sources/cron/files.ts";
 import { listHolds, type Survey, surveyMigrations, warningsOf } from "../../sources/migrations/review.ts";
 import { examineProgram, type Finding, fail, type Level, ok, orOk, warn } from "../doctor/findings.ts";
 import { type Context, examineAi, examineChecks, examineHooks, examineRoutines } from "../doctor/routines.ts";
-import { examineWorkspace } from "../doctor/worktrees.ts";
+import { examineSandbox, examineWorkspace } from "../doctor/worktrees.ts";
 import type { Invocation } from "../table.ts";
 import { color, screenWidth, wrapLine } from "../terminal.ts";
 
@@ -90,6 +90,9 @@ async function examine(report: (subject: string, findings: Finding[]) => void, s
   await look("workspace", () => examineWorkspace(project, config));
   await look("hooks", () => examineHooks(context));
   await look("agents", () => examineAgents(context));
+  await look("sandbox", () =>
+    examineSandbox(config, [...waiting, ...context.agents.flatMap(({ file }) => file ?? [])]),
+  );
   await look("ai", () => examineAi(context));
   await look("check", () => examineChecks(context));
 }

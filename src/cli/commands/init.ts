@@ -130,7 +130,7 @@ function noteOnWorktrees({ choices, example }: InitResult, { hasCommit }: Survey
   return "To have runs change your checkout and commit nothing, set each `workspace` there to `checkout`.";
 }
 
-function describeChoices({ tool, allow, check, review, worktree, gitHooks }: Choices, survey: Survey): string {
+function describeChoices({ sandbox, tool, allow, check, review, worktree, gitHooks }: Choices, survey: Survey): string {
   const others = survey.installed.filter((each) => each !== tool);
   return `Settings, in .decree/config.yml:\n${columns([
     ["AI tool", tool + (others.length > 0 ? color.dim(` (also found: ${others.join(", ")})`) : "")],
@@ -138,6 +138,7 @@ function describeChoices({ tool, allow, check, review, worktree, gitHooks }: Cho
     ["Check", printable(check) || "none, so only an AI judges the work"],
     ["Review", review ? "on; a second AI session judges each change" : "only of changes to old tests"],
     ["Workspace", worktree ? "a worktree; each migration lands on your branch as one commit" : "your checkout"],
+    ...(sandbox ? [["Sandbox", "on"]] : []),
     ["Git hooks", gitHooks ? "on" : survey.inGit ? "off" : "off (not a git repository)"],
   ])}`;
 }
@@ -221,7 +222,13 @@ workspace: worktree
 
 `;
 
-function configText({ tool, allow, check, review, worktree, gitHooks }: Choices, survey: Survey): string {
+const SANDBOX_SETTING = `# In a worktree, the AI, the setup, the check and git's commit hooks can write
+# only there and in caches. A list, such as [~/data], adds writable paths.
+sandbox: true
+
+`;
+
+function configText({ sandbox, tool, allow, check, review, worktree, gitHooks }: Choices, survey: Survey): string {
   const entry = (name: string, enabled: boolean): string => `  ${name}:\n    enabled: ${enabled}`;
   const developLines = [
     worktree && "workspace: worktree",
@@ -241,7 +248,7 @@ function configText({ tool, allow, check, review, worktree, gitHooks }: Choices,
     tool: () => tool,
     tools: () => AI_TOOLS.join(", "),
     allow: () => `[${allow.map(listItem).join(", ")}]`,
-    workspace: () => (worktree ? WORKSPACE_SETTING : ""),
+    workspace: () => (worktree ? WORKSPACE_SETTING : "") + (sandbox ? SANDBOX_SETTING : ""),
     beforeEach: () => (gitHooks ? GIT_HOOKS.beforeEach : ""),
     afterEach: () => (gitHooks ? GIT_HOOKS.afterEach : ""),
     registry: () => registry.join("\n"),

@@ -1,7 +1,10 @@
+import { probeSandbox } from "../../os/bubblewrap.ts";
 import { askGit, currentBranch } from "../../os/git.ts";
 import { count, someOf } from "../../os/text.ts";
+import { gateSettingsIn } from "../../project/config/gate-settings.ts";
 import type { Config } from "../../project/config/schema.ts";
 import type { Project } from "../../project/layout.ts";
+import type { Message } from "../../project/messages/message.ts";
 import { listUncommitted } from "../../workspace/final-commit.ts";
 import { whyCheckoutIsBusy } from "../../workspace/landing.ts";
 import { findRepository, fromRoot, toText } from "../../workspace/repository.ts";
@@ -47,6 +50,15 @@ export async function examineWorkspace(project: Project, config: Config): Promis
       : []),
     ...review,
   ];
+}
+
+/** Says nothing unless the config, a waiting message or an agent asks for the sandbox. */
+export function examineSandbox(config: Config, messages: Message[]): Finding[] {
+  const entries = [config, ...Object.values(config.routines), ...Object.values(config.shared_routines)];
+  const settings = [...entries, ...messages.map((message) => gateSettingsIn(message, () => {}))];
+  if (!settings.some(({ sandbox }) => sandbox)) return [];
+  const problem = probeSandbox();
+  return [problem ? fail(problem) : ok("bubblewrap starts, and holds the runs that work in a worktree")];
 }
 
 function examineSetup(top: string, dir: string, configured: string | undefined): Finding {

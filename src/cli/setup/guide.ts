@@ -1,5 +1,6 @@
 import { confirm, intro, log, outro, text } from "@clack/prompts";
 import { ADAPTERS } from "../../ai/tools.ts";
+import { probeSandbox } from "../../os/bubblewrap.ts";
 import { runChild } from "../../os/child.ts";
 import { abortOnSignals, dieOnSignals } from "../../os/signals.ts";
 import { printable, someOf } from "../../os/text.ts";
@@ -22,8 +23,11 @@ export async function askChoices(root: string, survey: Survey): Promise<Choices>
   const gitHooks =
     survey.inGit && (await agrees("Use the git hooks? They roll failed work back when a run is in your checkout."));
   const firstCommit = worktree && !survey.hasCommit && (await agrees(await firstCommitQuestion(root)));
+  const mayConfine = worktree && (survey.hasCommit || firstCommit) && !probeSandbox();
+  const sandbox =
+    mayConfine && (await agrees("Use the sandbox? The AI and the check then cannot change your other files."));
   outro("Setting up");
-  return { tool, allow, check, review, worktree, gitHooks, firstCommit };
+  return { tool, allow, check, review, worktree, gitHooks, firstCommit, sandbox };
 }
 
 async function firstCommitQuestion(root: string): Promise<string> {

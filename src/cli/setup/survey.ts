@@ -126,6 +126,7 @@ export interface Choices {
   review: boolean;
   worktree: boolean;
   gitHooks: boolean;
+  sandbox?: boolean;
   /** Only ever on the user's word. */
   firstCommit?: boolean;
 }

@@ -10,18 +10,21 @@ export interface GateSettings {
   review?: boolean | { tool?: AiTool; model?: string };
   protect?: string[];
   mayChange?: string[];
+  /** A list is `true` with more writable paths. */
+  sandbox?: boolean | string[];
 }
 
-type ConfigBlock = Pick<GateSettings, "check" | "review" | "protect"> & {
+type ConfigBlock = Pick<GateSettings, "check" | "review" | "protect" | "sandbox"> & {
   check_retries?: number;
   may_change?: string[];
 };
 
-export const GATE_KEYS: string[] = ["check", "check_retries", "review", "protect", "may_change"];
+export const GATE_KEYS: string[] = ["check", "check_retries", "review", "protect", "may_change", "sandbox"];
 
 /** Those of a routine's entry, or of the top of the config. */
-export function gateSettingsOf({ check, check_retries, review, protect, may_change }: ConfigBlock = {}): GateSettings {
-  return { check, checkRetries: check_retries, review, protect, mayChange: may_change };
+export function gateSettingsOf(block: ConfigBlock = {}): GateSettings {
+  const { check, check_retries, review, protect, may_change, sandbox } = block;
+  return { check, checkRetries: check_retries, review, protect, mayChange: may_change, sandbox };
 }
 
 /** Those of a message or an agent's file. `onBadValue` hears of each that is left out, and of the rule that it breaks. */
@@ -38,12 +41,13 @@ export function gateSettingsIn(message: Message, onBadValue: (key: string, rule:
     review: read("review", "true, false or {tool, model}", parseReview),
     protect: read("protect", "a list of paths or globs", parseGlobs),
     mayChange: read("may_change", "a list of paths or globs", parseGlobs),
+    sandbox: read("sandbox", "true, false or a list of paths", parseSandbox),
   };
 }
 
 /** Each setting from the first of these that has it. */
 export function nearestGateSettings(...nearestFirst: GateSettings[]): GateSettings {
-  const keys = ["check", "checkRetries", "review", "protect", "mayChange"] as const;
+  const keys = ["check", "checkRetries", "review", "protect", "mayChange", "sandbox"] as const;
   const found = keys.map((key) => [key, nearestFirst.find((each) => each[key] !== undefined)?.[key]]);
   return Object.fromEntries(found.filter(([, value]) => value !== undefined));
 }
@@ -54,6 +58,11 @@ function parseReview(text: string): GateSettings["review"] {
   const { tool: named, model, ...rest } = block;
   const tool = toolNamed(named ? String(named) : undefined);
   return (named && !tool) || Object.keys(rest).length > 0 ? undefined : { tool, model: model ? `${model}` : undefined };
+}
+
+/** A bare word is more likely a mistyped switch than a path. */
+function parseSandbox(text: string): GateSettings["sandbox"] {
+  return parseSwitch(text) ?? (/[[/]/.test(text) ? parseGlobs(text) : undefined);
 }
 
 /** A YAML list, or globs with commas between them. A comma inside braces belongs to its glob. */

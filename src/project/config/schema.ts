@@ -51,6 +51,12 @@ const runSettings = {
   review: v.optional(about("Whether a second AI session reviews the work.", v.union([toggle, reviewer], REVIEW_RULE))),
   protect: v.optional(about("Paths or globs that an AI must not change.", words)),
   may_change: v.optional(about("Protected paths and old tests that an AI may change all the same.", words)),
+  sandbox: v.optional(
+    about(
+      "Whether a worktree run's AI, setup, check and commit hooks run under bubblewrap; or more writable paths.",
+      v.union([toggle, words], "must be true, false or a list of paths"),
+    ),
+  ),
 };
 
 const registry = v.record(

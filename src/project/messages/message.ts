@@ -27,6 +27,7 @@ const SETTINGS = [
   "review",
   "protect",
   "may_change",
+  "sandbox",
   "workspace",
   "draft",
   "needs",
