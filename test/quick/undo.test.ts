@@ -91,6 +91,13 @@ describe("undo", () => {
     expect(look(project)).toEqual(before);
   });
 
+  test("is refused inside an AI call", async () => {
+    const project = await afterNight(["touch a"], { turns: [passes({ run: "decree undo 01 2>said || true" })] });
+    project.write(".decree/migrations/02.md", develop("Next"));
+    await project.exits(0, "process");
+    expect([project.read("said"), project.exists("a")]).toEqual([expect.stringContaining("inside an AI call"), true]);
+  });
+
   test("says why it cannot undo work that has no commit of its own", async () => {
     const migrations = { "1.md": forRoutine("note", "a"), "2.md": forRoutine("note", "b") };
     const configure = (text) => text.replace(/^ *workspace:.*\n/gm, "");

@@ -84,3 +84,29 @@ test("after kills of decree and its git, each migration is on the branch once an
   expect(count.inLanding).toBeGreaterThan(KILLS / 10);
   expect(count.withChild).toBeGreaterThan(KILLS / 10);
 }, 900_000);
+
+test("an undo that is killed at any instant has landed whole or not at all", async () => {
+  const shares = fc.sample(fc.nat(1000), { seed: 15, numRuns: Math.ceil(KILLS / 6), unbiased: true });
+  const project = makeDirtyCheckout();
+  await project.exits(0, "process");
+  const before = personsState(project);
+  const isLanding = () => project.exists(".git/index.lock");
+  let [span, inLanding] = [0, 0];
+  for (const [round, share] of [Infinity, ...shares].entries()) {
+    const [start, undo] = [performance.now(), project.start(["undo", "19"])];
+    const ended = (ms) => Promise.race([undo.done, Bun.sleep(ms)]);
+    if (round % 2) while (!isLanding() && !(await ended(1)));
+    if (round > 0 && !(await ended((span * share) / (round % 2 ? 5000 : 1000)))) await killWithChildren(undo.pid);
+    await undo.done;
+    span ||= performance.now() - start;
+    inLanding += isLanding();
+    await project.exits(0, "process");
+    const isUndone = project.receipt("19.md").outcome === "undone";
+    expect([project.exists("d19"), project.subjects().length]).toEqual([!isUndone, 10 + 2 * round + isUndone]);
+    expect([personsState(project), project.must("git status --porcelain .decree list 'd1*'")]).toEqual([before, ""]);
+    if (!isUndone) await project.exits(0, "undo", "19");
+    await project.exits(0, "retry", "19");
+    await project.exits(0, "process");
+  }
+  expect(inLanding).toBeGreaterThan(0);
+}, 600_000);
