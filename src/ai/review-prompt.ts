@@ -12,6 +12,12 @@ import type { Plan, RunState } from "../runs/state.ts";
 import { ownFields } from "./context.ts";
 import { readReview } from "./review-answer.ts";
 
+/** A changed old test, or definition of the check, that must be allowed. `reason` goes on from its path. */
+export type Question = { path: string; reason: string };
+
+/** The outputs are those of the check that passed, and of one that failed with the old tests. */
+export type Evidence = { inQuestion: Question[]; checkOutput?: string; oldOutput?: string };
+
 interface ReviewInput {
   root: string;
   runDir: string;
@@ -23,8 +29,9 @@ interface ReviewInput {
   unread: string[];
   /** Where to write a diff that is too large for the prompt. */
   diffFile: string;
-  checkOutput?: string;
-  questions: { path: string; reason: string }[];
+  evidence: Evidence;
+  /** For a task: whether its agent has left it to someone else. */
+  handedOn: boolean;
 }
 
 const OWN_INSTRUCTIONS = ".decree/instructions/review.md";
@@ -38,43 +45,56 @@ all that it asks for is in the project already. Find that there, or fail it.`;
 
 /** The reviewer gets the evidence, but not the author's account of its work, which would only lead it. */
 export function reviewPrompt(input: ReviewInput): string {
-  const { root, message, plan, state, questions, checkOutput = "" } = input;
+  const { root, message, plan, evidence } = input;
   const own = (): string | undefined => ifExists(() => readUserText(`${root}/${OWN_INSTRUCTIONS}`, OWN_INSTRUCTIONS));
-  const fields = Object.entries(ownFields(message)).map(([key, value]) => `\n- ${key}: ${value}`);
-  const { origin } = state;
-  const output = printable(Bun.stripANSI(maskSecrets(checkOutput)).replace(/\r\n?/g, "\n").slice(-3000)).trim();
-  const files = questions.map(({ path, reason }) => `- ${path} ${reason}`);
-  const prompt = fillTemplate(reviewTemplate, {
-    message: () => message.body.trim(),
-    about: () =>
-      origin.kind === "task"
-        ? `\nThis is a task of the agent "${origin.agent}", whose role is in agents/${origin.agent}.md if that exists.\nIf it has handed the task on, judge only its own part.\n`
-        : `${fields.length > 0 ? `\nIts fields:${fields.join("")}\n` : ""}`,
-    diff: () => presentDiff(input),
+  const { inQuestion, checkOutput = "", oldOutput } = evidence;
+  const questions = fillTemplate(questionsTemplate, {
+    files: () => inQuestion.map(({ path, reason }) => `- ${path} ${reason}`).join("\n"),
+    old: () => (oldOutput ? `\nWith the old versions put back, the check fails. ${presentOutput(oldOutput)}\n` : ""),
+  });
+  return fillTemplate(reviewTemplate, {
+    message: () => maskSecrets(message.body.trim()),
+    about: () => maskSecrets(aboutMessage(input)),
+    diff: () => maskSecrets(presentDiff(input)),
     check: () =>
       plan.check
-        ? `\`${plan.check}\` passes with the change. The end of its output:\n\n<output>\n${output}\n</output>`
+        ? `\`${plan.check}\` passes with the change. ${presentOutput(checkOutput)}`
         : "There is none, so nothing has been run on this change but what its author chose to.",
-    questions: () => (files.length > 0 ? fillTemplate(questionsTemplate, { files: () => files.join("\n") }) : ""),
-    earlier: () => earlierReview(input),
+    questions: () => (inQuestion.length > 0 ? questions : ""),
+    earlier: () => maskSecrets(earlierReview(input)),
     instructions: () => (plan.review ? (own() ?? builtInInstructions) : ONLY_QUESTIONS).trim(),
   });
-  return maskSecrets(prompt);
+}
+
+function aboutMessage({ message, state: { origin }, handedOn }: ReviewInput): string {
+  const fields = Object.entries(ownFields(message)).map(([key, value]) => `- ${key}: ${value}\n`);
+  if (origin.kind !== "task") return fields.length > 0 ? `\nIts fields:\n${fields.join("")}` : "";
+  const part = handedOn ? "It has handed the task on, so judge only the part that it did." : "Judge its part.";
+  return `
+This is a task as it stood when the agent "${origin.agent}" took it. Its status and ticks have been checked.
+The agent's role is in agents/${origin.agent}.md, if that exists. ${part}\n`;
+}
+
+function presentOutput(output: string): string {
+  const end = printable(Bun.stripANSI(maskSecrets(output)).replace(/\r\n?/g, "\n").slice(-3000)).trim();
+  return `The end of its output:\n\n<output>\n${end}\n</output>`;
 }
 
 /** A diff's part for each file, by its path. */
-function splitDiff(diff: string): Map<string, string> {
-  const parts = diff.split(/^(?=diff --git )/m).filter(Boolean);
-  return new Map(parts.map((part) => [/ "?b\/(.*?)"?\n/.exec(part)?.[1] ?? "", part]));
+export function splitDiff(diff: string): Map<string, string> {
+  const parts = diff.split(/(?<=\n)(?=diff --git )/).filter(Boolean);
+  // A file that has become a link has two parts.
+  const byPath = Map.groupBy(parts, (part) => / "?b\/(.*?)"?\n/.exec(part)?.[1] ?? "");
+  return new Map([...byPath].map(([path, texts]) => [path, texts.join("")]));
 }
 
 /** Of a large diff, the prompt holds the files in question and then the smallest, as many as fit. */
-function presentDiff({ diff, diffFile, questions, unread }: ReviewInput): string {
+function presentDiff({ diff, diffFile, evidence, unread }: ReviewInput): string {
   const omitted = unread.length > 0 ? `\n\nThese changed too, and are in no diff: ${someOf(unread, 50)}` : "";
   if (!diff.trim()) return omitted.trim() || NO_DIFF;
   if (diff.length <= DIFF_IN_PROMPT) return `<diff>\n${diff}</diff>${omitted}`;
   writeAtomic(diffFile, maskSecrets(diff));
-  const asked = new Set(questions.map(({ path }) => path));
+  const asked = new Set(evidence.inQuestion.map(({ path }) => path));
   let line = 1;
   const parts = [...splitDiff(diff)].map(([path, text]) => {
     const place = `${path} (from line ${line})`;

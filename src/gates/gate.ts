@@ -1,4 +1,6 @@
+import type { Evidence } from "../ai/review-prompt.ts";
 import type { ChildResult, Env } from "../os/child.ts";
+import type { Problem } from "../os/user-error.ts";
 import type { Project } from "../project/layout.ts";
 import type { Message } from "../project/messages/message.ts";
 import type { AiCall } from "../runs/calls.ts";
@@ -30,7 +32,19 @@ export interface Attempt {
   flag(kind: string, text: string): void;
   /** Runs a shell command in the workspace, with the run's variables and into its log. */
   runCheck(command: string, options: { env: Env; timeoutMs: number }): Promise<ChildResult>;
+  /** The end of what the latest of those commands printed. */
+  lastOutput?: string;
+  /** What the old-tests gate has found, for the review. */
+  evidence?: Evidence;
+  /** Makes one read-only AI call. `failure` says why it came to no answer. */
+  askReviewer(prompt: string): Promise<{ answer: string; failure?: string }>;
+  note(text: string): void;
+  /** Stops decree for something that says nothing about the work, and so costs no attempt. */
+  stop(problem: Problem): never;
 }
+
+/** Whether the run has made an editing call. An earlier attempt's edits may still be there, even if this one made none. */
+export const hasEdited = ({ state }: Attempt): boolean => state.calls.some((call) => !call.read_only);
 
 /** Something that must pass before the work counts. Its failure is the attempt's. */
 export type Gate = (attempt: Attempt) => Promise<Failure | undefined>;

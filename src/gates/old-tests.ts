@@ -9,28 +9,30 @@ import type { Edits } from "../workspace/edits.ts";
 import { makeCommit, toBytes, toText } from "../workspace/repository.ts";
 import type { Worktree } from "../workspace/worktree.ts";
 import { checkGate } from "./check.ts";
-import { hasEdited, type ReviewedAttempt, type ReviewGate } from "./evidence.ts";
+import { type Attempt, type Gate, hasEdited } from "./gate.ts";
 import { findTestChanges, mayJudge, type TestChange } from "./old-tests/changes.ts";
 import { findDefinition } from "./old-tests/definition.ts";
 import { declaresTests, isCode, isTestFile } from "./old-tests/test-code.ts";
 
 /** Finds the files in question, which the review gate then settles. */
-export const oldTestsGate: ReviewGate = async (attempt) => {
+export const oldTestsGate: Gate = async (attempt) => {
   if (!hasEdited(attempt)) return undefined;
   const { plan, workspace, worktree } = attempt;
   const edits = await attempt.edits();
   const changes = changedTests(edits, plan.check, workspace.dir);
+  const checkOutput = attempt.lastOutput;
   const oldFail = worktree && plan.check && changes.length > 0 && (await failsWithOld(attempt, worktree, changes));
-  attempt.inQuestion = changes.flatMap(({ path, weakened, rewritten }) => {
+  const inQuestion = changes.flatMap(({ path, weakened, rewritten }) => {
     const unchecked = !worktree && rewritten && "has a line removed or changed";
     const reason = weakened ?? (unchecked || (oldFail && "is changed, and the check fails with the old versions back"));
     return reason ? { path, reason } : [];
   });
+  attempt.evidence = { inQuestion, checkOutput, oldOutput: oldFail ? attempt.lastOutput : undefined };
   return undefined;
 };
 
 /** The changes to the tests and the check's definition that the project in `dir` had before these edits. */
-export function changedTests({ files, read }: Pick<Edits, "files" | "read">, check: string, dir: string): TestChange[] {
+function changedTests({ files, read }: Edits, check: string, dir: string): TestChange[] {
   if (files.length === 0) return [];
   const definition = findDefinition(check, (path) => {
     const edit = files.find((each) => each.path === path);
@@ -54,7 +56,7 @@ function listFiles(dir: string): string[] {
 }
 
 /** Runs the check on the attempt's commit with the old versions put back, and then goes back to that commit. */
-async function failsWithOld(attempt: ReviewedAttempt, worktree: Worktree, changes: TestChange[]): Promise<boolean> {
+async function failsWithOld(attempt: Attempt, worktree: Worktree, changes: TestChange[]): Promise<boolean> {
   const { repo, state } = worktree;
   const { files } = await attempt.edits();
   const inRepository = (path: string): string => toBytes(posix.join(toText(repo.prefix), path));

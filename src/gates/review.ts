@@ -1,11 +1,10 @@
 import { isQuotedFrom, type Review, readReview } from "../ai/review-answer.ts";
-import { reviewedDiff, reviewPrompt } from "../ai/review-prompt.ts";
+import { type Question, reviewedDiff, reviewPrompt, splitDiff } from "../ai/review-prompt.ts";
 import { removeFile, writeAtomic } from "../os/files.ts";
 import { maskSecrets } from "../os/secrets.ts";
 import { count, cut, printableLine, someOf } from "../os/text.ts";
 import type { Failure } from "../runs/state.ts";
-import { hasEdited, type Question, type ReviewedAttempt, type ReviewGate } from "./evidence.ts";
-import { matchesAny } from "./gate.ts";
+import { type Attempt, type Gate, hasEdited, matchesAny } from "./gate.ts";
 
 const NO_VERDICT = `
 An earlier answer to this had no verdict, so it was of no use. The last line of yours must be \`VERDICT: PASS\` or
@@ -13,8 +12,8 @@ An earlier answer to this had no verdict, so it was of no use. The last line of 
 `;
 
 /** A fresh, read-only session judges the work, or with no `review` setting only the files in question. */
-export const reviewGate: ReviewGate = async (attempt) => {
-  const { plan, message, inQuestion = [] } = attempt;
+export const reviewGate: Gate = async (attempt) => {
+  const { plan, message, evidence: { inQuestion = [] } = {} } = attempt;
   const open = plan.review === false ? [] : inQuestion.filter(({ path }) => !matchesAny(plan.mayChange, path));
   const review = open.length > 0 || (plan.review && hasEdited(attempt)) ? await askForReview(attempt, open) : undefined;
   const allowances = review?.allowed.filter(({ quotation }) => isQuotedFrom(message.body, quotation)) ?? [];
@@ -55,18 +54,22 @@ function objection({ findings, allowed, verdict }: Review, refused: Question[]):
   return { stage: "old tests", exitCode: 1, reason: printableLine(reason.filter(Boolean).join(" ")) };
 }
 
-async function askForReview(attempt: ReviewedAttempt, questions: Question[]): Promise<Review> {
-  const { project, runDir, message, plan, state, workspace, worktree, checkOutput } = attempt;
+async function askForReview(attempt: Attempt, inQuestion: Question[]): Promise<Review> {
+  const { project, runDir, message, plan, state, workspace, worktree, evidence, task } = attempt;
   // The reviewer reads what will land, and not what the check has left.
   if (plan.check) await worktree?.restore();
   const edits = await attempt.edits();
-  const diff = await edits.diff();
+  // An agent's notes on its task are its account of its work, unless they are all the work that it has done.
+  const files = [...splitDiff(await edits.diff())];
+  const diff = files.flatMap(([path, text]) => (files.length > 1 && task?.isOwnFile(path) ? [] : text)).join("");
+  const standing = await task?.lookUp();
   // Some tools read nothing outside the project, nor any file that git ignores.
   const diffFile = `${workspace.dir}/.decree/review-${state.id}.diff`;
   try {
     const prompt = reviewPrompt({
-      ...{ root: project.root, runDir, message, plan, state, checkOutput, questions, diffFile },
-      ...{ diff, unread: edits.unread },
+      ...{ root: project.root, runDir, message, plan, state, diffFile },
+      evidence: { ...evidence, inQuestion },
+      ...{ diff, unread: edits.unread, handedOn: typeof standing === "object" && standing.handedOn },
     });
     let why = "";
     for (const text of [prompt, prompt + NO_VERDICT]) {

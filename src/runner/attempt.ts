@@ -1,6 +1,5 @@
 import { blockedFault } from "../ai/blocked.ts";
-import type { ReviewedAttempt, ReviewGate } from "../gates/evidence.ts";
-import type { Attempt } from "../gates/gate.ts";
+import type { Attempt, Gate } from "../gates/gate.ts";
 import type { Env } from "../os/child.ts";
 import { readText } from "../os/files.ts";
 import { maskSecrets } from "../os/secrets.ts";
@@ -102,11 +101,7 @@ export async function runRoutine(run: Run, work: Work): Promise<Failure | undefi
 }
 
 /** `calls` are those that the routine made. */
-export async function firstFailingGate(
-  run: Run,
-  gates: ReviewGate[],
-  calls: AiCall[] = [],
-): Promise<Failure | undefined> {
+export async function firstFailingGate(run: Run, gates: Gate[], calls: AiCall[] = []): Promise<Failure | undefined> {
   const { id, runner, journal, workspace, worktree } = run;
   const runCheck: Attempt["runCheck"] = async (command, { env, timeoutMs }) => {
     runner.emit({ type: "check_started", id, command });
@@ -115,12 +110,12 @@ export async function firstFailingGate(
     const result = await runQuietly(run, command, step);
     // A check whose AI could not judge has said nothing about the work.
     if (result.stop) throw new Stopped({ kind: "ai", problem: result.stop.problem });
-    if (result.exitCode === 0) attempt.checkOutput ??= result.output;
+    attempt.lastOutput = result.output;
     return result;
   };
   let edits: Promise<Edits> | undefined;
   const flags: Flag[] = [];
-  const attempt: ReviewedAttempt = {
+  const attempt: Attempt = {
     ...{ project: runner.project, runDir: run.dir, message: run.message, plan: planOf(run), workspace, worktree },
     get state() {
       return journal.state;

@@ -1,3 +1,4 @@
+import type { AiOptions } from "../ai/tools.ts";
 import type { TaskView } from "../gates/gate.ts";
 import type { Env } from "../os/child.ts";
 import type { Project } from "../project/layout.ts";
@@ -74,6 +75,8 @@ export interface Work {
   undoes?: LedgerEntry;
   /** For an agent's run: what the task gate judges. */
   task?: TaskView;
+  /** How its AI CLI is started, which holds for its reviewer's too. */
+  aiOptions?: AiOptions;
   afterFailure?(failure: Failure): void | Promise<void>;
   /** Once the run is recorded, with the lock still held. A crash may skip it. */
   afterRun?(record: RunRecord): void | Promise<void>;

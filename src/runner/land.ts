@@ -1,6 +1,5 @@
 import { changeGate } from "../gates/change.ts";
 import { checkGate, ignoredFilesGate } from "../gates/check.ts";
-import type { ReviewGate } from "../gates/evidence.ts";
 import type { Gate } from "../gates/gate.ts";
 import { oldTestsGate } from "../gates/old-tests.ts";
 import { protectedGate } from "../gates/protected.ts";
@@ -112,7 +111,7 @@ function keepOnlyBoard(run: Run, worktree: Worktree, { reason }: Failure): Promi
   });
 }
 
-function gatesOf(run: Run): ReviewGate[] {
+function gatesOf(run: Run): Gate[] {
   const { worktree } = run;
   // A run that was stopped in its review has passed the gates that judge what its routine did.
   const own = run.journal.state.inReview ? [] : [undoGate, changeGate, taskGate, ignoredFilesGate];

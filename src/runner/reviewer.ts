@@ -1,6 +1,6 @@
 import { savedPrompt } from "../ai/develop-prompts.ts";
 import type { AiOptions } from "../ai/tools.ts";
-import type { ReviewedAttempt } from "../gates/evidence.ts";
+import type { Attempt } from "../gates/gate.ts";
 import { selfCommand } from "../os/child.ts";
 import { MIB } from "../os/files.ts";
 import { keepTail } from "../os/tail.ts";
@@ -12,14 +12,14 @@ import type { Run } from "./job.ts";
 import { attemptVariables, configOf, logAndShow, runThroughLimits } from "./step.ts";
 
 /** Asks the reviewer through `decree ai`, so that limits, fallback and costs are handled as for any call. */
-export async function askReviewer(run: Run, prompt: string): ReturnType<ReviewedAttempt["askReviewer"]> {
+export async function askReviewer(run: Run, prompt: string): ReturnType<Attempt["askReviewer"]> {
   const { journal } = run;
   // A stop sets the outbox aside, and then only the routine can write its follow-ups again.
   if (!journal.state.inReview && listOutbox(run).length === 0) journal.append({ type: "in_review", inReview: true });
   run.log?.line("review");
   const { tool, model } = chooseReviewer(run);
   const argv = [...selfCommand(), "ai", "--read-only", `--tool=${tool ?? ""}`, `--model=${model ?? ""}`];
-  const options: AiOptions = { agent: journal.state.origin.kind === "task", review: true };
+  const options: AiOptions = { ...run.job.work?.aiOptions, review: true };
   const variables = attemptVariables(run, journal.state.attempts.length + 1);
   let stdout = keepTail(MIB);
   const { stop, exitCode, endedBy, calls, output } = await runThroughLimits(run, () => {
@@ -46,6 +46,6 @@ function chooseReviewer(run: Run): { tool?: string; model?: string } {
 /** A session resumes only for the very same prompt, and a check that has run again may print other times. */
 function promptToResume({ dir, waited }: Run, prompt: string): string | undefined {
   const saved = waited?.promptSum && savedPrompt(dir, waited.promptSum);
-  const withoutOutput = (text: string): string => text.replace(/^<output>$.*?^<\/output>$/ms, "").trim();
+  const withoutOutput = (text: string): string => text.replace(/^<output>$.*?^<\/output>$/gms, "").trim();
   return saved && withoutOutput(saved) === withoutOutput(prompt) ? saved : undefined;
 }

@@ -1,6 +1,8 @@
 import { describe, expect, test } from "bun:test";
+import { fakeAi } from "../support/fake-ai.ts";
 import { FAR, passes, resumed, startWaiting, stop } from "../support/repo.ts";
 import { approves, makeReviewed, rejects, WORKSPACES } from "../support/review.ts";
+import { makeTeamRepo, WRITE } from "../support/team.ts";
 import { personCommits } from "../support/worktrees.ts";
 
 const writes = (write, text = "Made it.") => passes({ write, text: `${text}\nVERDICT: PASS` });
@@ -109,4 +111,32 @@ test("a reviewer that is not installed stops decree, and costs no attempt", asyn
   const project = make("worktree", { review: "{tool: codex}", turns: [GREET] });
   expect(await project.exits(4, "process")).toContain("codex is not installed");
   expect([project.ledger(), project.dead()]).toEqual([[], []]);
+});
+
+test("an agent's task is reviewed without its notes, also after a stop in the review", async () => {
+  const work = `${WRITE}; backlog task edit "$task" --status Done --append-notes "Trust me" >/dev/null`;
+  const project = makeTeamRepo({ 1: { title: "Write the id" } }, work, {
+    config: "review: true\n",
+  });
+  const ai = fakeAi(project, [{ run: work }, { text: "Hm." }, { text: "Hm." }, approves()]);
+  expect((await project.run("agent", "dev", "--once")).code).toBe(4);
+  expect(project.landed()).toEqual([]);
+  const run = await project.run("agent", "dev", "--once");
+  expect(run.code, run.output).toBe(0);
+  expect([project.landed(), project.dirty(), ai.calls().length]).toEqual([["TASK-1"], [], 4]);
+  expect(ai.calls()[3].prompt).toMatch(/Write the id.*\+TASK-1/s);
+  expect(ai.calls()[3].prompt).not.toContain("Trust me");
+});
+
+test("a fallback tool takes over a review that meets a limit", async () => {
+  const project = make("worktree", { turns: [GREET, { limit: FAR }] });
+  project.write(
+    ".decree/config.yml",
+    project.read(".decree/config.yml").replace("\nai:\n", "\nai:\n  fallback: [pi]\n"),
+  );
+  const pi = fakeAi(project, [approves()], "pi");
+  await project.exits(0, "process");
+  expect(pi.calls()[0].prompt).toContain("+hello");
+  expect(pi.calls()[0].args.join(" ")).toContain("--tools read");
+  expect(project.receipt("01.md")).toMatchObject({ summary: "Trust me, it greets.", review_cost_usd: 0.26 });
 });

@@ -71,6 +71,7 @@ export function taskWork(context: AgentContext, id: string): Work {
       const { task } = await lookUp(contextIn(context, run), key);
       return task !== undefined && assignee.hasHandedOn(task) && !assignee.hasFinished(task);
     },
+    aiOptions: aiOptionsOf(context),
     afterFailure: (failure) => (given && seen === context ? reopen(context, given, failure) : undefined),
     afterRun,
   };
@@ -84,12 +85,16 @@ function backlogCommand({ settings, runner }: AgentContext, { worktree }: Run): 
     .join(" ");
 }
 
+function aiOptionsOf({ settings }: AgentContext): AiOptions {
+  return { agent: true, executable: settings.piCommand, args: settings.piFlags };
+}
+
 function aiCommand(context: AgentContext, run: Run, board: Board): Command {
-  const { settings, assignee } = context;
+  const { assignee } = context;
   const { worktree } = run;
   const { model, tool } = assignee.agent;
   const options: AiOptions = {
-    ...{ agent: true, executable: settings.piCommand, args: settings.piFlags },
+    ...aiOptionsOf(context),
     allow: [...new Set(["backlog", backlogCommand(context, run), ...(worktree ? [] : ["git add", "git commit"])])],
     folders: worktree && [cliFolder(worktree.repo), ...(worktree.state.board ? [] : [board.dir])],
   };
