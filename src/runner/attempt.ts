@@ -13,6 +13,7 @@ import { migrationOf } from "../runs/origin.ts";
 import type { Failure, Plan } from "../runs/state.ts";
 import { type Edits, editsInCheckout, editsInWorktree } from "../workspace/edits.ts";
 import { charge } from "./budget.ts";
+import { lookAtCheck, stopIfUnstartable } from "./check-start.ts";
 import { Stopped } from "./events.ts";
 import { dropRepeatedFollowUps, listOutbox, returnHeldFollowUps, setOutboxAside } from "./follow-ups.ts";
 import { runHook } from "./hooks.ts";
@@ -64,6 +65,7 @@ export async function runRoutine(run: Run, work: Work): Promise<Failure | undefi
   const { runner } = run;
   const { timeoutS } = planOf(run);
   await run.workspace.resume();
+  lookAtCheck(run);
   run.routineStartedAt = runner.clock.now();
   run.log?.line(`start ${localTime(run.routineStartedAt)}`);
   // Only the routine starts again after a wait, so what the hook has sent stays in the outbox.
@@ -110,6 +112,7 @@ export async function firstFailingGate(run: Run, gates: Gate[], calls: AiCall[] 
     const result = await runQuietly(run, command, step);
     // A check whose AI could not judge has said nothing about the work.
     if (result.stop) throw new Stopped({ kind: "ai", problem: result.stop.problem });
+    stopIfUnstartable(run, command, result);
     attempt.lastOutput = result.output;
     return result;
   };

@@ -174,6 +174,38 @@ describe("a tool that refuses decree's arguments", () => {
   });
 });
 
+describe("a check that cannot start", () => {
+  const play = async (check, turn = {}, before = "true") => {
+    const project = setUp("decree ai go", `check: ${check}`, { inbox: { "a.md": "one\n" } });
+    await project.sh(before);
+    const fake = fakeAi(project, [turn]);
+    const run = await project.run("process");
+    return { project, run, outcome: [run.code, fake.calls().length, project.dead().length] };
+  };
+
+  test.each(["“true”", "no-such-runner test", "./absent.sh", "bash absent.sh", "true && (true"])(
+    "such as %s, is exit 4 after one attempt, and the run goes on once it is mended",
+    async (check) => {
+      const { project, run, outcome } = await play(check);
+      expect(outcome).toEqual([4, 1, 0]);
+      expect(run.stderr).toContain("the check cannot be started");
+      await Bun.sleep(20);
+      project.write(".decree/config.yml", "ai: {tool: claude}\ncheck: 'true'");
+      expect((await project.run("process")).code).toBe(0);
+      expect(project.record("").attempts).toBe(1);
+    },
+  );
+
+  test("before the work may be the work's to write", async () => {
+    expect((await play("bash new.sh", { write: { "new.sh": "true" } })).outcome).toEqual([0, 1, 0]);
+  });
+
+  test("after the work, or whose own script lacks a program, is a failed attempt", async () => {
+    expect((await play("bash t.sh", { run: "rm -f t.sh" }, "echo true >t.sh")).outcome.slice(1)).toEqual([3, 1]);
+    expect((await play("bash t.sh", {}, "echo no-such-program >t.sh")).outcome.slice(1)).toEqual([3, 1]);
+  });
+});
+
 test("a cost of 0 for real tokens is shown as a lower bound", async () => {
   const project = setUp("decree ai --tool pi go");
   fakeAi(project, [{ cost: 0 }], "pi");
