@@ -49,6 +49,21 @@ ${WRITE}; ${DONE}; ${HOLD}`;
     expect([project.landed(), project.dirty()]).toEqual([["TASK-1"], []]);
   });
 
+  test.each([
+    ["status", "Done"],
+    ["assignee", "ann"],
+  ])("its work does not land if a person sets its %s to %s meanwhile", async (field, value) => {
+    const project = makeTeamRepo(
+      { 1: TAKEN },
+      `${WRITE}; (cd "$DECREE_CHECKOUT"; ${setField(field, value)}); ${FINISH}; echo Note >>"$file"`,
+    );
+    await succeeds(project.drain());
+    expect([project.landed(), project.ai.calls().length, project.exists("TASK-1.txt")]).toEqual([[], 1, false]);
+    expect(project.read(taskPath(1))).toContain(`${field}: ${value}`);
+    const { text } = project.record("-0").flags.find(({ kind }) => kind === "withdrawn");
+    expect(project.git("show", `${/commit (\w+)/.exec(text)[1]}:TASK-1.txt`)).toEqual(["TASK-1"]);
+  });
+
   test("dead work never reaches the checkout, and its notes are in the comment", async () => {
     const run = `${WRITE}; backlog task edit 1 -s Done --notes "The API is missing" >/dev/null`;
     const project = makeTeamRepo({ 1: TAKEN }, run, {

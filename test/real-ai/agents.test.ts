@@ -51,6 +51,27 @@ test.each([
   MINUTES,
 );
 
+test.each(["claude", "codex"])(
+  "in a worktree, the real %s finishes its task and creates another, with no git rights",
+  async (tool) => {
+    const replies = [
+      { shell: 'backlog task create "Found on the way"' },
+      { shell: "backlog task edit TASK-1 --status Done" },
+      { text: "Done." },
+    ];
+    const files = { ...boardFiles({ 1: {} }), "agents/dev.md": "Do it.\n" };
+    files["backlog/config.yml"] = files["backlog/config.yml"].replace("filesystem_only: true\n", "");
+    const config = `workspace: worktree\nmax_retries: 1\nai:\n  tool: ${tool}\n`;
+    const project = withBacklogCli(await makeRealAiProject(tool, replies, { config, files }));
+    await project.sh("git add -A && git commit -qm Start");
+    const { code, output } = await project.run("agent", "dev", "--drain");
+    expect(code, output).toBe(0);
+    expect([project.task(1).status, project.task(2).title]).toEqual(["Done", "Found on the way"]);
+    expect((await project.sh("git status --porcelain backlog/tasks")).stdout).toBe("");
+  },
+  MINUTES,
+);
+
 test(
   "agent-team: the analyst's tasks reach the developer, whose check sends a wrong one back",
   async () => {

@@ -6,6 +6,7 @@ import { unlockCheckout } from "../../runner/checkout-lock.ts";
 import type { Stopped } from "../../runner/events.ts";
 import type { Run } from "../../runner/job.ts";
 import { takeCheckout } from "../../runner/recover.ts";
+import { withGit } from "../../runner/transaction.ts";
 import type { BoardPlace } from "../../runs/state.ts";
 import { type Repository, toBytes, toText } from "../../workspace/repository.ts";
 import { type Board, plainName } from "./board.ts";
@@ -67,4 +68,18 @@ export function contextIn(context: AgentContext, { worktree }: Run): AgentContex
   const [dir = "", config = ""] = [board.dir, board.config].map((path) => join(root, relative(board.root, path)));
   const read = taskReader();
   return { ...context, readTasks: () => read({ ...board, root, dir, config }) };
+}
+
+/** Someone has finished the task or given it away while it ran, so the run goes on with none of its work. */
+export async function withdraw({ journal, worktree }: Run, task: string): Promise<void> {
+  if (!worktree) return;
+  await withGit("set the work aside", async () => {
+    await worktree.pause("withdrawn");
+    const kept = worktree.state.changes?.to.slice(0, 12);
+    const text = `${task} was finished or given away while it ran, so its work has not landed. It is in commit ${kept}.`;
+    if (kept) journal.append({ type: "flag", flag: { kind: "withdrawn", text } });
+    await worktree.reset("withdrawn");
+    await worktree.open();
+    await worktree.resume();
+  });
 }

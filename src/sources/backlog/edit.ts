@@ -158,10 +158,12 @@ export async function noteGivenUp(context: AgentContext, ownRun?: string): Promi
     const reason = cut(record?.reason ?? "its run failed", 1000);
     const { tasks, task } = await lookUp(context, letter.key);
     const before = sumOf(tasks, letter.key);
-    if (task && (!task.completed || bringBack(context, tasks.board, task))) {
+    // A run in a worktree has not touched the real board, so a task that is finished there is someone else's doing.
+    const reopens = record?.workspace !== "worktree";
+    if (task && (!task.completed || (reopens && bringBack(context, tasks.board, task)))) {
       const notes = record && unlandedNotes(project, record, tasks.board, task);
       const text = `${letter.agent} gave up on this task: ${reason}. ${notes ? `It had noted: ${notes} ` : ""}See \`decree log ${shellWord(id)}\`. To have it tried again, edit the task or run \`decree retry ${task.id}\`.`;
-      const status = reopenedStatus(assignee, tasks.board, task);
+      const status = reopens ? reopenedStatus(assignee, tasks.board, task) : undefined;
       const problem = await editTask(context, task.id, { status, comment: { author: "@decree", text } });
       if (problem) runner.warnOnce(problem);
     }

@@ -41,7 +41,7 @@ export interface Team {
   /** It ends once no task is ready or running. Otherwise a runner that is not looping gets one task in all. */
   drains: boolean;
   /** For each worker that is still at work: whether a task is ready for it. */
-  workers: Map<Source, () => boolean>;
+  workers: Map<Source, { agent: string; isReady(): boolean }>;
 }
 
 /** For what no file event tells of: a worker that was killed, the end of a rebase or of a pause. */
@@ -114,8 +114,12 @@ export function agentSources(project: Project, name: string, inWorktrees: boolea
     };
 
     /** A task that is running, or ready for another worker, may still make one ready for this one. */
-    const mayGetWork = (seen?: Look): boolean =>
-      drains && (seen?.running.length !== 0 || team.workers.values().some((isReady) => isReady()));
+    const mayGetWork = (seen?: Look): boolean => {
+      const agents = Map.groupBy(team.workers.values(), ({ agent }) => agent);
+      return (
+        drains && (seen?.running.length !== 0 || [...agents].some(([agent, [one]]) => agent !== name && one?.isReady()))
+      );
+    };
 
     const watchForWork = async (): Promise<boolean> => {
       let isIdle = false;
@@ -161,7 +165,7 @@ export function agentSources(project: Project, name: string, inWorktrees: boolea
         if (taken && !(error instanceof Stopped)) harmful.add(taken);
       },
     };
-    team.workers.set(source, () => look()?.ready[0] !== undefined);
+    team.workers.set(source, { agent: name, isReady: () => look()?.ready[0] !== undefined });
     return source;
   };
   return { sourceFor, [Symbol.dispose]: () => watch?.close() };

@@ -13,7 +13,7 @@ import { type AiCall, promptFile } from "../../runs/calls.ts";
 import type { RunRecord } from "../../runs/record.ts";
 import type { Board } from "./board.ts";
 import { MOST_PASSES, passesOf, setPasses } from "./claims.ts";
-import { cliFolder, contextIn, takeBoard } from "./copy.ts";
+import { cliFolder, contextIn, takeBoard, withdraw } from "./copy.ts";
 import { type AgentContext, editOrStop, editTask, lookUp, noteGivenUp, reopen } from "./edit.ts";
 import { taskView } from "./task-view.ts";
 import { keyOf, readTaskText, type Task } from "./tasks.ts";
@@ -58,6 +58,8 @@ export function taskWork(context: AgentContext, id: string): Work {
       // Whose task it is, only the real board can say.
       const { tasks, task } = await lookUp(context, key);
       given = task && (assignee.owns(task) || assignee.wants(task)) ? task : undefined;
+      if (seen !== context && given && assignee.hasFinished(given)) given = undefined;
+      if (seen !== context && !given) await withdraw(run, id);
       if (!given) return say(`${id} is no longer a task of ${assignee.handle}, so the AI is not started.`);
       if (seen === context && !assignee.owns(given)) await editOrStop(context, id, { assignees: [assignee.handle] });
       const shown = seen === context ? undefined : await lookUp(seen, key);
