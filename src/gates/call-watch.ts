@@ -1,7 +1,7 @@
 // The checkout's half of the protected-files gate. It acts as soon as an editing AI call ends or begins to wait, so that
 // no hook, later call or later run meets what the AI has done to decree's files, however the attempt ends.
 import { statSync } from "node:fs";
-import { basename } from "node:path";
+import { basename, relative, resolve } from "node:path";
 import type { Action } from "../ai/adapter.ts";
 import { mayBeAfter, moveInto, readText } from "../os/files.ts";
 import { askGit } from "../os/git.ts";
@@ -19,9 +19,11 @@ import { ensureBaseline } from "../workspace/checkout.ts";
 import { boardFolders } from "../workspace/snapshot.ts";
 import {
   addToWork,
+  asEdit,
   endWatch,
   noteAction,
   putBack,
+  type Scope,
   startWatch,
   type WatchedChange,
   type WatchResult,
@@ -29,7 +31,7 @@ import {
 } from "../workspace/watch.ts";
 import { matchesAny } from "./gate.ts";
 import { pathNamer, taskNamer } from "./named.ts";
-import { isDecreesFile, isLedger, isProtected, keepUndone } from "./protected.ts";
+import { isDecreesFile, isLedger, isMovedFrom, isProtected, keepUndone, STEERING } from "./protected.ts";
 
 /** It is ended for a wait, and started again after it. */
 export interface CallWatch {
@@ -39,14 +41,29 @@ export interface CallWatch {
   end(): void;
 }
 
+const OWN_FOLDERS = [".decree", "agents"];
+
 /** `cwd` is the call's own. */
 export async function watchCall(project: Project, journal: Journal, cwd: string): Promise<CallWatch> {
-  const { id, worktree, holder, plan } = journal.state;
-  const isOurs = !worktree && !holder.parallel;
-  const roots = [".decree", "agents", ...(worktree ? [] : boardFolders(project.root))];
-  const whole = isOurs && !(await ensureBaseline(project, journal));
+  const { root } = project;
+  const { worktree, holder, origin, plan } = journal.state;
+  // A board that a worktree has no copy of is changed where it lies.
+  const boardRoot = resolve(root, process.env.BACKLOG_CWD || ".");
+  const isCopied = worktree && (worktree.board || origin.kind !== "task");
+  const boards = isCopied ? [] : boardFolders(boardRoot).map((name) => relative(root, `${boardRoot}/${name}`));
+  const whole = !worktree && !holder.parallel && !(await ensureBaseline(project, journal));
+  const roots = [...OWN_FOLDERS, ...boards, ...(whole ? ["."] : [])];
+  return watch(project, journal, { cwd, roots, boards, protects: !worktree && !!plan?.protect?.length });
+}
+
+/** For a step that has no stream, so that whatever it does to decree's files is kept and flagged. */
+export function watchOwnFiles(project: Project, journal: Journal): CallWatch {
+  return watch(project, journal, { cwd: project.root, roots: OWN_FOLDERS, boards: [], protects: false });
+}
+
+function watch(project: Project, journal: Journal, scope: Omit<Scope, "outputs">): CallWatch {
+  const { id, holder, plan } = journal.state;
   const isProtect = (path: string): boolean => matchesAny(plan?.protect, path);
-  const scope = { cwd, roots: whole ? [...roots, "."] : roots, also: isOurs ? plan?.protect : undefined };
   const start = (): void => startWatch(project, id, { ...scope, outputs: holder.outputs ?? [] }, isProtect);
   start();
   return { start, note: (action) => noteAction(project, id, action), end: () => settleCalls(project, journal, false) };
@@ -72,8 +89,7 @@ type Namer = ReturnType<typeof pathNamer>;
 function settle(project: Project, journal: Journal, result: WatchResult, isNamed: Namer): string[] {
   if (result.changes.length === 0) return [];
   const { id, worktree, holder, origin, current, plan = {} } = journal.state;
-  const boards = boardFolders(project.root);
-  const isOnBoard = (path: string): boolean => boards.some((folder) => path.startsWith(`${folder}/`));
+  const isOnBoard = (path: string): boolean => result.boards.some((folder) => path.startsWith(`${folder}/`));
   const isOwnTask = (path: string): boolean =>
     origin.kind === "task" && sameTask(origin.task, basename(path).replace(/( .*|\.md)$/s, ""));
   const namesTask = taskNamer(result.actions);
@@ -82,30 +98,46 @@ function settle(project: Project, journal: Journal, result: WatchResult, isNamed
   const isWork = untrackedTest(project, result);
   const fateOf = (change: WatchedChange): "undone" | "work" | "others" | "none" => {
     const { path, before, after } = change;
-    const named = isNamed(`${project.root}/${path}`, !after);
+    const named = isNamed(resolve(project.root, path), !after);
     if (isOnBoard(path)) return named || isOwnTask(path) || namesTask(path, !before) ? "work" : "others";
-    if (!isDecreesFile(path)) return isWork(path) ? "work" : "none";
+    if (!isDecreesFile(path)) return (holder.parallel ? named : isWork(path)) ? "work" : "none";
     if (isLedger(path) && isRecorded(change)) return "none";
     if (!isProtected(path, before !== undefined && !made.has(path), plan)) return named || !worktree ? "work" : "none";
     return named ? "undone" : "others";
   };
   const { undone = [], work = [], others = [] } = Object.groupBy(result.changes, fateOf);
+  const moved = work.filter((change) => isMovedFrom(undone.map(asEdit), asEdit(change)));
   withQueueLock(project, () => {
-    for (const { path, before } of undone) {
+    for (const { path, before } of [...moved, ...undone]) {
       keepUndone(runFolder(project, id), current?.number ?? 0, project.root, path);
       putBack(`${project.root}/${path}`, before);
     }
   });
+  const kept = work.filter((change) => !moved.includes(change));
+  // Beside a worktree, a parallel agent or a shared board, others are expected to be at work.
+  const unexpected = worktree || holder.parallel ? [] : others.filter(({ path }) => !path.startsWith("../"));
   // A tool with no stream names nothing, so a new file of the board may be all that it was asked for.
-  const isShared = worktree || holder.parallel;
-  const added = isShared ? [] : others.filter(({ path, before }) => !before && isOnBoard(path));
-  if (!worktree) addToWork(project, id, [...work, ...added], isOnBoard);
-  // Beside a worktree or a parallel agent, others are expected to be at work in the checkout.
-  const unexplained = (worktree ? work.filter(({ path }) => isDecreesFile(path)) : isShared ? [] : others).map(
-    ({ path }) => path,
+  const added = unexpected.filter(({ path, before }) => !before && isOnBoard(path));
+  addToWork(project, id, [...kept.filter(({ path }) => !worktree || isOnBoard(path)), ...added], isOnBoard);
+  // No rollback reaches these, so they are flagged even if the attempt fails.
+  const flagFiles = (text: string, changes: WatchedChange[]): void => {
+    const flag = {
+      kind: "decree_files",
+      text: `${text}: ${someOf(
+        changes.map(({ path }) => path),
+        10,
+      )}`,
+    };
+    if (changes.length > 0) journal.append({ type: "flag", flag });
+  };
+  flagFiles(
+    STEERING,
+    kept.filter(({ path }) => isDecreesFile(path)),
   );
-  const text = `These changed in the checkout during an AI call, and were kept: ${someOf(unexplained, 10)}`;
-  if (unexplained.length > 0) journal.append({ type: "flag", flag: { kind: "decree_files", text } });
+  flagFiles(
+    "These changed during the run, by no edit or command of the AI's that names them, and were kept",
+    unexpected,
+  );
   return undone.map(({ path }) => path);
 }
 

@@ -8,6 +8,8 @@ import { withoutProgress } from "./task.ts";
 /** What test runs and `nohup` leave, which is no evidence of work even where no `.gitignore` says so. */
 const BY_PRODUCT =
   /(^|\/)(coverage\/(lcov|tmp\/|[\w-]+\.(json|xml|html|out|txt|info)$)|\.coverage$|coverage\.(out|xml)$|nohup\.out$|(htmlcov|\.nyc_output|node_modules|__pycache__|\.\w+_cache)\/)/;
+/** The `backlog` command tidies this whenever it runs. */
+const BOARD_CONFIG = /(^|\/)\.?backlog[./]config\.ya?ml$/;
 const NO_CHANGE = /^[^\p{L}\n]*NO CHANGE NEEDED[^\p{L}\p{N}]*(?!VERDICT|COMMIT:)([\p{L}\p{N}].*)/mu;
 
 /** A develop routine or an agent must have changed something, or have said why nothing needed changing. */
@@ -31,7 +33,10 @@ async function hasChanged({ edits, calls, task, state }: Attempt): Promise<boole
   // Nothing can be said of a checkout whose snapshot has failed.
   if (unread.length > 0 || state.snapshots?.failed === "last") return true;
   const written = new Set(calls.flatMap((call) => call.files_changed ?? []));
-  const isEvidence = ({ path }: Edit): boolean => !BY_PRODUCT.test(path) || written.has(path);
+  // No snapshot follows a parallel agent, so only its stream tells of other files than the board's.
+  if (state.holder.parallel && [...written].some((path) => !task?.isOwnFile(path))) return true;
+  const isByProduct = (path: string): boolean => BY_PRODUCT.test(path) || (!!task && BOARD_CONFIG.test(path));
+  const isEvidence = ({ path }: Edit): boolean => !isByProduct(path) || written.has(path);
   const { own = [], others = [] } = Object.groupBy(files, ({ path }) => (task?.isOwnFile(path) ? "own" : "others"));
   if (others.some(isEvidence)) return true;
   // Its file may have moved, as into `completed/`.

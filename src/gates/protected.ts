@@ -3,8 +3,11 @@ import { dirname } from "node:path";
 import { moveInto, writeAtomic } from "../os/files.ts";
 import { someOf } from "../os/text.ts";
 import type { Plan } from "../runs/state.ts";
+import type { Edit } from "../workspace/edits.ts";
 import { RUNS_AND_QUEUES, readVersion } from "../workspace/watch.ts";
 import { type Attempt, type Gate, matchesAny } from "./gate.ts";
+
+export const STEERING = "Files that steer decree were added or changed during the run";
 
 export const isLedger = (path: string): boolean => /^\.decree\/(processed\.(md|sum)$|receipts\/)/.test(path);
 
@@ -18,6 +21,12 @@ export function isProtected(path: string, existed: boolean, { protect, mayChange
   if (isLedger(path)) return true;
   if (matchesAny(mayChange, path)) return false;
   return matchesAny(protect, path) || (isDecreesFile(path) && (existed || path.startsWith(".decree/instructions/")));
+}
+
+/** Whether a new file of decree's is one of these under another name, or lies in the place of its folder. */
+export function isMovedFrom(touched: Edit[], { path, before, after }: Edit): boolean {
+  const isFrom = (old: Edit): boolean => !old.after && (old.before === after || old.path.startsWith(`${path}/`));
+  return !before && isDecreesFile(path) && touched.some(isFrom);
 }
 
 /** Keeps the AI's version of a file in the run's folder, before its change is undone. */
@@ -47,7 +56,8 @@ export const protectedGate: Gate = async (attempt) => {
     worktree ? existsSync(`${project.root}/${path}`) || (before !== "" && !worktree.state.earlier) : before !== "";
   const touched = files.filter(({ path, before }) => isProtected(path, existed(path, before), plan));
   const paths = touched.map(({ path }) => path);
-  await undo(attempt, paths);
+  const moved = files.filter((file) => isMovedFrom(touched, file)).map(({ path }) => path);
+  await undo(attempt, [...new Set([...moved, ...paths])]);
   const undone = [...new Set([...(state.current?.undone ?? []), ...paths])];
   if (undone.length > 0) {
     const kept = `${runDir.slice(project.root.length + 1)}/undone`;
@@ -59,7 +69,7 @@ export const protectedGate: Gate = async (attempt) => {
     if (names.length > 0) attempt.flag(kind, `${text}: ${someOf(names, 10)}`);
   };
   const own = files.filter(({ path }) => isDecreesFile(path)).map(({ path }) => path);
-  flagFiles("decree_files", "The run added or changed files that steer decree", own);
+  if (worktree) flagFiles("decree_files", STEERING, own);
   flagFiles("uncommitted_work", "The run changed or deleted files that held your uncommitted work", uncommitted);
   const outOfReach = unread.filter((path) => isProtected(path, true, plan));
   flagFiles(

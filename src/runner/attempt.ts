@@ -1,4 +1,5 @@
 import { blockedFault } from "../ai/blocked.ts";
+import { watchOwnFiles } from "../gates/call-watch.ts";
 import type { Attempt, Gate } from "../gates/gate.ts";
 import type { Env } from "../os/child.ts";
 import { readText } from "../os/files.ts";
@@ -11,7 +12,7 @@ import { type AiCall, answerFile } from "../runs/calls.ts";
 import { attemptLogName } from "../runs/folders.ts";
 import { migrationOf } from "../runs/origin.ts";
 import type { Failure, Plan } from "../runs/state.ts";
-import { type Edits, editsInCheckout, editsInWorktree } from "../workspace/edits.ts";
+import { type Edits, editsOf } from "../workspace/edits.ts";
 import { charge } from "./budget.ts";
 import { lookAtCheck, stopIfUnstartable } from "./check-start.ts";
 import { Stopped } from "./events.ts";
@@ -94,7 +95,7 @@ export async function runRoutine(run: Run, work: Work): Promise<Failure | undefi
   const { exitCode, endedBy } = result;
   if (endedBy)
     return { stage: "routine", exitCode: 1, reason: `timed out after ${formatDuration((timeoutS ?? 0) * SECOND)}` };
-  const last = result.calls.findLast((call) => !call.read_only);
+  const last = result.calls.findLast((call) => !call.read_only || call.outcome === "failed");
   const blocked = last && blockedFault(readText(answerFile(run.dir, last.number ?? 0)) ?? "");
   if (blocked) return { stage: "blocked", exitCode: exitCode || 1, reason: blocked + denials(result.calls, blocked) };
   return exitCode === 0
@@ -109,7 +110,9 @@ export async function firstFailingGate(run: Run, gates: Gate[], calls: AiCall[] 
     runner.emit({ type: "check_started", id, command });
     run.log?.line(`check: ${command}`);
     const step = { env: { ...variablesOf(run), ...env }, timeoutMs, endsLeftovers: true };
-    const result = await runQuietly(run, command, step);
+    // The check runs the AI's code, which can reach decree's files as well.
+    const watch = attempt.edited && !worktree ? watchOwnFiles(runner.project, journal) : undefined;
+    const result = await runQuietly(run, command, step).finally(watch?.end);
     // A check whose AI could not judge has said nothing about the work.
     if (result.stop) throw new Stopped({ kind: "ai", problem: result.stop.problem });
     stopIfUnstartable(run, command, result);
@@ -127,7 +130,7 @@ export async function firstFailingGate(run: Run, gates: Gate[], calls: AiCall[] 
     task: run.job.work?.task,
     edited: calls.some((call) => !call.read_only),
     edits() {
-      edits ??= worktree ? editsInWorktree(worktree) : editsInCheckout(runner.project, journal);
+      edits ??= editsOf(runner.project, journal, worktree);
       return edits;
     },
     flag: (kind, text) => void flags.push({ kind, text }),

@@ -14,7 +14,15 @@ import {
   toBytes,
   toText,
 } from "./repository.ts";
-import { addToWork, privateFolder, putBack, type WatchedChange, watchedWork } from "./watch.ts";
+import {
+  addToWork,
+  asEdit,
+  type FileVersion,
+  privateFolder,
+  putBack,
+  type WatchedChange,
+  watchedWork,
+} from "./watch.ts";
 import type { Worktree } from "./worktree.ts";
 
 /** `path` is from the project's root. A side is empty for no file, and is `<mode> <blob>` where git has the file. */
@@ -40,8 +48,43 @@ const RESTORE = ["--literal-pathspecs", "restore", "--pathspec-from-file=-", "--
 const pathspecs = (paths: string[]): string => toBytes(paths.join("\0"));
 const DIFF_FLAGS = ["-p", "-M", "--no-color", "--no-ext-diff"];
 
-/** Stages the work, and so must come before the commit. */
-export async function editsInWorktree(worktree: Worktree): Promise<Edits> {
+/** What git knows, with what only the calls' watches have seen. In a worktree this stages the work. */
+export async function editsOf(project: Project, journal: Journal, worktree?: Worktree): Promise<Edits> {
+  const { id, calls } = journal.state;
+  const inGit = await (worktree ? editsInWorktree(worktree) : editsInCheckout(project, journal));
+  const { files = [], unread = [] } = inGit ?? {};
+  const watched = new Map((calls.length > 0 ? watchedWork(project, id) : []).map((change) => [change.path, change]));
+  for (const { path } of files) watched.delete(path);
+  const seen = [...watched.values()];
+  const text = (version?: FileVersion): string | undefined => version?.bytes && Buffer.from(version.bytes).toString();
+  return {
+    ...inGit,
+    files: [...files, ...seen.map(asEdit)],
+    unread,
+    read: (some) => [
+      ...(inGit?.read(some.filter(({ path }) => !watched.has(path))) ?? []),
+      ...some
+        .flatMap(({ path }) => watched.get(path) ?? [])
+        .map(({ path, before, after }) => ({ path, before: text(before), after: text(after) })),
+    ],
+    async undo(paths) {
+      const stored = paths.filter((path) => !watched.has(path));
+      if (stored.length > 0) await inGit?.undo(stored);
+      const own = watchedWork(project, id).filter(({ path }) => paths.includes(path));
+      const restored = own.filter(({ path, before }) => putBack(`${project.root}/${path}`, before));
+      addToWork(
+        project,
+        id,
+        restored.map((change) => ({ ...change, after: change.before })),
+      );
+    },
+    diff: async () =>
+      ((await inGit?.diff()) ?? "") +
+      seen.map((change) => diffOf(change, `${privateFolder(project, id)}/watch`)).join(""),
+  };
+}
+
+async function editsInWorktree(worktree: Worktree): Promise<Edits> {
   const { repo, git, state } = worktree;
   const staged = await worktree.stage();
   const sinceStart = ["diff-index", "--cached", state.start];
@@ -57,46 +100,27 @@ export async function editsInWorktree(worktree: Worktree): Promise<Edits> {
   };
 }
 
-export async function editsInCheckout(project: Project, journal: Journal): Promise<Edits> {
-  const { repo, differences = [], unread = [], uncommitted = [], trees } = (await peekAtWork(project, journal)) ?? {};
-  const inGit = repo ? fromRepository(repo, differences) : [];
-  const paths = new Set(inGit.map(({ path }) => path));
-  const watched = new Map(watchedWork(project, journal.state.id).map((change) => [change.path, change]));
-  for (const path of paths) watched.delete(path);
-  const others = [...watched.values()].map(({ path, before, after }) => {
-    return { path, before: before?.id ?? "", after: after?.id ?? "" };
-  });
-  const text = (bytes?: Uint8Array): string | undefined => bytes && Buffer.from(bytes).toString();
+async function editsInCheckout(project: Project, journal: Journal): Promise<Edits | undefined> {
+  const { root } = project;
+  const work = await peekAtWork(project, journal);
+  if (!work) return undefined;
+  const { repo, trees } = work;
+  const files = fromRepository(repo, work.differences);
   return {
-    files: [...inGit, ...others],
-    unread: repo ? unread.map((path) => fromRoot(repo, path)) : [],
-    uncommitted: repo && uncommitted.map((path) => fromRoot(repo, path)),
-    read(files) {
-      const { kept = [], stored = [] } = Object.groupBy(files, ({ path }) => (watched.has(path) ? "kept" : "stored"));
-      const sides = ({ path }: Edit) => {
-        return { path, before: text(watched.get(path)?.before?.bytes), after: text(watched.get(path)?.after?.bytes) };
-      };
-      return [...(repo ? readFromGit(repo, stored) : []), ...kept.map(sides)];
-    },
-    async undo(wanted) {
-      const { root } = project;
-      const { added = [], changed = [] } = Object.groupBy(
-        inGit.filter(({ path }) => wanted.includes(path)),
-        ({ before }) => (before ? "changed" : "added"),
-      );
-      const source = changed.length > 0 && `--source=${(await trees?.())?.from}`;
-      for (const { path } of added) putBack(`${root}/${path}`);
-      if (source) await runGit(root, [...RESTORE, source, "--overlay"], pathspecs(changed.map(({ path }) => path)));
-      const own = watchedWork(project, journal.state.id).filter(({ path }) => wanted.includes(path));
-      const restored = own.filter(({ path, before }) => putBack(`${root}/${path}`, before));
-      const asBefore = restored.map((change) => ({ ...change, after: change.before }));
-      addToWork(project, journal.state.id, asBefore);
+    files,
+    unread: work.unread.map((path) => fromRoot(repo, path)),
+    uncommitted: work.uncommitted.map((path) => fromRoot(repo, path)),
+    read: (some) => readFromGit(repo, some),
+    async undo(paths) {
+      const existed = new Set(files.flatMap(({ path, before }) => (before ? path : [])));
+      const { changed = [], added = [] } = Object.groupBy(paths, (path) => (existed.has(path) ? "changed" : "added"));
+      const source = changed.length > 0 && `--source=${(await trees())?.from}`;
+      for (const path of added) putBack(`${root}/${path}`);
+      if (source) await runGit(root, [...RESTORE, source, "--overlay"], pathspecs(changed));
     },
     async diff() {
-      const { from, to = "" } = (await trees?.()) ?? {};
-      const patch = from ? await runGit(project.root, ["diff-tree", ...DIFF_FLAGS, "--relative", from, to]) : "";
-      const scratch = `${privateFolder(project, journal.state.id)}/watch`;
-      return toText(patch) + [...watched.values()].map((change) => diffOf(change, scratch)).join("");
+      const { from, to = "" } = (await trees()) ?? {};
+      return from ? toText(await runGit(root, ["diff-tree", ...DIFF_FLAGS, "--relative", from, to])) : "";
     },
   };
 }

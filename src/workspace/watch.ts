@@ -16,6 +16,7 @@ import {
 } from "../os/files.ts";
 import { orProblem } from "../os/user-error.ts";
 import type { Project } from "../project/layout.ts";
+import type { Difference } from "./repository.ts";
 import { inodeOf, stampOf } from "./snapshot.ts";
 
 /** `id` differs whenever the content does. A link's bytes are its target, and a very large file has none. */
@@ -24,13 +25,15 @@ export type FileVersion = { id: string; mode: number; stamp: string; bytes?: Uin
 export type WatchedChange = { path: string; before?: FileVersion; after?: FileVersion };
 type Listing = Map<string, FileVersion>;
 
-interface Scope {
+export interface Scope {
   /** Where the call began. */
   cwd: string;
   /** Folders from the project's root, or `.` for all of it. */
   roots: string[];
-  /** The globs of `protect`. The files that they name are watched wherever they lie. */
-  also?: string[];
+  /** Those of `roots` that may hold the board. */
+  boards: string[];
+  /** The files that `protect` names are watched too, wherever they lie. */
+  protects: boolean;
   /** The inodes of the runner's own output, such as nohup.out. */
   outputs: string[];
 }
@@ -132,10 +135,14 @@ export function readVersion(
   };
 }
 
+export function asEdit({ path, before, after }: WatchedChange): Difference {
+  return { path, before: before?.id ?? "", after: after?.id ?? "" };
+}
+
 const differs = ({ before, after }: WatchedChange): boolean => before?.id !== after?.id;
 
 function listFiles({ root }: Project, scope: Scope, isProtect: PathTest, known?: Listing): Listing {
-  const { roots, also = [], outputs } = scope;
+  const { roots, protects, outputs } = scope;
   const files: Listing = new Map();
   let size = 0;
   const visit = (path: string, all: boolean): void => {
@@ -145,7 +152,7 @@ function listFiles({ root }: Project, scope: Scope, isProtect: PathTest, known?:
     for (const name of stat?.isDirectory() ? namesIfReadable(`${root}/${path}`) : [])
       visit(path === "." ? name : `${path}/${name}`, all);
     if (!stat || stat.isDirectory() || outputs.includes(inodeOf(stat))) return;
-    const [protect, earlier] = [also.length > 0 && isProtect(path), known?.get(path)];
+    const [protect, earlier] = [protects && isProtect(path), known?.get(path)];
     if (!all && !protect) return;
     const version =
       earlier?.stamp === stampOf(stat)
@@ -155,7 +162,7 @@ function listFiles({ root }: Project, scope: Scope, isProtect: PathTest, known?:
     if (version) files.set(path, size > MOST_KEPT ? { ...version, bytes: undefined } : version);
   };
   for (const path of roots) visit(path, true);
-  if (also.length > 0 && !roots.includes(".")) visit(".", false);
+  if (protects && !roots.includes(".")) visit(".", false);
   return files;
 }
 

@@ -57,6 +57,8 @@ export const setField = (key, value) =>
   sed "s/^${key}: .*/${key}: ${value}/" "$file" >"$HOME/edit-$$" && mv "$HOME/edit-$$" "$file"
 done`;
 
-export const FINISH = { run: `echo "$task" >>"$HOME/worked"\n${setField("status", "Done")}` };
+export const FINISH = {
+  run: `echo "$task" >>"$HOME/worked"\n${setField("status", "Done")}\necho "Worked in $$." >>"$file"`,
+};
 
 export const tasksGiven = (ai) => ai.calls().map(({ prompt }) => /^# Your task: (.*)/m.exec(prompt)[1]);
