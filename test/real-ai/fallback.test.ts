@@ -12,7 +12,7 @@ const SLOW = 240_000;
 /** The project that `init` makes in a repository, with codex as claude's fallback. */
 async function withFallback(claudeReplies, codexReplies) {
   const project = await makeRealAiProject("claude", claudeReplies, { bare: true, files: { "app.txt": "" } });
-  const codexTurns = await addRealAi(project, "codex", codexReplies);
+  const { turns: codexTurns } = await addRealAi(project, "codex", codexReplies);
   expect((await project.sh(`git add -A && git commit -qm Start && "$DECREE" init --ai claude`)).code).toBe(0);
   const config = project.read(".decree/config.yml").replace(/review: true/g, "review: false");
   project.write(".decree/config.yml", config.replace("  tool: claude\n", "  tool: claude\n  fallback: [codex]\n"));

@@ -93,14 +93,14 @@ stream_max_retries = 0
  */
 export async function makeRealAiProject(tool, replies, spec = {}) {
   const project = makeProject(spec);
-  const turns = await addRealAi(project, tool, replies);
+  const mock = await addRealAi(project, tool, replies);
   Object.assign(project.env, spec.env);
   fs.symlinkSync(installed("node"), join(project.bin, "node"));
   await project.sh("git init --quiet --initial-branch=main");
-  return Object.assign(project, { turns, enterNetwork });
+  return Object.assign(project, mock);
 }
 
-/** Puts one more real tool on the project's PATH, with a mock of its own, and returns its `turns`. */
+/** Puts one more real tool on the project's PATH, with a mock of its own, and returns its `turns` and `enterNetwork`. */
 export async function addRealAi(project, tool, replies) {
   const work = scratchDir();
   const { pid, url } = await startMock(project, work, replies);
@@ -123,10 +123,11 @@ export async function addRealAi(project, tool, replies) {
   const start = `${shellWord(installed(tool))} "$@"`;
   project.program(tool, `if ${isInside}; then exec ${start}; fi; exec ${enterNetwork} ${start}`);
   const requests = () => fs.readFileSync(join(work, "requests.jsonl"), "utf8").split("\n").slice(0, -1);
-  return () =>
+  const turns = () =>
     requests()
       .map((line) => JSON.parse(line))
       .filter((request) => request.kind === "turn");
+  return { turns, enterNetwork };
 }
 
 async function startMock(project, work, replies) {
