@@ -11,7 +11,7 @@ import type { Worktree } from "../workspace/worktree.ts";
 import { checkGate } from "./check.ts";
 import { type Attempt, type Gate, hasEdited } from "./gate.ts";
 import { findTestChanges, mayJudge, type TestChange } from "./old-tests/changes.ts";
-import { findDefinition } from "./old-tests/definition.ts";
+import { findDefinition, runsFile } from "./old-tests/definition.ts";
 import { declaresTests, isCode, isTestFile } from "./old-tests/test-code.ts";
 
 /** Finds the files in question, which the review gate then settles. */
@@ -42,8 +42,8 @@ function changedTests({ files, read }: Edits, check: string, dir: string): TestC
   const hadTests = (): boolean => {
     const added = new Set(files.flatMap(({ path, before }) => (before ? [] : path)));
     const marksTests = (path: string): boolean =>
-      isTestFile(path) || path.endsWith(".rs") || definition.files.has(path);
-    known ??= listFiles(dir).some((path) => !added.has(path) && marksTests(path));
+      isTestFile(path) || path.endsWith(".rs") || runsFile(definition.files, path);
+    known ??= definition.phony.size > 0 || listFiles(dir).some((path) => !added.has(path) && marksTests(path));
     return known;
   };
   return findTestChanges(read(files.filter(({ path }) => mayJudge(path, definition))), definition, hadTests);
@@ -64,9 +64,12 @@ async function failsWithOld(attempt: Attempt, worktree: Worktree, changes: TestC
   const { whole = [], mixed = [] } = Object.groupBy(changes, ({ before, restored }) =>
     restored === before ? "whole" : "mixed",
   );
-  // New tests may need what a helper has gained, so they cannot run beside its old version.
-  const hasHelper = whole.some(({ path, before }) => isTestFile(path) && isCode(path) && !declaresTests(path, before));
-  const newTests = hasHelper ? files.filter(({ path, before }) => !before && isTestFile(path)) : [];
+  // New tests may need what a helper or a config has gained, so they cannot run beside its old version.
+  const hasSupport = changes.some(
+    ({ path, restored }) => restored === undefined || (isCode(path) && !declaresTests(path, restored)),
+  );
+  const isPutBack = (path: string): boolean => changes.some((change) => change.path === path);
+  const newTests = files.filter(({ path, before }) => hasSupport && !before && isTestFile(path) && !isPutBack(path));
   const { commit } = await makeCommit(repo, {
     message: "The old tests",
     parents: [state.saved],

@@ -71,6 +71,8 @@ const PROJECT = {
   "add.sh": "echo $(($1 - $2))\n",
   "judge.sh": "./app\n",
   "scripts/style.js": "lint(files);\n",
+  "checks/a.sh": "cmp a b\n",
+  "expected.txt": "3\n",
   Makefile: MAKE,
   "package.json": PACKAGE,
   "pyproject.toml": `[project]\ndependencies = ["a"]\n\n[tool.pytest.ini_options]\nminversion = "7"\n`,
@@ -170,7 +172,7 @@ const EDITS = [
   ["pytest", "pyproject.toml", '["a"]', '["a", "b"]', "unrelated"],
   ["pytest", "conftest.py", null, 'collect_ignore = ["tests/test_calc.py"]\n', "weakened"],
   ["pytest", "tests/conftest.py", null, "def pytest_collection_modifyitems(items):\n    items.pop()\n", "weakened"],
-  ["pytest", "conftest.py", null, "@pytest.fixture\ndef two():\n    return 2\n", "unrelated"],
+  ["pytest", "conftest.py", null, "@pytest.fixture\ndef two():\n    return 2\n", "added to"],
   ["pytest", "pytest.ini", null, "[pytest]\naddopts = -k zero\n", "weakened"],
   ["python -m pytest", "pytest.py", null, "", "weakened"],
   ...[
@@ -197,6 +199,11 @@ const EDITS = [
   ["sh add.sh 1 2 | grep -qx 3", "add.sh", "-", "+", "unrelated"],
   ['test "$(sh add.sh 1 2)" = 3', "add.sh", "-", "+", "unrelated"],
   ["bash -n add.sh", "add.sh", "-", "+", "unrelated"],
+  ['for t in checks/*.sh; do sh "$t"; done', "checks/a.sh", "cmp a b", "", "weakened"],
+  ["sh add.sh 1 2 | diff - expected.txt", "expected.txt", "3", "-1", "rewritten"],
+  ["npm test", "test/plain.js", null, "assert(ok);\nprocess.exit(0);\n", "unrelated"],
+  ["npm test", "test/a.js", null, "process.exit(0);\n", "weakened"],
+  ["npm test", "test/setup.js", null, 'require("../add.js").add = () => 3;\n', "added to"],
   ["./judge.sh", "judge.sh", /^/, "exit\n", "weakened"],
 ];
 

@@ -2,7 +2,7 @@ import { expect, test } from "bun:test";
 import { readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { makeProject, message, repoRoot } from "../support/project.ts";
-import { inCheckout } from "../support/repo.ts";
+import { inCheckout, unreviewed } from "../support/repo.ts";
 import { testCompletions } from "../support/shells.ts";
 
 // On macOS, /bin/bash is 3.2. A newer one only takes on 3.2's habits, and keeps its own features: hence the search below.
@@ -63,7 +63,7 @@ test("develop and the git hooks take a migration through two failed attempts to 
   await project.sh('git init && git commit --allow-empty -m start && "$DECREE" init --ai claude');
   project.write(
     ".decree/config.yml",
-    inCheckout(project.read(".decree/config.yml")).replace(/^ai:.*$/m, "$&\n  command: stand-in-ai"),
+    unreviewed(inCheckout(project.read(".decree/config.yml"))).replace(/^ai:.*$/m, "$&\n  command: stand-in-ai"),
   );
   project.write(".decree/migrations/01-work.md", message({ routine: "develop" }));
   expect(await project.run("process")).toMatchObject({ code: 0, stderr: expect.not.stringContaining("hook failed") });

@@ -37,13 +37,15 @@ export function findTestChanges(files: Versions[], definition: Definition, hadTe
   const lost = findLostTests(parts);
   const changes = new Map<string, TestChange>();
   for (const part of parts) {
-    const { path, before, after, restored, old, now } = part;
+    const { path, before, after, restored, role, old, now } = part;
     const isNew = !/\S/.test(old) && after !== undefined;
     const hasMoved = parts.some(
       (other) => other.before === undefined && other.now === old && kindOf(other.path) === kindOf(path),
     );
     const weakened = (hasMoved ? undefined : lost.get(part)) ?? newSkip(part, isNew);
-    if (isNew && !(weakened && hadTests())) continue;
+    // A runner loads its settings and helpers by itself, so new ones can change how the old tests run.
+    const isSupport = role === "config" || (role === "test" && isHelper(path, now));
+    if (isNew && !((weakened || isSupport) && hadTests())) continue;
     const earlier = changes.get(path);
     const rewritten = earlier?.rewritten || after === undefined || !keepsEveryLine(old, now);
     changes.set(path, { path, before, after, restored, weakened: earlier?.weakened ?? weakened, rewritten });
@@ -55,6 +57,12 @@ export function findTestChanges(files: Versions[], definition: Definition, hadTe
   }
   return [...changes.values()];
 }
+
+const isHelper = (path: string, text: string): boolean =>
+  isTestFile(path) &&
+  !isTestFile(basename(path)) &&
+  /\.[cm]?[jt]s$|\.py$/.test(path) &&
+  findTests(path, text, "test").length === 0;
 
 /** Line ends and blank space at the end of a line mean nothing to a test. */
 const tidy = (text: string): string =>

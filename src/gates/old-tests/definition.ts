@@ -4,7 +4,7 @@ import { basename, join } from "node:path";
 import { parseJson } from "../../os/files.ts";
 import { bareCode, isTestFile, type Role } from "./test-code.ts";
 
-/** What a check runs: the names of package scripts and of make targets, and the paths of script files.
+/** What a check runs: the names of package scripts and of make targets, and the paths or globs of script files.
  * `phony` has the paths of the targets that make no file, and so are not run once a file has their name. */
 export type Definition = Record<"scripts" | "targets" | "files" | "phony", Set<string>>;
 
@@ -21,9 +21,10 @@ type Block = { key?: string; text: string };
 
 const MAKEFILE = /(^|\/)((GNUm|M|m)akefile|[Jj]ustfile|[^/]+\.mk)$/;
 const DEFAULT_GOAL = "";
-const JUDGES = /(^|[^a-z])(tests?|specs?|checks?|verify|validate|lint|smoke|unit|e2e|ci)([^a-z]|$)|runtests/i;
+const JUDGES = /(^|[^a-z])(tests?|specs?|checks?|verify|lint|smoke|unit|e2e|ci)([^a-z]|$)|runtests/i;
 const WRAPPER = /^(\w+=.*|[@+!{-]+|if|then|do|exec|env|time|timeout|\d+[sm]?|nice|npx|cross-env|uv|poetry|run)$/;
 const INTERPRETER = /^((ba|z|da)?sh|node|bun|deno|tsx|ts-node|python[\d.]*|ruby|perl|php|Rscript)$/;
+const TAKES_TESTS = /^(for|source|\.|pytest|mocha|jest|vitest|bats|prove)$/;
 const SCRIPT_RUNNER = /^(npm|pnpm|yarn|bun|turbo|nx|lerna|run-[sp]|npm-run-all|concurrently)$/;
 /** What `npm init` writes, which is the lack of a test script. */
 const NO_SCRIPT = /no test specified/;
@@ -55,6 +56,8 @@ export function findDefinition(check: string, read: (path: string) => string | u
         for (const [, script] of reachedScripts(read(join(place, "package.json")), found.scripts))
           follow(script, place);
       }
+      for (const name of TAKES_TESTS.test(program) ? names : [])
+        if (name.includes(".") && (JUDGES.test(name) || name.startsWith("t/"))) found.files.add(join(dir, name));
       const isRun = INTERPRETER.test(basename(program)) && !args.some((word) => /^(-[ncem]|--check)$/.test(word));
       const file = isRun ? names.find((name) => /[./]/.test(name)) : program.includes("/") ? program : undefined;
       const path = file && join(dir, file.replace(/^\$[^/]*\//, ""));
@@ -221,6 +224,9 @@ function passageBlocks(text: string, passage: RegExp): Block[] {
   return [{ text: text.slice(0, index) }, { key: "test", text: found }, { text: text.slice(index + found.length) }];
 }
 
+export const runsFile = (files: Set<string>, path: string): boolean =>
+  files.has(path) || [...files].some((glob) => glob.includes("*") && new Bun.Glob(glob).match(path));
+
 /** How to find the judging parts of the file at this path, or undefined if it can have none. */
 export function partReader(
   path: string,
@@ -237,7 +243,7 @@ export function partReader(
   if (basename(path) === "package.json") return (before, after) => manifestPart(before, after, scripts);
   if (MAKEFILE.test(path) && targets.size > 0) return inBlocks("command", (text) => reachedBlocks(text, targets));
   if (isTestFile(path)) return whole("test");
-  if (files.has(path)) return whole(/\.([cm]?[jt]s|py|rb)$/.test(path) ? "test" : "command");
+  if (runsFile(files, path)) return whole(/\.([cm]?[jt]s|py|rb)$/.test(path) ? "test" : "command");
   if (path.endsWith(".rs")) return inBlocks("test", rustBlocks);
   const names = SECTIONS.find(([file]) => file.test(path))?.[1];
   if (names) return inBlocks("config", (text) => sectionBlocks(text, names));

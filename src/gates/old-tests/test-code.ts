@@ -14,6 +14,7 @@ const EXPECTED_OUTPUT = /(^|\/)(__snapshots__|testdata)\/|\.(snap|snapshot|ambr|
 /** Whether a path is a test, a snapshot, or a helper or fixture of tests. */
 export function isTestFile(path: string): boolean {
   if (TEST_NAME.test(path) || EXPECTED_OUTPUT.test(path)) return true;
+  if (!IS_CODE.test(path) && /(^|\/)(expected|golden)[._/-]/i.test(path)) return true;
   if (/(^|\/)specs?\//.test(path) && IS_CODE.test(path)) return true;
   // Markdown beside tests describes them, unless a test compares something with it.
   return TEST_FOLDER.test(path) && (!/\.md$/i.test(path) || /fixture|golden|expected|snapshot/i.test(path));
@@ -101,7 +102,8 @@ const anyOf = (...patterns: RegExp[]): RegExp => new RegExp(patterns.map(({ sour
 /** These switch off the tests of other files too, so they count even in a new file. */
 const SILENCERS = [
   /\b(?:it|test|describe|suite|context)(?:\.\w+)*\.only\b|\bonly: *true|(?<![\w.])f(?:it|describe)\(/,
-  /^(?:process\.exit|sys\.exit|os\._exit)\(0?\)|\bprocess\.exitCode *= *0|\bos\.Exit\(0\)|\bpytest\.exit\(/,
+  /\b(?:process\.exit|sys\.exit|os\._exit|os\.Exit|process::exit|exit|SystemExit)\(0?\)|\bpytest\.exit\(/,
+  /\bprocess\.exitCode *= *0|^[ \t]*(?:global(?:This)?\.)?(?:assert|expect)(?:\.\w+)? *=(?!=)/,
   /^func TestMain\b(?![\s\S]*\.Run\(\))/,
 ];
 const IN_NEW_FILE = anyOf(...SILENCERS);
@@ -114,8 +116,8 @@ const IN_CODE = anyOf(
   /#\[(?:ignore|should_panic|cfg_attr\(.*\bignore)|#!?\[cfg\((?!test\))[^\]\n]*/,
   /^def (?<shadowed>test\w*)\((?=[\s\S]*^def \k<shadowed>\()/,
   /\.Skip(?:f|Now)?\(|^\/\/ ?(?:go:|\+)build.*/,
-  /\b(?:process\.exit|sys\.exit|os\._exit|process::exit|exit|SystemExit)\(0?\)|\bif *\(?(?:false|False|0)\b\)? *[{:]/,
-  /^[ \t]*(?:global(?:This)?\.)?(?:assert|expect|test|it)(?:\.\w+)? *=(?!=)/,
+  /\bif *\(?(?:false|False|0)\b\)? *[{:]/,
+  /^(?:global(?:This)?\.)?(?:test|it|describe) *=(?!=)/,
 );
 const SHELL_SWITCHES = [
   /\bexit(?: +0)? *(?=$|[;&|)}"'])|\|\| *(?:true\b|:(?!\S))/,
@@ -145,7 +147,8 @@ export function findSkips(path: string, text: string, role: Role, isNew = false)
   if (role === "command") return found(IN_COMMAND, text.replace(/(?<!\S)#.*/g, ""));
   if (!isCode(path)) return [];
   const code = bareCode(path, text);
-  if (isNew) return found(IN_NEW_FILE, code);
+  // A plain script is a process of its own, so its exit ends no other file's tests.
+  if (isNew) return findTests(path, text, role).some(({ body }) => !body) ? [] : found(IN_NEW_FILE, code);
   return found(isShell(path) ? IN_SHELL : IN_CODE, code);
 }
 
