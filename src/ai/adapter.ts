@@ -6,7 +6,7 @@ export interface Adapter {
   /** The command that starts it for a person, with a first prompt. */
   interactive(prompt: string): string[];
   install: string;
-  /** The first that has every flag that decree passes. */
+  /** The oldest that is known to have every flag that decree passes. */
   minimumVersion: string;
   login: string;
   /** Variables that make it bill an API key in place of a subscription. */

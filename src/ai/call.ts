@@ -1,3 +1,4 @@
+import { isAlive } from "../os/process-tree.ts";
 import { maskSecrets } from "../os/secrets.ts";
 import { shortSum } from "../os/text.ts";
 import { type Clock, clockTime, HOUR, isoTime, SECOND } from "../os/time.ts";
@@ -130,7 +131,7 @@ async function work(context: Context, { request, down }: Candidate, tools: Candi
   const missing = faultIfMissing(request);
   const judged = missing ? { kind: missing.kind, text: missing.cause } : await takeTurn(context, current);
   if (!judged) return undefined;
-  const { progressed, acted } = current.transcript.turn;
+  const { progressed } = current.transcript.turn;
   const { kind } = judged;
   const isOver = kind === "done" || kind === "failed" || kind === "context";
   if (standsIn && (isOver || progressed)) {
@@ -142,16 +143,7 @@ async function work(context: Context, { request, down }: Candidate, tools: Candi
     if (down && (downtimes.get(request.key)?.seenAt ?? 0) <= startedAt) downtimes.clear(request.key);
     return conclude(judged, current);
   }
-  const gotFurther = kind === "limit" ? progressed : acted && context.comebacks++ < MOST_COMEBACKS;
-  const isFresh = gotFurther && request.tool !== "command";
-  if (isFresh) context.waitingSince = context.outageSince = undefined;
-  const probes = down?.kind === kind && !isFresh ? down.tries : 0;
-  const downtime: Downtime = {
-    ...{ key: request.key, tool: request.tool, model: request.model },
-    ...{ kind, reason: judged.text, tries: probes + 1, seenAt: clock.now() },
-    ...retryTimes(judged, probes, clock.now()),
-    pid: Number(request.env.DECREE_RUNNER_PID) || process.pid,
-  };
+  const downtime = downtimeAfter(context, current, { ...judged, kind }, down);
   current.transcript.flushText();
   current.transcript.call.reason = `${toolName(request.tool)} ${STATES[kind]} (${judged.text})`;
   if (!isFault(kind) || FAULTS_OF_ACCOUNT.includes(kind)) downtimes.set(downtime);
@@ -162,6 +154,24 @@ async function work(context: Context, { request, down }: Candidate, tools: Candi
   if (request === first && !FAULTS_OF_ACCOUNT.includes(kind)) return stopped(fault.kind, fault);
   if (request !== first) context.emit({ type: "note", text: `${fault.cause}. ${fault.next}` });
   return undefined;
+}
+
+/** How long a tool is out. The intervals grow with each try in a row, and start again once the AI has got further. */
+function downtimeAfter(
+  context: Context,
+  { request: { key, tool, model, env }, transcript: { turn } }: TurnContext,
+  notice: Pick<Downtime, "kind"> & { text: string },
+  before?: Downtime,
+): Downtime {
+  const { kind, text: reason } = notice;
+  const gotFurther = tool !== "command" && (kind === "limit" ? turn.progressed : turn.acted);
+  const isFresh = gotFurther && context.comebacks++ < MOST_COMEBACKS;
+  if (isFresh) context.waitingSince = context.outageSince = undefined;
+  const probes = before?.kind === kind && !isFresh ? before.tries : 0;
+  const [now, runner] = [context.clock.now(), Number(env.DECREE_RUNNER_PID)];
+  // A routine's background job may outlive its runner.
+  const pid = runner > 0 && isAlive(runner) ? runner : process.pid;
+  return { key, tool, model, kind, reason, tries: probes + 1, seenAt: now, pid, ...retryTimes(notice, probes, now) };
 }
 
 /** Closes the record of the tool that had the call, and opens one for the next. */

@@ -196,6 +196,17 @@ describe("a check that cannot start", () => {
     },
   );
 
+  test.each(["checkout", "worktree"])("in a migration's header is mended there, in a %s", async (workspace) => {
+    const header = (check) => `---\nroutine: develop\ncheck: ${check}\n---\nDo it.\n`;
+    const spec = { inbox: {}, migrations: { "01.md": header("no-such-runner") } };
+    const project = setUp("echo made >made.txt", `workspace: ${workspace}`, spec);
+    await project.sh("printf 'inbox/\\nruns/\\n' >.decree/.gitignore; git init -q; git add -A; git commit -qm start");
+    expect((await project.run("process")).code).toBe(4);
+    project.write(".decree/migrations/01.md", header("test -f made.txt"));
+    const run = await project.run("process");
+    expect([run.code, project.ledger()], run.output).toEqual([0, ["01.md"]]);
+  });
+
   test("before the work may be the work's to write", async () => {
     expect((await play("bash new.sh", { write: { "new.sh": "true" } })).outcome).toEqual([0, 1, 0]);
   });

@@ -5,7 +5,7 @@ import { byField, itemsAt, pick, textAt, usageAt } from "../output.ts";
 export const codex: Adapter = {
   interactive: (prompt) => ["codex", "--", prompt],
   install: "npm install -g @openai/codex",
-  minimumVersion: "0.46.0",
+  minimumVersion: "0.59.0",
   login: "codex login",
   apiKeyVariables: ["CODEX_API_KEY"],
   reportsCost: false,
