@@ -74,14 +74,24 @@ describe("one run", () => {
     expect((await plan(project)).ready).toEqual([]);
   });
 
-  test("reaching done_status, completing the task and handing it on are each a success", async () => {
+  test("reaching done_status and handing the task on are each a success, and completing it goes too far", async () => {
     const board = 'statuses: ["To Do", "Doing", "Review", "Shipped"]\n';
-    const project = makeBoardProject({ 1: {}, 2: {}, 3: {} }, { board, agent: message({ done_status: "review" }) });
+    const project = makeBoardProject(
+      { 1: {}, 2: {}, 3: {} },
+      { board, agent: message({ done_status: "review", max_retries: 1 }) },
+    );
     const complete = "mkdir backlog/completed; mv backlog/tasks/task-3* backlog/completed/";
-    const turns = [setField("status", "Review"), setField("assignee", "qa"), complete].map((run) => ({ run }));
+    const turns = [setField("status", "Review"), setField("assignee", "qa"), complete].map((run) => ({
+      run,
+      text: "NO CHANGE NEEDED: it holds.",
+    }));
     const ai = fakeAi(project, turns, "pi");
-    for (let run = 0; run < 4; run++) expect((await once(project)).code).toBe(0);
+    for (const code of [0, 0, 1]) expect((await once(project)).code).toBe(code);
     expect(tasksGiven(ai)).toEqual(["TASK-1", "TASK-2", "TASK-3"]);
+    expect([project.record("-3-0").reason, project.list("backlog/completed")]).toEqual([
+      expect.stringContaining("past Review"),
+      [],
+    ]);
   });
 
   test.each([

@@ -1,7 +1,7 @@
 import * as fs from "node:fs";
 import { projectAt } from "../../src/project/layout.ts";
 import { joinJournal, journalFile, takeJournal } from "../../src/runs/journal.ts";
-import { openCheckout } from "../../src/workspace/checkout.ts";
+import { openCheckout, ownOutputs } from "../../src/workspace/checkout.ts";
 
 /** The project in `dir` with its private state outside the working tree. */
 export const layoutOf = (dir) => ({ ...projectAt(dir), state: `${dir}.state` });
@@ -11,7 +11,14 @@ export function checkoutFor(project, { id = "run-0", attempts = 1, hooks = ["bas
   const layout = layoutOf(project.dir);
   const path = journalFile(layout, id);
   const journal = joinJournal(path) ?? takeJournal(layout, id);
-  const taken = { type: "taken", pid: process.pid, command: "process", inboxName: "a.md", message: "" };
+  const taken = {
+    type: "taken",
+    pid: process.pid,
+    command: "process",
+    inboxName: "a.md",
+    message: "",
+    outputs: ownOutputs(),
+  };
   const opened = { type: "opened", id, chain: id, seq: 0, origin: { kind: "message" }, earlierLogs: 0 };
   if (fs.statSync(path).size > 0) journal.append(taken);
   else journal.append(opened, taken, ...hooks.map((wants) => ({ type: "git_hook", wants })));
