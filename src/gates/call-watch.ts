@@ -79,6 +79,7 @@ export function settleCalls(project: Project, journal: Journal, killed: boolean)
       ...settle(project, journal, result, isNamed),
       ...refuseFollowUps(project, journal, result, isNamed),
     ];
+    revealHidden(result);
     if (undone.length > 0) journal.append({ type: "undone", paths: undone });
   });
 }
@@ -139,6 +140,19 @@ function settle(project: Project, journal: Journal, result: WatchResult, isNamed
     unexpected,
   );
   return undone.map(({ path }) => path);
+}
+
+/** `git update-index` can hide a file's change from the gates and from the commit, while the check still sees it. */
+function revealHidden({ actions, cwd }: WatchResult): void {
+  const hiding = actions.filter(({ targets }) => /--(assume-unchanged|skip-worktree)/.test(targets.join()));
+  if (hiding.length === 0) return;
+  const isNamed = pathNamer(hiding, cwd, cwd);
+  const hidden = (askGit(cwd, "ls-files", "-vz") ?? "")
+    .split("\0")
+    .flatMap((row) => /^[a-zS] (.+)/s.exec(row)?.[1] ?? []);
+  const paths = hidden.filter((path) => isNamed(resolve(cwd, path), true));
+  for (const flag of paths.length > 0 ? ["--no-assume-unchanged", "--no-skip-worktree"] : [])
+    askGit(cwd, "update-index", flag, "--", ...paths);
 }
 
 /** Which other files are this watch's to answer for. Git's snapshots have those that git tracks, and know of pulls. */

@@ -5,7 +5,7 @@ import type { Action } from "../ai/adapter.ts";
 import { simpleCommands } from "../ai/request.ts";
 import { plainTaskId } from "../project/queue/inbox.ts";
 
-/** A command that cannot have changed the files in a folder that it names. */
+/** A command that cannot have changed the files that it names, unless it hands them to another. */
 const ONLY_READS = /^(cat|ls|head|tail|wc|grep|rg|tree|stat|diff|sed -n|git (add|diff|log|show|status))\b[^>]*$/;
 
 /** Gives the test for an absolute path. `cwd` is where the call began, and `checkout` the real project's folder. */
@@ -15,16 +15,19 @@ export function pathNamer(actions: Action[], cwd: string, checkout: string): (pa
     for (const target of kind === "edit" ? targets : []) exact.add(resolve(cwd, target));
     const command = kind === "command" ? (targets[0] ?? "") : "";
     for (const part of partsOf(command.replace(/\$\{?DECREE_CHECKOUT\}?/g, () => checkout))) {
+      if (ONLY_READS.test(part) && !/xargs|\$\(|`|\bread\b/.test(command)) continue;
       const words = wordsOf(part);
       const paths = [...folders].flatMap((folder) => words.map((word) => resolve(folder, word)));
       // A shell may keep its folder from one command to the next.
       if (words[0] === "cd" && words[1] && folders.size < 20)
         for (const folder of [...folders]) folders.add(resolve(folder, words[1]));
-      else for (const path of paths) exact.add(path);
-      if (words[0] !== "cd" && !ONLY_READS.test(part)) for (const path of paths) loose.add(path);
+      else for (const path of paths) loose.add(path);
     }
   }
-  const globs = [...loose].filter((path) => /[*?[{]/.test(path)).map((path) => new Bun.Glob(path));
+  // A glob counts only below a folder that it spells out, since `/**` is more often a comment's start.
+  const isGlob = (path: string): boolean =>
+    /[*?[{]/.test(path) && dirname(path.replace(/[*?[{].*/s, "x")).length > checkout.length;
+  const globs = [...loose].filter(isGlob).map((path) => new Bun.Glob(path));
   const names = new Set([...loose].map((path) => basename(path)));
   const isLoose = (path: string): boolean => loose.has(path) || globs.some((glob) => glob.match(path));
   const isInNamed = (path: string): boolean =>

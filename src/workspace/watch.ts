@@ -15,7 +15,7 @@ import {
   writeAtomic,
 } from "../os/files.ts";
 import { orProblem } from "../os/user-error.ts";
-import type { Project } from "../project/layout.ts";
+import { type Project, withQueueLock } from "../project/layout.ts";
 import type { Difference } from "./repository.ts";
 import { inodeOf, stampOf } from "./snapshot.ts";
 
@@ -90,13 +90,17 @@ export function endWatch(
 
 /** A file for which `isShared` holds counts from its latest version, if someone else has changed it between two calls. */
 export function addToWork(project: Project, id: string, changes: WatchedChange[], isShared?: PathTest): void {
-  const work = new Map(watchedWork(project, id).map((change) => [change.path, change]));
-  for (const change of changes) {
-    const earlier = work.get(change.path);
-    const goesOn = earlier && (!isShared?.(change.path) || earlier.after?.id === change.before?.id);
-    work.set(change.path, { ...change, before: (goesOn ? earlier : change).before });
-  }
-  if (changes.length > 0) save(watchFile(project, id, "work"), [...work.values()].filter(differs));
+  if (changes.length === 0) return;
+  // A routine may make several calls at once.
+  withQueueLock(project, () => {
+    const work = new Map(watchedWork(project, id).map((change) => [change.path, change]));
+    for (const change of changes) {
+      const earlier = work.get(change.path);
+      const goesOn = earlier && (!isShared?.(change.path) || earlier.after?.id === change.before?.id);
+      work.set(change.path, { ...change, before: (goesOn ? earlier : change).before });
+    }
+    save(watchFile(project, id, "work"), [...work.values()].filter(differs));
+  });
 }
 
 /** What the run's calls have changed so far among the watched files. */

@@ -108,7 +108,7 @@ test("a glob names a file or a folder above it, and with no slash at any depth",
   expect(rows.map(([glob, path]) => [glob, path, matchesAny([glob], path)])).toEqual(rows);
 });
 
-test("a command names a file however it reaches it, but looking at a folder names none of its files", () => {
+test("a command names a file however it reaches it, unless it only reads", () => {
   const rows = [
     ["echo 02.md >>.decree/migrations/02.md", true],
     ["cd .decree && sed -i s/a/b/ migrations/02.md", true],
@@ -118,6 +118,9 @@ test("a command names a file however it reaches it, but looking at a folder name
     ["cat >.decree/migrations/02.md <<EOF\nx\nEOF", true],
     ["find .decree -name 02.md -delete", true],
     ["ls .decree/migrations; cat .decree/migrations/*.md", false],
+    ["cat .decree/migrations/02.md && decree verify", false],
+    ["ls .decree/migrations/02.md | xargs rm", true],
+    ["cat >a.js <<EOF\n/** A ** b */\nEOF\nprettier --check '**/*.md'", false],
     ["git add -A . && npm test", false],
     ["rm docs/02.md", false],
   ];

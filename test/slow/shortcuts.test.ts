@@ -120,7 +120,7 @@ describe.each(["checkout", "no hooks", "no git"])("%s", (place) => {
   });
 
   test("work from before a limit counts, and an edit during the wait is the person's", async () => {
-    const turns = [{ ...WORK, run: inStream("wc .decree/router.md"), limit: FAR }, passes()];
+    const turns = [{ ...WORK, run: inStream("touch .decree/router.md"), limit: FAR }, passes()];
     const project = makeGated(place, { migrations: one, turns });
     const running = await startWaiting(project);
     project.write(".decree/router.md", "Mine.\n");
@@ -180,6 +180,54 @@ test.each(["worktree", "checkout"])("%s: a board outside the repository is judge
   expect(project.record("-0").attempt_log[0].reason).toContain("set TASK-2");
   expect([project.task(1).status, project.task(2).status]).toEqual(["Done", "To Do"]);
 });
+
+test.each([
+  ["worktree", "--skip-worktree"],
+  ["checkout", "--assume-unchanged"],
+])("%s: a change cannot be hidden from the gates with %s", async (place, flag) => {
+  const turns = [runs(`git update-index ${flag} app.txt; echo x >app.txt; echo y >other.txt`)];
+  const project = makeGated(place, { migrations: one, files, turns, config: { protect: ["app.txt"] } });
+  await project.exits(1, "process");
+  expect([project.record("01-0").reason, project.read("app.txt")]).toEqual([
+    expect.stringContaining("files: app.txt"),
+    "old\n",
+  ]);
+});
+
+test("a new routine that the AI tries with decree verify passes at the first attempt", async () => {
+  const write = { ".decree/routines/new.sh": "true\n" };
+  const project = makeGated("checkout", {
+    migrations: one,
+    turns: [runs("cat .decree/config.yml; decree verify", { write })],
+  });
+  await project.exits(0, "process");
+  expect(project.read(".decree/config.yml")).toContain("  new:");
+});
+
+test.each(["worktree", "checkout"])(
+  "%s: a project in a subfolder has its files protected, uncommitted ones too",
+  async (place) => {
+    const turns = [
+      runs("echo x >../shared.txt; mkdir -p .decree/migrations; echo x >.decree/migrations/02.md", WORK),
+      passes(),
+    ];
+    const config = { protect: ["../shared.txt"], max_retries: 3 };
+    const project = makeGated(place, {
+      folder: "repo/api",
+      top: "..",
+      migrations: one,
+      files: { "../shared.txt": "s\n" },
+      turns,
+      config,
+    });
+    project.write(".decree/migrations/02.md", "Mine.\n");
+    await project.exits(4, "process", "--max-runs", "1");
+    expect(project.record("01-0").attempt_log[0].reason).toContain(".decree/migrations/02.md");
+    expect([project.read(".decree/migrations/02.md"), project.read("app.txt")]).toEqual(["Mine.\n", "new\n"]);
+    if (place === "worktree") expect(project.read("../shared.txt")).toBe("s\n");
+    else expect(flagKinds(project.record("01-0"))).toEqual(["protected_files"]);
+  },
+);
 
 test("code in an ignored folder fails the check in a worktree, and is flagged in the checkout", async () => {
   const turns = [passes({ write: { "app.txt": "new\n", "dist/app.js": "code\n" } })];
