@@ -30,8 +30,8 @@ export interface Attempt {
   edits(): Promise<Edits>;
   /** Notes something that a person should look at. It is kept only if all the gates pass. */
   flag(kind: string, text: string): void;
-  /** Runs a shell command in the workspace, with the run's variables and into its log. */
-  runCheck(command: string, options: { env: Env; timeoutMs: number }): Promise<ChildResult>;
+  /** Runs a shell command in the workspace, with the run's variables and into its log. `mayFail` hides a failure. */
+  runCheck(command: string, options: { env: Env; timeoutMs: number; mayFail?: boolean }): Promise<ChildResult>;
   /** The end of what the latest of those commands printed. */
   lastOutput?: string;
   /** What the old-tests gate has found, for the review. */

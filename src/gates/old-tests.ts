@@ -83,8 +83,12 @@ async function failsWithOld(attempt: Attempt, worktree: Worktree, changes: TestC
     const earlier = new Date(Date.now() - HOUR);
     for (const { path, before } of changes)
       if (before && path.endsWith(".py")) orProblem(() => utimesSync(`${worktree.dir}/${path}`, earlier, earlier));
-    // A pass on a rerun is no flag here, since this is not the work that lands.
-    return (await checkGate({ ...attempt, flag() {} })) !== undefined;
+    // This is not the work that lands, so its output is for the log alone, and a pass on a rerun is no flag.
+    const runCheck: Attempt["runCheck"] = (command, options) =>
+      attempt.runCheck(command, { ...options, mayFail: true });
+    const failure = await checkGate({ ...attempt, runCheck, flag() {} });
+    if (failure) attempt.note("The check fails with the old versions, so their change must be called for.");
+    return failure !== undefined;
   } finally {
     await worktree.restore();
   }

@@ -106,16 +106,16 @@ export async function runRoutine(run: Run, work: Work): Promise<Failure | undefi
 /** `calls` are those that the routine made. */
 export async function firstFailingGate(run: Run, gates: Gate[], calls: AiCall[] = []): Promise<Failure | undefined> {
   const { id, runner, journal, workspace, worktree } = run;
-  const runCheck: Attempt["runCheck"] = async (command, { env, timeoutMs }) => {
+  const runCheck: Attempt["runCheck"] = async (command, { env, timeoutMs, mayFail }) => {
     runner.emit({ type: "check_started", id, command });
     run.log?.line(`check: ${command}`);
-    const step = { env: { ...variablesOf(run), ...env }, timeoutMs, endsLeftovers: true };
+    const step = { env: { ...variablesOf(run), ...env }, timeoutMs, mayFail, endsLeftovers: true };
     // The check runs the AI's code, which can reach decree's files as well.
     const watch = attempt.edited && !worktree ? watchOwnFiles(runner.project, journal) : undefined;
     const result = await runQuietly(run, command, step).finally(watch?.end);
     // A check whose AI could not judge has said nothing about the work.
     if (result.stop) throw new Stopped({ kind: "ai", problem: result.stop.problem });
-    stopIfUnstartable(run, command, result);
+    if (!mayFail) stopIfUnstartable(run, command, result);
     attempt.lastOutput = result.output;
     return result;
   };

@@ -16,7 +16,7 @@ export async function askReviewer(run: Run, prompt: string): ReturnType<Attempt[
   const { journal } = run;
   // A stop sets the outbox aside, and then only the routine can write its follow-ups again.
   if (!journal.state.inReview && listOutbox(run).length === 0) journal.append({ type: "in_review", inReview: true });
-  run.log?.line("review");
+  journal.append({ type: "note", text: "review: a read-only AI session judges the change" });
   const { tool, model } = chooseReviewer(run);
   const argv = [...selfCommand(), "ai", "--read-only", `--tool=${tool ?? ""}`, `--model=${model ?? ""}`];
   const options: AiOptions = { ...run.job.work?.aiOptions, review: true };

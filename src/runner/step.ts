@@ -138,7 +138,7 @@ export async function runThroughLimits(
     const env = { ...step.env, DECREE_PREVIOUS_SESSION_ID: previous, DECREE_PREVIOUS_PROMPT_SUM: promptSum };
     const result = await runStep(run, { ...step, env });
     const { session, calls, endedBy } = result;
-    if (session) tryOrWarn(runner, () => writeAtomic(`${run.dir}/session_id.txt`, session));
+    if (session && !calls.at(-1)?.review) tryOrWarn(runner, () => writeAtomic(`${run.dir}/session_id.txt`, session));
     if (result.stop) return result;
     // A routine that ends a call in its wait leaves that wait to us.
     let wait = calls.at(-1)?.outcome === "running" && !endedBy ? journal.state.wait : undefined;
@@ -204,13 +204,14 @@ export function logAndShow({ id, runner, log }: Run): Sink {
 export async function runQuietly(
   run: Run,
   command: string,
-  step: Omit<Step, "argv" | "onOutput">,
+  { mayFail, ...step }: Omit<Step, "argv" | "onOutput"> & { mayFail?: boolean },
 ): Promise<StepResult> {
   const { id, runner } = run;
   const argv = [runner.bash, "-c", command];
   const result = await runStep(run, { ...step, argv, confined: true, onOutput: (chunk) => run.log?.write(chunk) });
   const { exitCode, endedBy, output } = result;
-  if ((exitCode !== 0 || endedBy) && output) await runner.emit({ type: "output", id, chunk: Buffer.from(output) });
+  if ((exitCode !== 0 || endedBy) && output && !mayFail)
+    await runner.emit({ type: "output", id, chunk: Buffer.from(output) });
   return result;
 }
 

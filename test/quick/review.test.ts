@@ -1,5 +1,6 @@
 import { describe, expect, test } from "bun:test";
 import { fakeAi } from "../support/fake-ai.ts";
+import { makeProject } from "../support/project.ts";
 import { FAR, passes, resumed, startWaiting, stop } from "../support/repo.ts";
 import { approves, makeReviewed, rejects, WORKSPACES } from "../support/review.ts";
 import { makeTeamRepo, WRITE } from "../support/team.ts";
@@ -18,6 +19,7 @@ describe.each(WORKSPACES)("in a %s", (workspace) => {
     for (const part of ["Write a greeting.", "+hello", "<output>\nchecked at"]) expect(prompt).toContain(part);
     expect(prompt).not.toContain("Trust me");
     expect(args).not.toContain("--resume");
+    expect(project.read(`${project.runDir("-0")}/session_id.txt`)).toBe("session-1");
     expect(project.record("-0").ai).toMatchObject({ calls: 2, cost_usd: 0.26, review_cost_usd: 0.25 });
     expect(project.receipt("01.md")).toMatchObject({ summary: "Trust me, it greets.", review_cost_usd: 0.25 });
     expect(project.flagsOf("review_note")).toEqual(["The reviewer notes: the name is vague"]);
@@ -139,4 +141,33 @@ test("a fallback tool takes over a review that meets a limit", async () => {
   expect(pi.calls()[0].prompt).toContain("+hello");
   expect(pi.calls()[0].args.join(" ")).toContain("--tools read");
   expect(project.receipt("01.md")).toMatchObject({ summary: "Trust me, it greets.", review_cost_usd: 0.26 });
+});
+
+test("a budget that is spent before the review keeps the work, and the next start only reviews it", async () => {
+  const project = make("worktree", { turns: [{ ...GREET, cost: 2 }, approves()] });
+  expect(await project.exits(4, "process", "--max-cost", "1")).not.toContain("no verdict");
+  expect(project.reviews()).toEqual([]);
+  await project.exits(0, "process");
+  expect([project.ai.calls().length, project.read("greet.txt")]).toEqual([2, "hello\n"]);
+});
+
+test("a follow-up is queued once the work has passed its review", async () => {
+  const author = { ...GREET, run: "decree send --routine note later" };
+  const project = make("worktree", { attempts: 3, turns: [author, rejects("Rude."), author, approves()] });
+  await project.exits(0, "process");
+  expect([project.ran(), project.reviews().length, project.ledger()]).toEqual([["later"], 2, ["01.md"]]);
+});
+
+test("a project with no settings and no git hooks is reviewed only for an old test", async () => {
+  const project = makeProject({
+    config: "ai: {tool: claude}\nmax_retries: 1\n",
+    routines: { develop: "decree ai 'Do it'" },
+    migrations: { "01.md": "Greet.", "02.md": "Make the test pass." },
+    files: { "test.sh": "grep -q bye greet.txt\n" },
+  });
+  await project.sh("git init -q; git add -A; git commit -qm start");
+  const ai = fakeAi(project, [GREET, { run: "rm test.sh" }, approves()]);
+  expect((await project.run("process")).code).toBe(1);
+  expect([project.ledger(), ai.calls().length]).toEqual([["01.md"], 3]);
+  expect(ai.calls()[2].prompt).toContain("Judge only the files in question");
 });
