@@ -15,7 +15,7 @@ import { describeAction, oneLine } from "./output.ts";
 import { openCallFiles } from "./record.ts";
 import { type CallRequest, remedyFor, withFallbacks } from "./request.ts";
 import { namesOtherTools, toolName } from "./tools.ts";
-import { Transcript } from "./transcript.ts";
+import { Transcript, type Turn } from "./transcript.ts";
 import { type Judgement, judgeTurn, runTurn, type TurnContext } from "./turn.ts";
 import { type CallingRun, retryTimes, waitOut } from "./wait.ts";
 
@@ -120,6 +120,9 @@ function candidates({ requests, downtimes, faults }: Context): Candidate[] {
 async function work(context: Context, { request, down }: Candidate, tools: Candidate[]): Promise<Ending | undefined> {
   const { clock, signal, run, downtimes, faults } = context;
   const [{ request: first, down: firstDown }] = tools as [Candidate];
+  const missing = faultIfMissing(request);
+  if (missing)
+    return meetFault(context, request, missing, downtimeAfter(context, request, { ...missing, text: "" }, down));
   const name = request.tool === first.tool ? `${request.tool} with ${request.model}` : request.tool;
   const standsIn = request !== first && firstDown && `${toolName(first.tool)}, which ${STATES[firstDown.kind]}`;
   if (standsIn && context.current?.request !== request) {
@@ -128,13 +131,12 @@ async function work(context: Context, { request, down }: Candidate, tools: Candi
   }
   const current = context.current?.request === request ? context.current : takeOver(context, request);
   const startedAt = clock.now();
-  const missing = faultIfMissing(request);
-  const judged = missing ? { kind: missing.kind, text: missing.cause } : await takeTurn(context, current);
+  const judged = await takeTurn(context, current);
   if (!judged) return undefined;
-  const { progressed } = current.transcript.turn;
+  const { call, turn } = current.transcript;
   const { kind } = judged;
   const isOver = kind === "done" || kind === "failed" || kind === "context";
-  if (standsIn && (isOver || progressed)) {
+  if (standsIn && (isOver || turn.progressed)) {
     run?.journal.append({ type: "flag", flag: { kind: "fallback", text: `${name} stood in for ${standsIn}.` } });
   }
   faults.delete(request.key);
@@ -143,28 +145,38 @@ async function work(context: Context, { request, down }: Candidate, tools: Candi
     if (down && (downtimes.get(request.key)?.seenAt ?? 0) <= startedAt) downtimes.clear(request.key);
     return conclude(judged, current);
   }
-  const downtime = downtimeAfter(context, current, { ...judged, kind }, down);
+  const downtime = downtimeAfter(context, request, { ...judged, kind }, down, turn);
   current.transcript.flushText();
-  current.transcript.call.reason = `${toolName(request.tool)} ${STATES[kind]} (${judged.text})`;
+  call.reason = `${toolName(request.tool)} ${STATES[kind]} (${judged.text})`;
   if (!isFault(kind) || FAULTS_OF_ACCOUNT.includes(kind)) downtimes.set(downtime);
   if (!isFault(kind)) return undefined;
-  const isSilent = kind === "setup" && !current.transcript.turn.outcome;
-  const fault = missing ?? ((isSilent && (await askVersion(request, signal))) || faultOf(kind, judged.text, request));
-  faults.set(request.key, { ...fault, down: downtime });
-  if (request === first && !FAULTS_OF_ACCOUNT.includes(kind)) return stopped(fault.kind, fault);
-  if (request !== first) context.emit({ type: "note", text: `${fault.cause}. ${fault.next}` });
-  return undefined;
+  const tooOld = kind === "setup" && !turn.outcome ? await askVersion(request, signal) : undefined;
+  return meetFault(context, request, tooOld ?? faultOf(kind, judged.text, request), downtime);
+}
+
+/** Ends the call for a mistake in its first tool's set-up. After any other fault, the next tool may go on. */
+function meetFault(
+  { requests, faults, emit }: Context,
+  request: CallRequest,
+  fault: Fault,
+  down: Downtime,
+): Ending | undefined {
+  if (request !== requests[0] && !faults.has(request.key))
+    emit({ type: "note", text: `${fault.cause}, so it is passed over` });
+  faults.set(request.key, { ...fault, down });
+  return request === requests[0] && !FAULTS_OF_ACCOUNT.includes(fault.kind) ? stopped(fault.kind, fault) : undefined;
 }
 
 /** How long a tool is out. The intervals grow with each try in a row, and start again once the AI has got further. */
 function downtimeAfter(
   context: Context,
-  { request: { key, tool, model, env }, transcript: { turn } }: TurnContext,
+  { key, tool, model, env }: CallRequest,
   notice: Pick<Downtime, "kind"> & { text: string },
   before?: Downtime,
+  turn?: Turn,
 ): Downtime {
   const { kind, text: reason } = notice;
-  const gotFurther = tool !== "command" && (kind === "limit" ? turn.progressed : turn.acted);
+  const gotFurther = tool !== "command" && (kind === "limit" ? turn?.progressed : turn?.acted);
   const isFresh = gotFurther && context.comebacks++ < MOST_COMEBACKS;
   if (isFresh) context.waitingSince = context.outageSince = undefined;
   const probes = before?.kind === kind && !isFresh ? before.tries : 0;

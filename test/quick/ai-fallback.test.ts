@@ -37,7 +37,7 @@ async function startWaiting(project) {
 
 describe("a fallback tool", () => {
   test("finishes the same attempt with the whole prompt and word of what was done, and is flagged", async () => {
-    const ai = "tool: claude, model: opus, args: [--own], fallback: [{tool: Pi, model: small}]";
+    const ai = "tool: claude, model: opus, args: [--own], fallback: [gemini, {tool: Pi, model: small}]";
     const { project, claude, pi } = setUp([{ write: { "half.txt": "x" }, limit: FAR }], [{}], { ai });
     const run = await expectExit(project, 0);
     expect(run.output).toMatch(/pi takes over from claude, which has reached a usage limit until /);
@@ -170,6 +170,7 @@ describe("with every tool out", () => {
     const { call, waits } = await playCall("claude", [{ limit: 600 }, {}], { config: "ai: {fallback: [codex]}" });
     expect(call).toMatchObject({ tool: "claude", outcome: "done" });
     expect(waits.map(({ kind }) => kind)).toContain("limit");
+    expect(call.sessions).toEqual(["session-1"]);
   });
 });
 
