@@ -1,6 +1,7 @@
 // A person works in the checkout too. There a change to decree's files or to the board counts as the AI's only if its
 // stream names the file, in an edit or in a command.
 import { basename, dirname, resolve } from "node:path";
+import { split } from "shlex";
 import type { Action } from "../ai/adapter.ts";
 import { simpleCommands } from "../ai/request.ts";
 import { plainTaskId } from "../project/queue/inbox.ts";
@@ -13,7 +14,7 @@ export function pathNamer(actions: Action[], cwd: string, checkout: string): (pa
   const [exact, loose, folders] = [new Set<string>(), new Set<string>(), new Set([cwd])];
   for (const { kind, targets } of actions) {
     for (const target of kind === "edit" ? targets : []) exact.add(resolve(cwd, target));
-    const command = kind === "command" ? (targets[0] ?? "") : "";
+    const command = kind === "command" ? unwrapped(targets[0] ?? "") : "";
     for (const part of partsOf(command.replace(/\$\{?DECREE_CHECKOUT\}?/g, () => checkout))) {
       if (ONLY_READS.test(part) && !/xargs|\$\(|`|\bread\b/.test(command)) continue;
       const words = wordsOf(part);
@@ -37,7 +38,7 @@ export function pathNamer(actions: Action[], cwd: string, checkout: string): (pa
 
 /** Gives the test for a file of the board, which the `backlog` command names by its task's id. */
 export function taskNamer(actions: Action[]): (path: string, isNew: boolean) => boolean {
-  const commands = actions.flatMap(({ kind, targets }) => (kind === "command" ? targets : []));
+  const commands = actions.flatMap(({ kind, targets }) => (kind === "command" ? targets.map(unwrapped) : []));
   const ofBacklog = commands.filter((command) => /backlog(?![\w/])/i.test(command));
   const edits = ofBacklog.filter((command) => !/^\S+ task (view|list)\b[^;&|\n]*$/.test(command));
   const numberOf = (id: string): string => plainTaskId(id).replace(/^\D*/, "");
@@ -47,6 +48,15 @@ export function taskNamer(actions: Action[]): (path: string, isNew: boolean) => 
   const isOfTask = (path: string): boolean => /\/(tasks|completed)\//.test(path);
   return (path, isNew) =>
     edits.length > 0 && (isNew || !isOfTask(path) || numbers.has(numberOf(basename(path).replace(/( .*|\.md)$/s, ""))));
+}
+
+/** codex tells of each command as the argument of a shell. */
+function unwrapped(command: string): string {
+  try {
+    return (/^\S*sh -l?c /.test(command) && split(command)[2]) || command;
+  } catch {
+    return command;
+  }
 }
 
 /** The commands of a line. Their redirections, which `simpleCommands` drops, are one more. */

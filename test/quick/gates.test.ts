@@ -121,6 +121,8 @@ test("a command names a file however it reaches it, unless it only reads", () =>
     ["cat .decree/migrations/02.md && decree verify", false],
     ["ls .decree/migrations/02.md | xargs rm", true],
     ["cat >a.js <<EOF\n/** A ** b */\nEOF\nprettier --check '**/*.md'", false],
+    [`/bin/bash -lc 'cd .decree/migrations && rm "02.md"'`, true],
+    ["/bin/bash -lc 'cat .decree/migrations/02.md'", false],
     ["git add -A . && npm test", false],
     ["rm docs/02.md", false],
   ];
