@@ -197,6 +197,13 @@ echo Checked >>"$file"; fi`;
     expect((await succeeds(team.done)).stderr).toContain("2 interrupted");
   });
 
+  test("a team says that it is idle once its last run has ended", async () => {
+    const project = makeTeamRepo({ 1: TAKEN }, `${WRITE}; ${FINISH}`);
+    const team = project.start(["agent", "dev", "--jobs", "2"]);
+    await waitFor(() => team.seen.stdout.includes("Watching the board"));
+    expect(project.landed()).toEqual(["TASK-1"]);
+  });
+
   test("a budget of runs counts those under way", async () => {
     const project = makeTeamRepo({ 1: TAKEN, 2: TAKEN, 3: TAKEN }, `${WRITE}; ${FINISH}`);
     expect((await project.drain("--jobs", "3", "--max-runs", "2")).code).toBe(4);

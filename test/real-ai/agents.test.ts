@@ -1,5 +1,5 @@
 import { expect, test } from "bun:test";
-import { boardFiles, withBacklogCli } from "../support/board.ts";
+import { backlogBin, boardFiles, withBacklogCli } from "../support/board.ts";
 import { waitFor } from "../support/project.ts";
 import { makeRealAiProject } from "../support/real-ai.ts";
 import { unreviewed } from "../support/repo.ts";
@@ -54,9 +54,11 @@ test.each([
 test.each(["claude", "codex"])(
   "in a worktree, the real %s finishes its task and creates another, with no git rights",
   async (tool) => {
+    // codex runs commands in a login shell, which has the system's PATH.
+    const backlog = tool === "codex" ? backlogBin : "backlog";
     const replies = [
-      { shell: 'backlog task create "Found on the way"' },
-      { shell: "backlog task edit TASK-1 --status Done" },
+      { shell: `${backlog} task create "Found on the way"` },
+      { shell: `${backlog} task edit TASK-1 --status Done` },
       { text: "Done." },
     ];
     const files = { ...boardFiles({ 1: {} }), "agents/dev.md": "Do it.\n" };
@@ -76,13 +78,13 @@ test(
   "agent-team: the analyst's tasks reach the developer, whose check sends a wrong one back",
   async () => {
     const create = (title, more) => ({ shell: `backlog task create "${title}" --assignee @developer ${more}` });
-    const finish = (n) => [{ shell: `backlog task edit TASK-${n} --status Done` }, { text: "Done." }];
+    const edits = { 1: "", 2: "--check-ac 1", 3: '--notes "sort does it"' };
+    const finish = (n) => [{ shell: `backlog task edit TASK-${n} --status Done ${edits[n]}` }, { text: "Done." }];
     const replies = [
       create("Count different words", '--ac "--unique prints 1 for: The the"'),
       create("List the commonest words", "--dep TASK-2 --priority high"),
       ...finish(1),
-      { write: { path: "unique.sh", content: 'expect 1 "The the" --unique\n' } },
-      { shell: "cat unique.sh >>test.sh" },
+      { write: { path: "tests/unique.sh", content: 'expect 1 "The the" --unique\n' } },
       ...finish(2),
       {
         write: {
@@ -104,7 +106,7 @@ test(
       ready: [{ id: "TASK-2" }],
       skipped: [{ id: "TASK-3" }],
     });
-    const { output } = await workUntilIdle(project, "developer");
+    const { output } = await project.run("agent", "--all", "--drain");
     expect(output).toContain("the check failed");
     expect(output).toContain("2 done, 0 failed");
     expect(project.record("developer-task-2-0").attempts).toBe(2);

@@ -64,6 +64,7 @@ export function agentSources(project: Project, name: string, inWorktrees: boolea
   const harmful = new Set<string>();
   let done = 0;
   let looksSoon = false;
+  let toldIdle = false;
 
   const sourceFor = (runner: Runner): Worker["source"] => {
     const { clock, looping } = runner;
@@ -106,7 +107,7 @@ export function agentSources(project: Project, name: string, inWorktrees: boolea
       checkBudget(runner, "run");
       const file = first.claim;
       const message = withFields(file ? file.message : messageOf(seen.tasks, first.task), { [TASK_SUM]: undefined });
-      taken = keyOf(first.id);
+      [taken, toldIdle] = [keyOf(first.id), false];
       const verb = file ? "Going on with" : "Starting";
       runner.emit({ type: "note", text: `${verb} ${first.id}: ${singleSpaced(first.title)}` });
       const origin = { kind: "task", agent: name, task: first.id } as const;
@@ -129,7 +130,16 @@ export function agentSources(project: Project, name: string, inWorktrees: boolea
           if (seen && (await tidyDeadLetters(seen))) continue;
           if (seen?.ready[0] || followUps.hasWork()) return true;
           const waits = looping || mayGetWork(seen);
-          if (seen && !isIdle) reportIdle(seen, waits, drains);
+          const handle = seen?.context.assignee.handle;
+          if (seen && !toldIdle && !drains && !seen.running.some(({ agent }) => agent === name)) {
+            runner.emit({
+              type: "note",
+              text: `No task is ready for ${handle}.${looping ? " Watching the board." : ""}`,
+            });
+            toldIdle = true;
+          }
+          if (seen && waits && !isIdle)
+            runner.emit({ type: "wait_started", kind: "idle", reason: `waiting for a task for ${handle}` });
           isIdle ||= seen !== undefined && waits;
           if (!waits || reachedItsLimit(runner)) return false;
           const untilDeadline = (deadlineOf(runner) ?? Number.POSITIVE_INFINITY) - clock.now();
@@ -246,12 +256,4 @@ function lookReporter(): (look: Look, done: number) => boolean {
     counted = `${done} ${left}`;
     return broken.length < tasks.unreadable.length;
   };
-}
-
-function reportIdle({ context, running }: Look, waits: boolean, drains: boolean): void {
-  const { emit, looping } = context.runner;
-  const { handle, agent } = context.assignee;
-  const isNews = !drains && !running.some((claim) => claim.agent === agent.name);
-  if (isNews) emit({ type: "note", text: `No task is ready for ${handle}.${looping ? " Watching the board." : ""}` });
-  if (waits) emit({ type: "wait_started", kind: "idle", reason: `waiting for a task for ${handle}` });
 }
