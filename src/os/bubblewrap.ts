@@ -24,17 +24,18 @@ export function inSandbox(sandbox: Mount[], argv: string[], env: Env, nests = fa
   for (const [access, path] of sandbox) if (access === "create") orProblem(() => mkdirSync(path, { recursive: true }));
   const present = (list: Mount[]): Mount[] =>
     list.flatMap(([access, path]): Mount[] => (existsSync(path) ? [[access, realpathSync(path)]] : []));
+  const find = (name = ""): string | undefined => Bun.which(name, { PATH: env.PATH ?? "" }) ?? undefined;
   // /tmp is new and empty, apart from the folders in it that hold something that the program is known to need.
   const needed = present([
     ...sandbox,
-    ...mounts("read", [homeOf(env), process.cwd(), argv[0], ...(env.PATH ?? "").split(":")]),
+    ...mounts("read", [homeOf(env), process.cwd(), find(argv[0]), ...(env.PATH ?? "").split(":")]),
   ]);
   const inTmp = new Set([...sandbox, ...needed].map(([, path]) => /^\/tmp\/[^/]+/.exec(path)?.[0]));
   const all = present([...mounts("read", [...inTmp]), ...sandbox]).sort(([, a], [, b]) => a.length - b.length);
   const temporary = ["TMPDIR", "XDG_RUNTIME_DIR", "CLAUDE_CODE_TMPDIR"];
   return [
     // bubblewrap would die of TERM at once, and leave the program no time to clean up.
-    ...["/usr/bin/env", "--ignore-signal=TERM", Bun.which("bwrap", { PATH: env.PATH ?? "" }) ?? "bwrap"],
+    ...["/usr/bin/env", "--ignore-signal=TERM", find("bwrap") ?? "bwrap"],
     ...["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp"],
     ...["--unshare-pid", "--die-with-parent", "--cap-drop", "ALL", "--unsetenv", SANDBOX],
     ...(nests && process.getuid?.() === 0 ? ["--cap-add", "CAP_SETFCAP"] : []),

@@ -1,5 +1,6 @@
 import { describe, expect, test } from "bun:test";
 import * as fs from "node:fs";
+import { boardFiles, withBacklogCli } from "../support/board.ts";
 import { message, scratchDir, waitFor } from "../support/project.ts";
 import { forRoutine, makeRepo, passes, stop } from "../support/repo.ts";
 import { makeWorktreeRepo, shell } from "../support/worktrees.ts";
@@ -77,6 +78,15 @@ describe.if(process.platform === "linux")("the sandbox", () => {
     );
     await project.exits(0, "process");
     expect(fs.readdirSync(outside).sort()).toEqual(["entry", "listed", "off"]);
+  });
+
+  test("lets an agent edit its task and create another", async () => {
+    const run = `touch made ~/x; backlog task edit "$task" -s Done >&2; backlog task create Next >&2`;
+    const files = { ...boardFiles({ 1: {} }), "agents/dev.md": "Work well.\n" };
+    const project = withBacklogCli(sandboxed({ files, turns: [passes({ run }), passes()] }));
+    await project.exits(0, "agent", "dev", "--once");
+    expect([project.task(1).status, project.task(2).title]).toEqual(["Done", "Next"]);
+    expect([project.exists("made"), project.exists(project.inHome("x"))]).toEqual([true, false]);
   });
 
   test("gives a stopped AI time to clean up", async () => {

@@ -92,5 +92,10 @@ async function play(script) {
 
 test("whatever a person does with git during the night, nothing is lost and each landed commit passes the check", async () => {
   const numRuns = Number(process.env.DECREE_TEST_RUNS ?? 15);
-  await fc.assert(fc.asyncProperty(acts, play), { seed: 12, numRuns, endOnFailure: true, unbiased: true });
+  await fc.assert(fc.asyncProperty(acts, play), {
+    seed: Number(process.env.DECREE_TEST_SEED ?? 12),
+    numRuns,
+    endOnFailure: true,
+    unbiased: true,
+  });
 }, 900_000);
