@@ -18,7 +18,8 @@ const CACHES: Record<string, string[]> = {
   go: ["go/pkg"],
   uv: [".local/share/uv/python"],
   bundle: [".bundle/cache"],
-  java: [".m2/repository", ".gradle"],
+  mvn: [".m2"],
+  gradle: [".gradle"],
   dotnet: [".nuget/packages"],
 };
 const CACHE_VARIABLES = [

@@ -64,7 +64,8 @@ async function play(script) {
   }
   playing = false;
   await night;
-  await project.sh("git commit -qam morning");
+  // git's merge reads the index before it locks it, so one that loses the race leaves the landed files unstaged.
+  await project.sh(`${log.includes("update_ref failed") ? "git add -A; " : ""}git commit -qam morning`);
   // A run that began on a side branch waits to be told that its work belongs here.
   for (const run of project.inbox()) await project.run("retry", run.slice(0, -3));
   expect(await process(), log).toBe(0);
