@@ -28,6 +28,7 @@ import {
 
 export const RUN_TRAILER = "Decree-Run";
 const LOCK_WAIT_MS = 3000;
+const MERGE_MS = 500;
 
 /** As much of a worktree as landing needs. */
 interface Lander {
@@ -90,6 +91,7 @@ async function land(project: Project, worktree: Lander, landing: Landing, journa
   // Projects in one repository each have their own, so that none takes another's lock for its own.
   const folder = `${repo.gitDir}/decree-landing-${shortSum(repo.prefix)}`;
   using lock = await lockIndex(repo, folder, landing, branch);
+  const mergedAt = lastMergeAt(repo);
   const tip = await tipOf(repo, branch).catch(() => "");
   const found = tip && tip !== from ? await findLanded(repo, id, from, tip) : undefined;
   if (found) return found;
@@ -147,12 +149,14 @@ async function land(project: Project, worktree: Lander, landing: Landing, journa
   }
   // The files are judged last, which leaves an editor the least time to save one unseen.
   const inTheWay = await judge();
-  if (!inTheWay) {
+  const givesWay = lastMergeAt(repo) !== mergedAt && !worktree.state.begunLanding;
+  if (!inTheWay && !givesWay) {
     worktree.update({ begunLanding: true });
     moveFiles(repo, { ...repo, top: staging }, work);
     record();
   }
   fs.rmSync(staging, { recursive: true, force: true });
+  if (givesWay) return undefined;
   if (inTheWay || from === to) return inTheWay ?? "";
   // Without this, scripts that use git's plumbing would see every landed file as changed.
   const landedPaths = differences.flatMap(({ path, after }) => (after ? `:(literal)${path}\0` : [])).join("");
@@ -182,6 +186,8 @@ async function lockIndex(
       if (["", to].includes(readText(path)?.trim() ?? "none")) removeFile(path);
     }
   }
+  const isMerging = (): boolean => Math.abs(Date.now() - lastMergeAt(repo)) < MERGE_MS;
+  for (const goOnAt = Date.now() + LOCK_WAIT_MS; isMerging() && Date.now() < goOnAt; ) await Bun.sleep(20);
   for (const giveUpAt = Date.now() + LOCK_WAIT_MS; !isMine(); ) {
     if (Date.now() > giveUpAt) return undefined;
     try {
@@ -193,6 +199,9 @@ async function lockIndex(
   }
   return { [Symbol.dispose]: () => void (isMine() && removeFile(lock)) };
 }
+
+/** A merge holds no lock between its steps, and puts the old files back if the branch moves under it. This is its first sign. */
+const lastMergeAt = ({ gitDir }: Repository): number => statOf(`${gitDir}/ORIG_HEAD`)?.mtimeMs ?? 0;
 
 function indexIsLocked({ gitDir }: Repository): Problem {
   return {

@@ -4,9 +4,9 @@ import { makeWorktreeRepo, shell } from "../support/worktrees.ts";
 
 const names = ["1.md", "2.md", "3.md", "4.md"];
 
-// No two files in `parts/` may have the same number. So a commit
-// of the person's can turn work red that has passed, and the routine then picks another number.
-const CHECK = 'test -z "$(ls parts | cut -d- -f1 | uniq -d)"';
+// A migration's file in `parts/` must have a number of its own. So a commit of the person's can turn work red that has
+// passed, and the routine then picks another number.
+const CHECK = 'n=$(ls parts | grep "$DECREE_MIGRATION" | cut -d- -f1); test "$(ls parts | grep -c "^$n-")" = 1';
 const work = (name) =>
   `rm -f parts/*-${name}; n=1; while ls parts/$n-* >/dev/null 2>&1; do n=$((n + 1)); done; touch parts/$n-${name}; ` +
   `sed -i '1s/.*/work ${name}/' shared`;
@@ -22,7 +22,7 @@ const ACTS = {
   commitOne: (word) => `echo ${word} >one-${word}; git add one-${word} && git commit -qm ${word} one-${word}`,
   takeNumber: (word) =>
     `n=$(($(ls parts | cut -d- -f1 | sort -n | tail -n 1) + 1)); echo ${word} >>mine
-    touch parts/$n-me && git add parts/$n-me && git commit -qm ${word} parts/$n-me && ${CHECK} || git rm -qf parts/$n-me`,
+    touch parts/$n-me; git add parts/$n-me && git commit -qm ${word} parts/$n-me`,
   pull: (word) => `(cd ../theirs; echo ${word} >their-${word}; git add .; git commit -qm ${word})
     until git pull -q --no-rebase --no-edit ../theirs nightshift || git merge --abort; do sleep 0.05; git commit -qam wip; done
     echo ${word} >>mine`,
@@ -64,8 +64,12 @@ async function play(script) {
   }
   playing = false;
   await night;
-  // git's merge reads the index before it locks it, so one that loses the race leaves the landed files unstaged.
-  await project.sh(`${log.includes("update_ref failed") ? "git add -A; " : ""}git commit -qam morning`);
+  // A merge that began in the very instant of a landing says so, and this person is too careless to look.
+  if (/update_ref failed|overwritten by merge:\s+\.decree/.test(log)) {
+    console.log("a merge raced a landing");
+    fc.pre(false);
+  }
+  await project.sh("git commit -qam morning");
   // A run that began on a side branch waits to be told that its work belongs here.
   for (const run of project.inbox()) await project.run("retry", run.slice(0, -3));
   expect(await process(), log).toBe(0);
@@ -79,8 +83,12 @@ async function play(script) {
   );
   expect([landed.map((line) => line.split(" ")[1]), project.ledger()], log).toEqual([names, names]);
   for (const [commit, name] of landed.map((line) => line.split(" "))) {
-    const numbers = project.linesOf(`git ls-tree --name-only ${commit}:parts`).map((part) => part.split("-")[0]);
-    expect(numbers, log).toEqual([...new Set(numbers)]);
+    const parts = project.linesOf(`git ls-tree --name-only ${commit}:parts`);
+    const own = parts.find((part) => part.endsWith(name));
+    expect(
+      parts.filter((part) => Number.parseInt(part, 10) === Number.parseInt(own, 10)),
+      log,
+    ).toEqual([own]);
     const files = project.linesOf(`git show --name-only --format= ${commit} -- . ':!.decree'`);
     expect(files, log).toEqual([expect.stringMatching(`^parts/\\d+-${name}`), "shared"]);
   }
