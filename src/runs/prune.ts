@@ -77,7 +77,7 @@ function trimHistory(project: Project): void {
   });
 }
 
-/** The chains that running, pending or dead work belongs to, descends from, or names anywhere in its text. */
+/** The chains that running, pending, dead or set-aside work belongs to, descends from, or names anywhere in its text. */
 function chainsInUse(project: Project, known: Set<string>): Set<string | undefined> {
   const inUse = new Set<string | undefined>();
   const noteFile = (path: string): void => {
@@ -97,7 +97,8 @@ function chainsInUse(project: Project, known: Set<string>): Set<string | undefin
 
   // Work moves on while we look, so the journals and the inbox are looked at both before and after the rest.
   noteRunning();
-  for (const folder of [project.outbox, project.inbox, project.dead, project.refused, project.cron, project.inbox]) {
+  const { outbox, inbox, dead, skipped, refused, cron } = project;
+  for (const folder of [outbox, inbox, dead, skipped, refused, cron, inbox]) {
     for (const name of listMarkdown(folder)) {
       inUse.add(chainOfFile(name) ?? stemOf(name));
       noteFile(`${folder}/${name}`);
