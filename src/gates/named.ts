@@ -67,7 +67,9 @@ function partsOf(command: string): string[] {
 /** The shell's words, and then the paths inside them, as in `python -c "open('a.txt')"`. */
 function wordsOf(command: string): string[] {
   const words = (command.match(/(?:'[^']*'|"[^"]*"|\\.|[^\s<>])+/g) ?? []).map((word) =>
-    word.replace(/\\(.)|["']/g, "$1"),
+    word.replace(/'([^']*)'|"([^"]*)"|\\(.)/g, (_, single, double, escaped) =>
+      double === undefined ? (single ?? escaped) : double.replace(/\\([$`\\])/g, "$1"),
+    ),
   );
   return [...new Set([...words, ...command.split(/[\s"'`<>=,;:()]+/)])].filter(Boolean).slice(0, 2000);
 }

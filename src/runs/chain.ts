@@ -129,7 +129,7 @@ export function plainReceipt(
   };
 }
 
-const SUBJECT = /^[ \t*_`]*COMMIT(?: SUBJECT| MESSAGE)?[*_`]*:[ \t*_`]*(\S.*?)[ \t*_`]*$/im;
+const SUBJECT = /^[ \t#]*([*_`]*)COMMIT(?: SUBJECT| MESSAGE)?(?:\1:|:\1|:(?=.*\1[ \t]*$)(.*)\1)[ \t]*(.*)$/im;
 
 /** Where a run's answer is a whole document, this file of its folder tells of the run in its place. */
 export const SUMMARY_FILE = ".summary";
@@ -143,13 +143,15 @@ function lastAnswer(project: Project, { message_id }: RunRecord): string {
 
 /** The subject that the AI proposed for the run's commit. */
 export function proposedSubject(project: Project, record: RunRecord): string | undefined {
-  return SUBJECT.exec(lastAnswer(project, record))?.[1];
+  const [, , wrapped, rest = ""] = SUBJECT.exec(lastAnswer(project, record)) ?? [];
+  // Marks around the whole are markdown. Any others are the subject's own, as in "Rename `total`".
+  return (wrapped ?? rest).trim().replace(/^`([^`]+)`$|^\*\*([^*]+)\*\*$/, "$1$2") || undefined;
 }
 
 /** The AI's last answer in a run, without its verdict and its commit subject. */
 export function closingSummary(project: Project, record: RunRecord): string {
   const summary = lastAnswer(project, record)
-    .replace(/^[ \t*_`]*VERDICT\b.*$/gim, "")
+    .replace(/^[ \t*_`#>-]*VERDICT\b.*$/gim, "")
     .replace(SUBJECT, "")
     .trim();
   // Where the routine called no AI, the last answer is the router's.

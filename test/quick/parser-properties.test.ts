@@ -75,8 +75,10 @@ test("BLOCKED is read with its reason before or after it, unless another verdict
 test("a proposed subject keeps its own marks, and the summary has neither it nor the verdict", () => {
   const project = makeProject();
   const [layout, record] = [projectAt(project.dir), { message_id: "a-0" }];
-  holds(dress, words, lineEnd, (line, subject, end) => {
-    const answer = ["Did it.", line("COMMIT", subject), line("VERDICT", "PASS")].join(end);
+  holds(dress, words, lineEnd, (line, text, end) => {
+    const subject = `Fix ${text}`;
+    // An item of a list is part of the summary.
+    const answer = ["Did it.", line("COMMIT", subject).replace(/^- /, ""), line("VERDICT", "PASS")].join(end);
     project.write(`.decree/runs/a-0/${SUMMARY_FILE}`, answer);
     expect([proposedSubject(layout, record), closingSummary(layout, record)]).toEqual([subject, "Did it."]);
   });

@@ -19,11 +19,12 @@ export async function run({ value, json, print }: Invocation): Promise<void> {
 function readSince(text: string | undefined, now: number): number | undefined {
   if (text === undefined) return undefined;
   const length = parseDuration(text);
-  if (length !== undefined) return now - length;
+  if (length !== undefined) return Math.max(0, now - length);
   // A date alone would be read as UTC.
   const local = text.trim().replace(/^\d{4}-\d\d-\d\d$/, "$&T00:00");
-  const time = /^\d{4}-\d\d-\d\d[T ]/.test(local) ? Date.parse(local) : Number.NaN;
-  if (!Number.isNaN(time)) return time;
+  const [day = ""] = /^\d{4}-\d\d-\d\d(?=[T ])/.exec(local) ?? [];
+  // The parser would take 30 February for a day in March.
+  if (new Date(day).toJSON()?.startsWith(day) && !Number.isNaN(Date.parse(local))) return Date.parse(local);
   const next = "Give a length of time, such as 12h or 7d, or a date, such as 2027-01-31.";
   throw usageError(`invalid value '${text}' for --since`, next);
 }

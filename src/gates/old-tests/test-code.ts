@@ -6,7 +6,7 @@ export type Role = "test" | "command" | "config";
 const CODE = "[cm]?[jt]sx?|py|go|rs|rb|php|java|kt|scala|swift|cs|c|cc|cpp|exs?|dart|lua|pl|r|sh|bash|zsh";
 const IS_CODE = new RegExp(`\\.(${CODE}|bats)$|(^|/)[^./]+$`, "i");
 const TEST_NAME = new RegExp(
-  `(^|/)(tests?([._-][^/]*)?|[^/]*([._-](tests?|spec|cy)|[a-z](Tests?|Spec)))\\.(${CODE})$|\\.(bats|feature)$`,
+  `(^|/)(tests?([._-][^/]*)?|[^/]*([._-](tests?|spec|cy)|[A-Za-z\\d](Tests?|Spec)))\\.(${CODE})$|\\.(bats|feature)$`,
 );
 const TEST_FOLDER = /(^|\/)([Tt]ests?|__tests__|__mocks__|e2e|cypress)\//;
 const EXPECTED_OUTPUT = /(^|\/)(__snapshots__|testdata)\/|\.(snap|snapshot|ambr|golden|expected)$|\.approved\.\w+$/;

@@ -43,8 +43,10 @@ export function needsOf(project: Project, { name, message }: Migration): { names
   };
   const [all, ledger] = [listMigrationFolder(project.migrations).markdown, readLedger(project)];
   const listed = value.startsWith("[") ? parseJson<unknown[]>(value) : undefined;
-  const whole = matchMigrations(all, value.trim()).length > 0;
-  const words = listed?.map(String) ?? (whole ? [value] : value.split(/[\s,]+/).filter(Boolean));
+  // A file's name may hold a comma or a space.
+  const split = (text: string, between: RegExp): string[] =>
+    matchMigrations(all, text.trim()).length > 0 ? [text] : text.split(between).filter(Boolean);
+  const words = listed?.map(String) ?? split(value, /,/).flatMap((part) => split(part, /\s+/));
   const names: string[] = [];
   for (const word of words.map((each) => each.trim())) {
     const present = matchMigrations(all, word);
