@@ -217,6 +217,15 @@ describe("a check that cannot start", () => {
   });
 });
 
+test("a second result of claude's with no new usage, as after a background sub-agent, adds no cost", async () => {
+  const result = { type: "result", is_error: false, total_cost_usd: 0.5, usage: { input_tokens: 100 } };
+  const since = (models) => ({ ...result, model_usage_since_last_result: models });
+  const { call } = await playCall("claude", [
+    { stdout: lines(since({ m: { inputTokens: 700, costUSD: 0.5 } }), since({})) },
+  ]);
+  expect(call).toMatchObject({ outcome: "done", input_tokens: 700, cost_usd: 0.5 });
+});
+
 test("a cost of 0 for real tokens is shown as a lower bound", async () => {
   const project = setUp("decree ai --tool pi go");
   fakeAi(project, [{ cost: 0 }], "pi");

@@ -134,13 +134,12 @@ function readResult(event: unknown): StreamEvent[] {
   );
   // The totals leave out the tokens of sub-agents and compaction, and count a resumed session's earlier cost again.
   const models = itemsAt(event, "model_usage_since_last_result");
-  const usage =
-    models.length > 0
-      ? sumUsage(models.map((model) => usageAt(model, MODEL_INPUT_TOKENS, ["outputTokens"], "costUSD")))
-      : {
-          ...usageAt(pick(event, "usage"), INPUT_TOKENS, ["output_tokens"]),
-          cost_usd: numberAt(event, "total_cost_usd"),
-        };
+  const usage = pick(event, "model_usage_since_last_result")
+    ? sumUsage(models.map((model) => usageAt(model, MODEL_INPUT_TOKENS, ["outputTokens"], "costUSD")))
+    : {
+        ...usageAt(pick(event, "usage"), INPUT_TOKENS, ["output_tokens"]),
+        cost_usd: numberAt(event, "total_cost_usd"),
+      };
   const session: StreamEvent = { type: "session", id: textAt(event, "session_id") };
   return [session, ...denials, { type: "usage", usage }, readOutcome(event), { type: "finished" }];
 }
