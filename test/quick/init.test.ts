@@ -218,8 +218,11 @@ describe("at a terminal", () => {
     const project = folder({ programs: { ...tools("claude"), bwrap: `exec ${Bun.which("bwrap")} "$@"` } });
     await project.sh("git init -q; touch app; git add app; git commit -qm start");
     const terminal = startInTerminal(project, ["init"]);
-    const questions = ["what may the AI do", "Which commands?", "Which command must pass", "Work in a worktree?"];
-    await answer(terminal, ...[...questions, "Use the git hooks?", "Use the sandbox?"].map((text) => [text, ENTER]));
+    const questions = ["what may the AI do", "Which commands?", "Which command must pass", "review each change?"];
+    await answer(
+      terminal,
+      ...[...questions, "Work in a worktree?", "Use the git hooks?", "Use the sandbox?"].map((text) => [text, ENTER]),
+    );
     expect([await terminal.exited, configOf(project).sandbox]).toEqual([0, true]);
   });
 
