@@ -147,6 +147,7 @@ async function work(context: Context, { request, down }: Candidate, tools: Candi
   }
   const downtime = downtimeAfter(context, request, { ...judged, kind }, down, turn);
   current.transcript.flushText();
+  call.interrupted = true;
   call.reason = `${toolName(request.tool)} ${STATES[kind]} (${judged.text})`;
   if (!isFault(kind) || FAULTS_OF_ACCOUNT.includes(kind)) downtimes.set(downtime);
   if (!isFault(kind)) return undefined;

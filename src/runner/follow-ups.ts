@@ -82,16 +82,23 @@ export function returnHeldFollowUps({ journal, workspace }: Run): void {
   }
 }
 
-/** A held follow-up gives way to a new one with its text, and to a session that could not be resumed after all. */
+/**
+ * An AI that goes on after a break, or takes over from another, may write a follow-up again; each text then counts
+ * once. A held follow-up also gives way to a session that could not be resumed after all.
+ */
 export function dropRepeatedFollowUps(run: Run, calls: AiCall[]): void {
-  const { heldFiles } = run.journal.state;
-  if (heldFiles.length === 0) return;
+  if (run.journal.state.heldFiles.length === 0 && !calls.some((call) => call.interrupted)) return;
   const isHeld = (name: string): boolean => statOf(`${run.workspace.outbox}/${name}`)?.mtimeMs === HELD_TIME.getTime();
-  const { held = [], written = [] } = Object.groupBy(listOutbox(run), (name) => (isHeld(name) ? "held" : "written"));
+  const names = sortByBytes(listOutbox(run).filter(isMarkdown));
+  const { held = [], written = [] } = Object.groupBy(names, (name) => (isHeld(name) ? "held" : "written"));
   const beganAnew = calls.length > 0 && !calls.some((call) => call.resumed);
-  const texts = new Set(written.map((name) => outboxText(run, name)));
-  for (const name of held)
-    if (beganAnew || texts.has(outboxText(run, name))) removeFile(`${run.workspace.outbox}/${name}`);
+  const texts = new Set<string | undefined>();
+  for (const name of [...written, ...held]) {
+    const text = outboxText(run, name);
+    if ((text !== undefined && texts.has(text)) || (beganAnew && held.includes(name)))
+      removeFile(`${run.workspace.outbox}/${name}`);
+    texts.add(text);
+  }
 }
 
 /** Decides, before the commit point, which outbox files go on and which are refused. */

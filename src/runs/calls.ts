@@ -14,6 +14,8 @@ export interface AiCall extends Usage {
   prompt_sum?: string;
   /** It went on from a call that a restart had cut off. */
   resumed?: true;
+  /** A limit, an outage or a fault broke off one of its turns. */
+  interrupted?: true;
   tool: string;
   model?: string;
   /** `running` until the call is over, so a call that was killed stays so. `handed-over`: the next goes on with it. */
