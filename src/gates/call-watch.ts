@@ -53,7 +53,14 @@ export async function watchCall(project: Project, journal: Journal, cwd: string)
   const boards = isCopied ? [] : boardFolders(boardRoot).map((name) => relative(root, `${boardRoot}/${name}`));
   const whole = !worktree && !holder.parallel && !(await ensureBaseline(project, journal));
   const roots = [...OWN_FOLDERS, ...boards, ...(whole ? ["."] : [])];
-  return watch(project, journal, { cwd, roots, boards, protects: !worktree && !!plan?.protect?.length });
+  const except = worktree && historyOf(project);
+  return watch(project, journal, { cwd, roots, boards, except, protects: !worktree && !!plan?.protect?.length });
+}
+
+/** The files of processed migrations. They decide nothing any more, and a run's cost must not grow with them. */
+function historyOf(project: Project): Set<string> {
+  const files = (name: string): string[] => [`.decree/migrations/${name}`, `.decree/receipts/${receiptName(name)}`];
+  return new Set([...readLedger(project).names].flatMap(files));
 }
 
 /** For a step that has no stream, so that whatever it does to decree's files is kept and flagged. */

@@ -44,8 +44,9 @@ function gitOptions(cwd: string, args: string[], input: string, own?: NodeJS.Pro
   const { GIT_DIR, GIT_WORK_TREE, GIT_INDEX_FILE, ...inherited } = process.env;
   const author = { GIT_AUTHOR_NAME: "decree", GIT_AUTHOR_EMAIL: "decree@localhost" };
   const env = { ...inherited, ...identity, ...author, GIT_OPTIONAL_LOCKS: "0", LANGUAGE: "en", ...own };
-  if (!Bun.which("git")) throw new UserError({ cause: "git is not installed" });
-  const cmd = ["git", ...settings.flatMap((setting) => ["-c", setting]), ...args];
+  const git = Bun.which("git");
+  if (!git) throw new UserError({ cause: "git is not installed" });
+  const cmd = [git, ...settings.flatMap((setting) => ["-c", setting]), ...args];
   // Detached, so that Ctrl-C does not end git in the middle of a snapshot.
   return { cmd, cwd, env, stdin: Buffer.from(input, "latin1"), stderr: "pipe", detached: true };
 }

@@ -48,12 +48,13 @@ export async function endProcessTree(tree: ProcessTree, leaderIsOurChild = false
  * are noted now and then, while their parents still show whose they are.
  */
 export function noteDescendants(tree: ProcessTree): void {
-  const rows = listProcesses();
+  const rows = listProcesses(tree);
   const members = findMembers(tree, new Set(), new Set(), true, rows);
   tree.seen = rows.filter(({ pid }) => members.includes(pid)).map(({ pid, startedAt }) => ({ pid, startedAt }));
 }
 
-const listProcesses = (): ProcessRow[] => (process.platform === "linux" ? readProcFolder() : readPs());
+const listProcesses = (tree: ProcessTree): ProcessRow[] =>
+  process.platform === "linux" ? readProcFolder(tree) : readPs();
 
 export function isAlive(pid: number): boolean {
   return signalProcess(pid, 0) !== "ESRCH";
@@ -74,7 +75,7 @@ function findMembers(
   groups: Set<number>,
   known: Set<number>,
   isOurs: boolean,
-  all = listProcesses(),
+  all = listProcesses(tree),
 ): number[] {
   const ownGroup = all.find((row) => row.pid === process.pid)?.group;
   const rows = all.filter((row) => row.group !== ownGroup);
@@ -97,10 +98,13 @@ function findMembers(
   return rows.filter((row) => known.has(row.pid)).map((row) => row.pid);
 }
 
-function readProcFolder(): ProcessRow[] {
+function readProcFolder({ pid: leader = 0, startedAt: since = 0 }: ProcessTree): ProcessRow[] {
   const bootedAt = Date.now() - uptime() * SECOND;
+  // Ids count up, and cannot come full circle in a second, so a quick child's descendants have the latest ones.
+  const latest = Math.abs(Date.now() - since) < SECOND ? Number(readProcFile("", "loadavg").split(" ")[4]) : 0;
+  const matters = (pid: number): boolean => pid >= (latest >= leader ? leader : 0) || pid === process.pid;
   return listNames("/proc").flatMap((pid) => {
-    const stat = /^\d+$/.test(pid) ? readProcFile(pid, "stat") : "";
+    const stat = matters(Number(pid)) ? readProcFile(pid, "stat") : "";
     // The name in brackets may hold spaces, so fields count from the last bracket.
     const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
     if (stat === "" || fields[0] === "Z") return [];

@@ -16,6 +16,7 @@ import { findInTheWay, isSubmodule } from "./in-the-way.ts";
 import {
   type Difference,
   lookAt,
+  lstatOf,
   nameFiles,
   onDisk,
   parentsOf,
@@ -25,6 +26,7 @@ import {
   splitLines,
   tipOf,
 } from "./repository.ts";
+import { stampOf } from "./snapshot.ts";
 
 export const RUN_TRAILER = "Decree-Run";
 const LOCK_WAIT_MS = 3000;
@@ -133,7 +135,6 @@ async function land(project: Project, worktree: Lander, landing: Landing, journa
   };
   // Files are written from the index, so those of a board that git ignores are in it for that long.
   const uncommitted = board.filter(({ path, after }) => after && !differences.some((each) => each.path === path));
-  await enter([...differences, ...uncommitted]);
   const files = work
     .filter(({ after }) => after && !isSubmodule(after))
     .map(({ path }) => `${path}\0`)
@@ -142,13 +143,17 @@ async function land(project: Project, worktree: Lander, landing: Landing, journa
   fs.mkdirSync(staging, { recursive: true });
   // git converts files by the attributes on disk. With no file there, it takes the new ones from the index.
   const place = work.some(({ path }) => path.endsWith(".gitattributes")) ? [`--work-tree=${staging}`] : [];
-  if (files) await git([...place, "checkout-index", "-z", "--stdin", `--prefix=${staging}/`], files);
-  if (uncommitted.length > 0) {
+  const writeOut = async (): Promise<void> => {
+    await enter([...differences, ...uncommitted]);
+    if (files) await git([...place, "checkout-index", "-z", "--stdin", `--prefix=${staging}/`], files);
+    if (uncommitted.length === 0) return;
     copyIndex(repo, index);
     await enter(differences);
-  }
-  // The files are judged last, which leaves an editor the least time to save one unseen.
-  const inTheWay = await judge();
+  };
+  const stamps = stampsOf(repo, work);
+  const [early] = await Promise.all([judge(), writeOut()]);
+  // A last look at the files' times leaves an editor almost no time to save one unseen.
+  const inTheWay = stamps && stamps === stampsOf(repo, work) ? early : await judge();
   const givesWay = lastMergeAt(repo) !== mergedAt && !worktree.state.begunLanding;
   if (!inTheWay && !givesWay) {
     worktree.update({ begunLanding: true });
@@ -168,6 +173,13 @@ async function land(project: Project, worktree: Lander, landing: Landing, journa
     () => to,
     async (error: unknown) => ((await tipOf(repo)) === from ? Promise.reject(error) : undefined),
   );
+}
+
+/** Changes whenever one of these paths or their folders does. Undefined if one is a folder, whose stamp says too little. */
+function stampsOf(repo: Repository, work: Difference[]): string | undefined {
+  const paths = work.map(({ path }) => path);
+  const stats = [...paths, ...new Set(paths.flatMap(parentsOf))].map((path) => lstatOf(repo, path));
+  return stats.slice(0, paths.length).some((stat) => stat?.isDirectory()) ? undefined : `${stats.map(stampOf)};`;
 }
 
 /** Takes git's own lock on the index, as a link to a file of ours, so that after a crash it is known to be ours. */

@@ -36,6 +36,8 @@ export interface Scope {
   protects: boolean;
   /** The inodes of the runner's own output, such as nohup.out. */
   outputs: string[];
+  /** Paths that are passed over. */
+  except?: Set<string>;
 }
 type Watch = Scope & { since: number; files: Listing };
 export type WatchResult = Scope & { since: number; changes: WatchedChange[]; actions: Action[] };
@@ -146,11 +148,11 @@ export function asEdit({ path, before, after }: WatchedChange): Difference {
 const differs = ({ before, after }: WatchedChange): boolean => before?.id !== after?.id;
 
 function listFiles({ root }: Project, scope: Scope, isProtect: PathTest, known?: Listing): Listing {
-  const { roots, protects, outputs } = scope;
+  const { roots, protects, outputs, except } = scope;
   const files: Listing = new Map();
   let size = 0;
   const visit = (path: string, all: boolean): void => {
-    if (NEVER_READ.test(path) || RUNS_AND_QUEUES.test(path) || files.has(path)) return;
+    if (NEVER_READ.test(path) || RUNS_AND_QUEUES.test(path) || files.has(path) || except?.has(path)) return;
     // A root may be a link to a folder.
     const stat = orProblem(() => (roots.includes(path) ? fs.statSync : fs.lstatSync)(`${root}/${path}`)).value;
     for (const name of stat?.isDirectory() ? namesIfReadable(`${root}/${path}`) : [])
