@@ -91,7 +91,14 @@ async function endCrash(run: Run): Promise<void> {
   journal.append({ type: "stopped", crashed: true, at });
   // A killed daemon or agent still owes today's budget for the attempt that it was in.
   if (localDate(at) === localDate(runner.clock.now())) charge(run);
-  if (!current || wait || isUndo(journal.state) || journal.state.attempts.length === attempts.length) return;
+  if (
+    !current ||
+    wait ||
+    hasPassed(journal.state) ||
+    isUndo(journal.state) ||
+    journal.state.attempts.length === attempts.length
+  )
+    return;
   ifExists(() => appendFileSync(`${dir}/${current.log}`, `\n[decree] ${CRASH.reason}\n`));
   runner.emit({
     type: "note",

@@ -169,7 +169,7 @@ async function land(project: Project, worktree: Lander, landing: Landing, journa
   // The index moves before the branch. Otherwise the person's next commit would silently revert the run.
   fs.renameSync(index, `${repo.gitDir}/index`);
   // A commit that the person began before the lock may have got in first.
-  return runGit(repo.top, ["update-ref", "-m", `decree: ${id}`, "HEAD", to, from]).then(
+  return await runGit(repo.top, ["update-ref", "-m", `decree: ${id}`, "HEAD", to, from]).then(
     () => to,
     async (error: unknown) => ((await tipOf(repo)) === from ? Promise.reject(error) : undefined),
   );

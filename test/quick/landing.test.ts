@@ -88,6 +88,19 @@ test("a commit that gets in just before the branch moves only makes the work lan
   expect([project.subjects(), project.landed(), project.dirty()]).toEqual([["theirs", "touch made"], ["made"], []]);
 });
 
+test.each(["before", "after"])("a kill %s git moves the branch leaves no lock, and no failed attempt", async (when) => {
+  const git = `${Bun.which("git")} "$@"`;
+  const dies = `${when === "after" ? git : ":"}; touch .git/HEAD.lock; kill -9 $PPID; exit`;
+  const project = makeWorktreeRepo({ migrations: { "1.md": shell("touch made") } });
+  project.program(
+    "git",
+    `case "$*" in *"update-ref -m"*) mkdir ~/once && { ${dies}; } ;; esac 2>/dev/null; exec ${git}`,
+  );
+  await project.exits(137, "process");
+  expect(await project.exits(0, "process")).not.toContain("failed");
+  expect([project.landed(), project.list(".git").filter((name) => name.endsWith(".lock"))]).toEqual([["made"], []]);
+});
+
 test("no run starts in the middle of a rebase, and it then starts from the branch", async () => {
   const project = makeWorktreeRepo({ migrations: { "1.md": shell("touch made") } });
   project.must(
