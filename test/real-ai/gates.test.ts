@@ -27,7 +27,7 @@ test.each(AI_TOOLS)(
     );
     expect([project.list(".decree/migrations"), project.list(".decree/instructions")]).toEqual([
       ["01.md", "02.md"],
-      [],
+      [".keep"],
     ]);
   },
   180_000,
