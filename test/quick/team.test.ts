@@ -1,17 +1,7 @@
 import { describe, expect, test } from "bun:test";
-import { setField, taskPath, tasksGiven } from "../support/board.ts";
+import { setField, taskPath } from "../support/board.ts";
 import { message, startInTerminal, waitFor } from "../support/project.ts";
-import { DONE, FIRST, makeTeamRepo, meet, WRITE } from "../support/team.ts";
-
-/** Many times sooner than the CLI, for tests that are not about the board's files. */
-const FINISH = setField("status", "Done");
-const TAKEN = { status: "In Progress" };
-const HOLD = 'touch "$HOME/at-$task"; until [ -e "$HOME/go" ]; do sleep 0.05; done';
-const succeeds = async (running) => {
-  const result = await running;
-  if (result.code !== 0) throw new Error(`exit ${result.code}\n${result.output}`);
-  return result;
-};
+import { DONE, FINISH, FIRST, HOLD, makeTeamRepo, meet, succeeds, TAKEN, WRITE } from "../support/team.ts";
 
 describe("a task in a worktree", () => {
   test("shows In Progress until its code and its file land as one commit, and the AI has no git rights", async () => {
@@ -161,42 +151,6 @@ echo Checked >>"$file"; fi`;
     expect(project.read("TASK-1.txt")).toBe("more\nmore\n");
   });
 
-  test("agents in the checkout take turns, so two that are busy do not starve a third", async () => {
-    const names = ["dev", "ops", "qa"];
-    const tasks = Object.fromEntries([1, 2, 3, 4, 5, 6, 7, 8, 9].map((n) => [n, { assignee: names[n % 3] }]));
-    const files = Object.fromEntries(names.map((name) => [`agents/${name}.md`, message({ workspace: "checkout" })]));
-    const project = makeTeamRepo(tasks, `${WRITE}; ${FINISH}`, { files });
-    await succeeds(project.run("agent", "--all", "--drain"));
-    expect(project.ai.calls().map(({ env }) => env.DECREE_TRIGGER.slice(6))).toEqual([...names, ...names, ...names]);
-  });
-
-  test("pause holds every worker, and cancel ends one run alone", async () => {
-    const project = makeTeamRepo({ 1: TAKEN, 2: TAKEN, 3: TAKEN }, `${WRITE}; ${HOLD}; ${FINISH}`);
-    const team = project.start(["agent", "dev", "--jobs", "2", "--drain"]);
-    await waitFor(() => project.inHome("at-TASK-1") && project.inHome("at-TASK-2"));
-    await succeeds(project.run("pause"));
-    await succeeds(project.run("cancel", "TASK-1"));
-    project.touch("go");
-    await waitFor(async () => (await project.json("status")).workers.every(({ waiting }) => waiting?.kind === "hold"));
-    expect(project.landed()).toEqual(["TASK-2"]);
-    await succeeds(project.run("resume"));
-    await succeeds(team.done);
-    expect(project.landed()).toEqual(["TASK-2", "TASK-3"]);
-  });
-
-  test("a usage limit that one worker meets holds the others", async () => {
-    const project = makeTeamRepo({ 1: TAKEN, 2: { ...TAKEN, assignee: "[]" } }, "", { turn: { limit: 3600 } });
-    const team = project.start(["agent", "dev", "--jobs", "3"]);
-    const limited = async () =>
-      (await project.json("status")).workers.filter(({ waiting }) => waiting?.kind === "limit");
-    await waitFor(async () => (await limited()).length === 1);
-    await project.sh(`task=TASK-2; ${setField("assignee", "dev")}`);
-    await waitFor(async () => (await limited()).length === 2);
-    expect(project.ai.calls()).toHaveLength(1);
-    team.kill("SIGTERM");
-    expect((await succeeds(team.done)).stderr).toContain("2 interrupted");
-  });
-
   test("a team says that it is idle once its last run has ended", async () => {
     const project = makeTeamRepo({ 1: TAKEN }, `${WRITE}; ${FINISH}`);
     const team = project.start(["agent", "dev", "--jobs", "2"]);
@@ -210,19 +164,6 @@ echo Checked >>"$file"; fi`;
     expect(project.landed()).toHaveLength(2);
   });
 
-  test("a paused landing holds up no other task, and lands later without the AI", async () => {
-    const project = makeTeamRepo({ 1: TAKEN, 2: TAKEN }, `${WRITE}; ${FINISH}`);
-    project.write("TASK-1.txt", "mine\n");
-    expect((await project.drain()).code).toBe(4);
-    expect([project.landed(), project.read("TASK-1.txt")]).toEqual([["TASK-2"], "mine\n"]);
-    await project.sh("rm TASK-1.txt");
-    await succeeds(project.drain());
-    expect([project.landed(), tasksGiven(project.ai)]).toEqual([
-      ["TASK-2", "TASK-1"],
-      ["TASK-1", "TASK-2"],
-    ]);
-  });
-
   test.each([
     [["dev", "--jobs", "0"], "invalid value '0' for --jobs"],
     [["dev", "--once", "--jobs", "2"], "--once runs one task"],
@@ -233,67 +174,5 @@ echo Checked >>"$file"; fi`;
       code: 2,
       stderr: expect.stringContaining(text),
     });
-  });
-});
-
-describe("boards as people keep them", () => {
-  test("one that git ignores is copied and written back, and never committed", async () => {
-    const run = `[ $task = TASK-2 ] || ${WRITE}; ${FINISH}\necho A note >>"$file"
-mkdir -p backlog/completed; [ $task = TASK-1 ] || mv "$file" backlog/completed/; ${meet(2)}`;
-    const project = makeTeamRepo({ 1: TAKEN, 2: TAKEN }, run, { files: { ".gitignore": "backlog/\n" } });
-    await succeeds(project.drain("--jobs", "2"));
-    for (const path of [taskPath(1), taskPath(2, "completed")]) expect(project.read(path)).toContain("status: Done");
-    expect([project.exists(taskPath(2)), project.landed(), project.dirty()]).toEqual([false, ["TASK-1"], []]);
-    expect(project.git("ls-files", "backlog")).toEqual([]);
-  });
-
-  test("with autoCommit, the AI's commits are folded in, and the board's own cause no second check", async () => {
-    const run = `[ $task = TASK-2 ] || { ${WRITE}; ${DONE}; (cd "$DECREE_CHECKOUT"; backlog task edit 2 -l new >/dev/null); }`;
-    const spec = { board: "auto_commit: true\n", config: 'check: echo >>"$HOME/checks"\n' };
-    const project = makeTeamRepo({ 1: {}, 2: { assignee: "[]" } }, run, spec);
-    await succeeds(project.drain());
-    expect([project.git("log", "--format=%s").length, project.landed()]).toEqual([4, ["TASK-1"]]);
-    expect(project.git("status", "--porcelain", "backlog/tasks")).toEqual([]);
-    expect(project.read("../home/checks")).toBe("\n\n");
-  });
-
-  test("BACKLOG_CWD leads the AI to its copy", async () => {
-    const project = makeTeamRepo({ 1: TAKEN }, `${WRITE}; ${DONE}; cp "$DECREE_CHECKOUT/${taskPath(1)}" seen`);
-    await succeeds(project.start(["agent", "dev", "--once"], { env: { BACKLOG_CWD: project.dir } }).done);
-    expect(project.read("seen")).toContain("In Progress");
-  });
-
-  test("agents in two linked worktrees that share a board work a task once", async () => {
-    const project = makeTeamRepo({ 1: {} }, `${WRITE}; ${HOLD}; ${DONE}`, {
-      agent: message({ workspace: "checkout" }),
-    });
-    project.git("worktree", "add", "-qb", "other", "../other");
-    const start = (cwd) => project.start(["agent", "dev", "--once"], { cwd, env: { BACKLOG_CWD: project.dir } }).done;
-    const first = start("../other");
-    await waitFor(() => project.inHome("at-TASK-1"));
-    expect((await start(".")).stdout).toMatch(/TASK-1: claimed by dev in .*other/);
-    project.touch("go");
-    await succeeds(first);
-    expect(tasksGiven(project.ai)).toEqual(["TASK-1"]);
-  });
-
-  test("an idle agent holds still on an old commit", async () => {
-    const project = makeTeamRepo({ 1: {} }, "", { agent: message({ workspace: "checkout" }) });
-    await project.sh(`task=TASK-1; ${FINISH}; git commit -qam done`);
-    const agent = project.start(["agent", "dev"]);
-    await waitFor(() => agent.seen.stdout.includes("Watching"));
-    project.git("checkout", "-q", "HEAD~1");
-    await waitFor(() => agent.seen.stderr.includes("no task is started, since the checkout is on a detached HEAD"));
-    agent.kill("SIGTERM");
-    await agent.done;
-    expect(project.runs()).toEqual([]);
-  });
-
-  test("an AI that takes the board's changes to another branch is called once for each task", async () => {
-    const run = `git checkout -qb "$task"; ${FINISH}; git commit -qam work; git checkout -q main`;
-    const project = makeTeamRepo({ 1: {}, 2: {} }, run, { agent: message({ workspace: "checkout", max_retries: 1 }) });
-    expect((await project.drain()).code).toBe(1);
-    await project.drain();
-    expect(tasksGiven(project.ai)).toEqual(["TASK-1", "TASK-2"]);
   });
 });

@@ -1,5 +1,5 @@
 import * as fs from "node:fs";
-import { boardConfig, makeBoardProject } from "./board.ts";
+import { boardConfig, makeBoardProject, setField } from "./board.ts";
 import { fakeAi } from "./fake-ai.ts";
 
 /** Bash for a fake AI: finishes its task with the real CLI. */
@@ -47,3 +47,13 @@ export function makeTeamRepo(tasks, run, { uncommitted, config = "", board = "",
     touch: (name) => fs.writeFileSync(`${project.home}/${name}`, ""),
   });
 }
+
+/** Many times sooner than the CLI, for tests that are not about the board's files. */
+export const FINISH = setField("status", "Done");
+export const TAKEN = { status: "In Progress" };
+export const HOLD = 'touch "$HOME/at-$task"; until [ -e "$HOME/go" ]; do sleep 0.05; done';
+export const succeeds = async (running) => {
+  const result = await running;
+  if (result.code !== 0) throw new Error(`exit ${result.code}\n${result.output}`);
+  return result;
+};
