@@ -64,7 +64,7 @@ export function gatherContext(project: Project, runDir: string, lastAttempt?: Om
   const processed = [...readLedger(project).names].filter((name) => name !== migration);
   const listed = processed.slice(-MOST_LISTED);
   const detailOf = (index: number): Detail | undefined => DETAIL.find(({ latest }) => listed.length - index <= latest);
-  const ids = listRunIds(project);
+  const ids = listRunIds(project).filter((id) => id !== fieldText(message, "id"));
   const lastRunOf = (name?: string): RunRecord | undefined => {
     const own = name ? runsOfMigration(project, name, ids).filter((id) => id.endsWith("-0")) : [];
     const records = own.flatMap((id) => {
