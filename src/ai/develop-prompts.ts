@@ -17,7 +17,8 @@ const COMMIT = `
 This folder is a git worktree of your own, and your work will become one commit.
 Edit the project only here, never in the person's checkout, where the logs are.
 Propose the commit's subject, in the style of this repository's history, on a
-line of its own that starts with "COMMIT:".
+line of its own that starts with "COMMIT:". The subject and the summary are of
+the whole commit, with the work that earlier attempts have left here.
 `;
 
 interface DevelopInput {

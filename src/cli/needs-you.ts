@@ -166,9 +166,9 @@ function aboutUnfinished({ all_waiting, interrupted, recent, agents, daemon }: S
     const isTaken = pid !== null || present !== undefined;
     if (kind === "checkout") {
       const next = isTaken
-        ? "Clear its way, and decree goes on by itself."
-        : `Clear its way. ${start} if it has ended.`;
-      return { ...need, cause: `${id} is paused`, text: `${id} is paused: ${reason}`, next };
+        ? `To give the work up, run \`decree cancel ${shellWord(id)}\`.`
+        : `${start} after that; it goes on where it stopped.`;
+      return { ...need, cause: `${id} is paused: ${reason}`, next };
     }
     const [at, text] = [Date.parse(until), `${id} waits until ${clockTime(Date.parse(until) || now, now)}: ${reason}`];
     const watch = "It goes on by itself. Watch it with `decree log --follow`.";

@@ -62,7 +62,11 @@ async function earlierWork(project: Project, name: string): Promise<Omit<Feedbac
   };
 }
 
-async function landedDiff(project: Project, name: string, run?: string): Promise<[diff: string, wasUndone: boolean]> {
+export async function landedDiff(
+  project: Project,
+  name: string,
+  run?: string,
+): Promise<[diff: string, wasUndone: boolean]> {
   const repo = findRepository(project.root);
   const { commits, wasUndone } = await findLandings(repo, name, run);
   const show = ["diff-tree", "--stdin", "--no-commit-id", "-p", "-M", "--", ":(exclude,glob)**/.decree/**"];

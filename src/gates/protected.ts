@@ -9,6 +9,10 @@ import { type Attempt, type Gate, matchesAny } from "./gate.ts";
 
 export const STEERING = "Files that steer decree were added or changed during the run";
 
+/** What the AI CLIs take permissions and hooks from, and the commit hooks. A change holds for every later run. */
+const TOOL_SETTINGS =
+  /(^|\/)(\.(claude|gemini|pi)\/settings[\w.]*\.json|\.codex\/config\.toml|opencode\.jsonc?|\.mcp\.json|\.(husky|githooks)\/[^/]+|\.pre-commit-config\.yaml|\.?lefthook\.ya?ml)$/;
+
 export const isLedger = (path: string): boolean => /^\.decree\/(processed\.(md|sum)$|receipts\/)/.test(path);
 
 /** The files that say what runs and how it is judged: those of `.decree/`, and the agents' own. */
@@ -70,6 +74,10 @@ export const protectedGate: Gate = async (attempt) => {
   };
   const own = files.filter(({ path }) => isDecreesFile(path)).map(({ path }) => path);
   if (worktree) flagFiles("decree_files", STEERING, own);
+  const settings = files
+    .map(({ path }) => path)
+    .filter((path) => TOOL_SETTINGS.test(path) && !matchesAny(plan.mayChange, path));
+  flagFiles("tool_settings", "An AI tool's settings or the commit hooks were changed, for later runs too", settings);
   flagFiles("uncommitted_work", "The run changed or deleted files that held your uncommitted work", uncommitted);
   const outOfReach = unread.filter((path) => isProtected(path, true, plan));
   flagFiles(

@@ -4,6 +4,7 @@ import { removeFile, writeAtomic } from "../os/files.ts";
 import { maskSecrets } from "../os/secrets.ts";
 import { count, cut, printableLine, someOf } from "../os/text.ts";
 import type { Failure } from "../runs/state.ts";
+import { IN_DEPENDENCIES } from "../workspace/worktree.ts";
 import { type Attempt, type Gate, hasEdited, matchesAny } from "./gate.ts";
 
 const NO_VERDICT = `
@@ -59,8 +60,11 @@ async function askForReview(attempt: Attempt, inQuestion: Question[]): Promise<R
   // The reviewer reads what will land, and not what the check has left.
   if (plan.check) await worktree?.restore();
   const edits = await attempt.edits();
+  // A checkout with no `.gitignore` shows each installed package as new work.
+  const files = [...splitDiff(await edits.diff())].filter(
+    ([path, text]) => !(IN_DEPENDENCIES.test(path) && /^.*\nnew file /.test(text)),
+  );
   // An agent's notes on its task are its account of its work, unless they are all the work that it has done.
-  const files = [...splitDiff(await edits.diff())];
   const diff = files.flatMap(([path, text]) => (files.length > 1 && task?.isOwnFile(path) ? [] : text)).join("");
   const standing = await task?.lookUp();
   // Some tools read nothing outside the project, nor any file that git ignores.

@@ -2,6 +2,7 @@ import { changeGate } from "../gates/change.ts";
 import { checkGate, ignoredFilesGate } from "../gates/check.ts";
 import type { Gate } from "../gates/gate.ts";
 import { oldTestsGate } from "../gates/old-tests.ts";
+import { watchOutside } from "../gates/outside.ts";
 import { protectedGate } from "../gates/protected.ts";
 import { reviewGate } from "../gates/review.ts";
 import { boardGate, taskGate } from "../gates/task.ts";
@@ -9,6 +10,8 @@ import { someOf } from "../os/text.ts";
 import type { Problem } from "../os/user-error.ts";
 import { isMarkdown } from "../project/layout.ts";
 import { readLedger } from "../project/migrations/ledger.ts";
+import { readReceipt } from "../project/migrations/receipts.ts";
+import { chainOf } from "../project/queue/inbox.ts";
 import type { AiCall } from "../runs/calls.ts";
 import { entryOfChain, hasOpenSteps } from "../runs/chain.ts";
 import { migrationOf } from "../runs/origin.ts";
@@ -25,6 +28,7 @@ import {
   tipOf,
   toText,
 } from "../workspace/repository.ts";
+import { installHint } from "../workspace/setup.ts";
 import type { Worktree } from "../workspace/worktree.ts";
 import { firstFailingGate, runRoutine } from "./attempt.ts";
 import { checkBudget } from "./budget.ts";
@@ -60,7 +64,9 @@ export async function workAndLand(run: Run, work: Work): Promise<Failure | undef
 
 async function workAndJudge(run: Run, work: Work): Promise<Failure | undefined> {
   const earlierCalls = run.journal.state.calls.length;
+  const flagOutside = run.worktree && watchOutside(run.worktree, run.journal);
   const failure = run.journal.state.inReview ? undefined : await runRoutine(run, work);
+  await flagOutside?.();
   const calls = run.journal.state.calls.slice(earlierCalls);
   if (failure) return undoShortcuts(run, failure, calls);
   const refusal = await firstFailingGate(run, gatesOf(run), calls);
@@ -158,6 +164,8 @@ export async function land(run: Run, worktree: Worktree): Promise<Failure | unde
     return problem;
   });
   const { worktrees } = runner;
+  const hint = worktree.state.landed && installHint(worktree.state.changes?.files ?? []);
+  if (hint) runner.emit({ type: "note", text: hint });
   if (worktree.state.landed) worktrees.redChecks.forEach((_, check) => void worktrees.redChecks.set(check, false));
   if (worktree.state.landed && worktree.state.landing?.entry && worktrees.ledgerSize !== undefined)
     worktrees.ledgerSize++;
@@ -167,7 +175,10 @@ export async function land(run: Run, worktree: Worktree): Promise<Failure | unde
 function ledgerEntry(run: Run): ReturnType<typeof entryOfChain> | undefined {
   const { project } = run.runner;
   const migration = migrationOf(run.job.origin);
-  if (!migration || readLedger(project).has(migration.name)) return run.job.work?.undoes;
+  // `git stash` brings back the line and the receipt that `retry` took out, and those are an earlier run's.
+  const isStale = (name: string): boolean =>
+    run.job.origin.kind === "migration" && chainOf(String(readReceipt(project, name)?.run ?? run.id)) !== run.chain;
+  if (!migration || (readLedger(project).has(migration.name) && !isStale(migration.name))) return run.job.work?.undoes;
   return entryOfChain(project, migration, recordsSoFar(run), run.seq === 0 ? run.message.body : undefined);
 }
 

@@ -26,7 +26,7 @@ export async function pauseWhile(
     const then =
       stays || looping ? "decree then goes on by itself." : "Then run decree again; it goes on where it stopped.";
     const told = { cause: `${id} is paused: ${problem.cause}`, next: `${problem.next} ${then}` };
-    const reason = describeOnOneLine({ ...told, cause: problem.cause });
+    const reason = describeOnOneLine(stays || looping ? { ...told, cause: problem.cause } : problem);
     // The longer that it has lasted, the less often a daemon looks.
     const delay = Math.min(Math.max((clock.now() - journal.state.startedAt) / 10, 2 * SECOND), 2 * MINUTE);
     const wait = {

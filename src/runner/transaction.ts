@@ -1,12 +1,13 @@
 // The steps that make a run in a worktree a transaction: getting the worktree ready, and committing the work.
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, readlinkSync, rmSync, writeFileSync } from "node:fs";
+import { dirname, resolve } from "node:path";
 import type { Gate } from "../gates/gate.ts";
 import { type ChildResult, captureChild, type Env } from "../os/child.ts";
 import { KIB, MIB, readText } from "../os/files.ts";
 import { currentBranch } from "../os/git.ts";
 import { cut, lastLineOf, shellWord, someOf } from "../os/text.ts";
 import { HOUR } from "../os/time.ts";
-import { type Problem, problemOf, UserError } from "../os/user-error.ts";
+import { orProblem, type Problem, problemOf, UserError } from "../os/user-error.ts";
 import { withQueueLock } from "../project/layout.ts";
 import { readLedger } from "../project/migrations/ledger.ts";
 import { readReceipt } from "../project/migrations/receipts.ts";
@@ -27,10 +28,11 @@ import {
   nameFiles,
   type Repository,
   tipOf,
+  toText,
 } from "../workspace/repository.ts";
-import { findSetup } from "../workspace/setup.ts";
+import { findEditedDependencies, findSetup } from "../workspace/setup.ts";
 import { openWorktree, type Worktree } from "../workspace/worktree.ts";
-import { chooseWorktree } from "../workspace/worktree-folders.ts";
+import { chooseWorktree, gitFolderOf } from "../workspace/worktree-folders.ts";
 import { unlockCheckout } from "./checkout-lock.ts";
 import { commitMessage } from "./commit-message.ts";
 import { Stopped } from "./events.ts";
@@ -38,7 +40,7 @@ import type { Run, Work } from "./job.ts";
 import { pauseWhile } from "./pause.ts";
 import { stopIfSignalled } from "./runner.ts";
 import { requireSandbox, withSandboxInCheckout } from "./sandbox.ts";
-import { configOf, logAndShow, runQuietly, runStep, type StepResult } from "./step.ts";
+import { configOf, runQuietly, runStep, type StepResult } from "./step.ts";
 
 const stopFor = (problem: Problem): Stopped => new Stopped({ kind: "setup", problem });
 
@@ -162,11 +164,29 @@ async function runSetup(run: Run, worktree: Worktree): Promise<string | undefine
   worktree.contents({ setupSum: undefined });
   const result = await runCommand(run, "setup", command, { CI: "true", HUSKY: "0", ...hooks });
   await withGit("clean the worktree", worktree.restore);
+  writeFileSync(setupStamp(worktree), sum);
   const failure = passed(result) ? undefined : `\`${cut(command, 200)}\` ${describeExit(result)}`;
   if (!failure || lockfiles.length === 0) worktree.contents({ setupSum: failure ? undefined : sum });
   if (!failure || lockfiles.length > 0) return failure;
   run.runner.warnOnce({ cause: `the setup failed, which may be because there is no lockfile yet: ${failure}` });
   return undefined;
+}
+
+const setupStamp = ({ repo, state }: Worktree): string => `${gitFolderOf(repo, state.top)}/decree-setup`;
+
+/** A package that the AI patched, or installed without saving it, does not land, so the check must not see it. */
+async function discardEditedDependencies(run: Run, worktree: Worktree): Promise<void> {
+  const configured = configOf(run).setup;
+  const setup = findSetup(worktree.state.top, worktree.dir, configured);
+  if (!setup.command || setup.sum !== worktree.contents().setupSum) return;
+  const edited = await findEditedDependencies(worktree.dir, setup, setupStamp(worktree));
+  if (edited.length === 0) return;
+  const text = "Installed dependencies were changed, and the lockfile was not, so they are installed again.";
+  run.runner.emit({ type: "note", text });
+  run.log?.line(text);
+  worktree.contents({ setupSum: undefined });
+  // Only a derived command is known to make these folders anew.
+  for (const folder of configured === undefined ? edited : []) rmSync(folder, { recursive: true, force: true });
 }
 
 function setupProblem(failure: string): Problem {
@@ -218,31 +238,48 @@ async function whatWorktreeLacks({ id }: Run, { repo, git }: Worktree, check: st
   };
 }
 
+const nestedRepository = (folder: string): string =>
+  `${folder} is a git repository of its own, so its files would not land; remove its .git`;
+
 /** The first gate in a worktree, since the others judge what is staged. */
 export const stageGate: Gate = ({ edits }) =>
   edits().then(
     () => undefined,
     (error: unknown) => {
-      return {
-        stage: "commit",
-        exitCode: 1,
-        reason: `git could not stage the work: ${problemOf(error)?.cause ?? error}`,
-      };
+      const cause = `${problemOf(error)?.cause ?? error}`;
+      const nested = /'(.+)\/' does not have a commit checked out/.exec(cause)?.[1];
+      const reason = nested ? nestedRepository(nested) : `git could not stage the work: ${cause}`;
+      return { stage: "commit", exitCode: 1, reason };
     },
   );
 
 /** The gate before the check: the work becomes one commit, which the repository's commit hooks must accept. */
 export function commitGate(run: Run, worktree: Worktree): Gate {
-  return async ({ edits, flag }) => {
+  return async ({ edits, edited, flag }) => {
     const { staged = [] } = await edits();
     const large = await findLarge(worktree, staged);
     if (large.length > 0) flag("large_file", `The commit has files of over 10 MiB: ${nameFiles(worktree.repo, large)}`);
+    const links = edited ? findLinksOut(worktree, staged) : [];
+    if (links.length > 0)
+      flag("outside_worktree", `The commit has links to what a clone would lack: ${nameFiles(worktree.repo, links)}`);
     const reason = await withGit(
       "commit the work",
       async () => (await whyUncommittable(worktree, staged)) ?? commit(run, worktree, staged),
     );
-    return reason ? { stage: "commit", exitCode: 1, reason } : setupGate(run, worktree);
+    if (reason) return { stage: "commit", exitCode: 1, reason };
+    if (edited && run.journal.state.plan?.check) await discardEditedDependencies(run, worktree);
+    return setupGate(run, worktree);
   };
+}
+
+function findLinksOut({ state: { top } }: Worktree, staged: Difference[]): string[] {
+  const leadsOut = (file: string): boolean => {
+    const target = orProblem(() => readlinkSync(file)).value ?? "";
+    return target.startsWith("/") || !`${resolve(dirname(file), target)}/`.startsWith(`${top}/`);
+  };
+  return staged.flatMap(({ path, after }) =>
+    after.startsWith("120000") && leadsOut(`${top}/${toText(path)}`) ? path : [],
+  );
 }
 
 /** Git LFS keeps a large file out of the commit, so the blob's size is what counts. */
@@ -258,9 +295,13 @@ export async function setupGate(run: Run, worktree: Worktree): Promise<Failure |
   if (!failure) return undefined;
   const { lockfiles } = findSetup(worktree.state.top, worktree.dir, configOf(run).setup);
   const { base, saved = base } = worktree.state;
-  const changed = await worktree.git(["-C", worktree.dir, "diff", "--name-only", base, saved, "--", ...lockfiles]);
+  const paths = [...lockfiles, ":(top,glob)**/package.json"];
+  const changed = await worktree.git(["-C", worktree.dir, "diff", "--name-only", base, saved, "--", ...paths]);
   if (!changed) throw stopFor(setupProblem(failure));
-  return { stage: "setup", exitCode: 1, reason: `the setup failed after the lockfile changed: ${failure}` };
+  const what = /^(.*\/)?(?!package\.json$)[^/\n]+$/m.test(changed)
+    ? "the lockfile"
+    : "package.json, but not the lockfile,";
+  return { stage: "setup", exitCode: 1, reason: `the setup failed after ${what} changed: ${failure}` };
 }
 
 async function whyUncommittable({ repo, state, git }: Worktree, staged: Difference[]): Promise<string | undefined> {
@@ -272,10 +313,12 @@ async function whyUncommittable({ repo, state, git }: Worktree, staged: Differen
   const modules = readText(`${state.top}/.gitmodules`);
   const nested = staged.filter(({ path, before, after }) => !before && isSubmodule(after) && !modules?.includes(path));
   if (nested.length > 0)
-    return `${nameFiles(
-      repo,
-      nested.map(({ path }) => path),
-    )} is a git repository of its own, so its files would not land; remove its .git`;
+    return nestedRepository(
+      nameFiles(
+        repo,
+        nested.map(({ path }) => path),
+      ),
+    );
   const dirty = modules && (await git(["submodule", "foreach", "--quiet", "--recursive", "git status --porcelain"]));
   return dirty ? "files inside a submodule were changed, and would not land with this repository's commit" : undefined;
 }
@@ -302,7 +345,7 @@ async function commit(run: Run, worktree: Worktree, staged: Difference[]): Promi
     input: commitMessage(run),
     env: identity,
     timeoutMs: HOUR,
-    onOutput: logAndShow(run),
+    onOutput: (chunk: Uint8Array) => run.log?.write(chunk),
     confined: true,
   };
   let result = staged.length > 0 ? await runStep(run, step) : undefined;
@@ -314,6 +357,7 @@ async function commit(run: Run, worktree: Worktree, staged: Difference[]): Promi
   const hooks = ["pre-commit", "prepare-commit-msg", "commit-msg", "post-commit"];
   const hasHooks = hooks.some((name) => existsSync(`${hooksPath}/${name}`));
   if (result && !passed(result)) {
+    await run.runner.emit({ type: "output", id: run.id, chunk: Buffer.from(result.output) });
     if (!hasHooks) throw new UserError({ cause: `git ${describeExit(result)}` });
     return `the repository's commit hooks refused the commit: git ${describeExit(result)}`;
   }
@@ -333,6 +377,8 @@ function runCommand(run: Run, label: string, command: string, env: Env): Promise
 const passed = ({ exitCode, endedBy }: ChildResult): boolean => exitCode === 0 && !endedBy;
 
 function describeExit({ exitCode, endedBy, output }: StepResult): string {
-  const said = cut(lastLineOf(Bun.stripANSI(output).trim()), 200);
+  // These tools end with a line that says only that something failed.
+  const telling = Bun.stripANSI(output).replace(/^(husky - .* \(code \d+\)|npm (error|ERR!) A complete log .*)$/gm, "");
+  const said = cut(lastLineOf(telling.trim()), 200);
   return endedBy ? "took over an hour" : `exited with code ${exitCode}${said && ` (${said})`}`;
 }

@@ -156,7 +156,9 @@ function findCommits(project: Project, runs: NightRun[]): void {
   const since = new Date(runs.reduce((least, { at }) => Math.min(least, at), Date.now()) - DAY).toISOString();
   const format = "--format=%x00%H %(trailers:key=Decree-Run,valueonly,separator=%x20)";
   const paths = ["--", ":/", ":(exclude).decree"];
-  const git = (...args: string[]): string => askGit(project.root, "log", `--since=${since}`, ...args) ?? "";
+  // The oldest commit of a shallow clone looks as if it had added every file.
+  const git = (...args: string[]): string =>
+    askGit(project.root, "-c", "log.showRoot=false", "log", `--since=${since}`, ...args) ?? "";
   if (runs.length === 0) return;
   const commits = [...git(format).matchAll(/\0(\w+) (.+)/g)].reverse();
   const byChain = new Map(commits.map(([, commit, id = ""]) => [chainOf(id), commit]));

@@ -92,7 +92,7 @@ async function editsInWorktree(worktree: Worktree): Promise<Edits> {
   return {
     ...{ files: fromRepository(repo, own), unread: [], staged },
     read: (files) => readFromGit(repo, files),
-    diff: async () => toText(await git([...sinceStart, ...DIFF_FLAGS])),
+    diff: async () => diffAsText(own, async (flags) => toText(await git([...sinceStart, ...flags]))),
     async undo(paths) {
       const source = [`--source=${state.start}`, "--staged", "--worktree"];
       await git(["-C", worktree.dir, ...RESTORE, ...source], pathspecs(paths));
@@ -120,9 +120,21 @@ async function editsInCheckout(project: Project, journal: Journal): Promise<Edit
     },
     async diff() {
       const { from, to = "" } = (await trees()) ?? {};
-      return from ? toText(await runGit(root, ["diff-tree", ...DIFF_FLAGS, "--relative", from, to])) : "";
+      if (!from) return "";
+      return diffAsText(files, async (flags) =>
+        toText(await runGit(root, ["diff-tree", ...flags, "--relative", from, to])),
+      );
     },
   };
+}
+
+/** A run's own `.gitattributes` can have git call any file binary, which would hide it from the reviewer. */
+async function diffAsText(files: Edit[], diff: (flags: string[]) => Promise<string>): Promise<string> {
+  if (!files.some(({ path }) => /(^|\/)\.gitattributes$/.test(path))) return diff(DIFF_FLAGS);
+  const parts = (await diff([...DIFF_FLAGS, "--text"])).split(/(?<=\n)(?=diff --git )/);
+  return parts
+    .map((part) => (part.includes("\0") ? `${part.split("\n", 1)[0]}\nBinary files differ\n` : part))
+    .join("");
 }
 
 function fromRepository(repo: Repository, differences: Difference[]): Edit[] {

@@ -5,7 +5,7 @@ import * as fs from "node:fs";
 import { dirname } from "node:path";
 import { ifExists, readText, removeFile, statOf } from "../os/files.ts";
 import { currentBranch, runGit } from "../os/git.ts";
-import { shortSum } from "../os/text.ts";
+import { shellWord, shortSum } from "../os/text.ts";
 import { errorCode, orProblem, type Problem } from "../os/user-error.ts";
 import type { Project } from "../project/layout.ts";
 import { addToLedger, removeFromLedger } from "../project/migrations/ledger.ts";
@@ -15,6 +15,7 @@ import type { GitSettings } from "./git-settings.ts";
 import { findInTheWay, isSubmodule } from "./in-the-way.ts";
 import {
   type Difference,
+  fromRoot,
   lookAt,
   lstatOf,
   nameFiles,
@@ -121,7 +122,9 @@ async function land(project: Project, worktree: Lander, landing: Landing, journa
       staged.filter(({ path }) => !onBoard.has(path)),
       fileMode,
     );
-    const next = "Commit or stash your changes there, or move them away.";
+    // A stash of everything would take the uncommitted migration and ledger too.
+    const words = paths.length > 10 ? "FILES" : paths.map((path) => shellWord(fromRoot(repo, path))).join(" ");
+    const next = `Commit or stash your changes there (\`git stash -u -- ${words}\`), or move them away.`;
     return paths.length > 0
       ? { cause: `landing would overwrite your changes in ${nameFiles(repo, paths)}`, next }
       : undefined;

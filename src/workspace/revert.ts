@@ -1,8 +1,9 @@
 // Finds what a migration landed, by the trailers of the branch's commits, and takes it out again in a worktree.
+import { readText } from "../os/files.ts";
 import { runGit } from "../os/git.ts";
 import { chainOf } from "../project/queue/inbox.ts";
 import { RUN_TRAILER } from "./landing.ts";
-import { makeCommit, parseDifferences, RAW_DIFF, type Repository, toText } from "./repository.ts";
+import { makeCommit, parseDifferences, RAW_DIFF, type Repository, splitLines, toText } from "./repository.ts";
 import type { Worktree } from "./worktree.ts";
 
 export const [MIGRATION_TRAILER, UNDO_TRAILER] = ["Decree-Migration", "Decree-Undo"];
@@ -66,4 +67,9 @@ export async function revert(
     if (conflicts.length > 0) return conflicts;
   }
   return [];
+}
+
+/** The commits at which a shallow clone's history ends. Each looks as if it had added every file. */
+export function shallowEdge({ commonDir }: Repository): string[] {
+  return splitLines(readText(`${commonDir}/shallow`) ?? "");
 }

@@ -1,7 +1,8 @@
 // What a worktree needs besides the committed files: its dependencies, and the ignored files that the project names.
 import { cpSync, existsSync, readFileSync, rmSync } from "node:fs";
-import { dirname, relative } from "node:path";
-import { statIfReadable } from "../os/files.ts";
+import { basename, dirname, relative, resolve } from "node:path";
+import { captureChild } from "../os/child.ts";
+import { parseJson, readText, statIfReadable } from "../os/files.ts";
 import { runGit } from "../os/git.ts";
 import { shortSum } from "../os/text.ts";
 import { type Repository, toText } from "./repository.ts";
@@ -28,7 +29,7 @@ export interface Setup {
   command: string;
   /** From the project's folder. */
   lockfiles: string[];
-  /** Changes when the command or a lockfile does. */
+  /** Changes when the command or a lockfile does, or the dependencies that a derived command must find there. */
   sum: string;
 }
 
@@ -43,11 +44,37 @@ export function findSetup(top: string, dir: string, configured: string | undefin
   const derived = [...(up && used.length > 0 ? [`cd ${up}`] : []), ...used.map((name) => LOCKFILES[name])];
   const command = configured?.trim() ?? derived.join(" && ");
   const contents = command ? names.map((name) => Bun.hash(readFileSync(`${folder}/${name}`))) : [];
+  const declared = command && configured === undefined && names.some(isForNode) ? [folder, dir].map(declaredIn) : [];
   return {
     command,
     lockfiles: names.map((name) => (up ? `${up}/${name}` : name)),
-    sum: shortSum(`${command} ${contents}`),
+    sum: shortSum(`${command} ${contents}${declared}`),
   };
+}
+
+function declaredIn(folder: string): string {
+  const manifest = Object.entries(parseJson(readText(`${folder}/package.json`) ?? "") ?? {});
+  return JSON.stringify(manifest.filter(([key]) => /^(d|devD|optionalD)ependencies$/.test(key)));
+}
+
+/** The folders of installed dependencies in which a package's file is newer than `stamp`. Caches do not count. */
+export async function findEditedDependencies(dir: string, { lockfiles }: Setup, stamp: string): Promise<string[]> {
+  const homes = new Set(lockfiles.flatMap((path) => [dir, dirname(resolve(dir, path))]));
+  const folders = [...homes].flatMap((home) => [`${home}/node_modules`, `${home}/.venv`]).filter(existsSync);
+  const caches = "( -name __pycache__ -o -name .?* ! -name .bin ! -name .pnpm ) -prune -o".split(" ");
+  const edited: string[] = [];
+  for (const cwd of existsSync(stamp) ? folders : []) {
+    const argv = ["find", ".", ...caches, "-path", "./*/*", "!", "-type", "d", "-newer", stamp, "-print", "-quit"];
+    if ((await captureChild({ argv, cwd, env: process.env })).stdout) edited.push(cwd);
+  }
+  return edited;
+}
+
+/** What a person must do in the checkout once these files have landed there. */
+export function installHint(files: string[]): string | undefined {
+  const lockfile = files.find((path) => LOCKFILES[basename(path)]);
+  const command = lockfile && LOCKFILES[basename(lockfile)];
+  return command && `${lockfile} has changed, so your checkout may need \`${command}\`.`;
 }
 
 /** The checkout's ignored files that a `.worktreeinclude` names, at the repository's top or in the project's folder. */

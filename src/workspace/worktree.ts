@@ -44,7 +44,7 @@ export const DEPENDENCY_FOLDERS: string[] = [
   ".mypy_cache",
   ".tox",
 ];
-const IN_DEPENDENCIES = new RegExp(`(^|/)(${DEPENDENCY_FOLDERS.join("|").replaceAll(".", "\\.")})/`);
+export const IN_DEPENDENCIES: RegExp = new RegExp(`(^|/)(${DEPENDENCY_FOLDERS.join("|").replaceAll(".", "\\.")})/`);
 const MAX_LISTED_FILES = 200;
 
 export interface Worktree extends Workspace {

@@ -155,8 +155,13 @@ function describeAllow(allow: string[]): string {
 function notesOn({ tool, check }: Choices, survey: Survey): string[] {
   return [
     ADAPTERS[tool].allowNote,
-    ...(survey.isEmpty ? [`${EMPTY_FOLDER_ADVICE} List them under ai.allow, such as [npm, node].`] : []),
-    ...(check ? [`Run \`${check}\` once yourself: if it fails already, so will every migration.`] : []),
+    ...(survey.isEmpty
+      ? [
+          `${EMPTY_FOLDER_ADVICE} List them under ai.allow, such as [npm, node]. Also set the \`check\` that its tests will have, such as \`npm test\`.`,
+        ]
+      : []),
+    ...(survey.inGit ? [] : ["To have each migration land as a commit, run `git init` and set `workspace: worktree`."]),
+    ...(check ? [`Run \`${check}\` once yourself: if it fails already, the first migration must mend it too.`] : []),
   ];
 }
 

@@ -1,10 +1,12 @@
 import { closeSync, fstatSync, openSync, readSync, writeSync } from "node:fs";
 import { ifExists, KIB, readBytes, statOf } from "../../os/files.ts";
-import { someOf } from "../../os/text.ts";
+import { printable, someOf } from "../../os/text.ts";
 import { SECOND } from "../../os/time.ts";
 import { errorCode, UserError, usageError } from "../../os/user-error.ts";
 import { listMarkdown, type Project } from "../../project/layout.ts";
+import { readLedger } from "../../project/migrations/ledger.ts";
 import { listMigrationFolder, matchMigrations } from "../../project/migrations/migrations.ts";
+import { readReceipt } from "../../project/migrations/receipts.ts";
 import { chainOf, chainOfFile } from "../../project/queue/inbox.ts";
 import { attemptLogNumber, DIFF, listLogs, recentRunIds, runFolder } from "../../runs/folders.ts";
 import { listUnfinished, readUnfinished } from "../../runs/journal.ts";
@@ -25,6 +27,7 @@ const POLL_MS = 50;
 export async function run({ args: [word], json, has }: Invocation): Promise<void> {
   const project = projectToReport();
   if (has("follow") && has("diff")) throw usageError("--follow and --diff cannot be used together", "Choose one.");
+  if (word !== undefined && has("diff") && !json && (await printLandedDiff(project, word))) return;
   const ask = !json && !has("follow") && canAsk();
   let ids = word === undefined ? latestRuns(project, ask, has("follow")) : requireRuns(project, word);
   if (ids.length === 0) {
@@ -58,12 +61,30 @@ function requireRuns(project: Project, word: string): string[] {
   const ids = findRuns(project, word);
   if (ids.length > 0) return ids;
   const [migration] = matchMigrations(listMigrationFolder(project.migrations).markdown, word);
+  const outcome =
+    migration &&
+    (readLedger(project).has(migration) ? (readReceipt(project, migration)?.outcome ?? "done") : "pending");
+  const why =
+    outcome === "pending" || outcome === "skipped"
+      ? `it is ${outcome}`
+      : "it ran elsewhere, or its runs were pruned. Its receipt is in .decree/receipts/";
   throw new UserError({
     cause: `message not found: ${word}`,
     next: migration
-      ? `${migration} has no run here: it is pending, was skipped or ran elsewhere, or its runs were pruned.`
+      ? `${migration} has no run here: ${why}.`
       : "Name a run, a chain, a task, or a migration that has run here. `decree status` lists the latest runs.",
   });
+}
+
+/** A clone has no runs, but it has the commits that they landed. */
+async function printLandedDiff(project: Project, word: string): Promise<boolean> {
+  if (findRuns(project, word).length > 0) return false;
+  const [name, another] = matchMigrations(listMigrationFolder(project.migrations).markdown, word);
+  if (!name || another) return false;
+  const { landedDiff } = await import("../retry-note.ts");
+  const [diff] = await landedDiff(project, name, readReceipt(project, name)?.run).catch(() => [""]);
+  if (diff) console.log("%s", (process.stdout.isTTY ? printable(diff) : diff).slice(0, -1));
+  return Boolean(diff);
 }
 
 async function printDiffs(project: Project, ids: string[], json: boolean): Promise<void> {

@@ -27,6 +27,7 @@ import { defaultRoutine, findRoutine, type Routine, requireRoutine } from "../..
 import { replacementFor } from "../../project/routines/shipped.ts";
 import { baseEnvironment, findBash, preChecker } from "../../runner/environment.ts";
 import { routeWithoutAsking, routingCandidates } from "../../runner/routing.ts";
+import { surveyFolder } from "../setup/survey.ts";
 import { reportTools } from "../status-tools.ts";
 import { describeExit, examineProgram, type Finding, fail, ok, orOk, warn } from "./findings.ts";
 
@@ -167,7 +168,11 @@ export async function examineChecks(context: Context): Promise<Finding[]> {
   for (const [command, [first]] of Map.groupBy(checks, ({ check }) => check?.trim())) {
     if (command) findings.push(await tryCheck(context, command, first?.timeoutS ?? config.timeout_s));
   }
-  return orOk(findings, "none set");
+  const found = findings.length === 0 && surveyFolder(context.project.root).check;
+  return orOk(
+    findings,
+    found ? `none set; with \`check: ${found}\`, this project's tests would judge the work` : "none set",
+  );
 }
 
 async function tryCheck({ project, signal }: Context, command: string, timeoutS?: number): Promise<Finding> {

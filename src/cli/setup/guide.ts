@@ -2,7 +2,9 @@ import { confirm, intro, log, outro, text } from "@clack/prompts";
 import { ADAPTERS } from "../../ai/tools.ts";
 import { probeSandbox } from "../../os/bubblewrap.ts";
 import { runChild } from "../../os/child.ts";
+import { KIB } from "../../os/files.ts";
 import { abortOnSignals, dieOnSignals } from "../../os/signals.ts";
+import { keepTail } from "../../os/tail.ts";
 import { printable, someOf } from "../../os/text.ts";
 import type { AiTool } from "../../project/config/ai-tools.ts";
 import { answerTo, cancelled, pick } from "../ask.ts";
@@ -67,7 +69,7 @@ async function askAllow({ commands, isEmpty }: Survey, tool: AiTool): Promise<st
 async function askCheck(root: string, proposed: string): Promise<string> {
   const message = "Which command must pass before work counts as done? Leave it empty for none.";
   const check = (await answerTo(text({ message, initialValue: proposed }))).trim();
-  const tryIt = "Try it now? If it fails already, so will every migration.";
+  const tryIt = "Try it now? If it fails already, the first migration must mend it too.";
   if (check === "" || !(await answerTo(confirm({ message: tryIt })))) return check;
   const exitCode = await tryCheck(root, check);
   if (exitCode === 0) {
@@ -83,18 +85,20 @@ async function askCheck(root: string, proposed: string): Promise<string> {
   return next === "keep" ? check : "";
 }
 
-/** Runs the check as the runner will, showing its output. */
+/** Runs the check as the runner will, and shows the end of its output if it fails. */
 async function tryCheck(root: string, check: string): Promise<number> {
   log.step(`Running ${check}`);
   const { signal } = abortOnSignals();
+  const tail = keepTail(4 * KIB);
   const { exitCode } = await runChild({
     argv: ["bash", "-c", check],
     cwd: root,
     env: { ...process.env, CI: "true" },
-    onOutput: (chunk) => new Promise((written) => process.stdout.write(chunk, written)),
+    onOutput: tail.add,
     signal,
   });
   dieOnSignals();
   if (signal.aborted) throw cancelled();
+  if (exitCode !== 0) process.stdout.write(tail.text());
   return exitCode;
 }

@@ -29,7 +29,7 @@ import { migrationOf } from "../../runs/origin.ts";
 import { readRunRecord } from "../../runs/record.ts";
 import type { Failure } from "../../runs/state.ts";
 import { findRepository, type Repository, tipOf, toBytes } from "../../workspace/repository.ts";
-import { findLandings, isOfChain, type LoggedCommit, readLog, revert } from "../../workspace/revert.ts";
+import { findLandings, isOfChain, type LoggedCommit, readLog, revert, shallowEdge } from "../../workspace/revert.ts";
 import type { Worktree } from "../../workspace/worktree.ts";
 import { findBoard } from "../backlog/board.ts";
 
@@ -88,6 +88,16 @@ async function commitsToUndo(project: Project, name: string, receipt?: Receipt):
   if (receipt ? receipt.outcome === "undone" : wasUndone)
     throw new UserError({ cause: `${name} is already undone`, next: `\`decree retry ${word}\` runs it again.` });
   const byHand = `\`decree log ${word} --diff\` shows what it changed. Take that out by hand, or write a migration that does.`;
+  const edge = repo ? shallowEdge(repo) : [];
+  const isCutOff =
+    commits.length > 0
+      ? commits.some(({ commit }) => edge.includes(commit))
+      : edge.length > 0 && receipt?.outcome === "done";
+  if (isCutOff)
+    throw cannot(
+      "this clone is shallow, and lacks the history that it needs",
+      "Run `git fetch --unshallow`, and try again.",
+    );
   if (commits.some(({ isMixed }) => isMixed)) throw cannot("its commit has been squashed with other work", byHand);
   if (commits.length > 0 && (!receipt?.run || isOfChain(commits[0], receipt.run))) return commits;
   if (!isProcessed) throw cannot("it is pending, and has landed nothing", `\`decree skip ${word}\` passes over it.`);

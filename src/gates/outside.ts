@@ -1,0 +1,41 @@
+// A worktree shares its repository with the checkout. What a run does there is in no diff, and no gate can take it back,
+// since a person may have done it. So it is flagged, even if the attempt fails.
+import { relative, resolve } from "node:path";
+import { readText } from "../os/files.ts";
+import { someOf } from "../os/text.ts";
+import { orProblem } from "../os/user-error.ts";
+import type { Journal } from "../runs/journal.ts";
+import { tipOf } from "../workspace/repository.ts";
+import type { Worktree } from "../workspace/worktree.ts";
+import { gitFolderOf } from "../workspace/worktree-folders.ts";
+
+const textOf = (path: string): string => orProblem(() => readText(path)).value ?? "";
+
+/** Starts before the routine. The result is called after it. */
+export function watchOutside({ repo, dir, state: { top } }: Worktree, journal: Journal): () => Promise<void> {
+  const settings = (): Record<string, string> => ({
+    "git's core.hooksPath": `${textOf(`${repo.commonDir}/config`).match(/^\s*hooksPath\b.*/gim)}`,
+    // Some AI CLIs list their own folders here.
+    ".git/info/exclude": `${textOf(`${repo.commonDir}/info/exclude`).match(/^(?!#|.*\.claude\/).+/gm)}`,
+  });
+  const reflog = `${gitFolderOf(repo, top)}/logs/HEAD`;
+  const [before, logged, earlierCalls] = [settings(), textOf(reflog).length, journal.state.calls.length];
+  return async () => {
+    const { branch } = journal.state;
+    const calls = journal.state.calls.slice(earlierCalls).filter((call) => !call.read_only);
+    if (calls.length === 0) return;
+    const flag = (text: string): void => journal.append({ type: "flag", flag: { kind: "outside_worktree", text } });
+    const changed = Object.entries(settings()).flatMap(([name, now]) => (now === before[name] ? [] : name));
+    if (changed.length > 0) flag(`${changed.join(" and ")} changed during the run, for your checkout too.`);
+    const written = calls
+      .flatMap((call) => call.files_changed ?? [])
+      .map((path) => resolve(dir, path))
+      .flatMap((path) => (path.startsWith(`${top}/`) ? [] : relative(repo.top, path)))
+      .filter((path) => !/^\.\.\/|(^|\/)\.decree\//.test(path));
+    if (written.length > 0) flag(`The AI edited your checkout, where no gate judges it: ${someOf(written)}`);
+    const newEntries = textOf(reflog).slice(logged);
+    const own = [...newEntries.matchAll(/^\w+ (\w+) [^\t]*\tcommit\b/gm)].map(([, commit]) => commit);
+    const tip = own.length > 0 ? await tipOf(repo, branch).catch(() => "") : "";
+    if (own.includes(tip)) flag(`The run put a commit of its own on ${branch}, past the gates: ${tip.slice(0, 7)}`);
+  };
+}
