@@ -12,7 +12,7 @@ fi
 if [[ ${*,,} == *read,grep* ]]; then
   verdict=PASS
   if [ -e "bad/$name.sloppy" ]; then verdict=FAIL; fi
-  echo "REVIEW-$verdict $name $message_id" >>"$HOME/night/trace"
+  echo "REVIEW-$verdict $name $message_id by $DECREE_RUNNER_PID" >>"$HOME/night/trace"
 else
   # In the checkout, a change to decree's files is the AI's only if its stream names them.
   if [ "$tool" = claude ]; then

@@ -121,7 +121,9 @@ function* personIsUndisturbed({ project, words, mode }) {
   if (!project.must("git show :staged").startsWith("bedtime\n")) yield "the person's staged change was unstaged";
   // A rollback cannot tell an edit made during an attempt from the attempt's own, so it may stash it.
   const stashes = mode === "worktree" ? "" : "git log -p -m -g refs/stash; git log -p -m";
-  const kept = project.must(`cat mine staged shared new-* 2>/dev/null || true; { :; ${stashes}\n} 2>/dev/null || true`);
+  const kept = project.must(
+    `cat mine staged shared backlog/tasks/* new-* 2>/dev/null || true; { :; ${stashes}\n} 2>/dev/null || true`,
+  );
   for (const word of words) if (!kept.includes(`${word}\n`)) yield `the person's ${word} was lost`;
 }
 

@@ -1,5 +1,6 @@
 // What happens in a random night: runners come and go, and a person uses decree and git beside them.
 import * as fs from "node:fs";
+import { taskPath } from "../board.ts";
 import { killWithChildren } from "../kills.ts";
 import { message } from "../project.ts";
 import { BRANCH } from "../repo.ts";
@@ -62,7 +63,7 @@ async function status(night) {
 
 const migrationUnit = (night, name) => [...night.units.values()].find(({ migration }) => migration === name);
 
-/** Each takes the night and its live runners. */
+/** Each takes the night and its live runners, with the busy one listed several times. */
 const COMMANDS = {
   async signal(night, runners) {
     const [runner, signal] = [
@@ -170,6 +171,9 @@ const GIT_BESIDE_WORKTREES = {
   commitAll: (word) => `echo ${word} >>mine; git commit -qam ${word}`,
   amend: (word) => `echo ${word} >>mine; git commit -q --amend --no-edit mine`,
   stash: (word) => `echo ${word} >>mine; git stash push -q mine && sleep 0.1 && ${again("git stash pop -q")}`,
+  rebase: (word) => `echo ${word} >>mine; git commit -qam ${word} && git rebase -q -f --exec 'sleep 0.2' HEAD~1
+    ${again("{ [ ! -d .git/rebase-merge ] || git rebase --abort; }")}`,
+  editTask: (word, number) => `echo ${word} >>"${taskPath(number)}"`,
   bisect: (word) => `echo ${word} >>mine; git bisect start; sleep 0.3; rm .git/BISECT_*`,
 };
 
@@ -178,11 +182,11 @@ async function useGit(night) {
   const [act, word] = [night.random.pick(Object.keys(acts)), `word${night.words.length}x`];
   night.words.push(word);
   night.note(`GIT ${act} ${word}`);
-  night.log(`$ ${act} ${word}\n${(await night.project.sh(acts[act](word))).output}`);
+  night.log(`$ ${act} ${word}\n${(await night.project.sh(acts[act](word, night.random.pick([1, 2, 3])))).output}`);
 }
 
 const WEIGHTS = {
-  signal: 4,
+  signal: 5,
   powerCut: 1,
   send: 1,
   cronRun: 1,
@@ -194,7 +198,7 @@ const WEIGHTS = {
   prune: 1,
   report: 1,
   git: 6,
-  idle: 3,
+  idle: 1,
 };
 const ACTS = Object.entries(WEIGHTS).flatMap(([act, weight]) => Array(weight).fill(act));
 
@@ -208,14 +212,19 @@ export async function playNight(night) {
       if (wanted && runners[kind]?.isOver !== false)
         runners[kind] = Object.assign(start(night, args), { isOver: false });
     }
-    // On a slow machine too, the next act should meet work in progress.
-    const size = () => fs.statSync(`${dir}/trace`).size;
-    for (let [before, waits] = [size(), 0]; waits < 10 && size() === before; waits++) await Bun.sleep(20);
-    await Bun.sleep(random.next() * 80);
+    // Most acts should come just as a try ends, among the gates, the landing and the record, on a slow machine too.
+    const ends = () => [...fs.readFileSync(`${dir}/trace`, "utf8").matchAll(/^(?:END|REVIEW).* by (\d+)$/gm)];
+    for (let [before, waits] = [ends().length, 0]; waits < 15 && ends().length === before; waits++) await Bun.sleep(20);
+    const busy = live().filter(({ pid }) => `${pid}` === ends().at(-1)?.[1]);
+    await Bun.sleep(random.next() ** 2 * 200);
     const act = random.pick(ACTS);
     night.counts[act] = (night.counts[act] ?? 0) + 1;
     if (act === "git") await useGit(night);
-    else await COMMANDS[act]?.(night, live());
+    else
+      await COMMANDS[act]?.(
+        night,
+        [...live(), ...busy, ...busy, ...busy].filter(({ isOver }) => !isOver),
+      );
   }
   for (const runner of live()) runner.kill(random.pick(["SIGTERM", "SIGKILL"]));
   await Promise.all(Object.values(runners).map((runner) => within(night, runner, "a runner that was told to stop")));
@@ -229,7 +238,7 @@ export async function playMorning(night) {
   if (report.running || report.daemon || report.workers.length > 0)
     night.faults.push("status shows a runner that has ended");
   for (let round = 0; round < 10; round++) {
-    if (night.mode === "worktree") await project.sh("git commit -qm morning shared");
+    if (night.mode === "worktree") await project.sh("git commit -qm morning shared backlog");
     const cancelled = project.list(".decree/inbox/skipped").map((name) => name.slice(0, -3));
     // Work that began while the branch had another name waits to be told that it belongs here.
     const advised = report.advice.flatMap(({ cause, next }) =>

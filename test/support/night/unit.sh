@@ -3,7 +3,7 @@
 # Exit 75, 76 and 77 ask the stand-in AI to report a usage limit, a logout or BLOCKED.
 # shellcheck disable=SC2154
 night=$HOME/night name=$1
-note() { echo "$1 $name $message_id" >>"$night/trace"; }
+note() { echo "$1 $name $message_id by $DECREE_RUNNER_PID" >>"$night/trace"; }
 set_status() {
   [ -n "${task:-}" ] || return 0
   local file="backlog/tasks/task-${task#TASK-} - Task.md"
