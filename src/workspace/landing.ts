@@ -171,11 +171,18 @@ async function land(project: Project, worktree: Lander, landing: Landing, journa
   await git(["add", "--refresh", "--pathspec-from-file=-", "--pathspec-file-nul"], landedPaths).catch(() => undefined);
   // The index moves before the branch. Otherwise the person's next commit would silently revert the run.
   fs.renameSync(index, `${repo.gitDir}/index`);
-  // A commit that the person began before the lock may have got in first.
-  return await runGit(repo.top, ["update-ref", "-m", `decree: ${id}`, "HEAD", to, from]).then(
-    () => to,
-    async (error: unknown) => ((await tipOf(repo)) === from ? Promise.reject(error) : undefined),
-  );
+  const move = (ref: string): Promise<string> => runGit(repo.top, ["update-ref", "-m", `decree: ${id}`, ref, to, from]);
+  try {
+    await move("HEAD");
+  } catch (error) {
+    // A commit that the person began before the lock may have got in first.
+    if ((await tipOf(repo)) === from) throw error;
+    return undefined;
+  }
+  // `git switch -c` takes no lock on the index, so HEAD may have become a new branch meanwhile.
+  if (branch !== "HEAD" && currentBranch(repo.top) !== branch)
+    await move(`refs/heads/${branch}`).catch(() => undefined);
+  return to;
 }
 
 /** Changes whenever one of these paths or their folders does. Undefined if one is a folder, whose stamp says too little. */

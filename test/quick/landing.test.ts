@@ -101,6 +101,19 @@ test.each(["before", "after"])("a kill %s git moves the branch leaves no lock, a
   expect([project.landed(), project.list(".git").filter((name) => name.endsWith(".lock"))]).toEqual([["made"], []]);
 });
 
+test("a branch that is made in the instant of a landing does not take the work from the run's own", async () => {
+  const git = Bun.which("git");
+  const project = makeWorktreeRepo({ migrations: { "1.md": shell("touch made") } });
+  project.program(
+    "git",
+    `case "$*" in *"update-ref -m"*) ${git} switch -qc side ;; esac 2>/dev/null; exec ${git} "$@"`,
+  );
+  await project.exits(0, "process");
+  expect([project.must("git branch --show-current; git ls-tree --name-only nightshift made"), project.dirty()]).toEqual(
+    ["side\nmade\n", []],
+  );
+});
+
 test("no run starts in the middle of a rebase, and it then starts from the branch", async () => {
   const project = makeWorktreeRepo({ migrations: { "1.md": shell("touch made") } });
   project.must(
