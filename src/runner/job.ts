@@ -17,7 +17,7 @@ import type { Workspace } from "../workspace/workspace.ts";
 import type { Worktree } from "../workspace/worktree.ts";
 import type { Runner } from "./runner.ts";
 
-/** Where jobs come from. `process`, `daemon`, `routine` and `agent` differ in nothing else. */
+/** Where jobs come from. `process`, `daemon`, `routine` and `agent` each have their own. */
 export interface Source {
   /** Called once before beforeAll, with the checkout's lock held and any crash put right. */
   prepare?(): void;

@@ -4,7 +4,14 @@ import { makeProject, message, repoRoot } from "../support/project.ts";
 
 const page = readFileSync(`${repoRoot}/docs/daemon.md`, "utf8");
 const blockAfter = (text) => /```\w+\n(.*?)```/s.exec(page.slice(page.indexOf(text)))[1];
-const routineOnPage = (name) => ({ [`.decree/routines/${name}.sh`]: blockAfter(`.decree/routines/${name}.sh`) });
+
+/** The manual of 1.0 gave this hook, so projects have it. */
+const COMMIT_HOOK = `set -euo pipefail
+bash "$(dirname "$0")/git-stash-changes.sh"
+[ "$DECREE_ROUTINE_EXIT_CODE" = 0 ] || exit 0
+git add --all -- . ':!.decree'
+git diff --cached --quiet -- . ':!.decree' || git commit --quiet --message "decree: $message_id" -- . ':!.decree'
+`;
 
 test("the page's cron file is valid", async () => {
   const project = makeProject({ files: { ".decree/cron/deps.md": blockAfter("## Cron jobs") } });
@@ -13,25 +20,13 @@ test("the page's cron file is valid", async () => {
   ]);
 });
 
-test.each(["notify-send", "osascript"])("the page's notify routine calls %s once for a dead letter", async (tool) => {
-  const project = makeProject({
-    config: "hooks:\n  onDeadLetter: notify\n",
-    routines: { develop: "exit 7" },
-    programs: { [tool]: 'printf "%s\\n" "${@: -2}" >>notified' },
-    files: routineOnPage("notify"),
-  });
-  await project.run("send", "job");
-  expect((await project.run("daemon", "--max-runs", "1")).code).toBe(0);
-  expect(project.lines("notified")).toEqual([`decree: ${project.runs()[0]} failed`, expect.stringContaining("7")]);
-});
-
-test("the page's commit routine commits each success and no failure, beside the git hooks", async () => {
+test("a hook that commits takes each success and no failure, beside the git hooks", async () => {
   const hook = (name) => readFileSync(`${repoRoot}/templates/routines/${name}.sh`, "utf8");
   const project = makeProject({
     config: "check: test ! -e bad\nhooks:\n  beforeEach: git-baseline\n  afterEach: commit\n",
     routines: { develop: '[ "$file" = none ] || touch "$file"' },
     files: {
-      ...routineOnPage("commit"),
+      ".decree/routines/commit.sh": COMMIT_HOOK,
       ".decree/routines/git-baseline.sh": hook("git-baseline"),
       ".decree/routines/git-stash-changes.sh": hook("git-stash-changes"),
     },

@@ -1,4 +1,4 @@
-// The night that docs/morning.md shows. With SHOW_MORNING=1 it prints what the terminal did.
+// A night like the README's, and its morning. With SHOW_MORNING=1 it prints what the terminal did.
 import { expect, test } from "bun:test";
 import { shellWord } from "../../src/os/text.ts";
 import { decreeBin, makeProject, message, startInTerminal } from "../support/project.ts";
