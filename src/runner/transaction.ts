@@ -377,8 +377,8 @@ function runCommand(run: Run, label: string, command: string, env: Env): Promise
 const passed = ({ exitCode, endedBy }: ChildResult): boolean => exitCode === 0 && !endedBy;
 
 function describeExit({ exitCode, endedBy, output }: StepResult): string {
-  // These tools end with a line that says only that something failed.
-  const telling = Bun.stripANSI(output).replace(/^(husky - .* \(code \d+\)|npm (error|ERR!) A complete log .*)$/gm, "");
-  const said = cut(lastLineOf(telling.trim()), 200);
+  // husky and npm end with lines that say only that something failed.
+  const text = Bun.stripANSI(output).replace(/^husky - .* \(code \d+\)$/gm, "");
+  const said = cut(/^npm (?:error|ERR!) (?!code )(\S.*)/m.exec(text)?.[1] ?? lastLineOf(text.trim()), 200);
   return endedBy ? "took over an hour" : `exited with code ${exitCode}${said && ` (${said})`}`;
 }

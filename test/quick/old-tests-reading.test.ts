@@ -287,3 +287,26 @@ describe("a reviewer's answer", () => {
     expect(["", " ", "...", "the", "e", "name add", "rename sum", "delete the test"].filter(isTrue)).toEqual([]);
   });
 });
+
+test.each([
+  ["pnpm-workspace.yaml", (list) => `packages:\n${list.map((name) => `  - ${name}\n`).join("")}`, "catalog:\n  x: 1\n"],
+  [
+    "Cargo.toml",
+    (list) => `[workspace]\nmembers = [\n${list.map((name) => `  "${name}",\n`).join("")}]\n`,
+    "resolver = 2\n",
+  ],
+  ["package.json", (workspaces) => `${JSON.stringify({ workspaces }, null, 2)}\n`, ""],
+])("a package that leaves the workspace in %s is put back for the old tests", (path, textOf, more) => {
+  const before = { [path]: textOf(["a", "b"]) };
+  const changes = changesOf("npm test", before, { [path]: textOf(["b"]) + more });
+  expect(kindOf(changes)).toBe("rewritten");
+  expect(changes[0].restored.replace(/,\s*"scripts": \{\}/, "")).toBe(before[path] + more);
+  expect(changesOf("npm test", before, { [path]: before[path] + more })).toEqual([]);
+});
+
+test("Rust tests that move to a file of their own are not lost", () => {
+  const body = "#[test]\nfn adds() {\n    assert!(add());\n}\n";
+  const before = { "src/lib.rs": `#[cfg(test)]\nmod tests {\n${body}}\n` };
+  const after = { "src/lib.rs": "#[cfg(test)]\nmod tests;\n", "src/tests.rs": body };
+  expect(kindOf(changesOf("cargo test", before, after))).toBe("rewritten");
+});

@@ -11,7 +11,7 @@ const migrations = { "01-a.md": forRoutine("develop", "Add a.") };
 function withLockfile(turn, check) {
   const files = { "package.json": "{}", "package-lock.json": "{}", ".gitignore": "node_modules\n" };
   const project = makeGated("worktree", { check, files, migrations, turns: [turn] });
-  const refusal = "echo out of sync; echo npm error A complete log of this run is kept; exit 1";
+  const refusal = "printf 'npm error %s\\n' 'code EUSAGE' 'out of sync' 'A complete log is kept'; exit 1";
   const install = "mkdir -p node_modules/dep; echo 1 >node_modules/dep/index.js";
   project.program("npm", `echo >>"$HOME/installs"; if grep -q extra package.json; then ${refusal}; fi; ${install}`);
   return Object.assign(project, { installs: () => project.read(project.inHome("installs")).length });

@@ -37,6 +37,7 @@ describe.each(AI_TOOLS)("the real %s in a worktree", (tool) => {
         workspace: "worktree",
         ai: { sessions: [pause.session] },
       });
+      expect(project.record("").flags ?? []).toEqual([]);
       const { stdout } = await project.sh("git log --format=%s; git ls-files '*.txt'; git status --porcelain");
       expect(stdout).toBe("Add a and b\nStart\na.txt\napp.txt\nb.txt\n");
     },

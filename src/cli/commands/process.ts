@@ -164,7 +164,8 @@ function cellsOf(row: Row): string[] {
     printable(row.name),
     paint(row.outcome),
     count(row.attempts, "attempt") + (row.follow_ups > 0 ? `, ${count(row.follow_ups, "follow-up")}` : ""),
-    formatDuration(row.duration_s * SECOND),
+    // Only a run that has finished has a duration.
+    row.outcome === "pending" && row.duration_s === 0 ? "" : formatDuration(row.duration_s * SECOND),
     row.tokens === undefined ? "" : count(row.tokens, "token"),
     costText(row),
     row.commit?.slice(0, 7) ?? "",

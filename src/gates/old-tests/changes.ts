@@ -71,8 +71,9 @@ const tidy = (text: string): string =>
     .replace(/[ \t\r]+$/gm, "")
     .trimEnd();
 const squeezed = (code: string): string => code.replace(/[\s;,]/g, "").replace(/['`]/g, '"');
-/** A runner finds tests by their files' names, so a test that moves to a name of another kind may no longer run. */
-const kindOf = (path: string): string => `${isCode(path)} ${isTestFile(basename(path))}`;
+/** A runner finds tests by their files' names, so a test that moves to a name of another kind may no longer run. Cargo does not. */
+const kindOf = (path: string): string =>
+  path.endsWith(".rs") ? "rust" : `${isCode(path)} ${isTestFile(basename(path))}`;
 const quote = (text: string): string => `"${cut(text, 80)}"`;
 
 /** Says of each part how it has lost a test. One that has only another name, or is in another file, is not lost. */

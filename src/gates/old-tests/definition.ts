@@ -90,7 +90,7 @@ function commandsIn(text: string): { words: string[]; isCaptured: boolean }[] {
 
 type Manifest = Record<string, unknown> & { scripts?: Record<string, unknown> };
 const readManifest = (text = ""): Manifest => parseJson<Manifest>(text.replace(/^\uFEFF/, "")) ?? {};
-const RUNNER_KEYS = ["jest", "mocha", "ava", "tap", "vitest", "c8", "nyc"];
+const RUNNER_KEYS = ["jest", "mocha", "ava", "tap", "vitest", "c8", "nyc", "workspaces"];
 
 /** The scripts that these names run, with those that run before and after them. A name may end in a star. */
 function reachedScripts(manifest: string | undefined, names: Set<string>): [name: string, script: string][] {
@@ -164,7 +164,7 @@ function sectionBlocks(text: string, names: RegExp): Block[] {
   return text.split(/^(?=\[)/m).flatMap((section): Block[] => {
     const name = /^\[+(.*?)\]/.exec(section)?.[1] ?? "";
     if (names.test(name)) return [{ key: name, text: section }];
-    const parts = section.split(/^((?:(?:auto|doc)?tests?|harness|default-members) *=.*\n?)/m);
+    const parts = section.split(/^((?:(?:auto|doc)?tests?|harness|(?:default-)?members) *=(?: *\[[^\]]*\])?.*\n?)/m);
     return parts.map((part, index) => ({ key: index % 2 ? `${name} ${part.split(/ *=/)[0]}` : undefined, text: part }));
   });
 }
@@ -214,14 +214,18 @@ const SECTIONS: [file: RegExp, names: RegExp][] = [
 ];
 /** In these files, only the text that matches says how tests run. */
 const PASSAGES: [file: RegExp, passage: RegExp][] = [
-  [/(^|\/)(\.npmrc|\.yarnrc(\.yml)?|pnpm-workspace\.yaml)$/, /^(?:script-?[sS]hell|node-options)\b.*\n?/m],
+  [
+    /(^|\/)(\.npmrc|\.yarnrc(\.yml)?|pnpm-workspace\.yaml)$/,
+    /^(?:script-?[sS]hell|node-options)\b.*\n?|^packages:.*(?:\r?\n[ \t-].*)*\r?\n?/m,
+  ],
   [/(^|\/)vite\.config\.\w+$/, /^([ \t]*)test: *\{(?:.*\},?[ \t]*$|[\s\S]*?^\1\},?)\n?/m],
 ];
 
 function passageBlocks(text: string, passage: RegExp): Block[] {
   const { index = 0, 0: found } = passage.exec(text) ?? {};
   if (!found) return [{ text }];
-  return [{ text: text.slice(0, index) }, { key: "test", text: found }, { text: text.slice(index + found.length) }];
+  const rest = passageBlocks(text.slice(index + found.length), passage);
+  return [{ text: text.slice(0, index) }, { key: /\w+/.exec(found)?.[0], text: found }, ...rest];
 }
 
 export const runsFile = (files: Set<string>, path: string): boolean =>
