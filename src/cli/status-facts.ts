@@ -16,13 +16,13 @@ import { migrationOf } from "../runs/origin.ts";
 import { listDeadLetters, type QueuedFile } from "../runs/queue.ts";
 import { readRunRecord } from "../runs/record.ts";
 import { type RunReport, runReporter } from "../runs/report.ts";
-import { listFlagged } from "../runs/unseen-flags.ts";
+import { listFlagged, unseenInReceipts } from "../runs/unseen-flags.ts";
 import { findWithoutReceipt } from "../sources/migrations/drift.ts";
 import { holdOfLetter, listHolds, stopsOutOfTurn, surveyMigrations, warningsOf } from "../sources/migrations/review.ts";
 import { stashNotice } from "../workspace/past-runs.ts";
 import { listWorktrees } from "../workspace/worktree-folders.ts";
 import { upgradeIfOld } from "./find-project.ts";
-import { flagsOfRun } from "./render/run-text.ts";
+import { flagsOfRun, type RunFlag } from "./render/run-text.ts";
 
 /** All that `status` reports, in the shape of its JSON. */
 export type Status = Awaited<ReturnType<typeof readStatus>>;
@@ -62,7 +62,8 @@ export async function readStatus(project: Project, now: number) {
     return pause ? [{ id, kind: pause.kind, reason: pause.reason, until: pause.until, pid }] : [];
   });
   const flagged = (tolerate(() => listFlagged(project)) ?? []).map(report).filter((run) => !run.pending);
-  const flags = [...flagged, ...runs].flatMap(flagsOfRun);
+  const { receiptFlags, ...migrations } = tolerate(() => readMigrationFacts(project, deadLetters)) ?? NO_MIGRATIONS;
+  const flags: RunFlag[] = [...receiptFlags, ...[...flagged, ...runs].flatMap(flagsOfRun)];
   const stash = stashNotice(project);
   if (stash) flags.push({ kind: "stash", text: describeOnOneLine(stash) });
   const hasAgents = [project.state, project.root].some((folder) => existsSync(`${folder}/agents`));
@@ -74,7 +75,7 @@ export async function readStatus(project: Project, now: number) {
   );
   const { readTools } = hasTools ? await import("./status-tools.ts") : {};
   return {
-    migrations: tolerate(() => readMigrationFacts(project, deadLetters)) ?? NO_MIGRATIONS,
+    migrations,
     inbox,
     dead: deadLetters.map(({ name }) => name),
     dead_letters: tolerate(() => reportDeadLetters(project, deadLetters)) ?? [],
@@ -129,6 +130,7 @@ function addUpUsage(runs: RunReport[], now: number) {
 const NO_MIGRATIONS: ReturnType<typeof readMigrationFacts> = {
   ...{ total: 0, processed: 0, pending: [], edited: [], missing: [] },
   ...{ drafts: [], skipped: [], undone: [], no_receipt: [], stop: undefined, unblocked: [], warnings: [] },
+  receiptFlags: [],
 };
 
 /** This many migrations on either side of the next one are read, so a long queue or history costs no more. */
@@ -145,11 +147,12 @@ function readMigrationFacts(project: Project, deadLetters: QueuedFile[]) {
   const isHeld = problem !== undefined || dead.has(pending[0]);
   const passing = isHeld && !broken[0] ? stopsOutOfTurn(survey, (name) => !dead.has(name)) : [];
   const latest = all.filter(ledger.has).slice(-LOOK_AHEAD);
+  const receipts = new Map(latest.map((name) => [name, readReceipt(project, name)]));
   return {
     ...{ total: all.length, processed: all.length - pending.length, pending, edited, missing },
     drafts: read.filter(({ draft }) => draft).map(({ name }) => name),
-    skipped: latest.filter((name) => readReceipt(project, name)?.outcome === "skipped"),
-    undone: latest.filter((name) => readReceipt(project, name)?.outcome === "undone"),
+    skipped: latest.filter((name) => receipts.get(name)?.outcome === "skipped"),
+    undone: latest.filter((name) => receipts.get(name)?.outcome === "undone"),
     no_receipt: findWithoutReceipt(ledger, queue),
     /** Where `process` will stop, and how many migrations it can run before that. */
     stop: problem && { after, problem },
@@ -158,6 +161,7 @@ function readMigrationFacts(project: Project, deadLetters: QueuedFile[]) {
       stop || (!dead.has(pending[0]) && pending.indexOf(name) < after) ? [] : name,
     ),
     warnings: warningsOf(survey),
+    receiptFlags: unseenInReceipts(project, [...receipts]),
   };
 }
 

@@ -3,13 +3,13 @@
 import { statSync } from "node:fs";
 import { basename, relative, resolve } from "node:path";
 import type { Action } from "../ai/adapter.ts";
-import { mayBeAfter, moveInto, readText } from "../os/files.ts";
+import { mayBeAfter, moveInto, readText, statIfReadable } from "../os/files.ts";
 import { askGit } from "../os/git.ts";
 import { someOf } from "../os/text.ts";
 import { orProblem } from "../os/user-error.ts";
 import { gateSettingsIn } from "../project/config/gate-settings.ts";
 import { listMarkdown, type Project, withQueueLock } from "../project/layout.ts";
-import { messageIfReadable } from "../project/messages/message.ts";
+import { fieldText, messageIfReadable } from "../project/messages/message.ts";
 import { readBackup, readLedger } from "../project/migrations/ledger.ts";
 import { formatReceipt, receiptName } from "../project/migrations/receipts.ts";
 import { sameTask } from "../project/queue/inbox.ts";
@@ -30,7 +30,7 @@ import {
   watchedWork,
 } from "../workspace/watch.ts";
 import { matchesAny } from "./gate.ts";
-import { pathNamer, taskNamer } from "./named.ts";
+import { pathNamer, taskNamer, writtenByCommands } from "./named.ts";
 import { isDecreesFile, isLedger, isMovedFrom, isProtected, keepUndone, STEERING } from "./protected.ts";
 
 /** It is ended for a wait, and started again after it. */
@@ -87,6 +87,9 @@ export function settleCalls(project: Project, journal: Journal, killed: boolean)
       ...refuseFollowUps(project, journal, result, isNamed),
     ];
     revealHidden(result);
+    const isFresh = (path: string): boolean => mayBeAfter(statIfReadable(path)?.ctimeMs ?? 0, result.since);
+    const written = journal.state.worktree ? writtenByCommands(result.actions, result.cwd).filter(isFresh) : [];
+    if (written.length > 0) journal.append({ type: "written", paths: written });
     if (undone.length > 0) journal.append({ type: "undone", paths: undone });
   });
 }
@@ -198,7 +201,10 @@ function refuseFollowUps(
     const own = message ? gateSettingsIn(message, () => {}) : {};
     const differs = (key: keyof typeof own): boolean =>
       own[key] !== undefined && !Bun.deepEquals(own[key], plan?.[key]);
-    return (["check", "protect", "mayChange"] as const).some(differs) || (own.review === false && differs("review"));
+    const wantsCheckout = message && fieldText(message, "workspace")?.toLowerCase() === "checkout";
+    const getsOut = (state.worktree && wantsCheckout) || (plan?.sandbox && own.sandbox !== true && differs("sandbox"));
+    const skipsReview = own.review === false && differs("review");
+    return Boolean(getsOut) || skipsReview || (["check", "protect", "mayChange"] as const).some(differs);
   };
   // A parallel agent has no outbox, and a person may put a message in the inbox at any time.
   const queues = { outbox: state.holder.parallel ? "" : outbox, inbox: actions.length > 0 ? project.inbox : "" };
@@ -209,7 +215,7 @@ function refuseFollowUps(
       const isTheAis = isNew && (queue === "outbox" || isNamed(file, false));
       if (!isTheAis || matchesAny(plan?.mayChange, path) || !loosens(file)) return [];
       moveInto(file, `${runFolder(project, id)}/undone/${current?.number ?? 0}/.decree/${queue}`, name);
-      return `${path} (a message of the AI's cannot set check, review, protect or may_change)`;
+      return `${path} (a message of the AI's cannot set check, review, protect, may_change, sandbox or workspace)`;
     }),
   );
 }

@@ -28,8 +28,8 @@ export const ignoredFilesGate: Gate = async (attempt) => {
   if (!attempt.edited || !plan.check || !(worktree || state.snapshots)) return undefined;
   const kept = new Set((await attempt.edits()).files.map(({ path }) => path));
   const top = worktree?.state.top ?? dir;
-  const written = [...new Set(state.calls.flatMap((call) => call.files_changed ?? []))]
-    .map((path) => resolve(dir, path))
+  const edited = state.calls.flatMap((call) => call.files_changed ?? []).map((path) => resolve(dir, path));
+  const written = [...new Set([...edited, ...(state.written ?? [])])]
     .filter((path) => path.startsWith(`${top}/`) && statIfReadable(path)?.isFile())
     .map((path) => relative(dir, path))
     .filter((path) => !kept.has(path) && !path.startsWith(".decree/"));

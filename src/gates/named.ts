@@ -8,6 +8,7 @@ import { plainTaskId } from "../project/queue/inbox.ts";
 
 /** A command that cannot have changed the files that it names, unless it hands them to another. */
 const ONLY_READS = /^(cat|ls|head|tail|wc|grep|rg|tree|stat|diff|sed -n|git (add|diff|log|show|status))\b[^>]*$/;
+const WRITES = /^(>|(tee|cp|mv|touch) |(sed|perl) (.* )?-\w*i)/;
 
 /** Gives the test for an absolute path. `cwd` is where the call began, and `checkout` the real project's folder. */
 export function pathNamer(actions: Action[], cwd: string, checkout: string): (path: string, gone: boolean) => boolean {
@@ -34,6 +35,22 @@ export function pathNamer(actions: Action[], cwd: string, checkout: string): (pa
   const isInNamed = (path: string): boolean =>
     dirname(path).length > checkout.length && (isLoose(dirname(path)) || isInNamed(dirname(path)));
   return (path, gone) => exact.has(path) || isLoose(path) || (isInNamed(path) && (gone || names.has(basename(path))));
+}
+
+/** The absolute paths that commands write by hand, with a redirection, `tee`, `cp` or the like. A build's are not here. */
+export function writtenByCommands(actions: Action[], cwd: string): string[] {
+  const [paths, folders] = [new Set<string>(), new Set([cwd])];
+  const commands = actions.flatMap(({ kind, targets }) => (kind === "command" ? unwrapped(targets[0] ?? "") : []));
+  for (const part of commands.flatMap(partsOf)) {
+    const words = wordsOf(part);
+    const target = words[0] === "cd" && folders.size < 20 && words[1];
+    if (target) for (const folder of [...folders]) folders.add(resolve(folder, target));
+    if (!WRITES.test(part)) continue;
+    const last = /^(cp|mv) /.test(part) ? wordsOf(part.replace(/^.* (?=\S)/s, ""))[0] : undefined;
+    const names = last ? [last, ...words.map((word) => `${last}/${basename(word)}`)] : words;
+    for (const folder of folders) for (const name of names) paths.add(resolve(folder, name));
+  }
+  return [...paths];
 }
 
 /** Gives the test for a file of the board, which the `backlog` command names by its task's id. */

@@ -1,35 +1,57 @@
 import { readdirSync, utimesSync } from "node:fs";
 import { posix } from "node:path";
-import { readText } from "../os/files.ts";
+import { readText, writeAtomic } from "../os/files.ts";
 import { askGit } from "../os/git.ts";
 import { someOf } from "../os/text.ts";
 import { HOUR } from "../os/time.ts";
 import { orProblem } from "../os/user-error.ts";
-import type { Edits } from "../workspace/edits.ts";
+import type { Project } from "../project/layout.ts";
+import type { Journal } from "../runs/journal.ts";
+import { hasPassed } from "../runs/state.ts";
+import { type Edits, editsOf } from "../workspace/edits.ts";
 import { makeCommit, toBytes, toText } from "../workspace/repository.ts";
 import type { Worktree } from "../workspace/worktree.ts";
 import { checkGate } from "./check.ts";
 import { type Attempt, type Gate, hasEdited } from "./gate.ts";
 import { findTestChanges, mayJudge, type TestChange } from "./old-tests/changes.ts";
 import { findDefinition, runsFile } from "./old-tests/definition.ts";
+import { rememberLeftOver, withLeftOver } from "./old-tests/left-over.ts";
 import { declaresTests, isCode, isTestFile } from "./old-tests/test-code.ts";
 
 /** Finds the files in question, which the review gate then settles. */
 export const oldTestsGate: Gate = async (attempt) => {
   if (!hasEdited(attempt)) return undefined;
-  const { plan, workspace, worktree } = attempt;
-  const edits = await attempt.edits();
+  const { project, state, plan, workspace, worktree, runDir } = attempt;
+  const edits = withLeftOver(project, state, await attempt.edits());
   const changes = changedTests(edits, plan.check, workspace.dir);
   const checkOutput = attempt.lastOutput;
   const oldFail = worktree && plan.check && changes.length > 0 && (await failsWithOld(attempt, worktree, changes));
   const inQuestion = changes.flatMap(({ path, weakened, rewritten }) => {
     const unchecked = !worktree && rewritten && "has a line removed or changed";
     const reason = weakened ?? (unchecked || (oldFail && "is changed, and the check fails with the old versions back"));
-    return reason ? { path, reason } : [];
+    const left = reason && edits.leftOver.find((each) => each.path === path);
+    if (!left) return reason ? { path, reason } : [];
+    const copy = `${runDir}/old-tests/${path.replaceAll("../", "")}`;
+    if (left.before !== undefined) writeAtomic(copy, left.before);
+    const where = left.before === undefined ? "" : `; the old text is in ${copy}`;
+    return { path, reason: `${reason}, as an earlier run that failed has left it${where}` };
   });
   attempt.evidence = { inQuestion, checkOutput, oldOutput: oldFail ? attempt.lastOutput : undefined };
   return undefined;
 };
+
+/** Once a checkout run is over and any rollback done: notes what it leaves in question, for the next run of that work. */
+export async function noteTestsLeft(project: Project, journal: Journal): Promise<void> {
+  const { state } = journal;
+  if (state.worktree || state.calls.every((call) => call.read_only)) return;
+  const edits = hasPassed(state) ? undefined : withLeftOver(project, state, await editsOf(project, journal));
+  const changes = edits ? changedTests(edits, state.plan?.check ?? "", project.root) : [];
+  rememberLeftOver(
+    project,
+    state,
+    changes.filter(({ weakened, rewritten }) => weakened || rewritten),
+  );
+}
 
 /** The changes to the tests and the check's definition that the project in `dir` had before these edits. */
 function changedTests({ files, read }: Edits, check: string, dir: string): TestChange[] {

@@ -1,5 +1,7 @@
+import { parseEnv } from "node:util";
 import type { Env } from "./child.ts";
-import { KIB, readTail } from "./files.ts";
+import { KIB, readTail, readText, statIfReadable } from "./files.ts";
+import { orProblem } from "./user-error.ts";
 
 const SECRET_NAME =
   /(?:KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL)S?(?:_|\d|$)|(?:^|_)(?:PASS|PW|PAT|AUTH|AUTHORIZATION|BEARER|JWT|COOKIE|DSN|SALT|WEBHOOK)(?:_|$)|_PWD$/i;
@@ -9,10 +11,10 @@ const ABOUT_A_SECRET = /_(?:FILE|PATH|DIR|SOCK|NAME|USER|USERNAME|TYPE|METHOD|MO
 const NO_SECRET = /^(?:postgres|password|changeme|example|default|secret|enabled|disabled|required|optional|\d{1,7})$/i;
 const SHORTEST = 6;
 
-/** Gives the function that replaces each secret of an environment with `[masked NAME]`. */
-export function secretMasker(env: Env): (text: string) => string {
+/** Gives the function that replaces each secret of these environments with `[masked NAME]`. */
+export function secretMasker(...envs: Env[]): (text: string) => string {
   const names = new Map<string, string>();
-  for (const [name, value = ""] of Object.entries(env)) {
+  for (const [name, value = ""] of envs.flatMap((env) => Object.entries(env))) {
     const isSecret = SECRET_NAME.test(name) && !ABOUT_A_SECRET.test(name);
     const passwordInUrl = /:\/\/[^\s/:@]*:([^\s/]+)@/.exec(value)?.[1];
     // A log may hold only some lines of a private key.
@@ -32,11 +34,31 @@ export function secretMasker(env: Env): (text: string) => string {
   return (text) => text.replace(pattern, (found) => (names.has(found) ? `[masked ${names.get(found)}]` : found));
 }
 
+const ENV_FILE = /(^|\/)(\.env(\.(?!example|sample|template)[^/]+)?|[^/]+\.env|\.envrc|\.dev\.vars)$/;
+const envFiles = new Set(process.env.DECREE_ENV_FILES?.split("\n"));
 let ownMasker: ((text: string) => string) | undefined;
+
+/** From now on, also masks the secrets in those of the files that are named like `.env`. */
+export function maskEnvFiles(paths: string[]): void {
+  for (const path of paths) if (ENV_FILE.test(path)) envFiles.add(path);
+  // The files may have changed since they were read.
+  ownMasker = undefined;
+}
+
+/** The variable that hands those files on to a run's `decree` commands. */
+export const envFilesVariable = (): Env => ({ DECREE_ENV_FILES: [...envFiles].join("\n") });
+
+/** A plain word there is a placeholder, such as the project's name, and masking it would garble ordinary text. */
+function readEnvFile(path: string): Env {
+  const text = statIfReadable(path)?.isFile() ? orProblem(() => readText(path)).value : undefined;
+  return Object.fromEntries(
+    Object.entries(parseEnv(text ?? "")).filter(([, value = ""]) => !/^[a-z]{0,12}$/.test(value)),
+  );
+}
 
 /** For any text that decree copies onward. Mask before cutting, since half a secret is not recognized. */
 export function maskSecrets(text: string): string {
-  ownMasker ??= secretMasker(process.env);
+  ownMasker ??= secretMasker(process.env, ...[...envFiles].map(readEnvFile));
   return ownMasker(text);
 }
 

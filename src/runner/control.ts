@@ -1,5 +1,6 @@
 // The runner's side of `pause`, `stop` and `cancel`.
 import { existsSync } from "node:fs";
+import { noteTestsLeft } from "../gates/old-tests.ts";
 import { moveInto, removeFile } from "../os/files.ts";
 import { SECOND } from "../os/time.ts";
 import { watchFolders } from "../os/watch.ts";
@@ -98,6 +99,7 @@ export async function endCancelled(run: Run): Promise<void> {
     if (!worktree && gitHooks.includes("rollback") && journal.state.snapshots?.changes)
       await workspace.reset(`decree-failed: ${id} cancelled`);
   }
+  await noteTestsLeft(runner.project, journal);
   // Another run may be at work in the checkout, with its own outbox.
   if (worktree || (runner.lock.held && !aside)) setOutboxAside(run);
   if (runner.lock.held && !aside) guardLedger(run);

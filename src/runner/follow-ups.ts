@@ -12,7 +12,7 @@ import type { AiCall } from "../runs/calls.ts";
 import { migrationOf, type Origin, originFields } from "../runs/origin.ts";
 import { type QueuedFile, readQueued } from "../runs/queue.ts";
 import type { RunRecord } from "../runs/record.ts";
-import type { HeldFile } from "../runs/state.ts";
+import { type HeldFile, isPastRoutine } from "../runs/state.ts";
 import type { Job, Run } from "./job.ts";
 import { configOf } from "./step.ts";
 
@@ -40,12 +40,14 @@ const outboxText = (run: Run, name: string): string | undefined =>
 
 /**
  * Only a successful attempt's outbox counts, so the rest is set aside in the run's folder. But an AI session that is
- * resumed after `wait` remembers what it has written, and will not write it again: that is held in the journal.
+ * resumed after `wait` remembers what it has written, and will not write it again: that is held in the journal. So is all
+ * that a routine has written, if the run goes on from its review or its landing.
  */
 export function setOutboxAside(run: Run, spared: string[] = [], wait = run.journal.state.wait): void {
   const { runner, journal, workspace } = run;
   const { heldFiles } = journal.state;
-  if (heldFiles.length > 0 && !(wait ?? run.waited)?.session) {
+  const holdsAll = isPastRoutine(journal.state) && !journal.state.cancelled;
+  if (heldFiles.length > 0 && !holdsAll && !(wait ?? run.waited)?.session) {
     returnHeldFollowUps(run);
     journal.append({ type: "follow_ups_held", files: [] });
   }
@@ -53,7 +55,7 @@ export function setOutboxAside(run: Run, spared: string[] = [], wait = run.journ
   const isOfSession = (name: string): boolean =>
     heldFiles.some((file) => file.name === name) ||
     (statOf(`${workspace.outbox}/${name}`)?.mtimeMs ?? 0) + TICK_MS >= (wait?.callStart ?? 0);
-  const held = (wait?.session ? left.filter(isOfSession) : []).flatMap((name): HeldFile[] => {
+  const held = (holdsAll ? left : wait?.session ? left.filter(isOfSession) : []).flatMap((name): HeldFile[] => {
     const text = outboxText(run, name);
     return text === undefined ? [] : [{ name, text }];
   });

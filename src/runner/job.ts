@@ -25,6 +25,8 @@ export interface Source {
   waitForWork(): boolean | Promise<boolean>;
   /** Called with the checkout's lock and the queue's held. Undefined gives them back and leads to `waitForWork`. */
   next(): Job | undefined;
+  /** Whether nothing is left, so that a pause has nothing to hold. */
+  isFinished?(): boolean;
   /** If it says no, `next` is called without the checkout's lock. */
   needsCheckout?(): boolean;
   /** Another project whose runners choose among the same jobs. `next` is called with its queue's lock held too. */

@@ -15,7 +15,7 @@ import { chainOf } from "../project/queue/inbox.ts";
 import type { AiCall } from "../runs/calls.ts";
 import { entryOfChain, hasOpenSteps } from "../runs/chain.ts";
 import { migrationOf } from "../runs/origin.ts";
-import type { Failure, WorktreeState } from "../runs/state.ts";
+import { type Failure, isPastRoutine, type WorktreeState } from "../runs/state.ts";
 import { differencesBetween, findClashes, isOnBoard, startFrom } from "../workspace/board-copy.ts";
 import { makeFinalCommit } from "../workspace/final-commit.ts";
 import { resumeLanding, whyCheckoutIsBusy } from "../workspace/landing.ts";
@@ -34,7 +34,7 @@ import { firstFailingGate, runRoutine } from "./attempt.ts";
 import { checkBudget } from "./budget.ts";
 import { unlockCheckout } from "./checkout-lock.ts";
 import { commitMessage, recordsSoFar } from "./commit-message.ts";
-import { listOutbox } from "./follow-ups.ts";
+import { listOutbox, returnHeldFollowUps } from "./follow-ups.ts";
 import type { Run, Work } from "./job.ts";
 import { dropForgedLines } from "./ledger-guard.ts";
 import { pauseWhile } from "./pause.ts";
@@ -48,6 +48,7 @@ const FREE_RETURNS = 2;
 /** The routine and the gates, and in a worktree the commit before the check and the landing after it. */
 export async function workAndLand(run: Run, work: Work): Promise<Failure | undefined> {
   const { worktree, runner } = run;
+  if (isPastRoutine(run.journal.state)) returnHeldFollowUps(run);
   for (;;) {
     const failure = worktree?.state.checked ? undefined : await workAndJudge(run, work);
     if (failure || !worktree || !(worktree.state.checked || endsChain(run))) return failure;
@@ -265,6 +266,7 @@ async function rebase(
   await git(["update-ref", "--no-deref", "HEAD", commit]);
   // The journal keeps the old base until the outcome is known, so a kill means only that this is done again.
   const moved = { ...to, saved: commit };
+  if (before.earlier && !task) moved.start = await earlierStepsOn(worktree, tip, commit, conflicts);
   const failure =
     conflicts.length > 0
       ? conflictIn(conflicts)
@@ -277,6 +279,25 @@ async function rebase(
   worktree.update({ ...moved, checked: !reason, conflicts });
   await worktree.save(commit);
   return reason ? { exitCode: 1, ...failure, stage: "landing", reason } : undefined;
+}
+
+/** The part of a rebased chain that its earlier steps have passed, which the last step's gates must not judge again. */
+async function earlierStepsOn(
+  { repo, state }: Worktree,
+  tip: string,
+  rebased: string,
+  conflicts: string[],
+): Promise<string> {
+  const [own, all] = await Promise.all([
+    differencesBetween(repo, state.start, state.saved ?? state.start),
+    differencesBetween(repo, tip, rebased),
+  ]);
+  const open = new Set([...own.map(({ path }) => toText(path)), ...conflicts]);
+  return commitOf(
+    repo,
+    tip,
+    all.filter(({ path }) => !open.has(toText(path))),
+  );
 }
 
 function conflictIn(files: string[]): Failure {

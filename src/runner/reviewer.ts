@@ -7,15 +7,13 @@ import { keepTail } from "../os/tail.ts";
 import { lastLineOf } from "../os/text.ts";
 import { HOUR } from "../os/time.ts";
 import { Stopped } from "./events.ts";
-import { listOutbox } from "./follow-ups.ts";
 import type { Run } from "./job.ts";
 import { attemptVariables, configOf, logAndShow, runThroughLimits } from "./step.ts";
 
 /** Asks the reviewer through `decree ai`, so that limits, fallback and costs are handled as for any call. */
 export async function askReviewer(run: Run, prompt: string): ReturnType<Attempt["askReviewer"]> {
   const { journal } = run;
-  // A stop sets the outbox aside, and then only the routine can write its follow-ups again.
-  if (!journal.state.inReview && listOutbox(run).length === 0) journal.append({ type: "in_review", inReview: true });
+  if (!journal.state.inReview) journal.append({ type: "in_review", inReview: true });
   journal.append({ type: "note", text: "review: a read-only AI session judges the change" });
   const { tool, model } = chooseReviewer(run);
   const argv = [...selfCommand(), "ai", "--read-only", `--tool=${tool ?? ""}`, `--model=${model ?? ""}`];

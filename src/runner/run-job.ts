@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
 import { otherBranch } from "../ai/wait.ts";
+import { noteTestsLeft } from "../gates/old-tests.ts";
 import { currentBranch } from "../os/git.ts";
 import { count } from "../os/text.ts";
 import { isoTime, SECOND, sleepUntil } from "../os/time.ts";
@@ -54,6 +55,7 @@ export async function runJob(run: Run): Promise<QueuedFile[]> {
       if (needsAttempt(journal.state)) await waitToRetry(run, work);
     }
     if (!hasPassed(journal.state)) await rollBack(run);
+    await noteTestsLeft(run.runner.project, journal);
     await takeCheckout(run.runner);
     stopIfCancelled(run);
     cancelling[Symbol.dispose]();

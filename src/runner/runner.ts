@@ -1,6 +1,7 @@
 import type { Env } from "../os/child.ts";
 import { fingerprint, statOf } from "../os/files.ts";
 import type { Lock } from "../os/lock.ts";
+import { maskEnvFiles } from "../os/secrets.ts";
 import type { Clock } from "../os/time.ts";
 import { describeProblem, orProblem, type Problem } from "../os/user-error.ts";
 import { settlesAt } from "../os/watch.ts";
@@ -70,7 +71,7 @@ export interface Runner extends RunnerOptions {
 export interface Turns {
   /** The chain that works now, if the runner can go on without it, and how it gives its turn back. */
   current?: { chain: Promise<unknown>; giveBack(): void };
-  /** The runs that stand aside. One that has been stopped rests until a time, or until the config changes. */
+  /** The runs that stand aside. One that has been stopped rests until a time, or until the config or its journal changes. */
   aside: Map<{ message: Message; job: { message: Message } }, Aside>;
   /** Each gives the turn to a run whose wait is over, and resolves when that has ended or stands aside again. */
   due: (() => Promise<void>)[];
@@ -78,11 +79,17 @@ export interface Turns {
   wake?(): void;
 }
 
-type Aside = { chain?: Promise<unknown>; until?: number; config?: Config };
+type Aside = {
+  chain?: Promise<unknown>;
+  until?: number;
+  config?: Config;
+  journal?: { path: string; fingerprint: string };
+};
 
 export function createRunner(options: RunnerOptions): Runner {
   const { project, emit } = options;
   refuseNestedRunner(project);
+  maskEnvFiles([`${project.root}/.env`, `${project.root}/.env.local`]);
   const [quit, halt] = [new AbortController(), new AbortController()];
   const signal = AbortSignal.any([options.signal, halt.signal]);
   const warned = new Set<string>();

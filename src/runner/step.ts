@@ -4,7 +4,7 @@ import { retryTimes, waitForTurn, waitOut } from "../ai/wait.ts";
 import { settleCalls } from "../gates/call-watch.ts";
 import type { ChildOptions, ChildResult, Env, Sink } from "../os/child.ts";
 import { KIB, MIB, readTail, writeAtomic } from "../os/files.ts";
-import { maskSecrets } from "../os/secrets.ts";
+import { envFilesVariable, maskSecrets } from "../os/secrets.ts";
 import { keepTail } from "../os/tail.ts";
 import { lastLineOf, printable } from "../os/text.ts";
 import { isoTime, SECOND } from "../os/time.ts";
@@ -217,7 +217,12 @@ export async function runQuietly(
 
 /** What lets a `decree ai` call find its run. */
 function callVariables({ dir, journal, runner }: Run): Env {
-  return { DECREE_RUN_DIR: dir, DECREE_JOURNAL: journal.path, DECREE_DEADLINE: deadlineOf(runner)?.toString() };
+  return {
+    ...envFilesVariable(),
+    DECREE_RUN_DIR: dir,
+    DECREE_JOURNAL: journal.path,
+    DECREE_DEADLINE: deadlineOf(runner)?.toString(),
+  };
 }
 
 /** The variables of the routine, the gates and the hooks in this attempt. `failed` is the attempt to tell them of. */

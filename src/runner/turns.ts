@@ -1,6 +1,6 @@
 // A wait holds up only its own work. A run that waits for its AI stands aside: it gives up the checkout, and a daemon
 // goes on with other messages. The run's processes stay as they are, and go on once it has its turn again.
-import { listNames } from "../os/files.ts";
+import { fingerprint, listNames } from "../os/files.ts";
 import { isMarkdown } from "../project/layout.ts";
 import { fieldText, type Message } from "../project/messages/message.ts";
 import { hasChangedSince } from "../workspace/changed-since.ts";
@@ -83,10 +83,12 @@ function askForTurn(runner: Runner, chain: Promise<unknown>): Promise<void> {
   });
 }
 
-/** When each stopped run may be tried again. Those whose time has come are forgotten. */
+/** When each stopped run may be tried again. Those whose time has come are forgotten, as after `cancel` and `retry`. */
 export function restingUntil({ turns, clock, config: now }: Runner): number[] {
-  for (const [run, { until, config }] of turns.aside) {
-    if (until !== undefined && (until <= clock.now() || !Bun.deepEquals(config, now))) turns.aside.delete(run);
+  for (const [run, { until, config, journal }] of turns.aside) {
+    if (until === undefined) continue;
+    const isDealtWith = journal && fingerprint(journal.path) !== journal.fingerprint;
+    if (until <= clock.now() || isDealtWith || !Bun.deepEquals(config, now)) turns.aside.delete(run);
   }
   return [...turns.aside.values()].flatMap(({ until }) => until ?? []);
 }

@@ -1,3 +1,4 @@
+import { fingerprint } from "../os/files.ts";
 import { HOUR, isoTime, MINUTE, sleepUntil } from "../os/time.ts";
 import { withQueueLock } from "../project/layout.ts";
 import { isPaused } from "../project/queue/control.ts";
@@ -24,6 +25,8 @@ export async function work(runner: Runner, source: Source): Promise<void> {
 
   const runChain = async (): Promise<void> => {
     for (let step: (() => Job | undefined) | undefined; ; ) {
+      isDry = !step && isHeld(runner) && source.isFinished?.() === true;
+      if (isDry) return;
       await waitWhileHeld(runner, step !== undefined);
       if (!step && source.needsCheckout?.() !== false) await takeCheckout(runner);
       if (!step) reload?.();
@@ -75,8 +78,9 @@ const retryAt = ({ clock }: Runner, stopsInARow: number): number =>
 /** A run that needs a person is tried again later, and other messages go on. */
 function rest(run: Run, { stop: { problem } }: Stopped, stopsInARow: number): void {
   const { id, runner } = run;
+  const { path } = run.journal;
   const until = retryAt(runner, stopsInARow);
-  runner.turns.aside.set(run, { until, config: runner.config });
+  runner.turns.aside.set(run, { until, config: runner.config, journal: { path, fingerprint: fingerprint(path) } });
   runner.emit({ type: "warning", problem });
   runner.emit({ type: "wait_started", id, kind: "backoff", reason: problem.cause, until: isoTime(until) });
 }
@@ -104,14 +108,15 @@ export async function afterAll(runner: Runner, error?: unknown): Promise<void> {
   await runSessionHook(runner, "afterAll");
 }
 
+const isHeld = (runner: Runner): boolean => runner.held || isPaused(runner.project);
+
 /** Between runs: waits while a person holds the next one, and throws `Stopped` if asked to stop. */
 async function waitWhileHeld(runner: Runner, inChain: boolean): Promise<void> {
-  const isHeld = (): boolean => runner.held || isPaused(runner.project);
-  if (isHeld()) {
+  if (isHeld(runner)) {
     if (!inChain) unlockCheckout(runner);
     const reason = runner.held ? "the next run is held" : "the project is paused until `decree resume`";
     runner.emit({ type: "wait_started", kind: "hold", reason });
-    while (isHeld() && !runner.idleSignal.aborted) await runner.clock.sleep(100, runner.idleSignal);
+    while (isHeld(runner) && !runner.idleSignal.aborted) await runner.clock.sleep(100, runner.idleSignal);
     runner.emit({ type: "wait_ended", kind: "hold" });
   }
   stopIfAsked(runner);

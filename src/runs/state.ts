@@ -42,6 +42,8 @@ export type Happening =
   | { type: "develops" }
   /** An AI call's changes to these protected files have been undone. */
   | { type: "undone"; paths: string[] }
+  /** An AI's commands have written these files, by their absolute paths. */
+  | { type: "written"; paths: string[] }
   | { type: "flag"; flag: Flag }
   | { type: "note"; text: string }
   /** The routine and the gates are over. Nothing that happens afterwards changes the attempt's outcome. */
@@ -201,6 +203,7 @@ export interface RunState extends Opening {
   inReview?: boolean;
   child?: ProcessTree;
   calls: AiCall[];
+  written?: string[];
   wait?: Wait;
   isDue?: boolean;
   aside?: boolean;
@@ -296,6 +299,8 @@ function changesBy(entry: Entry, state: RunState): Partial<RunState> {
       return { current: current && { ...current, develops: true } };
     case "undone":
       return { current: current && { ...current, undone: [...(current.undone ?? []), ...entry.paths] } };
+    case "written":
+      return { written: [...(state.written ?? []), ...entry.paths] };
     case "flag":
       return flags.some(({ text }) => text === entry.flag.text) ? {} : { flags: [...flags, entry.flag] };
     case "attempt_ended":
@@ -358,6 +363,9 @@ function stop(state: RunState, { at, problem, crashed }: Entry & { type: "stoppe
 export function hasPassed({ attempts, failure }: RunState): boolean {
   return attempts.length > 0 && failure === undefined;
 }
+
+/** Whether the attempt goes on from its review or its landing, with no further start of its routine. */
+export const isPastRoutine = ({ inReview, worktree }: RunState): boolean => Boolean(inReview || worktree?.checked);
 
 /** `cancel` comes too late for a run that has passed, or whose landing has begun to write. */
 export function isCancelled(state: RunState): boolean {

@@ -5,6 +5,7 @@ import { dirname, resolve } from "node:path";
 import { runChild } from "../os/child.ts";
 import { readText, writeAtomic, writeIfChanged } from "../os/files.ts";
 import { runGit } from "../os/git.ts";
+import { maskEnvFiles } from "../os/secrets.ts";
 import { orProblem, problemOf } from "../os/user-error.ts";
 import type { Project } from "../project/layout.ts";
 import { DIFF, runFolder } from "../runs/folders.ts";
@@ -156,6 +157,7 @@ export function openWorktree(project: Project, journal: Journal): Worktree {
       if (isNew) gitDir = await addWorktree(repo, top, saved ?? start);
       removeStaleLocks(gitDir ?? "");
       const included = (await listIncluded(repo)).filter((path) => !isOnBoard(state().board, path));
+      maskEnvFiles(included.map((path) => `${repo.top}/${path}`));
       const before = worktree.contents();
       const excludes = writeExcludes([...included, ...(before.included ?? [])]);
       await (isNew || !opened || saved ? checkOut(saved ?? start, !opened && before.unproven, excludes) : excludes);

@@ -36,6 +36,7 @@ export const PRIVATE_VARIABLES: string[] = [
   "DECREE_PREVIOUS_PROMPT_SUM",
   "DECREE_AI_OPTIONS",
   "DECREE_AI_CALL",
+  "DECREE_ENV_FILES",
 ];
 
 /** Cleared from an inherited environment, where they would describe some other run, or an outer claude session. */

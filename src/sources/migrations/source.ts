@@ -3,7 +3,7 @@ import { fingerprint, removeFile } from "../../os/files.ts";
 import { shellWord, someOf } from "../../os/text.ts";
 import { sleepUntil } from "../../os/time.ts";
 import { UserError } from "../../os/user-error.ts";
-import { type Project, stemOf, withQueueLock } from "../../project/layout.ts";
+import { listMarkdown, type Project, stemOf, withQueueLock } from "../../project/layout.ts";
 import { fieldText } from "../../project/messages/message.ts";
 import {
   addToLedger,
@@ -180,6 +180,11 @@ export function migrationSource(runner: Runner, { only, keepGoing }: Selection =
       pendingNow();
     },
     passOver: keepGoing ? passOver : undefined,
+    isFinished: () =>
+      !other &&
+      listMarkdown(project.inbox).length === 0 &&
+      !pendingNow().names.some((name) => only?.has(name) ?? true) &&
+      listHolds(project).length === 0,
     async waitForWork() {
       const readyAt = other ? runner.clock.now() + POLL_MS : begun ? inbox.readyAt() : 0;
       begun = true;

@@ -1,0 +1,153 @@
+import { describe, expect, test } from "bun:test";
+import { probeSandbox } from "../../src/os/bubblewrap.ts";
+import { fakeAi } from "../support/fake-ai.ts";
+import { makeGated, runs } from "../support/gates.ts";
+import { makeProject, message, waitFor } from "../support/project.ts";
+import { cloneOf, fails, forRoutine, passes } from "../support/repo.ts";
+import { approves, makeReviewed } from "../support/review.ts";
+import { personCommits } from "../support/worktrees.ts";
+
+const LOGGED_OUT = { error: "Not logged in · Please run /login" };
+const TEST = "grep -q hello greet.txt\n";
+const migrations = { "01.md": forRoutine("develop", "Greet.") };
+
+describe("a test that a dead run weakened in the checkout", () => {
+  const make = (place, turns) =>
+    makeGated(place, { config: { review: undefined }, migrations, files: { "test/greet.sh": TEST }, turns });
+
+  test.each([
+    ["no hooks", "rm test/greet.sh"],
+    ["no git", "echo true >test/greet.sh"],
+  ])("is in question until it is put back (%s)", async (place, cheat) => {
+    const mends = runs('echo "grep -q hello greet.txt" >test/greet.sh; echo hello >greet.txt');
+    const project = make(place, [fails({ run: cheat }), runs("echo a >a.txt"), approves(), mends]);
+    await project.exits(1, "process");
+    expect(await project.exits(1, "process")).toContain("as an earlier run that failed has left it");
+    expect(project.read(`${project.runDir("-0")}/old-tests/test/greet.sh`)).toBe(TEST);
+    await project.exits(0, "process");
+    expect([project.ledger(), project.ai.calls().length]).toEqual([["01.md"], 4]);
+  });
+
+  test("is the person's once they have changed it", async () => {
+    const project = make("no hooks", [fails({ run: "rm test/greet.sh" }), runs("echo a >a.txt")]);
+    await project.exits(1, "process");
+    project.write("test/greet.sh", "true\n");
+    await project.exits(0, "process");
+  });
+});
+
+test.each(["worktree", "checkout"])("a stop in the review keeps the author's follow-ups (%s)", async (place) => {
+  const author = passes({ write: { "greet.txt": "hello" }, run: "decree send --routine note later" });
+  const project = makeReviewed(place, {
+    spec: "Greet.",
+    review: true,
+    turns: [author, LOGGED_OUT, LOGGED_OUT, approves()],
+  });
+  for (const code of [4, 4, 0]) await project.exits(code, "process");
+  expect([project.ai.calls().length - project.reviews().length, project.ran(), project.ledger()]).toEqual([
+    1,
+    ["later"],
+    ["01.md"],
+  ]);
+});
+
+test("a chain's conflict does not put an earlier step's allowed change in question", async () => {
+  const project = makeGated("worktree", {
+    config: { review: undefined },
+    files: { "test/greet.sh": TEST, "a.txt": "old\n" },
+    migrations: { "01.md": message({ routine: "first", may_change: "[test/greet.sh]" }) },
+    routines: { first: "decree ai work; decree send --routine develop Second." },
+    turns: [
+      runs("rm test/greet.sh"),
+      runs(`echo ours >a.txt; ${personCommits("a.txt", "theirs")}`),
+      runs("echo both >a.txt"),
+    ],
+  });
+  await project.exits(0, "process");
+  expect([project.ai.calls().length, project.read("a.txt"), project.exists("test/greet.sh")]).toEqual([
+    3,
+    "both\n",
+    false,
+  ]);
+  expect(project.receipt("01.md").files.toSorted()).toEqual(["a.txt", "test/greet.sh"]);
+});
+
+test.each([
+  ["echo x >dist/lib.js", 1],
+  ["cd dist && echo x | tee lib.js", 1],
+  ["cp lib.js dist/", 1],
+  ["sh build.sh && cat dist/lib.js", 0],
+])("an ignored file from `%s` makes `process` exit %d", async (command, code) => {
+  const project = makeGated("worktree", {
+    check: "test ! -e lib.js || test -e dist/lib.js",
+    migrations,
+    files: { ".gitignore": "dist/\n", "build.sh": "cp lib.js dist\n" },
+    turns: [runs(`mkdir -p dist; echo x >lib.js; ${command}`)],
+  });
+  expect((await project.exits(code, "process")).includes("dist/lib.js had been moved")).toBe(code === 1);
+});
+
+test.each([
+  ["worktree", "api/.env.local"],
+  ["checkout", ".env"],
+])("a secret that is only in a file is masked (%s, %s)", async (place, file) => {
+  const secret = "sk-live-4f9a8b7c6d";
+  const project = makeGated(place, {
+    migrations,
+    files: {
+      ".gitignore": ".env*\n",
+      ".worktreeinclude": ".env*\n",
+      [file]: `export API_KEY="${secret}"\r\nDB_PASSWORD=greeter\n`,
+    },
+    turns: [passes({ write: { "a.txt": "a" }, text: `The greeter uses ${secret}.\nVERDICT: PASS` })],
+  });
+  await project.exits(0, "process");
+  expect(project.receipt("01.md").summary).toBe("The greeter uses [masked API_KEY].");
+  expect(project.must("git log -p") + (await project.exits(0, "report"))).not.toContain(secret);
+});
+
+test("a paused `process` ends when nothing is left to hold", async () => {
+  const project = makeProject({ routines: { develop: "true" }, migrations: { "01.md": "Do it." } });
+  await project.run("process");
+  await project.run("pause");
+  expect((await project.run("process")).code).toBe(0);
+});
+
+test("`status` in a clone shows the receipts' flags until a report has", async () => {
+  const project = makeGated("worktree", {
+    migrations,
+    turns: [passes({ text: "NO CHANGE NEEDED: it greets\nVERDICT: PASS" })],
+  });
+  await project.exits(0, "process");
+  expect((await project.json("status")).flags).toHaveLength(1);
+  const clone = cloneOf(project);
+  expect(await clone.flags()).toContain("it greets");
+  expect((await clone.json("report")).needs_you).toHaveLength(1);
+  expect(await clone.flags()).toBe("");
+});
+
+test.each(["cancel", "retry"])("`%s` of a run that a daemon has put to rest wakes those behind it", async (command) => {
+  const project = makeProject({ config: "ai: {tool: claude}\n", routines: { develop: "decree ai work" } });
+  fakeAi(project, [LOGGED_OUT, {}]);
+  for (const text of ["First.", "Second."]) await project.run("send", "--routine", "develop", text);
+  const daemon = project.start(["daemon"]);
+  const id = await waitFor(async () => (await project.json("status")).interrupted[0]);
+  expect((await project.run(command, id)).code).toBe(0);
+  await waitFor(() => project.inbox().length === 0);
+  daemon.kill("SIGTERM");
+  expect((await daemon.done).code).toBe(0);
+});
+
+test.each([
+  [{ workspace: "Checkout" }, {}],
+  [{ sandbox: "false" }, { sandbox: true }],
+  [{ sandbox: "[/]" }, { sandbox: true }],
+])("a follow-up of the AI's cannot set %j", async (fields, config) => {
+  const write = { "a.txt": "a", ".decree/outbox/next.md": message({ routine: "note", ...fields }, "later\n") };
+  const project = makeGated("worktree", { migrations, turns: [passes({ write })] });
+  if (config.sandbox)
+    project.write(".decree/config.yml", `${project.read(".decree/config.yml")}sandbox: ["${project.home}"]\n`);
+  if (config.sandbox && probeSandbox()) return console.warn("skipped: bubblewrap cannot start here");
+  expect(await project.exits(1, "process")).toContain("a message of the AI's cannot set");
+  expect(project.ran()).toEqual([]);
+});
