@@ -21,6 +21,7 @@ export interface NightRun {
   migration?: string;
   task?: string;
   cron?: string;
+  isUndo?: boolean;
   /** Its state, or its receipt's outcome. */
   outcome: string;
   /** When it ended; for an unfinished run, the present. */
@@ -92,6 +93,7 @@ function fromRecord(project: Project, run: RunReport, now: number): NightRun[] {
     migration,
     task: run.task,
     cron,
+    isUndo: run.trigger === "undo",
     outcome: state,
     at,
     commit,

@@ -1,11 +1,10 @@
 import { describe, expect, test } from "bun:test";
-import { probeSandbox } from "../../src/os/bubblewrap.ts";
 import { fakeAi } from "../support/fake-ai.ts";
 import { makeGated, runs } from "../support/gates.ts";
 import { makeProject, message, waitFor } from "../support/project.ts";
 import { cloneOf, fails, forRoutine, passes } from "../support/repo.ts";
 import { approves, makeReviewed } from "../support/review.ts";
-import { personCommits } from "../support/worktrees.ts";
+import { makeWorktreeRepo, personCommits, shell } from "../support/worktrees.ts";
 
 const LOGGED_OUT = { error: "Not logged in · Please run /login" };
 const TEST = "grep -q hello greet.txt\n";
@@ -147,7 +146,19 @@ test.each([
   const project = makeGated("worktree", { migrations, turns: [passes({ write })] });
   if (config.sandbox)
     project.write(".decree/config.yml", `${project.read(".decree/config.yml")}sandbox: ["${project.home}"]\n`);
-  if (config.sandbox && probeSandbox()) return console.warn("skipped: bubblewrap cannot start here");
+  if (config.sandbox && process.platform !== "linux") return;
+  if (config.sandbox) project.must(`ln -s ${Bun.which("bwrap")} ${project.bin}`);
   expect(await project.exits(1, "process")).toContain("a message of the AI's cannot set");
   expect(project.ran()).toEqual([]);
+});
+
+test("`undo` names the finished work that needs what it takes out", async () => {
+  const second = message({ routine: "sh", needs: "[01]" }, "touch b\n");
+  const project = makeWorktreeRepo({
+    migrations: { "01.md": shell("touch a"), "02.md": second, "03.md": shell("touch c") },
+  });
+  await project.exits(0, "process");
+  expect(await project.exits(0, "undo", "01", "--dry-run")).toContain("needs 01.md stays: 02.md\n");
+  expect(await project.exits(0, "undo", "01")).toContain("needs 01.md stays: 02.md\n");
+  expect(await project.exits(0, "report")).toContain("1 undone, 2 done");
 });

@@ -7,11 +7,13 @@ import { unlockCheckout } from "../../runner/checkout-lock.ts";
 import { type Emit, Stopped } from "../../runner/events.ts";
 import { Paused } from "../../runner/pause.ts";
 import { createRunner } from "../../runner/runner.ts";
+import { doneThatNeed } from "../../sources/migrations/needs.ts";
 import { type Undone, undoMigration } from "../../sources/migrations/undo.ts";
 import { projectToWorkIn } from "../find-project.ts";
 import { openStreams, plainRenderer } from "../render/events.ts";
 import type { ExitCode, Invocation } from "../table.ts";
 import { findTargets, readQueues } from "../targets.ts";
+import { printProblem } from "../terminal.ts";
 
 export async function run({ args, has, json, print }: Invocation): Promise<ExitCode> {
   const project = projectToWorkIn();
@@ -25,9 +27,12 @@ export async function run({ args, has, json, print }: Invocation): Promise<ExitC
   // It calls no AI, so the night's budget does not hold it back.
   const config = { ...loadConfig(project).config, budget: {} };
   const runner = createRunner({ project, config, clock: systemClock, emit, signal, command: "undo" });
+  const dependants = doneThatNeed(project, name);
   const dryRun = has("dry-run");
   try {
     const undone = await undoMigration(runner, name, dryRun).finally(streams.flush);
+    const cause = `finished work that needs ${name} stays: ${someOf(dependants)}`;
+    if (dependants.length > 0) printProblem("warning", { cause, next: "See that it still works, or undo it too." });
     print({ migration: name, dry_run: dryRun, ...undone }, printable(resultText(name, dryRun, undone)));
   } catch (error) {
     if (!(error instanceof Stopped)) throw error;

@@ -110,7 +110,14 @@ function layOut({ project, runs, needs, since, now }: Report) {
   const none = since === undefined ? "Nothing has run yet." : `Nothing has run since ${clockTime(since, now)}.`;
   const outcomes = new Map(shown.flatMap(([run]) => (run ? [[run, presentOutcome(project, run)]] : [])));
   const outcomeOf = (run: NightRun): string => outcomes.get(run) ?? run.outcome;
-  const tally = [...Map.groupBy(runs, outcomeOf)].map(([outcome, { length }]) => `${length} ${plain(outcome)}`);
+  // An undo is counted with its migration, and so is the death of one that has been skipped since.
+  const skipped = new Set(runs.flatMap(({ outcome, migration }) => (outcome === "skipped" && migration) || []));
+  const work = runs.filter(
+    ({ isUndo, outcome, migration = "" }) => !isUndo && !(outcome === "dead" && skipped.has(migration)),
+  );
+  const tally = [...Map.groupBy(work.length > 0 ? work : runs, outcomeOf)].map(
+    ([outcome, { length }]) => `${length} ${plain(outcome)}`,
+  );
   return {
     heading: `Report for ${from === to ? to : `${from} to ${to}`}`,
     totals: runs.length > 0 ? `${[...tally, ...spentOn(runs)].join(", ")}.` : none,

@@ -2,10 +2,15 @@
 import { existsSync } from "node:fs";
 import { parseJson } from "../../os/files.ts";
 import { didYouMean, shellWord, someOf } from "../../os/text.ts";
-import { type Problem, UserError } from "../../os/user-error.ts";
+import { orProblem, type Problem, UserError } from "../../os/user-error.ts";
 import { type Project, stemOf } from "../../project/layout.ts";
 import { readLedger } from "../../project/migrations/ledger.ts";
-import { listMigrationFolder, type Migration, matchMigrations } from "../../project/migrations/migrations.ts";
+import {
+  listMigrationFolder,
+  type Migration,
+  matchMigrations,
+  readMigration,
+} from "../../project/migrations/migrations.ts";
 import { type Flag, readReceipt } from "../../project/migrations/receipts.ts";
 import { changedFiles, recordsOfChain } from "../../runs/chain.ts";
 import { DIFF, runFolder } from "../../runs/folders.ts";
@@ -75,6 +80,16 @@ export function unmetNeed(project: Project, migration: Migration, unrun: string[
   const cause = `this migration needs ${names ? "" : "all before it, and so "}${someOf(lacking)}, which has not run`;
   const next = names ? "Run that first." : "Run that first, or list all that it depends on, as in `needs: [01]`.";
   return { file, line, cause: lacking.length > 1 ? cause.replace(/has not run$/, "have not run") : cause, next };
+}
+
+/** The finished migrations that list this one in their `needs`. */
+export function doneThatNeed(project: Project, name: string): string[] {
+  const needsIt = (each: string): boolean =>
+    orProblem(() => needsOf(project, readMigration(project, each))).value?.names?.includes(name) ?? false;
+  const all = listMigrationFolder(project.migrations).markdown;
+  return all
+    .slice(all.indexOf(name) + 1)
+    .filter((each) => readReceipt(project, each)?.outcome === "done" && needsIt(each));
 }
 
 /** The flag for a run in the checkout, if the migrations that it overtakes have left their work there. */
