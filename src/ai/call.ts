@@ -7,16 +7,16 @@ import type { Project } from "../project/layout.ts";
 import type { AiCall, FaultKind, StopKind } from "../runs/calls.ts";
 import { costLimitReached } from "../runs/spending.ts";
 import type { Wait } from "../runs/state.ts";
-import { blockedFault } from "./blocked.ts";
 import { type Downtime, type Downtimes, openDowntimes } from "./downtime.ts";
-import { choose, handOverNote, type Share, type Standing } from "./fallback.ts";
+import { type Availability, choose, handOverNote, type Share, sharesBeforeRestart, unseenShares } from "./fallback.ts";
 import { askVersion, type Fault, faultIfMissing, faultOf, isFault, STATES } from "./faults.ts";
-import { describeAction, oneLine } from "./output.ts";
+import { describeAction } from "./output.ts";
 import { openCallFiles } from "./record.ts";
 import { type CallRequest, remedyFor, withFallbacks } from "./request.ts";
 import { namesOtherTools, toolName } from "./tools.ts";
 import { Transcript, type Turn } from "./transcript.ts";
 import { type Judgement, judgeTurn, runTurn, type TurnContext } from "./turn.ts";
+import { verdictFault, withVerdictRequest } from "./verdict.ts";
 import { type CallingRun, retryTimes, waitOut } from "./wait.ts";
 
 type CallOptions = Pick<TurnContext, "signal" | "emit"> & { clock: Clock; run?: CallingRun; project?: Project };
@@ -32,7 +32,7 @@ export interface CallResult {
 type Ending = Pick<AiCall, "outcome" | "reason" | "stop">;
 
 /** How one call stands. Each tool that takes it over has a record of its own. */
-interface Context extends CallOptions {
+interface CallState extends CallOptions {
   prompt: string;
   promptSum: string;
   callStart: number;
@@ -47,7 +47,7 @@ interface Context extends CallOptions {
   /** When the waits since the AI last got anything done began, and since when all of them were for an outage. */
   waitingSince?: number;
   outageSince?: number;
-  /** How often the AI's progress has set those back. */
+  /** How often the AI has made progress between two breaks, which clears those two times. */
   comebacks: number;
 }
 
@@ -59,15 +59,12 @@ const MOST_COMEBACKS = 20;
 const GO_ON = `You were cut off by a usage limit or an outage, which is now over. The files are as you left them.
 Go on with the task above from where you stopped, and finish it.`;
 
-const VERDICT_REQUEST = `End your final answer with a line of its own that is exactly \`VERDICT: PASS\` or \`VERDICT: FAIL\`.
-Write PASS only if everything that was asked for holds. If anything is unfinished, failing or waiting on a question, say what, then write FAIL.`;
-
 /** One call, from the prompt to its record, with as many waits and tools as it takes. */
 export async function callAi(request: CallRequest, task: string, options: CallOptions): Promise<CallResult> {
   // A saved prompt that is sent again to resume its session has its verdict request already.
   const prompt = shortSum(task) === request.previous?.promptSum ? task : withVerdictRequest(task, request);
   const promptSum = shortSum(prompt);
-  const context: Context = {
+  const context: CallState = {
     ...{ ...options, prompt, promptSum, callStart: Date.now(), requests: withFallbacks(request) },
     ...{ downtimes: openDowntimes(options.project, options.clock.now), faults: new Map(), comebacks: 0 },
     shares: sharesBeforeRestart(promptSum, request, options.run?.journal.state.calls),
@@ -88,27 +85,27 @@ function stopIfOverBudget({ project, run, clock }: CallOptions): Ending | undefi
     : stopped("budget", { cause: `the budget of $${limit} is used up`, next: "No further AI call is made." });
 }
 
-type Candidate = Standing & { request: CallRequest };
+type Candidate = Availability & { request: CallRequest };
 
 /** Starts the first tool that can work, again and again, until the call has an ending. Undefined after an abort. */
-async function runTurns(context: Context): Promise<Ending | undefined> {
+async function runTurns(context: CallState): Promise<Ending | undefined> {
   const { clock, signal, run, faults } = context;
   while (!signal.aborted) {
     const tools = candidates(context);
     const choice = choose(tools, clock.now());
     if (!choice) return stopForAll(tools.flatMap(({ request }) => faults.get(request.key) ?? []));
-    // A person who calls by hand may know better than what is remembered.
+    // Outside a run, a tool that is remembered as out gets one try, since the person may know that it is back.
     const insists = !run && !context.current;
     const ending =
       choice.wait && !insists
         ? await waitForTool(context, choice.tool.request, choice.wait)
-        : await work(context, choice.tool, tools);
+        : await giveToTool(context, choice.tool, tools);
     if (ending) return ending;
   }
   return undefined;
 }
 
-function candidates({ requests, downtimes, faults }: Context): Candidate[] {
+function candidates({ requests, downtimes, faults }: CallState): Candidate[] {
   return requests.map((request) => {
     const met = faults.get(request.key);
     const down = met && !FAULTS_OF_ACCOUNT.includes(met.kind) ? met.down : downtimes.get(request.key);
@@ -117,7 +114,11 @@ function candidates({ requests, downtimes, faults }: Context): Candidate[] {
 }
 
 /** Gives the call to one tool until it ends or the tool is out. */
-async function work(context: Context, { request, down }: Candidate, tools: Candidate[]): Promise<Ending | undefined> {
+async function giveToTool(
+  context: CallState,
+  { request, down }: Candidate,
+  tools: Candidate[],
+): Promise<Ending | undefined> {
   const { clock, signal, run, downtimes, faults } = context;
   const [{ request: first, down: firstDown }] = tools as [Candidate];
   const missing = faultIfMissing(request);
@@ -157,7 +158,7 @@ async function work(context: Context, { request, down }: Candidate, tools: Candi
 
 /** Ends the call for a mistake in its first tool's set-up. After any other fault, the next tool may go on. */
 function meetFault(
-  { requests, faults, emit }: Context,
+  { requests, faults, emit }: CallState,
   request: CallRequest,
   fault: Fault,
   down: Downtime,
@@ -170,7 +171,7 @@ function meetFault(
 
 /** How long a tool is out. The intervals grow with each try in a row, and start again once the AI has got further. */
 function downtimeAfter(
-  context: Context,
+  context: CallState,
   { key, tool, model, env }: CallRequest,
   notice: Pick<Downtime, "kind"> & { text: string },
   before?: Downtime,
@@ -188,7 +189,7 @@ function downtimeAfter(
 }
 
 /** Closes the record of the tool that had the call, and opens one for the next. */
-function takeOver(context: Context, request: CallRequest): TurnContext {
+function takeOver(context: CallState, request: CallRequest): TurnContext {
   const { current, shares, prompt, promptSum, run, signal, emit } = context;
   if (current) current.transcript.call.outcome = "handed-over";
   current?.files.finish("");
@@ -207,25 +208,19 @@ function takeOver(context: Context, request: CallRequest): TurnContext {
   return context.current;
 }
 
-function sessionOf({ shares }: Context, tool: string): string | undefined {
+function sessionOf({ shares }: CallState, tool: string): string | undefined {
   return shares.findLast(({ call }) => call.tool === tool)?.call.sessions.at(-1);
 }
 
 /** Starts a tool on its session if it has one, and else on the whole prompt. Undefined after an abort. */
-async function takeTurn(context: Context, current: TurnContext): Promise<Judgement | undefined> {
+async function takeTurn(context: CallState, current: TurnContext): Promise<Judgement | undefined> {
   const { clock, signal, emit, shares } = context;
   const { request, transcript } = current;
   const { call, trail } = transcript;
   call.reason = undefined;
   for (let session = sessionOf(context, request.tool); ; session = undefined) {
     if (session) emit({ type: "note", text: `resuming session ${session}` });
-    const unseen = session
-      ? shares.slice(shares.findLastIndex((share) => share.call.tool === request.tool) + 1)
-      : shares;
-    // What a read-only call has not said, it has not done.
-    const others = unseen.filter(
-      (share) => share.call.tool !== request.tool && (!call.read_only || share.trail?.length),
-    );
+    const others = unseenShares(shares, call, Boolean(session));
     const note = others.length > 0 ? maskSecrets(handOverNote(others)) : "";
     if (note) current.files.saveHandOver(note);
     const prompt = session ? withVerdictRequest(note || GO_ON, request) : context.prompt + (note && `\n\n${note}`);
@@ -247,7 +242,7 @@ async function takeTurn(context: Context, current: TurnContext): Promise<Judgeme
 
 /** Waits until a tool is worth another try, or a person has named other tools. */
 async function waitForTool(
-  context: Context,
+  context: CallState,
   request: CallRequest,
   { kind, reason, until, probeAt }: Downtime,
 ): Promise<Ending | undefined> {
@@ -292,23 +287,6 @@ function conclude(judged: Judgement, { request, transcript }: TurnContext): Endi
   return fault ? { outcome: "failed", reason: fault } : { outcome: "done" };
 }
 
-/**
- * The work of the call that a restart cut off. The routine runs again from its top, so only the call with the same
- * prompt gets it, and only once: a routine may well send the same prompt twice.
- */
-function sharesBeforeRestart(sum: string, { previous, tool }: CallRequest, calls: AiCall[] = []): Share[] {
-  if (previous?.promptSum !== sum) return [];
-  const { session = "" } = previous;
-  const same = calls.filter((call) => call.prompt_sum === sum || call.sessions.includes(session));
-  if (same.length === 0 && session) same.push({ tool, outcome: "running", sessions: [session] });
-  const cutOff = same.slice(same.findLastIndex(({ outcome }) => outcome === "done" || outcome === "failed") + 1);
-  return cutOff.filter((call) => call.sessions.length > 0).map((call) => ({ call }));
-}
-
-function withVerdictRequest(prompt: string, { verdict }: CallRequest): string {
-  return verdict ? `${prompt.trimEnd()}\n\n${VERDICT_REQUEST}\n` : prompt;
-}
-
 function stopped(kind: StopKind, { cause, next = "" }: Problem): Ending {
   return { outcome: "stopped", reason: cause, stop: { kind, next } };
 }
@@ -317,20 +295,4 @@ function stopped(kind: StopKind, { cause, next = "" }: Problem): Ending {
 function stopForAll(faults: Fault[]): Ending {
   const [{ kind, next }] = faults as [Fault];
   return stopped(kind, { cause: faults.map(({ cause }) => cause).join("; "), next });
-}
-
-/** Why the answer is not a pass, or undefined if it is. Only the last line counts, with or without markdown around it. */
-function verdictFault(answer: string): string | undefined {
-  const lines = answer
-    .slice(-20_000)
-    .split("\n")
-    .filter((line) => /[\p{L}\p{N}]/u.test(line));
-  const bare = (lines.at(-1) ?? "").replace(/[*_`#\s]/g, "");
-  const verdict = /^verdict:(pass|fail)\.?$/i.exec(bare)?.[1]?.toUpperCase();
-  if (verdict === "PASS") return undefined;
-  const blocked = blockedFault(answer);
-  if (blocked) return blocked;
-  const words = oneLine(lines.at(verdict ? -2 : -1) ?? "", 200);
-  if (verdict) return `the AI's verdict was FAIL${words && `: ${words}`}`;
-  return `the AI gave no verdict${words && `; its answer ends: ${words}`}`;
 }

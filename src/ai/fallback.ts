@@ -1,8 +1,10 @@
 // Which of a call's tools is to work next, and what that tool is told of the others' work.
+
 import { cut } from "../os/text.ts";
 import type { AiCall } from "../runs/calls.ts";
 import type { Downtime } from "./downtime.ts";
 import { isFault } from "./faults.ts";
+import type { CallRequest } from "./request.ts";
 import { toolName } from "./tools.ts";
 
 /** An outage is waited out this many times before the next tool takes over. */
@@ -14,7 +16,7 @@ const EARLY_MS = 100;
 const isBrief = ({ kind, tries }: Downtime): boolean => kind === "outage" && tries <= BRIEF_OUTAGE_TRIES;
 
 /** One of a call's tools. `tried`: this call has itself met its fault. */
-export interface Standing {
+export interface Availability {
   down?: Downtime;
   tried: boolean;
 }
@@ -23,7 +25,7 @@ export interface Standing {
  * The first tool that can work, or else the one that is back first, with the `wait` until any is worth a try. Undefined
  * if all need a person.
  */
-export function choose<T extends Standing>(tools: T[], now: number): { tool: T; wait?: Downtime } | undefined {
+export function choose<T extends Availability>(tools: T[], now: number): { tool: T; wait?: Downtime } | undefined {
   const brief = tools.findIndex(({ down }) => down && isBrief(down));
   const open = brief < 0 ? tools : tools.slice(0, brief + 1);
   const comingBack = open.flatMap((tool) => (tool.down && !isFault(tool.down.kind) ? { tool, down: tool.down } : []));
@@ -58,4 +60,24 @@ export function handOverNote(shares: Share[]): string {
     "Look at the files first, keep what is right, and do not repeat what is done. Then finish the whole task, and end your answer as the task asks.",
   ];
   return `${parts.join("\n\n")}\n`;
+}
+
+/**
+ * The work of the call that a restart cut off. The routine runs again from its top, so only the call with the same
+ * prompt gets it, and only once: a routine may well send the same prompt twice.
+ */
+export function sharesBeforeRestart(sum: string, { previous, tool }: CallRequest, calls: AiCall[] = []): Share[] {
+  if (previous?.promptSum !== sum) return [];
+  const { session = "" } = previous;
+  const same = calls.filter((call) => call.prompt_sum === sum || call.sessions.includes(session));
+  if (same.length === 0 && session) same.push({ tool, outcome: "running", sessions: [session] });
+  const cutOff = same.slice(same.findLastIndex(({ outcome }) => outcome === "done" || outcome === "failed") + 1);
+  return cutOff.filter((call) => call.sessions.length > 0).map((call) => ({ call }));
+}
+
+/** The other tools' work that this tool does not know of. A session that is resumed knows all up to its own share. */
+export function unseenShares(shares: Share[], { tool, read_only }: AiCall, resumes: boolean): Share[] {
+  const unseen = resumes ? shares.slice(shares.findLastIndex(({ call }) => call.tool === tool) + 1) : shares;
+  // A read-only call changes no file, so without a trail there is nothing to hand over.
+  return unseen.filter(({ call, trail }) => call.tool !== tool && (!read_only || trail?.length));
 }

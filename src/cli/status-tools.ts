@@ -21,13 +21,11 @@ export function reportTools(project: Project, config: Config, now: number) {
     const isMissing = tool !== "command" && !Bun.which(tool);
     const standing = kind ? `${STATES[kind]}, ${when}: ${reason}` : isMissing ? "is not installed" : "is ready";
     return {
-      ...{
-        tool,
-        model,
-        state: kind ?? (isMissing ? "missing" : "ready"),
-        reason,
-        until: isTimed ? isoTime(until) : undefined,
-      },
+      tool,
+      model,
+      state: kind ?? (isMissing ? "missing" : "ready"),
+      reason,
+      until: isTimed ? isoTime(until) : undefined,
       text: `${toolName(tool)}${model ? ` (${model})` : ""} ${standing}`,
     };
   });

@@ -187,3 +187,5 @@ export function keepAwake(reason: string): () => void {
     return () => {}; // The work matters more than staying awake for it.
   }
 }
+
+export const succeeded = ({ exitCode, endedBy }: ChildResult): boolean => exitCode === 0 && !endedBy;

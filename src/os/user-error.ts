@@ -75,8 +75,13 @@ export function orProblem<T>(read: () => T): ValueOrProblem<T> {
   try {
     return { value: read() };
   } catch (error) {
-    const problem = problemOf(error);
-    if (!problem) throw error;
-    return { problem };
+    return { problem: problemOrThrow(error) };
   }
+}
+
+/** The problem in a caught error. A bug of ours is thrown again. */
+export function problemOrThrow(error: unknown): Problem {
+  const problem = problemOf(error);
+  if (!problem) throw error;
+  return problem;
 }

@@ -1,4 +1,4 @@
-import { blockedFault } from "../ai/blocked.ts";
+import { blockedFault } from "../ai/verdict.ts";
 import { watchOwnFiles } from "../gates/call-watch.ts";
 import type { Attempt, Gate } from "../gates/gate.ts";
 import type { Env } from "../os/child.ts";
@@ -22,15 +22,8 @@ import type { Run, Work } from "./job.ts";
 import { guardLedger, lostWork } from "./ledger-guard.ts";
 import { askReviewer } from "./reviewer.ts";
 import { stopIfSignalled, tryOrWarn } from "./runner.ts";
-import {
-  attemptVariables,
-  configOf,
-  logAndShow,
-  openLog,
-  runQuietly,
-  runThroughLimits,
-  type StepResult,
-} from "./step.ts";
+import { configOf, logAndShow, openLog, runQuietly, runThroughLimits, type StepResult } from "./step.ts";
+import { attemptVariables } from "./variables.ts";
 
 const planOf = (run: Run): Plan => run.journal.state.plan as Plan;
 const variablesOf = (run: Run): Env => attemptVariables(run, run.journal.state.attempts.length + 1);

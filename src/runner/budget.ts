@@ -45,28 +45,28 @@ export function costCannotBeHeld(tool: string): Problem {
 export function checkBudget(runner: Runner, before: "run" | "attempt"): void {
   const spent = spendingOf(runner);
   if (!spent) return;
-  const own = passedOwn(runner, spent.own, before);
-  const shared = passed(sharedLimits(runner), spent.shared, before);
+  const own = ownLimitReached(runner, spent.own, before);
+  const shared = limitReached(sharedLimits(runner), spent.shared, before);
   if (!own && shared && runner.looping)
     throw new DailyBudgetSpent({ kind: "budget", problem: { cause: `today's budget of ${shared} is used up` } });
   if (!own && !shared) return;
-  const byOthers = !own && !passed(sharedLimits(runner), spent.own, before);
+  const byOthers = !own && !limitReached(sharedLimits(runner), spent.own, before);
   const cause = `the budget of ${own ?? shared} is used up${byOthers ? ", with what other runners have spent today" : ""}`;
   const how = byOthers ? "go on tomorrow, or override it with a flag such as --max-cost" : "run decree again to go on";
   throw new Stopped({ kind: "budget", problem: { cause, next: `The rest is still pending; ${how}.` } });
 }
 
-/** A run that took the last of the day's budget may be put back, and then leaves it to others. */
+/** Whether another run may start today. A budget that was used up has room again if a run under way is suspended. */
 export function hasBudgetLeft(runner: Runner): boolean {
   const spent = spendingOf(runner);
-  return !spent || !passed(sharedLimits(runner), spent.shared, "run");
+  return !spent || !limitReached(sharedLimits(runner), spent.shared, "run");
 }
 
 /** A limit given by a flag ends a looping runner even while idle. A day's budget matters only once there is work. */
 export function reachedItsLimit(runner: Runner): boolean {
   const hasFlag = Object.values(runner.limits ?? {}).some((limit) => limit !== undefined);
   const spent = hasFlag ? spendingOf(runner) : undefined;
-  const limit = spent && passedOwn(runner, spent.paid, "run");
+  const limit = spent && ownLimitReached(runner, spent.paid, "run");
   if (limit) runner.emit({ type: "note", text: `the budget of ${limit} is used up` });
   return Boolean(limit);
 }
@@ -79,7 +79,7 @@ export function charge({ runner, journal }: Run): void {
     spend(runner, holder, owed, () => journal.append({ type: "charged" }));
 }
 
-/** `note` stops the amounts from counting as under way, in the same instant. */
+/** Adds to the day's spending. `note` marks the amounts as paid under the same lock, so no reader counts them twice. */
 export function spend(runner: Runner, holder: Holder, amounts: Limits, note: () => void): void {
   const noteAndAdd = (): void => {
     note();
@@ -110,15 +110,15 @@ function spendingOf(runner: Runner): ReturnType<typeof readSpending> | undefined
   return budget && readSpending(project, clock.now(), { command, budget });
 }
 
-/** A runner's own time is the clock's, waits included. */
-function passedOwn(runner: Runner, spent: Amounts, before: "run" | "attempt"): string | undefined {
+/** The limit of the runner's own that it has reached, if any. Its time is by the clock, waits included. */
+function ownLimitReached(runner: Runner, spent: Amounts, before: "run" | "attempt"): string | undefined {
   const { limits, startedAt, clock } = runner;
   const deadline = deadlineOf(runner);
   const ms = deadline === undefined ? undefined : deadline - startedAt;
-  return passed({ ...limits, ms }, { ...spent, ms: clock.now() - startedAt }, before);
+  return limitReached({ ...limits, ms }, { ...spent, ms: clock.now() - startedAt }, before);
 }
 
-function passed({ runs, ms, usd }: Limits, spent: Amounts, before: "run" | "attempt"): string | undefined {
+function limitReached({ runs, ms, usd }: Limits, spent: Amounts, before: "run" | "attempt"): string | undefined {
   if (before === "run" && runs !== undefined && spent.runs >= runs) return count(runs, "run");
   if (ms !== undefined && spent.ms >= ms) return formatDuration(ms);
   return usd !== undefined && spent.usd >= usd ? `$${usd}` : undefined;

@@ -31,7 +31,7 @@ export function lookAtCheck(run: Run): void {
 /** A check that could be started neither before the work nor now is a fault of the set-up, which no attempt mends. */
 export function stopIfUnstartable(run: Run, check: string, { exitCode, output }: StepResult): void {
   const before = foundBefore.get(run);
-  // Only its first start counts: after one that worked, the work is at fault.
+  // Only the check's first run is judged here. If it could be started once, a later failure is the work's fault.
   foundBefore.delete(run);
   if (!before || ![2, 126, 127].includes(exitCode)) return;
   const [, why, name = ""] = (exitCode === 2 ? SYNTAX_ERROR : NOT_STARTED).exec(output) ?? [];

@@ -12,7 +12,7 @@ const lineOf = (project: Project): string => `${project.state}/line`;
 
 /**
  * One runner at a time works in the checkout, and they get it in the order in which they asked. Each stands in line
- * with a file of its own, which it keeps locked. A runner that is alone never lets go.
+ * with a file of its own, which it keeps locked. A runner that is alone keeps the lock between its runs.
  */
 export async function lockCheckout(runner: Runner): Promise<void> {
   const { project, lock } = runner;
@@ -64,7 +64,7 @@ function joinLine(project: Project): { ticket: Lock; ahead: string[] } {
 
 async function waitUntil(runner: Runner, mayGo: () => boolean): Promise<void> {
   const watch = watchFolders([lineOf(runner.project)], runner.clock);
-  // A turn that comes at once is not worth a word.
+  // A wait shorter than one poll is not announced.
   const tellAt = runner.clock.now() + POLL_MS;
   let told = false;
   try {

@@ -38,8 +38,6 @@ export function commitMessage(run: Run): string {
     cut(withAi.map((record) => closingSummary(project, record)).join("\n\n"), 4000).replace(/^---(?=\s|$)/gm, "***"),
     trailers.join("\n"),
   ];
-  return `${paragraphs
-    .map((text) => printable(text).trim())
-    .filter(Boolean)
-    .join("\n\n")}\n`;
+  const written = paragraphs.map((text) => printable(text).trim()).filter(Boolean);
+  return `${written.join("\n\n")}\n`;
 }

@@ -1,4 +1,5 @@
 // The runner's side of `pause`, `stop` and `cancel`.
+
 import { existsSync } from "node:fs";
 import { noteTestsLeft } from "../gates/old-tests.ts";
 import { moveInto, removeFile } from "../os/files.ts";
@@ -19,7 +20,7 @@ import { setOutboxAside } from "./follow-ups.ts";
 import type { Run } from "./job.ts";
 import { guardLedger } from "./ledger-guard.ts";
 import { inboxFile, putInInbox, restoreFiles } from "./run.ts";
-import { type Runner, tryOrWarn } from "./runner.ts";
+import { type Runner, tryOrWarn, withOwn } from "./runner.ts";
 import { openLog } from "./step.ts";
 
 /** Heeds the commands of other terminals until the result is disposed of. */
@@ -71,15 +72,15 @@ export function watchCancel(run: Run): Disposable {
     journal.refresh();
     if (isCancelled(journal.state)) for (const name of names) own[name].abort(cancelledStop(run));
   };
-  let signals: Partial<Runner> = { signal: own.signal.signal, idleSignal: own.idleSignal.signal };
-  run.runner = new Proxy(runner, { get: (_, key: keyof Runner) => signals[key] ?? runner[key] });
+  const signals: Partial<Runner> = { signal: own.signal.signal, idleSignal: own.idleSignal.signal };
+  run.runner = withOwn(runner, signals);
   for (const name of names) runner[name].addEventListener("abort", passOn);
   runner.cancelWatchers.add(look);
   passOn();
   if (journal.state.cancelled) look();
   return {
     [Symbol.dispose]() {
-      signals = {};
+      for (const name of names) delete signals[name];
       runner.cancelWatchers.delete(look);
       for (const name of names) runner[name].removeEventListener("abort", passOn);
     },
@@ -100,7 +101,7 @@ export async function endCancelled(run: Run): Promise<void> {
       await workspace.reset(`decree-failed: ${id} cancelled`);
   }
   await noteTestsLeft(runner.project, journal);
-  // Another run may be at work in the checkout, with its own outbox.
+  // Unless this run has the checkout, the outbox and the ledger there may be another run's.
   if (worktree || (runner.lock.held && !aside)) setOutboxAside(run);
   if (runner.lock.held && !aside) guardLedger(run);
   journal.append({ type: "stopped" });

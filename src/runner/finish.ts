@@ -36,7 +36,8 @@ import { runHook } from "./hooks.ts";
 import type { Run } from "./job.ts";
 import { guardLedger, lostWork } from "./ledger-guard.ts";
 import { inboxFile, putInInbox } from "./run.ts";
-import { attemptVariables, configOf, openLog } from "./step.ts";
+import { configOf, openLog } from "./step.ts";
+import { attemptVariables } from "./variables.ts";
 
 /** Syncing costs as much as a short run does, so only a run that would hurt to repeat is made to survive a power cut. */
 const isWorthSyncing = ({ duration_s }: RunRecord): boolean => duration_s >= 1;

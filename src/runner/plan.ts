@@ -33,12 +33,9 @@ export async function planRun(run: Run): Promise<ValueOrProblem<Work>> {
     run.message = withFields(run.message, { routine });
     writeMessage(run);
   }
+  if (problem?.file) return { problem };
   if (problem)
-    return {
-      problem: problem.file
-        ? problem
-        : { ...problem, file: run.message.file, line: job.message.fields.get("routine")?.line },
-    };
+    return { problem: { ...problem, file: run.message.file, line: job.message.fields.get("routine")?.line } };
   const [frozen, plan] = [journal.state.plan, nearestSettings(run, work)];
   if (frozen?.routine !== routine) {
     journal.append({ type: "planned", plan }, ...builtInHooks(run));
@@ -127,10 +124,8 @@ function nearestSettings(run: Run, work: Work): Plan {
   const attemptsKey = run.message.fields.has("max_attempts") ? "max_attempts" : "max_retries";
   const ownAttempts = numberField(run, attemptsKey, /^0*[1-9]\d{0,8}$/, "a whole number, 1 or more");
   const ownTimeoutS = numberField(run, "timeout_s", /^\d+(\.\d+)?$/, "a number of seconds");
-  const [workspace, projectCheck] = [
-    workspaceOf(run.runner, { ...run, origin: run.job.origin }, settings),
-    (settings.check ?? config.check ?? "").trim(),
-  ];
+  const workspace = workspaceOf(run.runner, { ...run, origin: run.job.origin }, settings);
+  const projectCheck = (settings.check ?? config.check ?? "").trim();
   return {
     routine: settings.routine,
     maxAttempts: ownAttempts ?? settings.maxAttempts ?? config.max_attempts ?? config.max_retries ?? 3,

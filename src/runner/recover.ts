@@ -39,7 +39,7 @@ async function recover(runner: Runner): Promise<void> {
   const { project, parallel, command } = runner;
   if (await endOrphanedSessionHook(runner)) runner.emit({ type: "note", text: `${ENDED_ORPHANS}.` });
   const gone = new Set<string>();
-  // A run that needs no lock on the checkout is its own agent's to recover, and no other is.
+  // A parallel agent recovers only its own runs, and no other runner recovers those.
   const isOurs = ({ holder }: RunState): boolean => (parallel || holder.parallel ? holder.command === command : true);
   for (const id of listJournalIds(project)) for (const name of await recoverRun(runner, id, isOurs)) gone.add(name);
   withQueueLock(project, () => tidyJournals(project));
@@ -91,14 +91,8 @@ async function endCrash(run: Run): Promise<void> {
   journal.append({ type: "stopped", crashed: true, at });
   // A killed daemon or agent still owes today's budget for the attempt that it was in.
   if (localDate(at) === localDate(runner.clock.now())) charge(run);
-  if (
-    !current ||
-    wait ||
-    hasPassed(journal.state) ||
-    isUndo(journal.state) ||
-    journal.state.attempts.length === attempts.length
-  )
-    return;
+  const wasCounted = journal.state.attempts.length > attempts.length;
+  if (!current || wait || !wasCounted || hasPassed(journal.state) || isUndo(journal.state)) return;
   ifExists(() => appendFileSync(`${dir}/${current.log}`, `\n[decree] ${CRASH.reason}\n`));
   runner.emit({
     type: "note",
@@ -119,7 +113,7 @@ async function conclude(run: Run, crashed: boolean): Promise<void> {
   if (isUndo(state)) runner.emit({ type: "note", text: `${id} was cut off before it landed, so nothing was undone.` });
   const files = state.snapshots?.changes?.files;
   if (files) runner.warnOnce({ cause: `${id} will not go on, and its unfinished work stays in ${someOf(files)}` });
-  // One that had not begun simply gets a new id.
+  // A run that had not begun leaves no folder, and its message gets a new id.
   if (isUndo(state) || (!hasBegun(state) && listNames(dir).length <= 1)) discard(run);
   else forget(run);
 }

@@ -8,7 +8,8 @@ import { lastLineOf } from "../os/text.ts";
 import { HOUR } from "../os/time.ts";
 import { Stopped } from "./events.ts";
 import type { Run } from "./job.ts";
-import { attemptVariables, configOf, logAndShow, runThroughLimits } from "./step.ts";
+import { configOf, logAndShow, runThroughLimits } from "./step.ts";
+import { attemptVariables } from "./variables.ts";
 
 /** Asks the reviewer through `decree ai`, so that limits, fallback and costs are handled as for any call. */
 export async function askReviewer(run: Run, prompt: string): ReturnType<Attempt["askReviewer"]> {

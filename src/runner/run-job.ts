@@ -1,10 +1,9 @@
 import { existsSync } from "node:fs";
 import { otherBranch } from "../ai/wait.ts";
-import { noteTestsLeft } from "../gates/old-tests.ts";
 import { currentBranch } from "../os/git.ts";
 import { count } from "../os/text.ts";
 import { isoTime, SECOND, sleepUntil } from "../os/time.ts";
-import { orProblem, type Problem, problemOf } from "../os/user-error.ts";
+import { orProblem, type Problem, problemOrThrow } from "../os/user-error.ts";
 import { migrationOf } from "../runs/origin.ts";
 import type { QueuedFile } from "../runs/queue.ts";
 import { hasPassed, isCancelled, needsAttempt, startsAfresh } from "../runs/state.ts";
@@ -31,36 +30,11 @@ import { keepsTree, watchWaits } from "./turns.ts";
  */
 export async function runJob(run: Run): Promise<QueuedFile[]> {
   using journal = run.journal;
-  using _waits = watchWaits(run);
-  using cancelling = watchCancel(run);
+  using _ = watchWaits(run);
   let refusal: Problem | undefined;
   try {
-    await begin(run);
-    const { value: work, problem } = await planRun(run);
-    refusal = problem;
-    if (work && needsAttempt(journal.state)) await enterWorktree(run, work);
-    if (!run.worktree) await takeCheckout(run.runner);
-    if (run.job.checkoutFlag && !run.worktree) journal.append({ type: "flag", flag: run.job.checkoutFlag });
-    while (work && needsAttempt(journal.state)) {
-      using _ = startAttempt(run);
-      const failed = journal.state.attempts.length;
-      if (startsAfresh(journal.state)) await run.workspace.reset(`decree-failed: ${run.id} attempt ${failed}`);
-      await prepareWorktree(run, work);
-      // A usage limit is waited out inside these, so it costs no attempt.
-      const failure = (await beforeEach(run)) ?? (await workAndLand(run, work));
-      stopIfCancelled(run);
-      if (!failure) cancelling[Symbol.dispose]();
-      await endAttempt(run, failure);
-      await afterEach(run, work);
-      if (needsAttempt(journal.state)) await waitToRetry(run, work);
-    }
-    if (!hasPassed(journal.state)) await rollBack(run);
-    await noteTestsLeft(run.runner.project, journal);
-    await takeCheckout(run.runner);
-    stopIfCancelled(run);
-    cancelling[Symbol.dispose]();
+    refusal = await makeAttempts(run);
   } catch (error) {
-    cancelling[Symbol.dispose]();
     if (isCancelled(journal.state)) return await cancel(run);
     // A signal, a budget, a stopped AI or a full disk says nothing about the work, so no attempt is counted.
     await suspend(run, error);
@@ -69,6 +43,48 @@ export async function runJob(run: Run): Promise<QueuedFile[]> {
   const { followUps, stop } = await finish(run, saveRecord(run, refusal));
   if (stop) throw new Stopped(stop);
   return [...followUps, ...(run.job.waiting ?? [])];
+}
+
+/** Tries until the work has passed or no attempt is left. Resolves to the reason if the message cannot run at all. */
+async function makeAttempts(run: Run): Promise<Problem | undefined> {
+  const { journal } = run;
+  using cancelling = watchCancel(run);
+  await begin(run);
+  const { value: work, problem } = await planRun(run);
+  await enterWorkspace(run, work);
+  while (work && needsAttempt(journal.state)) {
+    using _ = startAttempt(run);
+    await prepareWorkspace(run, work);
+    // A usage limit is waited out inside these, so it costs no attempt.
+    const failure = (await beforeEach(run)) ?? (await workAndLand(run, work));
+    stopIfCancelled(run);
+    // Work that has passed can no longer be cancelled.
+    if (!failure) cancelling[Symbol.dispose]();
+    await endAttempt(run, failure);
+    await afterEach(run, work);
+    if (needsAttempt(journal.state)) await waitToRetry(run, work);
+  }
+  if (!hasPassed(journal.state)) await rollBack(run);
+  // The run's end is recorded under the checkout's lock, which a run in a worktree has let go of.
+  await takeCheckout(run.runner);
+  stopIfCancelled(run);
+  return problem;
+}
+
+/** Gives the run a worktree if its plan asks for one, and else the checkout. */
+async function enterWorkspace(run: Run, work: Work | undefined): Promise<void> {
+  const { job, journal } = run;
+  if (work && needsAttempt(journal.state)) await enterWorktree(run, work);
+  if (run.worktree) return;
+  await takeCheckout(run.runner);
+  if (job.checkoutFlag) journal.append({ type: "flag", flag: job.checkoutFlag });
+}
+
+/** An attempt builds on the failed work before it, unless it is the last, which starts afresh. */
+async function prepareWorkspace(run: Run, work: Work): Promise<void> {
+  const { state } = run.journal;
+  if (startsAfresh(state)) await run.workspace.reset(`decree-failed: ${run.id} attempt ${state.attempts.length}`);
+  await prepareWorktree(run, work);
 }
 
 /** A cancelled migration ends its `process`. Other runners go on with their next job. */
@@ -128,8 +144,8 @@ async function rollBack(run: Run): Promise<void> {
 /** Leaves a run that was cut off in the inbox, to go on from its last counted attempt. */
 async function suspend(run: Run, error: unknown): Promise<void> {
   const { runner, journal, workspace } = run;
-  await workspace.pause().catch((failure) => problemOf(failure) ?? Promise.reject(failure));
-  // Another run may be at work in the checkout, with its own outbox.
+  await workspace.pause().catch(problemOrThrow);
+  // While this run stands aside, the checkout's outbox and ledger may be another run's.
   const { aside } = journal.state;
   const stop = needsPerson(error) ? (error as Stopped).stop : undefined;
   const leavesTree = stop && !(await keepsTree(run));

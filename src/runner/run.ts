@@ -4,23 +4,22 @@ import { currentBranch } from "../os/git.ts";
 import { orProblem } from "../os/user-error.ts";
 import type { Project } from "../project/layout.ts";
 import { fieldText, formatMessage, type Message, withFields } from "../project/messages/message.ts";
-import type { Identity } from "../project/queue/inbox.ts";
-import { BRANCH, parseFollowUpName } from "../project/queue/inbox.ts";
+import { BRANCH, type Identity, parseFollowUpName } from "../project/queue/inbox.ts";
 import { configSavedAt } from "../project/routines/registry.ts";
-import { sumAiUsage } from "../runs/calls.ts";
 import { readFeedback, withNotes } from "../runs/feedback.ts";
 import { attemptLogNumber, messageFile, noteRunStarted, runFolder } from "../runs/folders.ts";
 import { type Journal, readUnfinished, takeJournal } from "../runs/journal.ts";
 import { isFreeId } from "../runs/new-ids.ts";
 import { migrationOf, originFields } from "../runs/origin.ts";
 import { countOldRecords, oldRecordFile, recordFile } from "../runs/record.ts";
-import type { Entry, Happening, Holder, RunState } from "../runs/state.ts";
+import type { Happening, Holder, RunState } from "../runs/state.ts";
 import { openCheckout, ownOutputs } from "../workspace/checkout.ts";
 import { openWorktree } from "../workspace/worktree.ts";
 import { budgetOf, checkBudget } from "./budget.ts";
+import { entryEmitter } from "./entry-events.ts";
 import type { Job, Run } from "./job.ts";
 import { acceptLedger } from "./ledger-guard.ts";
-import { type Runner, tryOrWarn } from "./runner.ts";
+import type { Runner } from "./runner.ts";
 
 /** Gives a job its id, its folder and its journal, or takes up the ones it had. From here on, a crash is recovered from. */
 export function openRun(runner: Runner, job: Job): Run {
@@ -84,7 +83,7 @@ export function attachRun(runner: Runner, job: Job, journal: Journal, message: M
   const worktree = journal.state.worktree && openWorktree(project, journal);
   const workspace = worktree ?? openCheckout(project, journal);
   const run = { id, chain, seq, runner, job, message, journal, workspace, worktree, dir: runFolder(project, id) };
-  journal.listener = entryReporter(run);
+  journal.listener = entryEmitter(run);
   return run;
 }
 
@@ -150,45 +149,4 @@ function chainFiles(project: Project, { waiting = [], origin }: Job, chain: stri
     broken ? [] : [[`inbox/${name}`, formatMessage(message)]],
   );
   return { ...Object.fromEntries(steps), ...(record && { [first]: record }) };
-}
-
-function entryReporter(run: Run): (entry: Entry) => void {
-  const { id, runner, journal } = run;
-  let kind = journal.state.wait?.kind;
-  let toldCost = "";
-  let toldLanding = false;
-  const log = (text: string): void => tryOrWarn(runner, () => run.log?.line(text));
-  return (entry) => {
-    if (entry.type.startsWith("wait_")) run.onEntry?.();
-    if (entry.type === "wait_started" && !entry.wait.refused) {
-      kind = entry.wait.kind;
-      const reason = kind === "retry" ? "the delay between attempts" : entry.wait.reason;
-      runner.emit({
-        type: "wait_started",
-        id,
-        kind,
-        reason,
-        until: kind === "checkout" ? undefined : entry.wait.until,
-      });
-    } else if (entry.type === "wait_ended" && kind) {
-      runner.emit({ type: "wait_ended", id, kind, migration: fieldText(run.message, "migration") });
-    } else if (entry.type === "worktree" && entry.worktree?.landed?.commit && !toldLanding) {
-      toldLanding = true;
-      log(`landed ${entry.worktree.landed.commit}`);
-      runner.emit({ type: "landed", id, commit: entry.worktree.landed.commit, branch: journal.state.branch });
-    } else if (entry.type === "tools_changed") {
-      runner.config = { ...runner.config, ai: { ...entry.ai, allow: runner.config.ai.allow } };
-    } else if (entry.type === "note") {
-      log(entry.text);
-      runner.emit({ type: "note", text: entry.text });
-    } else if (entry.type === "flag") {
-      log(entry.flag.text);
-      runner.warnOnce({ cause: entry.flag.text });
-    } else if (entry.type === "call" && !journal.state.finished) {
-      const { cost_usd, unpriced_tokens, cost_is_estimate = false } = sumAiUsage(journal.state.calls) ?? {};
-      if (cost_usd === undefined || toldCost === `${cost_usd} ${unpriced_tokens}`) return;
-      toldCost = `${cost_usd} ${unpriced_tokens}`;
-      runner.emit({ type: "cost_changed", id, cost_usd, cost_is_estimate, unpriced_tokens });
-    }
-  };
 }

@@ -153,3 +153,8 @@ export function configReloader(runner: Runner): () => void {
     value.warnings.forEach(runner.warnOnce);
   };
 }
+
+/** A view of the runner with some fields of its own. All the others stay shared, for writing too. */
+export function withOwn(runner: Runner, own: Partial<Runner>): Runner {
+  return new Proxy(runner, { get: (shared, key: keyof Runner) => (key in own ? own : shared)[key] });
+}

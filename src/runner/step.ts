@@ -2,28 +2,24 @@ import { fixFor, isFault } from "../ai/faults.ts";
 import { readDirectCall } from "../ai/notices.ts";
 import { retryTimes, waitForTurn, waitOut } from "../ai/wait.ts";
 import { settleCalls } from "../gates/call-watch.ts";
-import type { ChildOptions, ChildResult, Env, Sink } from "../os/child.ts";
+import { type ChildOptions, type ChildResult, type Sink, succeeded } from "../os/child.ts";
 import { KIB, MIB, readTail, writeAtomic } from "../os/files.ts";
-import { envFilesVariable, maskSecrets } from "../os/secrets.ts";
+import { maskSecrets } from "../os/secrets.ts";
 import { keepTail } from "../os/tail.ts";
-import { lastLineOf, printable } from "../os/text.ts";
+import { lastLineOf } from "../os/text.ts";
 import { isoTime, SECOND } from "../os/time.ts";
 import type { Problem } from "../os/user-error.ts";
 import type { Config } from "../project/config/schema.ts";
-import { fieldVariables } from "../project/messages/field-variables.ts";
-import { fieldText } from "../project/messages/message.ts";
 import { openAttemptLog } from "../runs/attempt-log.ts";
 import { type AiCall, answerFile, type StopKind } from "../runs/calls.ts";
-import { messageFile, runFolder } from "../runs/folders.ts";
-import { migrationOf } from "../runs/origin.ts";
 import type { Wait } from "../runs/state.ts";
 import { charge, checkBudget, deadlineOf, warnOfUnpricedCalls } from "./budget.ts";
 import { Stopped } from "./events.ts";
 import type { Run } from "./job.ts";
-import { chainFolder } from "./pipeline.ts";
 import { restoreFiles } from "./run.ts";
 import { stopIfSignalled, tryOrWarn } from "./runner.ts";
 import { withSandbox } from "./sandbox.ts";
+import { callVariables } from "./variables.ts";
 
 /** A step is one child process of a run: its router, a hook, its routine or its check. */
 export type Step = Pick<
@@ -45,7 +41,7 @@ export interface StepResult extends ChildResult {
   stop?: { kind: StopKind; problem: Problem };
 }
 
-/** A reader that is merely slow must not switch off the timeout of a routine that prints without end. */
+/** A step's timeout stands still once its output has been unread for this long, so a merely slow reader does not stop it. */
 const STALL_MS = 250;
 const SESSION = /Session(?: ID)?:[ \t]*([\w-]{1,200})(?=[^\w-])/i;
 
@@ -87,7 +83,7 @@ export async function runStep(run: Run, step: Step): Promise<StepResult> {
     })
     .finally(journal.refresh);
   if (journal.state.wait) await waitForTurn(journal, runner.signal);
-  // What a routine or a hook left in the background is its own affair.
+  // From this entry on, recovery does not end what a routine or a hook has left in the background.
   journal.append({ type: "child_ended" });
   if (journal.state.calls.slice(earlierCalls).some((call) => call.outcome === "running"))
     settleCalls(runner.project, journal, true);
@@ -140,7 +136,7 @@ export async function runThroughLimits(
     const { session, calls, endedBy } = result;
     if (session && !calls.at(-1)?.review) tryOrWarn(runner, () => writeAtomic(`${run.dir}/session_id.txt`, session));
     if (result.stop) return result;
-    // A routine that ends a call in its wait leaves that wait to us.
+    // If the routine killed a `decree ai` call that was waiting, the runner waits out the rest.
     let wait = calls.at(-1)?.outcome === "running" && !endedBy ? journal.state.wait : undefined;
     const notice = directNotice(run, result, callsAi);
     if (notice?.kind === "limit") {
@@ -209,46 +205,7 @@ export async function runQuietly(
   const { id, runner } = run;
   const argv = [runner.bash, "-c", command];
   const result = await runStep(run, { ...step, argv, confined: true, onOutput: (chunk) => run.log?.write(chunk) });
-  const { exitCode, endedBy, output } = result;
-  if ((exitCode !== 0 || endedBy) && output && !mayFail)
-    await runner.emit({ type: "output", id, chunk: Buffer.from(output) });
+  const { output } = result;
+  if (!succeeded(result) && output && !mayFail) await runner.emit({ type: "output", id, chunk: Buffer.from(output) });
   return result;
-}
-
-/** What lets a `decree ai` call find its run. */
-function callVariables({ dir, journal, runner }: Run): Env {
-  return {
-    ...envFilesVariable(),
-    DECREE_RUN_DIR: dir,
-    DECREE_JOURNAL: journal.path,
-    DECREE_DEADLINE: deadlineOf(runner)?.toString(),
-  };
-}
-
-/** The variables of the routine, the gates and the hooks in this attempt. `failed` is the attempt to tell them of. */
-export function attemptVariables(run: Run, attempt: number, failed = attempt - 1): Env {
-  const { id, chain, seq, dir, message, runner } = run;
-  const { origin, plan, attempts, holder, current, worktree } = run.journal.state;
-  const { variables, warnings } = fieldVariables(message);
-  for (const problem of [...message.warnings, ...warnings]) runner.warnOnce(problem);
-  const previous =
-    worktree?.returned && current ? { log: current.log, reason: worktree.returned } : attempts[failed - 1];
-  return {
-    ...variables,
-    ...{ message_file: messageFile(dir), message_dir: dir, message_id: id, chain, seq: String(seq) },
-    DECREE_CHAIN_DIR: chainFolder(runner.project, chain, seq, dir),
-    DECREE_TRIGGER: fieldText(message, "trigger"),
-    DECREE_ROUTINE: plan?.routine,
-    DECREE_MIGRATION: migrationOf(origin)?.name,
-    DECREE_PARENT_DIR: origin.kind === "follow-up" ? runFolder(runner.project, origin.parent) : undefined,
-    DECREE_TURN: `${holder.pid}-${runner.startedAt}-${runner.lock.times}`,
-    DECREE_PARALLEL: runner.parallel ? "true" : undefined,
-    DECREE_ATTEMPT: String(attempt),
-    DECREE_MAX_RETRIES: plan && String(plan.maxAttempts),
-    DECREE_MAX_ATTEMPTS: plan && String(plan.maxAttempts),
-    DECREE_CHECK: plan?.check || undefined,
-    DECREE_PREVIOUS_LOG: previous && `${dir}/${previous.log}`,
-    // The reason may quote a routine's output, and no program starts with a NUL in its environment.
-    DECREE_PREVIOUS_FAILURE: previous && printable(previous.reason ?? ""),
-  };
 }

@@ -1,10 +1,11 @@
 // Workers are runners that share one process. They agree on work as separate processes do, through claims and locks.
+
 import { problemOf } from "../os/user-error.ts";
 import { unlockCheckout } from "./checkout-lock.ts";
 import { Stopped } from "./events.ts";
 import type { Source } from "./job.ts";
 import { Paused } from "./pause.ts";
-import type { Runner } from "./runner.ts";
+import { type Runner, withOwn } from "./runner.ts";
 import { work } from "./work.ts";
 
 export interface Worker {
@@ -22,8 +23,7 @@ export interface Workers extends Disposable {
 
 /** The runner with locks and events of its own. All else, such as its budget and a pause, stays shared. */
 export function workerOf(runner: Runner, mode: Pick<Runner, "command" | "parallel" | "emit">): Runner {
-  const own: Partial<Runner> = { ...mode, lock: { times: 0 }, turns: { aside: new Map(), due: [] } };
-  return new Proxy(runner, { get: (shared, key: keyof Runner) => (key in own ? own : shared)[key] });
+  return withOwn(runner, { ...mode, lock: { times: 0 }, turns: { aside: new Map(), due: [] } });
 }
 
 /** Resolves once every worker has ended. What ends one leaves the others at work, and is thrown at the end. */

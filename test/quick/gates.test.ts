@@ -1,5 +1,5 @@
 import { describe, expect, test } from "bun:test";
-import { blockedFault } from "../../src/ai/blocked.ts";
+import { blockedFault } from "../../src/ai/verdict.ts";
 import { matchesAny } from "../../src/gates/gate.ts";
 import { pathNamer, taskNamer } from "../../src/gates/named.ts";
 import { criteriaOf } from "../../src/gates/task.ts";

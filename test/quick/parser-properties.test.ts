@@ -1,9 +1,9 @@
 // What an AI or a person writes comes in many forms, and each must be read as its plain form is.
 import { expect, test } from "bun:test";
 import fc from "fast-check";
-import { blockedFault } from "../../src/ai/blocked.ts";
 import { readPlan } from "../../src/ai/plan.ts";
 import { isQuotedFrom, readReview } from "../../src/ai/review-answer.ts";
+import { blockedFault } from "../../src/ai/verdict.ts";
 import { matchesAny } from "../../src/gates/gate.ts";
 import { pathNamer } from "../../src/gates/named.ts";
 import { isTestFile } from "../../src/gates/old-tests/test-code.ts";

@@ -2,7 +2,7 @@ import { KIB } from "../../os/files.ts";
 import { printableLine } from "../../os/text.ts";
 import type { Emit } from "../../runner/events.ts";
 import { color } from "../terminal.ts";
-import type { Write } from "./events.ts";
+import type { Write } from "./streams.ts";
 
 /** A line without an end is let through at this length, so that memory stays bounded. */
 const LONGEST_HELD = 16 * KIB;
