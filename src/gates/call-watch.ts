@@ -1,5 +1,6 @@
 // The checkout's half of the protected-files gate. It acts as soon as an editing AI call ends or begins to wait, so that
 // no hook, later call or later run meets what the AI has done to decree's files, however the attempt ends.
+
 import { statSync } from "node:fs";
 import { basename, relative, resolve } from "node:path";
 import type { Action } from "../ai/adapter.ts";
@@ -16,6 +17,7 @@ import { sameTask } from "../project/queue/inbox.ts";
 import { runFolder } from "../runs/folders.ts";
 import type { Journal } from "../runs/journal.ts";
 import { ensureBaseline } from "../workspace/checkout.ts";
+import { pathsOf } from "../workspace/repository.ts";
 import { boardFolders } from "../workspace/snapshot.ts";
 import {
   addToWork,
@@ -41,6 +43,7 @@ export interface CallWatch {
   end(): void;
 }
 
+const NOT_THE_AIS = "These changed during the run, by no edit or command of the AI's that names them, and were kept";
 const OWN_FOLDERS = [".decree", "agents"];
 
 /** `cwd` is the call's own. */
@@ -132,24 +135,13 @@ function settle(project: Project, journal: Journal, result: WatchResult, isNamed
   addToWork(project, id, [...kept.filter(({ path }) => !worktree || isOnBoard(path)), ...added], isOnBoard);
   // No rollback reaches these, so they are flagged even if the attempt fails.
   const flagFiles = (text: string, changes: WatchedChange[]): void => {
-    const flag = {
-      kind: "decree_files",
-      text: `${text}: ${someOf(
-        changes.map(({ path }) => path),
-        10,
-      )}`,
-    };
+    const flag = { kind: "decree_files", text: `${text}: ${someOf(pathsOf(changes), 10)}` };
     if (changes.length > 0) journal.append({ type: "flag", flag });
   };
-  flagFiles(
-    STEERING,
-    kept.filter(({ path }) => isDecreesFile(path)),
-  );
-  flagFiles(
-    "These changed during the run, by no edit or command of the AI's that names them, and were kept",
-    unexpected,
-  );
-  return undone.map(({ path }) => path);
+  const steering = kept.filter(({ path }) => isDecreesFile(path));
+  flagFiles(STEERING, steering);
+  flagFiles(NOT_THE_AIS, unexpected);
+  return pathsOf(undone);
 }
 
 /** `git update-index` can hide a file's change from the gates and from the commit, while the check still sees it. */

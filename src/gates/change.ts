@@ -1,6 +1,7 @@
 import { oneLine } from "../ai/output.ts";
 import { readText } from "../os/files.ts";
 import { answerFile } from "../runs/calls.ts";
+import { failureAt } from "../runs/state.ts";
 import type { Edit } from "../workspace/edits.ts";
 import type { Attempt, Gate } from "./gate.ts";
 import { withoutProgress } from "./task.ts";
@@ -25,7 +26,7 @@ export const changeGate: Gate = async (attempt) => {
     );
   const what = task ? `changed nothing but the status and ticks of ${task.id},` : "changed no file";
   const reason = `the AI reported success, but ${what} and gave no reason why none was needed`;
-  return { stage: "change", exitCode: 1, reason };
+  return failureAt("change", reason);
 };
 
 async function hasChanged({ edits, calls, task, state }: Attempt): Promise<boolean> {

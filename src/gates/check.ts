@@ -3,6 +3,7 @@ import { moveFile, statIfReadable } from "../os/files.ts";
 import { runGit } from "../os/git.ts";
 import { cut, someOf } from "../os/text.ts";
 import { formatDuration, HOUR, SECOND } from "../os/time.ts";
+import { failureAt } from "../runs/state.ts";
 import { toBytes, toText } from "../workspace/repository.ts";
 import { copyIncluded } from "../workspace/setup.ts";
 import type { Gate } from "./gate.ts";
@@ -59,7 +60,7 @@ export const ignoredFilesGate: Gate = async (attempt) => {
 const runOnce: Gate = async ({ plan: { check, timeoutS }, runCheck }) => {
   const timeoutMs = timeoutS ? timeoutS * SECOND : HOUR;
   const { exitCode, endedBy } = await runCheck(check, { env: { CI: "true" }, timeoutMs });
-  if (endedBy) return { stage: "check", exitCode: 1, reason: `the check timed out after ${formatDuration(timeoutMs)}` };
+  if (endedBy) return failureAt("check", `the check timed out after ${formatDuration(timeoutMs)}`);
   if (exitCode === 0) return undefined;
   const reason = `the check failed with exit code ${exitCode}: ${cut(check.replaceAll("\n", " "), 200)}`;
   return { stage: "check", exitCode, reason };

@@ -6,6 +6,7 @@ import type { Message } from "../project/messages/message.ts";
 import type { AiCall } from "../runs/calls.ts";
 import type { Failure, Plan, RunState } from "../runs/state.ts";
 import type { Edits } from "../workspace/edits.ts";
+import { isWithin } from "../workspace/repository.ts";
 import type { Workspace } from "../workspace/workspace.ts";
 import type { Worktree } from "../workspace/worktree.ts";
 
@@ -51,19 +52,13 @@ export type Gate = (attempt: Attempt) => Promise<Failure | undefined>;
 
 /** Whether a glob names this path from the project's root, or a folder above it. With no slash it may lie at any depth. */
 export function matchesAny(globs: string[] | undefined, path: string): boolean {
+  const name = path.normalize();
+  const matches = (glob: string): boolean => new Bun.Glob(glob.replace(/^!/, "\\!")).match(name);
   return (globs ?? []).some((typed) => {
-    const glob = typed
-      .trim()
-      .normalize()
-      .replace(/^\.?\/|\/$/g, "");
-    const depths = /\/./.test(typed.trim()) ? [glob] : [glob, `**/${glob}`];
-    const isLiteral = `${path.normalize()}/`.startsWith(`${glob}/`);
-    return (
-      isLiteral ||
-      depths.some((each) =>
-        [each, `${each}/**`].some((one) => new Bun.Glob(one.replace(/^!/, "\\!")).match(path.normalize())),
-      )
-    );
+    const tidy = typed.trim().normalize();
+    const glob = tidy.replace(/^\.?\/|\/$/g, "");
+    const depths = /\/./.test(tidy) ? [glob] : [glob, `**/${glob}`];
+    return isWithin(name, glob) || depths.some((each) => matches(each) || matches(`${each}/**`));
   });
 }
 

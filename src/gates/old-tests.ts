@@ -9,7 +9,7 @@ import type { Project } from "../project/layout.ts";
 import type { Journal } from "../runs/journal.ts";
 import { hasPassed } from "../runs/state.ts";
 import { type Edits, editsOf } from "../workspace/edits.ts";
-import { makeCommit, toBytes, toText } from "../workspace/repository.ts";
+import { makeCommit, pathsOf, toBytes, toText } from "../workspace/repository.ts";
 import type { Worktree } from "../workspace/worktree.ts";
 import { checkGate } from "./check.ts";
 import { type Attempt, type Gate, hasEdited } from "./gate.ts";
@@ -98,7 +98,7 @@ async function failsWithOld(attempt: Attempt, worktree: Worktree, changes: TestC
     entries: [...whole, ...newTests].map(({ path }) => [inRepository(path), entries.get(path) ?? ""]),
     files: mixed.map(({ path, restored = "" }) => [inRepository(path), toBytes(restored)]),
   });
-  attempt.note(`Checking again with the old versions of: ${someOf(changes.map(({ path }) => path))}`);
+  attempt.note(`Checking again with the old versions of: ${someOf(pathsOf(changes))}`);
   try {
     await worktree.pretending({ saved: commit }, worktree.restore);
     // Python would keep the compiled form of a file that has the same size, and a time within the same second.

@@ -2,8 +2,9 @@ import { existsSync } from "node:fs";
 import { dirname } from "node:path";
 import { moveInto, writeAtomic } from "../os/files.ts";
 import { someOf } from "../os/text.ts";
-import type { Plan } from "../runs/state.ts";
+import { failureAt, type Plan } from "../runs/state.ts";
 import type { Edit } from "../workspace/edits.ts";
+import { pathsOf } from "../workspace/repository.ts";
 import { RUNS_AND_QUEUES, readVersion } from "../workspace/watch.ts";
 import { type Attempt, type Gate, matchesAny } from "./gate.ts";
 
@@ -35,10 +36,8 @@ export function isMovedFrom(touched: Edit[], { path, before, after }: Edit): boo
 
 /** Keeps the AI's version of a file in the run's folder, before its change is undone. */
 export function keepUndone(runDir: string, attempt: number, dir: string, path: string): void {
-  const [bytes, copy] = [
-    readVersion(`${dir}/${path}`)?.bytes,
-    `${runDir}/undone/${attempt}/${path.replaceAll("../", "")}`,
-  ];
+  const bytes = readVersion(`${dir}/${path}`)?.bytes;
+  const copy = `${runDir}/undone/${attempt}/${path.replaceAll("../", "")}`;
   if (!bytes) return;
   writeAtomic(`${runDir}/undone/new`, bytes, { mode: 0o600 });
   moveInto(`${runDir}/undone/new`, dirname(copy), copy.slice(dirname(copy).length + 1));
@@ -59,7 +58,7 @@ export const protectedGate: Gate = async (attempt) => {
   const existed = (path: string, before: string): boolean =>
     worktree ? existsSync(`${project.root}/${path}`) || (before !== "" && !worktree.state.earlier) : before !== "";
   const touched = files.filter(({ path, before }) => isProtected(path, existed(path, before), plan));
-  const paths = touched.map(({ path }) => path);
+  const paths = pathsOf(touched);
   const moved = files.filter((file) => isMovedFrom(touched, file)).map(({ path }) => path);
   await undo(attempt, [...new Set([...moved, ...paths])]);
   const undone = [...new Set([...(state.current?.undone ?? []), ...paths])];
@@ -67,7 +66,7 @@ export const protectedGate: Gate = async (attempt) => {
     const kept = `${runDir.slice(project.root.length + 1)}/undone`;
     const lift = undone.every(isLedger) ? "" : " Only a person can allow it, with `may_change`.";
     const reason = `the AI changed protected files: ${someOf(undone, 10)}. That was undone, and is kept in ${kept}.${lift}`;
-    return { stage: "protected", exitCode: 1, reason };
+    return failureAt("protected", reason);
   }
   const flagFiles = (kind: string, text: string, names: string[]): void => {
     if (names.length > 0) attempt.flag(kind, `${text}: ${someOf(names, 10)}`);

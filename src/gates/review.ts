@@ -3,7 +3,8 @@ import { type Question, reviewedDiff, reviewPrompt, splitDiff } from "../ai/revi
 import { removeFile, writeAtomic } from "../os/files.ts";
 import { maskSecrets } from "../os/secrets.ts";
 import { count, cut, printableLine, someOf } from "../os/text.ts";
-import type { Failure } from "../runs/state.ts";
+import { type Failure, failureAt } from "../runs/state.ts";
+import { pathsOf } from "../workspace/repository.ts";
 import { IN_DEPENDENCIES } from "../workspace/worktree.ts";
 import { type Attempt, type Gate, hasEdited, matchesAny } from "./gate.ts";
 
@@ -38,13 +39,12 @@ export const reviewGate: Gate = async (attempt) => {
 const describe = (questions: Question[]): string =>
   [...Map.groupBy(questions, ({ reason }) => reason)]
     .slice(0, 10)
-    .map(([reason, same]) => `${someOf(same.map(({ path }) => path))} (${reason})`)
+    .map(([reason, same]) => `${someOf(pathsOf(same))} (${reason})`)
     .join("; ");
 
 function objection({ findings, allowed, verdict }: Review, refused: Question[]): Failure {
   const said = cut(printableLine(findings), 2000);
-  if (refused.length === 0)
-    return { stage: "review", exitCode: 1, reason: `the review failed: ${said || "no reason"}` };
+  if (refused.length === 0) return failureAt("review", `the review failed: ${said || "no reason"}`);
   const claim = allowed.find(({ glob }) => refused.some(({ path }) => matchesAny([glob], path)));
   const reason = [
     `the message does not call for the change to ${count(refused.length, "old test or check file")}: ${describe(refused)}.`,

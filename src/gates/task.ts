@@ -1,8 +1,10 @@
-import { someOf } from "../os/text.ts";
+import { singleSpaced, someOf } from "../os/text.ts";
+import { type Failure, failureAt } from "../runs/state.ts";
+import { pathsOf } from "../workspace/repository.ts";
 import { type Attempt, type Gate, matchesAny, type TaskView } from "./gate.ts";
 import { undo } from "./protected.ts";
 
-const failure = (reason: string): Awaited<ReturnType<Gate>> => ({ stage: "task", exitCode: 1, reason });
+const failure = (reason: string): Failure => failureAt("task", reason);
 
 /** The task must be finished with all its criteria ticked, or else have been handed on. */
 export const taskGate: Gate = async ({ task, edited, flag }) => {
@@ -30,7 +32,7 @@ export const boardGate: Gate = async (attempt) => {
   const reasons: string[] = [];
   for (const [id, sides] of Map.groupBy(versions, (each) => each.id)) {
     const [before, after] = (["before", "after"] as const).map((side) => sides.find((each) => each.side === side));
-    const paths = [...new Set(sides.map(({ path }) => path))];
+    const paths = [...new Set(pathsOf(sides))];
     if (!before || [id, id.toLowerCase(), ...paths].some((name) => matchesAny(plan.mayChange, name))) continue;
     const isOwn = task.isOwnFile(before.path);
     const reason = isOwn
@@ -73,11 +75,8 @@ export function criteriaOf(task: string): Criterion[] {
   const section =
     /<!-- AC:BEGIN -->(.*?)<!-- AC:END -->/s.exec(task)?.[1] ??
     /^#{1,3} +Acceptance Criteria\b(.*?)(?=^#{1,2} |$(?!.))/ims.exec(task)?.[1];
-  return [...(section ?? "").matchAll(/^[ \t]*[-*+] \[([ xX])\][ \t]*(?:#\d+[ \t]+)?(.*)/gm)].map(
-    ([, tick, text = ""]) => {
-      return { text: text.trim().replace(/\s+/g, " "), ticked: tick !== " " };
-    },
-  );
+  const items = [...(section ?? "").matchAll(/^[ \t]*[-*+] \[([ xX])\][ \t]*(?:#\d+[ \t]+)?(.*)/gm)];
+  return items.map(([, tick, text = ""]) => ({ text: singleSpaced(text.trim()), ticked: tick !== " " }));
 }
 
 /** The words of a task that are not its status, its ticks, or the layout and dates that the CLI writes by itself. */

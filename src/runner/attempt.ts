@@ -11,7 +11,7 @@ import type { Flag } from "../project/migrations/receipts.ts";
 import { type AiCall, answerFile } from "../runs/calls.ts";
 import { attemptLogName } from "../runs/folders.ts";
 import { migrationOf } from "../runs/origin.ts";
-import type { Failure, Plan } from "../runs/state.ts";
+import { type Failure, failureAt, type Plan } from "../runs/state.ts";
 import { type Edits, editsOf } from "../workspace/edits.ts";
 import { charge } from "./budget.ts";
 import { lookAtCheck, stopIfUnstartable } from "./check-start.ts";
@@ -86,8 +86,7 @@ export async function runRoutine(run: Run, work: Work): Promise<Failure | undefi
   const lost = lostWork(runner, gone);
   if (lost) throw new Stopped(lost);
   const { exitCode, endedBy } = result;
-  if (endedBy)
-    return { stage: "routine", exitCode: 1, reason: `timed out after ${formatDuration((timeoutS ?? 0) * SECOND)}` };
+  if (endedBy) return failureAt("routine", `timed out after ${formatDuration((timeoutS ?? 0) * SECOND)}`);
   const last = result.calls.findLast((call) => !call.read_only || call.outcome === "failed");
   const blocked = last && blockedFault(readText(answerFile(run.dir, last.number ?? 0)) ?? "");
   if (blocked) return { stage: "blocked", exitCode: exitCode || 1, reason: blocked + denials(result.calls, blocked) };

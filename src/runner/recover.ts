@@ -23,7 +23,7 @@ import type { Run } from "./job.ts";
 import { guardLedger, lostWork } from "./ledger-guard.ts";
 import { attachRun, inboxFile, putInInbox, restoreFiles } from "./run.ts";
 import type { Runner } from "./runner.ts";
-import { withGit } from "./transaction.ts";
+import { withGit } from "./worktree-setup.ts";
 
 const ENDED_ORPHANS = "Ended the processes that a killed decree left running";
 

@@ -21,8 +21,8 @@ import { takeCheckout } from "./recover.ts";
 import { inboxFile, putInInbox, restoreFiles } from "./run.ts";
 import { stopIfSignalled } from "./runner.ts";
 import { openLog, waitForReset } from "./step.ts";
-import { enterWorktree, prepareWorktree } from "./transaction.ts";
 import { keepsTree, watchWaits } from "./turns.ts";
+import { enterWorktree, prepareWorktree } from "./worktree-setup.ts";
 
 /**
  * One run, from its id to its record. A new run and a resumed one start alike: the journal says how far it got.

@@ -12,14 +12,11 @@ import type { Receipt } from "../project/migrations/receipts.ts";
 import { BRANCH, chainOfFile, followUpName, LAND } from "../project/queue/inbox.ts";
 import { answerFile, readAiCalls, sumUsage } from "./calls.ts";
 import { DIFF, isRun, runFolder } from "./folders.ts";
-import type { MigrationRef } from "./origin.ts";
-import { migrationOf, type Origin, originFields } from "./origin.ts";
+import { type MigrationRef, migrationOf, type Origin, originFields } from "./origin.ts";
 import { listRefused, type QueuedFile } from "./queue.ts";
-import type { UnlandedWork } from "./record.ts";
-import { type RunRecord, readRunRecord } from "./record.ts";
+import { MOST_FILES, type RunRecord, readRunRecord, type UnlandedWork } from "./record.ts";
 import { recordDeath } from "./rust-decree.ts";
 
-const MOST_FILES = 200;
 const SUMMARY_CHARACTERS = 4000;
 
 /** Whether a step of the chain waits or has died, or for a migration was refused. Until none has, the chain has not ended. */

@@ -68,6 +68,9 @@ export interface Changes {
   files: string[];
 }
 
+/** How many changed files a record or a receipt lists. */
+export const MOST_FILES = 200;
+
 export const recordFile = (runDir: string): string => `${runDir}/run.json`;
 
 export function saveRunRecord(runDir: string, record: RunRecord, sync: boolean): void {

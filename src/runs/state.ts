@@ -399,3 +399,6 @@ export interface Snapshots {
   /** Whether a snapshot has ever failed, and whether the latest did. */
   failed?: "earlier" | "last";
 }
+
+/** The failure of a stage that has no exit code of its own. */
+export const failureAt = (stage: string, reason: string): Failure => ({ stage, exitCode: 1, reason });

@@ -1,6 +1,7 @@
 // A task's worktree builds on a commit of its own: the branch's tip, with the board as the checkout has it. So the run's
 // changes to the board are kept, judged and shown as its code is. That commit never lands, and a board file is never
 // merged: it lands only over the very version that the run was given.
+
 import { readdirSync } from "node:fs";
 import { basename } from "node:path";
 import { ifExists } from "../os/files.ts";
@@ -10,6 +11,7 @@ import { plainTaskId } from "../project/queue/inbox.ts";
 import type { BoardPlace, WorktreeState } from "../runs/state.ts";
 import {
   type Difference,
+  isWithin,
   lstatOf,
   makeCommit,
   onDisk,
@@ -20,7 +22,7 @@ import {
 } from "./repository.ts";
 
 export function isOnBoard(board: BoardPlace | undefined, path: string): boolean {
-  return board?.paths.some((each) => `${path}/`.startsWith(`${each}/`)) ?? false;
+  return board?.paths.some((each) => isWithin(path, each)) ?? false;
 }
 
 /** The CLI's locks, and what editors leave. */
@@ -28,7 +30,7 @@ const isLitter = (name: string): boolean => isStray(name) && !/^\.git./.test(nam
 
 /** Whether a path on the board is copied and landed. */
 export function isBoardFile({ paths }: BoardPlace, path: string): boolean {
-  return paths.some((each) => `${path}/`.startsWith(`${each}/`) && !path.slice(each.length).split("/").some(isLitter));
+  return paths.some((each) => isWithin(path, each) && !path.slice(each.length).split("/").some(isLitter));
 }
 
 /** What a run that starts from this tip builds on. */

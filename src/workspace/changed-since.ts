@@ -6,7 +6,7 @@ import { findRepository, lookAt, parentsOf } from "./repository.ts";
 
 const NOT_WORK = /(^|\/)(\.decree|node_modules)(\/|$)/;
 
-/** Whether a file that git would keep, or any file without git, has changed since then. decree's output aside. */
+/** Whether any of the project's files has changed since then, apart from ignored ones and decree's own output. */
 export async function hasChangedSince(root: string, time: number): Promise<boolean> {
   const outputs = [1, 2].map((fd) => fstatSync(fd));
   const isNew = (stat?: Stats): boolean =>

@@ -1,17 +1,18 @@
 // The checkout is the workspace that a run shares with the person. It takes a snapshot whenever the run resumes or
 // pauses, so that each change can be put down to one or the other. The change log is kept in a private folder, because
 // the runner and each `decree ai` of the run take turns with it.
+
 import { deserialize, serialize } from "bun:jsc";
 import * as fs from "node:fs";
 import { runChild } from "../os/child.ts";
 import { readText, removeFile, writeAtomic } from "../os/files.ts";
 import { askGit, findGitFolder, runGitSync } from "../os/git.ts";
 import { openLock } from "../os/lock.ts";
-import { describeCause, orProblem, problemOf, UserError } from "../os/user-error.ts";
+import { describeCause, orProblem, problemOrThrow, UserError } from "../os/user-error.ts";
 import type { Project } from "../project/layout.ts";
 import { DIFF, runFolder } from "../runs/folders.ts";
 import type { Journal } from "../runs/journal.ts";
-import type { Changes } from "../runs/record.ts";
+import { type Changes, MOST_FILES } from "../runs/record.ts";
 import type { Happening, Snapshots } from "../runs/state.ts";
 import { type Author, type ChangeLog, recordChanges, startLog } from "./change-log.ts";
 import {
@@ -25,7 +26,7 @@ import {
   type Repository,
   splitLines,
 } from "./repository.ts";
-import { flagWhatStays, planRollback, type Rollback, restoreFiles, storeStash } from "./rollback.ts";
+import { flagWhatStays, planRollback, putFilesBack, type Rollback, storeStash } from "./rollback.ts";
 import { addFacts, type Facts, inodeOf, type Snapshot, stampOf, takeSnapshot } from "./snapshot.ts";
 import { privateFolder } from "./watch.ts";
 import type { Workspace } from "./workspace.ts";
@@ -37,8 +38,6 @@ type Checkout = { project: Project; journal: Journal; repo: Repository; id: stri
  * files that differed from HEAD at the baseline.
  */
 type SavedLog = ChangeLog & { rollback?: Rollback; endedCalls?: Set<string | undefined>; uncommitted?: Set<string> };
-
-const MAX_LISTED_FILES = 200;
 
 /** Without the git hooks, snapshots only tell the gates what an AI has changed: no ref is kept, and nothing rolled back. */
 const rollsBack = ({ state }: Journal): boolean => state.gitHooks.includes("baseline");
@@ -77,7 +76,7 @@ async function withLockedLog<T>(
     if (log?.rollback) await finishReset(checkout, log, true);
     return await act(checkout, log);
   } catch (error) {
-    reportFailure(journal, error);
+    noteFailure(journal, error);
     return undefined;
   }
 }
@@ -183,7 +182,7 @@ async function finishReset(checkout: Checkout, log: SavedLog, afterKill: boolean
   const { rollback } = log;
   log.rollback = undefined;
   const refusal = rollback && storeStash(repo, rollback, afterKill);
-  if (rollback && !refusal) restoreFiles(repo, log, rollback, folder);
+  if (rollback && !refusal) putFilesBack(repo, log, rollback, folder);
   const flags = flagWhatStays(repo, log);
   const warn = (text: string): unknown => flags.push({ kind: "not_rolled_back", text });
   if (journal.state.snapshots?.failed) warn("A snapshot failed, so some of the failed work may remain.");
@@ -253,7 +252,7 @@ async function changesOf({ repo, id }: Checkout, { files, last }: ChangeLog): Pr
   };
   const [from, to] = await Promise.all([treeOf("from"), treeOf("to")]);
   const paths = changed.map(([path]) => fromRoot(repo, path));
-  return { from, to, files: paths.sort().slice(0, MAX_LISTED_FILES) };
+  return { from, to, files: paths.sort().slice(0, MOST_FILES) };
 }
 
 function load({ journal, folder }: Checkout): SavedLog | undefined {
@@ -282,9 +281,8 @@ function save({ journal, folder }: Checkout, log: SavedLog, changes?: Changes, .
 }
 
 /** A fault of git or of the disk never fails the run, and is told once. */
-function reportFailure(journal: Journal, error: unknown): void {
-  const problem = problemOf(error);
-  if (!problem) throw error;
+function noteFailure(journal: Journal, error: unknown): void {
+  const problem = problemOrThrow(error);
   const { snapshots } = journal.state;
   if (snapshots?.failed === "last") return;
   const text = `No snapshot, so failed work may not be rolled back: ${describeCause(problem)}`;

@@ -72,11 +72,8 @@ export async function editsOf(project: Project, journal: Journal, worktree?: Wor
       if (stored.length > 0) await inGit?.undo(stored);
       const own = watchedWork(project, id).filter(({ path }) => paths.includes(path));
       const restored = own.filter(({ path, before }) => putBack(`${project.root}/${path}`, before));
-      addToWork(
-        project,
-        id,
-        restored.map((change) => ({ ...change, after: change.before })),
-      );
+      const reverted = restored.map((change) => ({ ...change, after: change.before }));
+      addToWork(project, id, reverted);
     },
     diff: async () =>
       ((await inGit?.diff()) ?? "") +

@@ -1,4 +1,5 @@
 // The commit that lands is the run's checked work with decree's own files added, as the checkout has them.
+
 import { readFileSync } from "node:fs";
 import { ifExists } from "../os/files.ts";
 import { runGit } from "../os/git.ts";
@@ -9,8 +10,10 @@ import { formatReceipt, readReceipt, receiptName } from "../project/migrations/r
 import type { Landing } from "../runs/state.ts";
 import { isBoardFile, isOnBoard } from "./board-copy.ts";
 import {
+  findIgnored,
   makeCommit,
   parseDifferences,
+  pathsOf,
   RAW_DIFF,
   type Repository,
   storeFiles,
@@ -52,10 +55,10 @@ export async function makeFinalCommit(
   // What the run did to the ledger, a receipt or its own migration does not land.
   const changes = parseDifferences(shown.slice(text.length)).filter(({ path }) => !isOwn(path));
   const onBoard = board && changes.filter(({ path }) => isBoardFile(board, path));
-  const boardPaths = onBoard?.map(({ path }) => path) ?? [];
+  const boardPaths = pathsOf(onBoard ?? []);
   const ignored = await findIgnored(repo, boardPaths);
   const work = changes.filter(
-    ({ path }) => !isOnBoard(board, path) || (boardPaths.includes(path) && !ignored.has(path)),
+    ({ path }) => !isOnBoard(board, path) || (boardPaths.includes(path) && !ignored.includes(path)),
   );
   if (board && work.length === 0) return { ...landing, board: onBoard };
   const entries = [...new Map([...work.map(({ path, after }): [string, TreeEntry] => [path, after]), ...copied])];
@@ -71,12 +74,6 @@ export async function makeFinalCommit(
       throw new UserError({ cause: `git could not sign the commit: ${problemOf(error)?.cause}`, next });
     }));
   return { ...landing, to: (signed || commit).trim(), own: [...copied.keys(), ...written.keys()], board: onBoard };
-}
-
-async function findIgnored({ top }: Repository, paths: string[]): Promise<Set<string>> {
-  const list = paths.map((path) => `${path}\0`).join("");
-  // It exits 1 if none is ignored.
-  return new Set(list && (await runGit(top, ["check-ignore", "-z", "--stdin"], list).catch(() => "")).split("\0"));
 }
 
 async function findOwnFiles(project: Project, repo: Repository, entry?: LedgerEntry) {
@@ -95,8 +92,9 @@ async function findOwnFiles(project: Project, repo: Repository, entry?: LedgerEn
     path.startsWith(migrationFile("")) && uncommitted.has(`${receipts}${path.slice(migrationFile("").length)}.json`);
   const wanted = (path: string): boolean => starters.includes(path) || (!!entry && (isOwn(path) || isProcessed(path)));
   const written = new Map<string, string>();
-  if (entry?.receipt && receipt && !ignored.has(receipt)) written.set(receipt, toBytes(formatReceipt(entry.receipt)));
-  if (entry && !ignored.has(ledger)) written.set(ledger, ledgerWith(project, entry.name));
+  if (entry?.receipt && receipt && !ignored.includes(receipt))
+    written.set(receipt, toBytes(formatReceipt(entry.receipt)));
+  if (entry && !ignored.includes(ledger)) written.set(ledger, ledgerWith(project, entry.name));
   const paths = [...uncommitted.keys()].filter((path) => wanted(path) && !written.has(path));
   const copied = await storeFiles(repo, paths);
   // Only git knows whether such line ends belong in the repository.

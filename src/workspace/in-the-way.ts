@@ -3,13 +3,13 @@ import { runGit } from "../os/git.ts";
 import {
   blobOf,
   type Difference,
+  hashFiles,
   lookAt,
   onDisk,
   parentsOf,
-  quoted,
+  pathsOf,
   type Repository,
   readEntries,
-  splitLines,
   type TreeEntry,
 } from "./repository.ts";
 
@@ -52,7 +52,7 @@ export async function findInTheWay(
   const listed = new Set(missing.length > 0 ? (await runGit(repo.top, ["ls-files", "-tz"])).split("\0") : []);
   others.push(...missing.filter((path) => !listed.has(`S ${path}`)));
   const changed = await findChanged(repo, toCompare, fileMode);
-  return [...new Set([...inIndex.map(({ path }) => path), ...asFolders, ...others, ...changed])];
+  return [...new Set([...pathsOf(inIndex), ...asFolders, ...others, ...changed])];
 }
 
 async function findChanged(
@@ -76,8 +76,7 @@ async function findChanged(
   let changed = plain;
   // A file that was committed before git was told to convert it matches only as it is.
   for (const filters of [[], ["--no-filters"]]) {
-    const list = changed.map(({ path }) => `${quoted(path)}\n`).join("");
-    const blobs = list ? splitLines(await runGit(repo.top, ["hash-object", ...filters, "--stdin-paths"], list)) : [];
+    const blobs = await hashFiles(repo, pathsOf(changed), filters);
     changed = changed.filter(({ before, after, stat }, at) => {
       const hasMode = (entry: TreeEntry): boolean =>
         !fileMode || entry.startsWith(stat.mode & 0o100 ? "100755" : "100644");

@@ -1,9 +1,10 @@
 // Moves the checkout forward to a commit, whole or not at all, with the person's edits left as they are. git's own
 // fast-forward will not do: it refuses over an uncommitted migration, overwrites ignored files, and cannot go on after
 // a kill. Every step here may be done again, so the same function lands and recovers.
+
 import * as fs from "node:fs";
 import { dirname } from "node:path";
-import { ifExists, readText, removeFile, statOf } from "../os/files.ts";
+import { ifExists, removeFile, statOf } from "../os/files.ts";
 import { currentBranch, runGit } from "../os/git.ts";
 import { shellWord, shortSum } from "../os/text.ts";
 import { errorCode, orProblem, type Problem } from "../os/user-error.ts";
@@ -22,8 +23,10 @@ import {
   onDisk,
   parentsOf,
   parseDifferences,
+  pathsOf,
   RAW_DIFF,
   type Repository,
+  removeOwnLock,
   splitLines,
   tipOf,
 } from "./repository.ts";
@@ -71,7 +74,7 @@ export async function resumeLanding(
 ): Promise<Problem | undefined> {
   const { landing, landed } = worktree.state;
   if (!landing || landed) return undefined;
-  const outcome = await land(project, worktree, landing, journal);
+  const outcome = await moveCheckout(project, worktree, landing, journal);
   if (typeof outcome === "string") return void worktree.update({ landed: { commit: outcome || undefined } });
   // A landing that a kill cut off may have written its line already.
   const { entry, replaces } = worktree.state.begunLanding ? landing : {};
@@ -82,7 +85,7 @@ export async function resumeLanding(
 }
 
 /** Resolves to the commit on the branch, which is empty if there was nothing to commit. Undefined if the branch has moved. */
-async function land(project: Project, worktree: Lander, landing: Landing, journal: Journal) {
+async function moveCheckout(project: Project, worktree: Lander, landing: Landing, journal: Journal) {
   const { repo } = worktree;
   const { from, to, entry, board = [] } = landing;
   const { id, branch } = journal.state;
@@ -91,7 +94,7 @@ async function land(project: Project, worktree: Lander, landing: Landing, journa
     record();
     return "";
   }
-  // Projects in one repository each have their own, so that none takes another's lock for its own.
+  // Each project in a repository has its own folder, so that none takes another's lock for its own.
   const folder = `${repo.gitDir}/decree-landing-${shortSum(repo.prefix)}`;
   using lock = await lockIndex(repo, folder, landing, branch);
   const mergedAt = lastMergeAt(repo);
@@ -111,17 +114,13 @@ async function land(project: Project, worktree: Lander, landing: Landing, journa
     git(["diff-index", "--cached", ...RAW_DIFF, from]).then(parseDifferences),
     worktree.settings(),
   ]);
-  const onBoard = new Set(board.map(({ path }) => path));
+  const onBoard = new Set(pathsOf(board));
   const own = new Set([...landing.own, ...onBoard]);
   // The board comes last, so that a task says Done only once its code is there.
   const work = [...differences.filter(({ path }) => !own.has(path)), ...board];
-  const judge = async (): Promise<Problem | undefined> => {
-    const paths = await findInTheWay(
-      repo,
-      work,
-      staged.filter(({ path }) => !onBoard.has(path)),
-      fileMode,
-    );
+  const lookInTheWay = async (): Promise<Problem | undefined> => {
+    const stagedCode = staged.filter(({ path }) => !onBoard.has(path));
+    const paths = await findInTheWay(repo, work, stagedCode, fileMode);
     // A stash of everything would take the uncommitted migration and ledger too.
     const words = paths.length > 10 ? "FILES" : paths.map((path) => shellWord(fromRoot(repo, path))).join(" ");
     const next = `Commit or stash your changes there (\`git stash -u -- ${words}\`), or move them away.`;
@@ -154,9 +153,9 @@ async function land(project: Project, worktree: Lander, landing: Landing, journa
     await enter(differences);
   };
   const stamps = stampsOf(repo, work);
-  const [early] = await Promise.all([judge(), writeOut()]);
+  const [early] = await Promise.all([lookInTheWay(), writeOut()]);
   // A last look at the files' times leaves an editor almost no time to save one unseen.
-  const inTheWay = stamps && stamps === stampsOf(repo, work) ? early : await judge();
+  const inTheWay = stamps && stamps === stampsOf(repo, work) ? early : await lookInTheWay();
   const givesWay = lastMergeAt(repo) !== mergedAt && !worktree.state.begunLanding;
   if (!inTheWay && !givesWay) {
     worktree.update({ begunLanding: true });
@@ -187,7 +186,7 @@ async function land(project: Project, worktree: Lander, landing: Landing, journa
 
 /** Changes whenever one of these paths or their folders does. Undefined if one is a folder, whose stamp says too little. */
 function stampsOf(repo: Repository, work: Difference[]): string | undefined {
-  const paths = work.map(({ path }) => path);
+  const paths = pathsOf(work);
   const stats = [...paths, ...new Set(paths.flatMap(parentsOf))].map((path) => lstatOf(repo, path));
   return stats.slice(0, paths.length).some((stat) => stat?.isDirectory()) ? undefined : `${stats.map(stampOf)};`;
 }
@@ -204,9 +203,9 @@ async function lockIndex(
   fs.writeFileSync(mine, "");
   const isMine = (): boolean => statOf(lock)?.ino === statOf(mine)?.ino;
   if (isMine()) {
-    for (const path of [`${repo.gitDir}/HEAD.lock`, `${repo.commonDir}/refs/heads/${branch}.lock`]) {
-      if (["", to].includes(readText(path)?.trim() ?? "none")) removeFile(path);
-    }
+    // A landing was killed with the lock held, perhaps while it moved the branch.
+    removeOwnLock(`${repo.gitDir}/HEAD.lock`, to);
+    removeOwnLock(`${repo.commonDir}/refs/heads/${branch}.lock`, to);
   }
   const isMerging = (): boolean => Math.abs(Date.now() - lastMergeAt(repo)) < MERGE_MS;
   for (const goOnAt = Date.now() + LOCK_WAIT_MS; isMerging() && Date.now() < goOnAt; ) await Bun.sleep(20);
@@ -222,7 +221,10 @@ async function lockIndex(
   return { [Symbol.dispose]: () => void (isMine() && removeFile(lock)) };
 }
 
-/** A merge holds no lock between its steps, and puts the old files back if the branch moves under it. This is its first sign. */
+/**
+ * When the person last began a merge. A landing gives way to one, since git holds no lock between a merge's steps, and
+ * puts the old files back if the branch moves under it.
+ */
 const lastMergeAt = ({ gitDir }: Repository): number => statOf(`${gitDir}/ORIG_HEAD`)?.mtimeMs ?? 0;
 
 function indexIsLocked({ gitDir }: Repository): Problem {

@@ -3,7 +3,7 @@
 
 import { lstatSync, realpathSync, type Stats } from "node:fs";
 import { basename, dirname, relative } from "node:path";
-import { readText } from "../os/files.ts";
+import { readText, removeFile } from "../os/files.ts";
 import { commonGitDir, findGitFolder, runGit, runGitSync } from "../os/git.ts";
 import { printableLine, slugOf, someOf } from "../os/text.ts";
 import { orProblem, UserError } from "../os/user-error.ts";
@@ -30,6 +30,10 @@ export const splitLines = (text: string): string[] => text.split("\n").filter(Bo
 export const quoted = (path: string): string =>
   `"${path.replace(/[^ -~]|["\\]/g, (char) => `\\${char.charCodeAt(0).toString(8).padStart(3, "0")}`)}"`;
 export const fromRoot = ({ prefix }: Repository, path: string): string => toText(relative(`/${prefix}`, `/${path}`));
+export const pathsOf = (files: { path: string }[]): string[] => files.map(({ path }) => path);
+/** Whether a path is this folder, or lies below it. */
+export const isWithin = (path: string, folder: string): boolean => `${path}/`.startsWith(`${folder}/`);
+
 /** The folders above a path, nearest first. */
 export const parentsOf = (path: string): string[] =>
   path.includes("/") ? [dirname(path), ...parentsOf(dirname(path))] : [];
@@ -175,11 +179,29 @@ export function readEntries({ top }: Repository, entries: TreeEntry[]): Map<Tree
 /** Puts the checkout's files into git as they are now. One that has been deleted gets an empty entry; a link is left out. */
 export async function storeFiles(repo: Repository, paths: string[]): Promise<Map<string, TreeEntry>> {
   const files = paths.filter((path) => lstatOf(repo, path)?.isFile());
-  const list = files.map((path) => `${quoted(path)}\n`).join("");
-  const blobs = list ? splitLines(await runGit(repo.top, ["hash-object", "-w", "--stdin-paths"], list)) : [];
+  const blobs = await hashFiles(repo, files, ["-w"]);
   const modeOf = (path: string): string => ((lstatOf(repo, path)?.mode ?? 0) & 0o100 ? "100755" : "100644");
   return new Map([
     ...paths.filter((path) => !lstatOf(repo, path)).map((path): [string, TreeEntry] => [path, ""]),
     ...files.map((path, at): [string, TreeEntry] => [path, `${modeOf(path)} ${blobs[at]}`]),
   ]);
+}
+
+/** The blob id of each of the checkout's files, in order. With `-w` git also stores them. */
+export async function hashFiles({ top }: Repository, paths: string[], flags: string[]): Promise<string[]> {
+  const list = paths.map((path) => `${quoted(path)}\n`).join("");
+  return list ? splitLines(await runGit(top, ["hash-object", ...flags, "--stdin-paths"], list)) : [];
+}
+
+/** Those of these paths that git ignores. */
+export async function findIgnored({ top }: Repository, paths: string[]): Promise<string[]> {
+  const list = paths.map((path) => `${path}\0`).join("");
+  // It exits 1 if none is ignored.
+  const answer = list && (await runGit(top, ["check-ignore", "-z", "--stdin"], list).catch(() => ""));
+  return answer.split("\0").filter(Boolean);
+}
+
+/** Removes the lock of a ref if a git of ours, killed while it moved that ref to `commit`, has left it. */
+export function removeOwnLock(lock: string, commit: string): void {
+  if (["", commit].includes(readText(lock)?.trim() ?? "none")) removeFile(lock);
 }

@@ -1,7 +1,7 @@
 // A rollback takes the run's changes out of the tree. It stashes them first, and then touches only files that are still
 // as the stash has them. Its plan is saved beforehand and each step can be repeated, so a kill loses nothing.
+
 import * as fs from "node:fs";
-import { readText, removeFile } from "../os/files.ts";
 import { runGitSync } from "../os/git.ts";
 import { openForWriting } from "../os/open-files.ts";
 import { count } from "../os/text.ts";
@@ -18,6 +18,7 @@ import {
   parentsOf,
   type Repository,
   readEntries,
+  removeOwnLock,
   splitLines,
   toText,
 } from "./repository.ts";
@@ -57,13 +58,12 @@ export async function planRollback(
 
 /** Puts the stash on the list, unless it is on top already. After a kill, git may have left its lock on this stash. */
 export function storeStash(repo: Repository, { name, stash }: Rollback, afterKill: boolean): Problem | undefined {
-  const lock = `${repo.commonDir}/refs/stash.lock`;
-  if (afterKill && ["", stash].includes(readText(lock)?.trim() ?? "none")) removeFile(lock);
+  if (afterKill) removeOwnLock(`${repo.commonDir}/refs/stash.lock`, stash);
   return orProblem(() => runGitSync(repo.top, ["stash", "store", "-m", name, stash])).problem;
 }
 
 /** A file that cannot be put back is noted in the log, and stops no other. */
-export function restoreFiles(repo: Repository, log: ChangeLog, { files, tree }: Rollback, copies: string): void {
+export function putFilesBack(repo: Repository, log: ChangeLog, { files, tree }: Rollback, copies: string): void {
   const entries = [...files.values()].map(({ back }) => back.entry);
   const blobs = readEntries(repo, entries);
   // Deletions come first, since a file may take a folder's place.

@@ -37,6 +37,8 @@ export function sandboxOf(project: Project, { repo, state }: Worktree, listed: t
   const inHome = (paths: string[]): string[] => paths.map((path) => `${home}/${path}`);
   const below = (folder: string | undefined, ...names: string[]): string[] =>
     folder ? names.map((name) => `${folder}/${name}`) : [];
+  const withHome = (path: string): string => path.replace(/^(~|\$HOME)(?=\/|$)/, () => home);
+  const absolute = (path: string): string => resolve(project.root, withHome(path));
   const { commonDir, gitDir } = repo;
   // What is not there cannot be made read-only.
   mkdirSync(`${commonDir}/hooks`, { recursive: true });
@@ -57,16 +59,6 @@ export function sandboxOf(project: Project, { repo, state }: Worktree, listed: t
     ...mounts("read", below(commonDir, "hooks", "config", "config.worktree", "worktrees", "modules")),
     ...mounts("write", [commonDir, dirname(state.top), findGitFolder(state.top)?.gitDir]),
     ...mounts("create", [env.DECREE_RUN_DIR, env.DECREE_CHAIN_DIR]),
-    ...mounts(
-      "create",
-      listed === true
-        ? []
-        : listed.map((path) =>
-            resolve(
-              project.root,
-              path.replace(/^(~|\$HOME)(?=\/|$)/, () => home),
-            ),
-          ),
-    ),
+    ...mounts("create", listed === true ? [] : listed.map(absolute)),
   ];
 }

@@ -1,11 +1,12 @@
 // What a worktree needs besides the committed files: its dependencies, and the ignored files that the project names.
+
 import { cpSync, existsSync, readFileSync, rmSync } from "node:fs";
 import { basename, dirname, relative, resolve } from "node:path";
 import { captureChild } from "../os/child.ts";
 import { parseJson, readText, statIfReadable } from "../os/files.ts";
 import { runGit } from "../os/git.ts";
 import { shortSum } from "../os/text.ts";
-import { type Repository, toText } from "./repository.ts";
+import { findIgnored, type Repository, toText } from "./repository.ts";
 
 /** Each lockfile's install command. The builds of cargo and go fetch what they need by themselves. */
 const LOCKFILES: Record<string, string> = {
@@ -78,21 +79,13 @@ export function installHint(files: string[]): string | undefined {
 }
 
 /** The checkout's ignored files that a `.worktreeinclude` names, at the repository's top or in the project's folder. */
-export async function listIncluded({ top, prefix }: Repository): Promise<string[]> {
+export async function listIncluded(repo: Repository): Promise<string[]> {
+  const { top, prefix } = repo;
   const folders = [...new Set(["", prefix])].filter((folder) => existsSync(`${top}/${toText(folder)}.worktreeinclude`));
   if (folders.length === 0) return [];
-  const named = await runGit(top, [
-    "ls-files",
-    "-z",
-    "--others",
-    "--ignored",
-    "--exclude-per-directory=.worktreeinclude",
-  ]);
-  // It exits 1 if none of them is ignored.
-  const ignored = await runGit(top, ["check-ignore", "-z", "--stdin"], named).catch(() => "");
-  return toText(ignored)
-    .split("\0")
-    .filter((path) => path && !/(^|\/)\.decree\/|\/$/.test(path));
+  const list = ["ls-files", "-z", "--others", "--ignored", "--exclude-per-directory=.worktreeinclude"];
+  const named = (await runGit(top, list)).split("\0").filter(Boolean);
+  return (await findIgnored(repo, named)).map(toText).filter((path) => !/(^|\/)\.decree\/|\/$/.test(path));
 }
 
 /** Copies, since through a link a run would change the person's own file. */

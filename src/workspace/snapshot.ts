@@ -1,12 +1,26 @@
 // A snapshot is a commit of the project's files at one moment: HEAD's tree, with each file that `git status` lists as it
 // is on disk. Whatever it leaves out is never rolled back.
+
 import * as fs from "node:fs";
 import { basename, join } from "node:path";
 import { KIB, MIB, readHead, readText, writeAtomic } from "../os/files.ts";
 import { runGit } from "../os/git.ts";
 import { orProblem } from "../os/user-error.ts";
-import type { Commit, Repository, TreeEntry } from "./repository.ts";
-import { blobOf, lookAt, lstatOf, makeCommit, onDisk, parentsOf, quoted, toBytes, toText } from "./repository.ts";
+import {
+  blobOf,
+  type Commit,
+  hashFiles,
+  isWithin,
+  lookAt,
+  lstatOf,
+  makeCommit,
+  onDisk,
+  parentsOf,
+  type Repository,
+  type TreeEntry,
+  toBytes,
+  toText,
+} from "./repository.ts";
 
 export interface Snapshot extends Commit {
   head?: string;
@@ -52,7 +66,7 @@ export const inodeOf = (stat: fs.Stats): string => `${stat.dev} ${stat.ino}`;
 /** Changes whenever the file does. Empty for no file. */
 export const stampOf = (stat?: fs.Stats): string => (stat ? `${stat.ino} ${stat.size} ${stat.ctimeMs}` : "");
 export const covers = ({ prefix }: Repository, skipped: string[], path: string): boolean =>
-  path.startsWith(prefix) && !skipped.some((folder) => `${path}/`.startsWith(`${folder}/`));
+  path.startsWith(prefix) && !skipped.some((folder) => isWithin(path, folder));
 
 export async function takeSnapshot(repo: Repository, options: SnapshotOptions): Promise<Snapshot> {
   const [status, filtered] = await Promise.all([readStatus(repo), listFiltered(repo)]);
@@ -60,8 +74,8 @@ export async function takeSnapshot(repo: Repository, options: SnapshotOptions): 
   const skipped = [...new Set([...(options.previous?.skipped ?? []), ...skippedFolders(repo)])];
   const { files, links, deleted, omitted, outside } = sortPaths(repo, status, skipped, options);
 
-  const names = files.map(([path]) => `${quoted(path)}\n`).join("");
-  const blobs = names ? (await runGit(repo.top, ["hash-object", "-w", "--stdin-paths"], names)).split("\n") : [];
+  const paths = files.map(([path]) => path);
+  const blobs = await hashFiles(repo, paths, ["-w"]);
   const hashed = files.map(([path, mode], index): [string, TreeEntry] => [path, `${mode} ${blobs[index]}`]);
   const entries = [...deleted, ...hashed];
   const commit = await makeCommit(repo, { message: options.message, parents: [head], entries, links });

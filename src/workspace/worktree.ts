@@ -1,15 +1,17 @@
 // A worktree is the workspace that a run has to itself. Its work is always one commit on top of `base`, so that it can be
 // checked, kept or put on a newer base as a whole.
+
 import { existsSync, mkdirSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { runChild } from "../os/child.ts";
 import { readText, writeAtomic, writeIfChanged } from "../os/files.ts";
 import { runGit } from "../os/git.ts";
 import { maskEnvFiles } from "../os/secrets.ts";
-import { orProblem, problemOf } from "../os/user-error.ts";
+import { orProblem, problemOrThrow } from "../os/user-error.ts";
 import type { Project } from "../project/layout.ts";
 import { DIFF, runFolder } from "../runs/folders.ts";
 import type { Journal } from "../runs/journal.ts";
+import { MOST_FILES } from "../runs/record.ts";
 import type { WorktreeState } from "../runs/state.ts";
 import { isOnBoard, startFrom } from "./board-copy.ts";
 import { type GitSettings, readGitSettings } from "./git-settings.ts";
@@ -46,7 +48,6 @@ export const DEPENDENCY_FOLDERS: string[] = [
   ".tox",
 ];
 export const IN_DEPENDENCIES: RegExp = new RegExp(`(^|/)(${DEPENDENCY_FOLDERS.join("|").replaceAll(".", "\\.")})/`);
-const MAX_LISTED_FILES = 200;
 
 export interface Worktree extends Workspace {
   /** The checkout's repository. */
@@ -197,8 +198,7 @@ export function openWorktree(project: Project, journal: Journal): Worktree {
       const end = output.indexOf("\0\0") + 1;
       writeAtomic(`${runFolder(project, id)}/${DIFF}`, Buffer.from(output.slice(end + 1), "latin1"));
       const files = parseDifferences(output.slice(0, end)).map(({ path }) => fromRoot(repo, path));
-      const changes =
-        files.length > 0 ? { from: start, to: commit, files: files.slice(0, MAX_LISTED_FILES) } : undefined;
+      const changes = files.length > 0 ? { from: start, to: commit, files: files.slice(0, MOST_FILES) } : undefined;
       worktree.update({ saved: commit, changes });
     },
     async rebase(tip) {
@@ -221,12 +221,8 @@ export function openWorktree(project: Project, journal: Journal): Worktree {
     async pause(label) {
       if (!label || !state().opened || state().landed) return;
       await keep(label).catch((error: unknown) => {
-        const problem = problemOf(error);
-        if (!problem) throw error;
-        journal.append({
-          type: "note",
-          text: `This attempt's work is only in ${top}, since git could not keep it: ${problem.cause}`,
-        });
+        const text = `This attempt's work is only in ${top}, since git could not keep it: ${problemOrThrow(error).cause}`;
+        journal.append({ type: "note", text });
       });
     },
     async recover() {

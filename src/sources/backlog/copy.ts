@@ -6,7 +6,7 @@ import { unlockCheckout } from "../../runner/checkout-lock.ts";
 import type { Stopped } from "../../runner/events.ts";
 import type { Run } from "../../runner/job.ts";
 import { takeCheckout } from "../../runner/recover.ts";
-import { withGit } from "../../runner/transaction.ts";
+import { withGit } from "../../runner/worktree-setup.ts";
 import type { BoardPlace } from "../../runs/state.ts";
 import { type Repository, toBytes, toText } from "../../workspace/repository.ts";
 import { type Board, plainName } from "./board.ts";

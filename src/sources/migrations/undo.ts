@@ -21,7 +21,7 @@ import { planRun } from "../../runner/plan.ts";
 import { discard, isUndo, takeCheckout } from "../../runner/recover.ts";
 import { openRun } from "../../runner/run.ts";
 import type { Runner } from "../../runner/runner.ts";
-import { enterWorktree, setupGate, withGit } from "../../runner/transaction.ts";
+import { enterWorktree, setupGate, withGit } from "../../runner/worktree-setup.ts";
 import { plainReceipt } from "../../runs/chain.ts";
 import { runFolder } from "../../runs/folders.ts";
 import { listUnfinished } from "../../runs/journal.ts";

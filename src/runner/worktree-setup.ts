@@ -1,30 +1,27 @@
-// The steps that make a run in a worktree a transaction: getting the worktree ready, and committing the work.
-import { existsSync, readFileSync, readlinkSync, rmSync, writeFileSync } from "node:fs";
+// Gets a run its worktree, and gets that ready for each attempt.
+
+import { readlinkSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, resolve } from "node:path";
-import type { Gate } from "../gates/gate.ts";
-import { type ChildResult, captureChild, type Env } from "../os/child.ts";
-import { KIB, MIB, readText } from "../os/files.ts";
+import { captureChild, type Env, succeeded } from "../os/child.ts";
+import { KIB } from "../os/files.ts";
 import { currentBranch } from "../os/git.ts";
 import { cut, lastLineOf, shellWord, someOf } from "../os/text.ts";
 import { HOUR } from "../os/time.ts";
-import { orProblem, type Problem, problemOf, UserError } from "../os/user-error.ts";
+import { orProblem, type Problem, problemOrThrow } from "../os/user-error.ts";
 import { withQueueLock } from "../project/layout.ts";
 import { readLedger } from "../project/migrations/ledger.ts";
 import { readReceipt } from "../project/migrations/receipts.ts";
 import { unlandedWork } from "../runs/chain.ts";
 import { migrationOf } from "../runs/origin.ts";
-import type { BoardPlace, Failure } from "../runs/state.ts";
+import { type BoardPlace, type Failure, failureAt } from "../runs/state.ts";
 import { isOnBoard, startFrom } from "../workspace/board-copy.ts";
 import { openCheckout } from "../workspace/checkout.ts";
 import { listUncommitted } from "../workspace/final-commit.ts";
-import { isSubmodule } from "../workspace/in-the-way.ts";
 import { whyCheckoutIsBusy } from "../workspace/landing.ts";
 import {
-  blobOf,
   type Difference,
   findRepository,
   fromRoot,
-  lstatOf,
   nameFiles,
   type Repository,
   tipOf,
@@ -34,13 +31,12 @@ import { findEditedDependencies, findSetup } from "../workspace/setup.ts";
 import { openWorktree, type Worktree } from "../workspace/worktree.ts";
 import { chooseWorktree, gitFolderOf } from "../workspace/worktree-folders.ts";
 import { unlockCheckout } from "./checkout-lock.ts";
-import { commitMessage } from "./commit-message.ts";
 import { Stopped } from "./events.ts";
 import type { Run, Work } from "./job.ts";
 import { pauseWhile } from "./pause.ts";
 import { stopIfSignalled } from "./runner.ts";
 import { requireSandbox, withSandboxInCheckout } from "./sandbox.ts";
-import { configOf, runQuietly, runStep, type StepResult } from "./step.ts";
+import { configOf, runQuietly, type StepResult } from "./step.ts";
 
 const stopFor = (problem: Problem): Stopped => new Stopped({ kind: "setup", problem });
 
@@ -49,8 +45,7 @@ export async function withGit<T>(doing: string, steps: () => Promise<T>): Promis
   try {
     return await steps();
   } catch (error) {
-    const problem = problemOf(error);
-    if (!problem) throw error;
+    const problem = problemOrThrow(error);
     const next = problem.next ?? "Put that right, then run decree again. Any work so far is kept.";
     throw stopFor({ ...problem, cause: `could not ${doing}: ${problem.cause}`, next });
   }
@@ -99,7 +94,7 @@ async function claim(run: Run): Promise<void> {
   if (!base)
     return fallBack("the repository has no commit yet", "Make the first commit, and later runs will each land as one.");
   const board = await run.job.work?.takeBoard?.(run, repo);
-  await reviewCheckout(run, repo, board);
+  await checkUncommitted(run, repo, board);
   const from = board ? await startFrom(repo, await tipOf(repo), board) : { base, start: earlier?.head ?? base };
   withQueueLock(project, () => {
     const top = chooseWorktree(project, repo, earlier?.top);
@@ -108,8 +103,11 @@ async function claim(run: Run): Promise<void> {
   run.workspace = run.worktree = openWorktree(project, journal);
 }
 
-/** A worktree has only what is committed. This looks again only if the ledger has grown by other means than landing. */
-async function reviewCheckout({ runner, job }: Run, repo: Repository, board?: BoardPlace): Promise<void> {
+/**
+ * Tells of the checkout's uncommitted files, which a worktree lacks, and stops if they are an earlier migration's work.
+ * It looks again only once the ledger has grown by other means than a landing.
+ */
+async function checkUncommitted({ runner, job }: Run, repo: Repository, board?: BoardPlace): Promise<void> {
   const { project, worktrees } = runner;
   const ledger = readLedger(project);
   if (worktrees.ledgerSize === ledger.names.size) return;
@@ -145,7 +143,7 @@ export async function prepareWorktree(run: Run, work: Work): Promise<void> {
   if (saved !== base || !check || !work.callsAi?.()) return;
   // The other workers wait for the first one's result.
   const { worktrees } = run.runner;
-  const trial = Promise.allSettled([worktrees.trial]).then(() => tryCheck(run, worktree, check));
+  const trial = Promise.allSettled([worktrees.trial]).then(() => tryCheckFirst(run, worktree, check));
   worktrees.trial = trial;
   await trial;
 }
@@ -165,7 +163,7 @@ async function runSetup(run: Run, worktree: Worktree): Promise<string | undefine
   const result = await runCommand(run, "setup", command, { CI: "true", HUSKY: "0", ...hooks });
   await withGit("clean the worktree", worktree.restore);
   writeFileSync(setupStamp(worktree), sum);
-  const failure = passed(result) ? undefined : `\`${cut(command, 200)}\` ${describeExit(result)}`;
+  const failure = succeeded(result) ? undefined : `\`${cut(command, 200)}\` ${describeExit(result)}`;
   if (!failure || lockfiles.length === 0) worktree.contents({ setupSum: failure ? undefined : sum });
   if (!failure || lockfiles.length > 0) return failure;
   run.runner.warnOnce({ cause: `the setup failed, which may be because there is no lockfile yet: ${failure}` });
@@ -175,7 +173,7 @@ async function runSetup(run: Run, worktree: Worktree): Promise<string | undefine
 const setupStamp = ({ repo, state }: Worktree): string => `${gitFolderOf(repo, state.top)}/decree-setup`;
 
 /** A package that the AI patched, or installed without saving it, does not land, so the check must not see it. */
-async function discardEditedDependencies(run: Run, worktree: Worktree): Promise<void> {
+export async function discardEditedDependencies(run: Run, worktree: Worktree): Promise<void> {
   const configured = configOf(run).setup;
   const setup = findSetup(worktree.state.top, worktree.dir, configured);
   if (!setup.command || setup.sum !== worktree.contents().setupSum) return;
@@ -195,8 +193,8 @@ function setupProblem(failure: string): Problem {
   return { cause: `the worktree's setup failed: ${failure}`, next };
 }
 
-/** Once for each start: a check that only the checkout can pass would fail every attempt, at the AI's cost. */
-async function tryCheck(run: Run, worktree: Worktree, check: string): Promise<void> {
+/** Runs the check before any work, once in a runner's life. One that passes only in the checkout would fail every attempt. */
+async function tryCheckFirst(run: Run, worktree: Worktree, check: string): Promise<void> {
   const { project, worktrees, bash, env, signal } = run.runner;
   if (!worktrees.redChecks.has(check)) {
     const result = await runCommand(run, "trying the check first", check, { CI: "true" });
@@ -209,13 +207,13 @@ async function tryCheck(run: Run, worktree: Worktree, check: string): Promise<vo
       timeoutMs: HOUR,
       endsLeftovers: true,
     };
-    const passesThere = !passed(result) && passed(await captureChild(inCheckout, KIB));
+    const passesThere = !succeeded(result) && succeeded(await captureChild(inCheckout, KIB));
     stopIfSignalled(run.runner);
     if (passesThere) throw stopFor(await whatWorktreeLacks(run, worktree, check));
-    worktrees.redChecks.set(check, !passed(result));
+    worktrees.redChecks.set(check, !succeeded(result));
     const cause = `the check fails before any work, here and in the checkout, so the AI is told to mend it: ${cut(check, 200)}`;
     const next = "If it only needs to write outside the worktree, list that path in `sandbox`.";
-    if (!passed(result)) run.runner.warnOnce({ cause, next: run.journal.state.plan?.sandbox ? next : undefined });
+    if (!succeeded(result)) run.runner.warnOnce({ cause, next: run.journal.state.plan?.sandbox ? next : undefined });
   }
   if (worktrees.redChecks.get(check)) worktree.update({ startedRed: true });
 }
@@ -223,11 +221,9 @@ async function tryCheck(run: Run, worktree: Worktree, check: string): Promise<vo
 async function whatWorktreeLacks({ id }: Run, { repo, git }: Worktree, check: string): Promise<Problem> {
   const listing = await git(["-C", repo.top, "status", "--porcelain", "-z", "--no-renames", "--ignored"]);
   const rows = listing.split("\0").filter((row) => row && !/(^.. |\/)\.decree\//.test(row));
-  const named = (ignored: boolean): string =>
-    nameFiles(
-      repo,
-      rows.flatMap((row) => (row.startsWith("!!") === ignored ? row.slice(3) : [])),
-    ) || "none";
+  const listed = (ignored: boolean): string[] =>
+    rows.flatMap((row) => (row.startsWith("!!") === ignored ? row.slice(3) : []));
+  const named = (ignored: boolean): string => nameFiles(repo, listed(ignored)) || "none";
   const next = [
     `If it needs dependencies or a build, set \`setup\` in .decree/config.yml. If it needs an ignored file (${named(true)}),`,
     `name it in .worktreeinclude. If it needs an uncommitted one (${named(false)}), commit it. \`decree log ${shellWord(id)}\` has its output.`,
@@ -238,41 +234,7 @@ async function whatWorktreeLacks({ id }: Run, { repo, git }: Worktree, check: st
   };
 }
 
-const nestedRepository = (folder: string): string =>
-  `${folder} is a git repository of its own, so its files would not land; remove its .git`;
-
-/** The first gate in a worktree, since the others judge what is staged. */
-export const stageGate: Gate = ({ edits }) =>
-  edits().then(
-    () => undefined,
-    (error: unknown) => {
-      const cause = `${problemOf(error)?.cause ?? error}`;
-      const nested = /'(.+)\/' does not have a commit checked out/.exec(cause)?.[1];
-      const reason = nested ? nestedRepository(nested) : `git could not stage the work: ${cause}`;
-      return { stage: "commit", exitCode: 1, reason };
-    },
-  );
-
-/** The gate before the check: the work becomes one commit, which the repository's commit hooks must accept. */
-export function commitGate(run: Run, worktree: Worktree): Gate {
-  return async ({ edits, edited, flag }) => {
-    const { staged = [] } = await edits();
-    const large = await findLarge(worktree, staged);
-    if (large.length > 0) flag("large_file", `The commit has files of over 10 MiB: ${nameFiles(worktree.repo, large)}`);
-    const links = edited ? findLinksOut(worktree, staged) : [];
-    if (links.length > 0)
-      flag("outside_worktree", `The commit has links to what a clone would lack: ${nameFiles(worktree.repo, links)}`);
-    const reason = await withGit(
-      "commit the work",
-      async () => (await whyUncommittable(worktree, staged)) ?? commit(run, worktree, staged),
-    );
-    if (reason) return { stage: "commit", exitCode: 1, reason };
-    if (edited && run.journal.state.plan?.check) await discardEditedDependencies(run, worktree);
-    return setupGate(run, worktree);
-  };
-}
-
-function findLinksOut({ state: { top } }: Worktree, staged: Difference[]): string[] {
+export function findLinksOut({ state: { top } }: Worktree, staged: Difference[]): string[] {
   const leadsOut = (file: string): boolean => {
     const target = orProblem(() => readlinkSync(file)).value ?? "";
     return target.startsWith("/") || !`${resolve(dirname(file), target)}/`.startsWith(`${top}/`);
@@ -280,13 +242,6 @@ function findLinksOut({ state: { top } }: Worktree, staged: Difference[]): strin
   return staged.flatMap(({ path, after }) =>
     after.startsWith("120000") && leadsOut(`${top}/${toText(path)}`) ? path : [],
   );
-}
-
-/** Git LFS keeps a large file out of the commit, so the blob's size is what counts. */
-async function findLarge({ repo, state, git }: Worktree, staged: Difference[]): Promise<string[]> {
-  const onDisk = staged.filter(({ path }) => (lstatOf({ ...repo, top: state.top }, path)?.size ?? 0) > 10 * MIB);
-  const sizes = await Promise.all(onDisk.map(({ after }) => after && git(["cat-file", "-s", blobOf(after)])));
-  return onDisk.filter((_, at) => Number(sizes[at]) > 10 * MIB).map(({ path }) => path);
 }
 
 /** The check runs with the dependencies that the commit's lockfiles name. */
@@ -301,70 +256,7 @@ export async function setupGate(run: Run, worktree: Worktree): Promise<Failure |
   const what = /^(.*\/)?(?!package\.json$)[^/\n]+$/m.test(changed)
     ? "the lockfile"
     : "package.json, but not the lockfile,";
-  return { stage: "setup", exitCode: 1, reason: `the setup failed after ${what} changed: ${failure}` };
-}
-
-async function whyUncommittable({ repo, state, git }: Worktree, staged: Difference[]): Promise<string | undefined> {
-  const hasMarkers = (path: string): boolean =>
-    existsSync(`${state.top}/${path}`) &&
-    /^<{7} .*\n[\s\S]*^>{7} /m.test(readFileSync(`${state.top}/${path}`, "latin1"));
-  const unresolved = (state.conflicts ?? []).filter(hasMarkers);
-  if (unresolved.length > 0) return `conflict markers are still in ${someOf(unresolved)}`;
-  const modules = readText(`${state.top}/.gitmodules`);
-  const nested = staged.filter(({ path, before, after }) => !before && isSubmodule(after) && !modules?.includes(path));
-  if (nested.length > 0)
-    return nestedRepository(
-      nameFiles(
-        repo,
-        nested.map(({ path }) => path),
-      ),
-    );
-  const dirty = modules && (await git(["submodule", "foreach", "--quiet", "--recursive", "git status --porcelain"]));
-  return dirty ? "files inside a submodule were changed, and would not land with this repository's commit" : undefined;
-}
-
-/** Returns why the hooks refused, if they did. */
-async function commit(run: Run, worktree: Worktree, staged: Difference[]): Promise<string | undefined> {
-  const { hooksPath, identity } = await worktree.settings();
-  const settings = [`core.hooksPath=${hooksPath}`, "gc.auto=0", "maintenance.auto=false"].flatMap((each) => [
-    "-c",
-    each,
-  ]);
-  const argv = [
-    "git",
-    ...settings,
-    "commit",
-    "--quiet",
-    "--no-gpg-sign",
-    "--no-status",
-    "--cleanup=whitespace",
-    "--file=-",
-  ];
-  const step = {
-    argv,
-    input: commitMessage(run),
-    env: identity,
-    timeoutMs: HOUR,
-    onOutput: (chunk: Uint8Array) => run.log?.write(chunk),
-    confined: true,
-  };
-  let result = staged.length > 0 ? await runStep(run, step) : undefined;
-  // A formatting hook changes files and fails, and passes the second time.
-  if (result && !passed(result)) {
-    const restaged = await worktree.stage();
-    if (!Bun.deepEquals(restaged, staged)) result = restaged.length > 0 ? await runStep(run, step) : undefined;
-  }
-  const hooks = ["pre-commit", "prepare-commit-msg", "commit-msg", "post-commit"];
-  const hasHooks = hooks.some((name) => existsSync(`${hooksPath}/${name}`));
-  if (result && !passed(result)) {
-    await run.runner.emit({ type: "output", id: run.id, chunk: Buffer.from(result.output) });
-    if (!hasHooks) throw new UserError({ cause: `git ${describeExit(result)}` });
-    return `the repository's commit hooks refused the commit: git ${describeExit(result)}`;
-  }
-  await worktree.save(result ? undefined : worktree.state.base);
-  // What a hook left unstaged does not land, so the check must not see it.
-  if (result && hasHooks) await worktree.restore();
-  return undefined;
+  return failureAt("setup", `the setup failed after ${what} changed: ${failure}`);
 }
 
 function runCommand(run: Run, label: string, command: string, env: Env): Promise<StepResult> {
@@ -374,9 +266,7 @@ function runCommand(run: Run, label: string, command: string, env: Env): Promise
   return runQuietly(run, command, { env, timeoutMs: HOUR, endsLeftovers: label !== "setup" });
 }
 
-const passed = ({ exitCode, endedBy }: ChildResult): boolean => exitCode === 0 && !endedBy;
-
-function describeExit({ exitCode, endedBy, output }: StepResult): string {
+export function describeExit({ exitCode, endedBy, output }: StepResult): string {
   // husky and npm end with lines that say only that something failed.
   const text = Bun.stripANSI(output).replace(/^husky - .* \(code \d+\)$/gm, "");
   const said = cut(/^npm (?:error|ERR!) (?!code )(\S.*)/m.exec(text)?.[1] ?? lastLineOf(text.trim()), 200);

@@ -1,0 +1,128 @@
+// Before work lands, it is put on the branch as that is now, and for a task on the board as the checkout has it.
+
+import { checkGate } from "../gates/check.ts";
+import { someOf } from "../os/text.ts";
+import { type Failure, failureAt, type WorktreeState } from "../runs/state.ts";
+import { differencesBetween, findClashes, isOnBoard, startFrom } from "../workspace/board-copy.ts";
+import {
+  type Difference,
+  makeCommit,
+  nameFiles,
+  pathsOf,
+  type Repository,
+  tipOf,
+  toText,
+} from "../workspace/repository.ts";
+import type { Worktree } from "../workspace/worktree.ts";
+import { firstFailingGate } from "./attempt.ts";
+import { commitMessage } from "./commit-message.ts";
+import type { Run } from "./job.ts";
+import { earlierStepsOn } from "./land.ts";
+import { setupGate, withGit } from "./worktree-setup.ts";
+
+/** Brings the work up to date with the branch and the board. Returns why it must go back to the routine, if it must. */
+export async function catchUp(run: Run, worktree: Worktree): Promise<Failure | undefined> {
+  const { repo } = worktree;
+  const { base, saved = base, board } = worktree.state;
+  const tip = await tipOf(repo);
+  if (!board) return tip === base ? undefined : rebase(run, worktree, { base: tip, start: tip });
+  const [now, ours] = await Promise.all([startFrom(repo, tip, board), splitChanges(worktree, saved)]);
+  const theirs = await splitChanges(worktree, now.base);
+  const clashes = findClashes(ours.board, theirs.board);
+  if (clashes.length === 0 && (theirs.code.length === 0 || ours.code.length === 0)) {
+    return void worktree.update({ board: now.board });
+  }
+  const unopposed = ours.board.filter((each) => !clashes.includes(each));
+  const [code, onto] = await Promise.all([commitOf(repo, base, ours.code), commitOf(repo, now.base, unopposed)]);
+  const clash = clashes.length > 0 ? await describeClashes(run, worktree, clashes) : undefined;
+  // The board may move again while the check runs.
+  return (await rebase(run, worktree, now, { code, onto, clash })) ?? catchUp(run, worktree);
+}
+
+/** How a commit differs from the run's base, on the board and elsewhere. */
+async function splitChanges(
+  { repo, state }: Worktree,
+  commit: string,
+): Promise<Record<"board" | "code", Difference[]>> {
+  const changes = await differencesBetween(repo, state.base, commit);
+  const { board = [], code = [] } = Object.groupBy(changes, ({ path }) =>
+    isOnBoard(state.board, path) ? "board" : "code",
+  );
+  return { board, code };
+}
+
+export async function commitOf(repo: Repository, parent: string, changes: Difference[], message = ""): Promise<string> {
+  const entries = changes.map(({ path, after }): [string, string] => [path, after]);
+  return entries.length > 0 ? (await makeCommit(repo, { message, parents: [parent], entries })).commit : parent;
+}
+
+/** Says which of the run's changes to the board clash, and logs their diff so that the AI can make them again. */
+async function describeClashes(run: Run, { repo, state, git }: Worktree, clashes: Difference[]): Promise<string> {
+  const paths = pathsOf(clashes);
+  const diff = ["--literal-pathspecs", "diff-tree", "-p", state.base, `${state.saved}`];
+  const dropped = await git([...diff, "--", ...paths.map(toText)]);
+  run.log?.line(`these changes to the board were taken out:\n${toText(dropped)}`);
+  return `someone else has changed the same task on the board, or has taken its id: ${nameFiles(repo, paths)}. The board here now has their version. Read it, and make the changes again that still apply; create a new task anew`;
+}
+
+/** A task's code alone is merged, `onto` the new base with those of its changes to the board that still hold. */
+type TaskWork = { code: string; onto: string; clash?: string };
+
+/** Puts the work on a new base, and checks it again there: a clean merge proves nothing. */
+async function rebase(
+  run: Run,
+  worktree: Worktree,
+  to: Pick<WorktreeState, "base" | "start" | "board">,
+  task?: TaskWork,
+): Promise<Failure | undefined> {
+  const { git, state: before } = worktree;
+  const tip = to.base;
+  const text = `The branch has moved, so ${run.id} is put on its new tip and checked again.`;
+  if (!task?.clash) run.journal.append({ type: "note", text });
+  await worktree.open();
+  const conflicts = await worktree.pretending({ saved: task?.code ?? before.saved }, () =>
+    worktree.rebase(task?.onto ?? tip),
+  );
+  if (conflicts.length > 0) await git(["add", "--all"]);
+  const [tree = "", tipTree] = await Promise.all([git(["write-tree"]), git(["rev-parse", `${tip}^{tree}`])]);
+  const message = (await git(["cat-file", "commit", before.saved ?? tip])).replace(/^.*?\n\n/s, "");
+  const commit = tree === tipTree ? tip : (await git(["commit-tree", "-p", tip, tree.trim()], message)).trim();
+  await git(["update-ref", "--no-deref", "HEAD", commit]);
+  // The journal keeps the old base until the outcome is known, so a kill means only that this is done again.
+  const moved = { ...to, saved: commit };
+  if (before.earlier && !task) moved.start = await earlierStepsOn(worktree, tip, commit, conflicts);
+  const failure =
+    conflicts.length > 0
+      ? conflictIn(conflicts)
+      : task?.clash
+        ? undefined
+        : await worktree.pretending(moved, () => firstFailingGate(run, [() => setupGate(run, worktree), checkGate]));
+  const reason = [task?.clash, failure && `the branch has moved, and on its new tip ${failure.reason}`]
+    .filter(Boolean)
+    .join(". Also, ");
+  worktree.update({ ...moved, checked: !reason, conflicts });
+  await worktree.save(commit);
+  return reason ? { exitCode: 1, ...failure, stage: "landing", reason } : undefined;
+}
+
+function conflictIn(files: string[]): Failure {
+  const reason = `there is a conflict in ${someOf(files, 20)}. Resolve it in those files, keeping what both sides meant`;
+  return failureAt("landing", reason);
+}
+
+/** A task that is handed on gets to its next assignee, even if the code that came with it cannot land. */
+export function keepOnlyBoard(run: Run, worktree: Worktree, { reason }: Failure): Promise<undefined> {
+  return withGit("commit the work", async () => {
+    await worktree.pause("handed-on");
+    const { base, saved = base } = worktree.state;
+    const { board, code } = await splitChanges(worktree, saved);
+    const lost =
+      code.length > 0
+        ? `; its changes to ${nameFiles(worktree.repo, pathsOf(code))} are in commit ${saved.slice(0, 12)}`
+        : "";
+    const text = `The task was handed on, and only the board has landed, since ${reason}${lost}.`;
+    run.journal.append({ type: "flag", flag: { kind: "hand_over", text } });
+    await worktree.save(await commitOf(worktree.repo, base, board, commitMessage(run)));
+    return void (await worktree.restore());
+  });
+}

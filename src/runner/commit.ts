@@ -1,0 +1,104 @@
+// The gates that make the work in a worktree one commit.
+
+import { existsSync, readFileSync } from "node:fs";
+import type { Gate } from "../gates/gate.ts";
+import { succeeded } from "../os/child.ts";
+import { MIB, readText } from "../os/files.ts";
+import { someOf } from "../os/text.ts";
+import { HOUR } from "../os/time.ts";
+import { problemOf, UserError } from "../os/user-error.ts";
+import { failureAt } from "../runs/state.ts";
+import { isSubmodule } from "../workspace/in-the-way.ts";
+import { blobOf, type Difference, lstatOf, nameFiles, pathsOf } from "../workspace/repository.ts";
+import type { Worktree } from "../workspace/worktree.ts";
+import { commitMessage } from "./commit-message.ts";
+import type { Run } from "./job.ts";
+import { runStep } from "./step.ts";
+import { describeExit, discardEditedDependencies, findLinksOut, setupGate, withGit } from "./worktree-setup.ts";
+
+/** The first gate in a worktree, since the others judge what is staged. */
+export const stageGate: Gate = ({ edits }) =>
+  edits().then(
+    () => undefined,
+    (error: unknown) => {
+      const cause = `${problemOf(error)?.cause ?? error}`;
+      const nested = /'(.+)\/' does not have a commit checked out/.exec(cause)?.[1];
+      const reason = nested ? nestedRepository(nested) : `git could not stage the work: ${cause}`;
+      return failureAt("commit", reason);
+    },
+  );
+
+/** The gate before the check: the work becomes one commit, which the repository's commit hooks must accept. */
+export function commitGate(run: Run, worktree: Worktree): Gate {
+  return async ({ edits, edited, flag }) => {
+    const { staged = [] } = await edits();
+    const large = await findLarge(worktree, staged);
+    if (large.length > 0) flag("large_file", `The commit has files of over 10 MiB: ${nameFiles(worktree.repo, large)}`);
+    const links = edited ? findLinksOut(worktree, staged) : [];
+    if (links.length > 0)
+      flag("outside_worktree", `The commit has links to what a clone would lack: ${nameFiles(worktree.repo, links)}`);
+    const reason = await withGit(
+      "commit the work",
+      async () => (await whyUncommittable(worktree, staged)) ?? commit(run, worktree, staged),
+    );
+    if (reason) return failureAt("commit", reason);
+    if (edited && run.journal.state.plan?.check) await discardEditedDependencies(run, worktree);
+    return setupGate(run, worktree);
+  };
+}
+
+/** Git LFS keeps a large file out of the commit, so the blob's size is what counts. */
+async function findLarge({ repo, state, git }: Worktree, staged: Difference[]): Promise<string[]> {
+  const onDisk = staged.filter(({ path }) => (lstatOf({ ...repo, top: state.top }, path)?.size ?? 0) > 10 * MIB);
+  const sizes = await Promise.all(onDisk.map(({ after }) => after && git(["cat-file", "-s", blobOf(after)])));
+  return onDisk.filter((_, at) => Number(sizes[at]) > 10 * MIB).map(({ path }) => path);
+}
+
+async function whyUncommittable({ repo, state, git }: Worktree, staged: Difference[]): Promise<string | undefined> {
+  const hasMarkers = (path: string): boolean =>
+    existsSync(`${state.top}/${path}`) &&
+    /^<{7} .*\n[\s\S]*^>{7} /m.test(readFileSync(`${state.top}/${path}`, "latin1"));
+  const unresolved = (state.conflicts ?? []).filter(hasMarkers);
+  if (unresolved.length > 0) return `conflict markers are still in ${someOf(unresolved)}`;
+  const modules = readText(`${state.top}/.gitmodules`);
+  const nested = staged.filter(({ path, before, after }) => !before && isSubmodule(after) && !modules?.includes(path));
+  if (nested.length > 0) return nestedRepository(nameFiles(repo, pathsOf(nested)));
+  const dirty = modules && (await git(["submodule", "foreach", "--quiet", "--recursive", "git status --porcelain"]));
+  return dirty ? "files inside a submodule were changed, and would not land with this repository's commit" : undefined;
+}
+
+/** Returns why the hooks refused, if they did. */
+async function commit(run: Run, worktree: Worktree, staged: Difference[]): Promise<string | undefined> {
+  const { hooksPath, identity } = await worktree.settings();
+  const settings = ["-c", `core.hooksPath=${hooksPath}`, "-c", "gc.auto=0", "-c", "maintenance.auto=false"];
+  const flags = ["--quiet", "--no-gpg-sign", "--no-status", "--cleanup=whitespace", "--file=-"];
+  const argv = ["git", ...settings, "commit", ...flags];
+  const step = {
+    argv,
+    input: commitMessage(run),
+    env: identity,
+    timeoutMs: HOUR,
+    onOutput: (chunk: Uint8Array) => run.log?.write(chunk),
+    confined: true,
+  };
+  let result = staged.length > 0 ? await runStep(run, step) : undefined;
+  // A formatting hook changes files and fails, and passes the second time.
+  if (result && !succeeded(result)) {
+    const restaged = await worktree.stage();
+    if (!Bun.deepEquals(restaged, staged)) result = restaged.length > 0 ? await runStep(run, step) : undefined;
+  }
+  const hooks = ["pre-commit", "prepare-commit-msg", "commit-msg", "post-commit"];
+  const hasHooks = hooks.some((name) => existsSync(`${hooksPath}/${name}`));
+  if (result && !succeeded(result)) {
+    await run.runner.emit({ type: "output", id: run.id, chunk: Buffer.from(result.output) });
+    if (!hasHooks) throw new UserError({ cause: `git ${describeExit(result)}` });
+    return `the repository's commit hooks refused the commit: git ${describeExit(result)}`;
+  }
+  await worktree.save(result ? undefined : worktree.state.base);
+  // What a hook left unstaged does not land, so the check must not see it.
+  if (result && hasHooks) await worktree.restore();
+  return undefined;
+}
+
+const nestedRepository = (folder: string): string =>
+  `${folder} is a git repository of its own, so its files would not land; remove its .git`;
