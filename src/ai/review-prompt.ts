@@ -8,7 +8,8 @@ import { cut, fillTemplate, printable, someOf } from "../os/text.ts";
 import { readUserText } from "../os/user-text.ts";
 import type { Message } from "../project/messages/message.ts";
 import { aiFolder, answerFile } from "../runs/calls.ts";
-import type { Plan, RunState } from "../runs/state.ts";
+import type { Plan } from "../runs/entries.ts";
+import type { RunState } from "../runs/state.ts";
 import { ownFields } from "./context.ts";
 import { readReview } from "./review-answer.ts";
 

@@ -1,6 +1,6 @@
 import { MIB } from "../os/files.ts";
 import { type AiCall, sumUsage, type Usage, unpricedIfNoCost } from "../runs/calls.ts";
-import type { Wait } from "../runs/state.ts";
+import type { Wait } from "../runs/entries.ts";
 import type { Action, Billing, StreamEvent, ToolError } from "./adapter.ts";
 import { describeAction, oneLine } from "./output.ts";
 

@@ -7,9 +7,9 @@ import { parseConfig, readConfigText } from "../project/config/load.ts";
 import type { Config } from "../project/config/schema.ts";
 import type { Project } from "../project/layout.ts";
 import { configSavedAt } from "../project/routines/registry.ts";
+import type { Wait } from "../runs/entries.ts";
 import type { Journal } from "../runs/journal.ts";
 import { migrationOf } from "../runs/origin.ts";
-import type { Wait } from "../runs/state.ts";
 import { namesOtherTools } from "./tools.ts";
 
 /**
@@ -33,10 +33,10 @@ export function retryTimes(
 /** A wait is recorded in whole seconds. */
 const toSecond = (ms: number): number => ms - (ms % SECOND);
 
-/** The run that an AI call is part of. Its workspace pauses for a wait, so that what changes meanwhile is not its work. */
+/** The run that an AI call is part of. Its workspace is told of a wait, so that what changes meanwhile is not its work. */
 export interface CallingRun {
   journal: Journal;
-  workspace: { pause(): Promise<void>; resume(): Promise<void> };
+  workspace: { stopWork(): Promise<void>; startWork(): Promise<void> };
 }
 
 interface WaitOptions {
@@ -65,7 +65,7 @@ export async function waitOut(wait: Wait, options: WaitOptions): Promise<Problem
   const branch = run?.journal.state.worktree ? undefined : currentBranch(cwd);
   const until = Date.parse(wait.until);
   const refusal = until > clock.now() ? tooLong(wait, options) : undefined;
-  await run?.workspace.pause();
+  await run?.workspace.stopWork();
   // A routine may switch branch, and its run goes with it, unless a ledger line belongs on the first.
   if (run && !run.journal.state.worktree && !migrationOf(run.journal.state.origin))
     run.journal.append({ type: "bound", branch });
@@ -75,12 +75,12 @@ export async function waitOut(wait: Wait, options: WaitOptions): Promise<Problem
   options.onStart?.();
   const hasNewTools = watchTools(options);
   await sleepUntil(clock, Math.min(until, wait.probeAt ?? until), signal, () => hasNewTools() || !!options.isOver?.());
-  if (run) await waitForTurn(run.journal, signal);
+  if (run) await waitWhileAside(run.journal, signal);
   if (signal.aborted) return undefined;
   const moved = otherBranch(cwd, branch, run?.journal.state.id, "during the wait");
   if (moved) return moved;
   run?.journal.append({ type: "wait_ended" });
-  if (run?.journal.state.current) await run.workspace.resume();
+  if (run?.journal.state.current) await run.workspace.startWork();
   return undefined;
 }
 
@@ -106,7 +106,7 @@ function watchTools({ project, run, since }: WaitOptions): () => boolean {
 }
 
 /** Tells the runner that the wait is over, and resolves once the run no longer stands aside for others. */
-export async function waitForTurn(journal: Journal, signal: AbortSignal): Promise<void> {
+export async function waitWhileAside(journal: Journal, signal: AbortSignal): Promise<void> {
   if (!signal.aborted) journal.append({ type: "wait_due" });
   for (let polls = 1; journal.state.aside && !signal.aborted; journal.refresh()) {
     await systemClock.sleep(Math.min(polls++, 200), signal);

@@ -4,7 +4,7 @@ import { clockTime } from "../os/time.ts";
 import type { Problem } from "../os/user-error.ts";
 import { stemOf } from "../project/layout.ts";
 import { flagLine, type RunFlag } from "./render/run-text.ts";
-import type { DeadLetterReport, Status } from "./status-facts.ts";
+import type { DeadLetterFacts, Status } from "./status-facts.ts";
 
 export interface Need extends Problem {
   /** `stopped`: a run was cut off. `problem`: something else is in the way of work, such as a broken file. */
@@ -22,7 +22,7 @@ export function listNeeds(status: Status, now: number): Need[] {
   const { migrations, holds, dead_letters: letters } = status;
   const problems = (list: Problem[]): Need[] => list.map((problem) => ({ ...problem, kind: "problem" }));
   const holding = letters.filter(({ holds_queue }) => holds_queue);
-  const holdOf = ({ name }: DeadLetterReport): Problem | undefined =>
+  const holdOf = ({ name }: DeadLetterFacts): Problem | undefined =>
     holds.find(({ cause }) => cause.startsWith(`${stemOf(name)}, `));
   return [
     ...problems(status.paused ? [PAUSED, ...status.problems] : status.problems),
@@ -61,9 +61,9 @@ export function flagNeed(flag: RunFlag): Need {
   return { kind: "flag", id, cause, text: cause.replace("Flag: ", ""), next, canWait: true };
 }
 
-const isBlocked = ({ reason }: DeadLetterReport): boolean => String(reason).startsWith("the AI is blocked");
+const isBlocked = ({ reason }: DeadLetterFacts): boolean => String(reason).startsWith("the AI is blocked");
 
-function deadNeed(letter: DeadLetterReport, problem: Problem, subject?: string): Need {
+function deadNeed(letter: DeadLetterFacts, problem: Problem, subject?: string): Need {
   const { name, run, migration, task, refused, reason = "no reason is on record" } = letter;
   const kind = isBlocked(letter) ? "blocked" : "dead";
   const own = letter.holds_queue ? `${stemOf(name)}, a follow-up of ${migration}` : (migration ?? task ?? stemOf(name));
@@ -94,7 +94,7 @@ function aboutDeadLetters({ dead_letters: letters, migrations, all_running, rece
   });
 }
 
-function aboutFailedMigration(letter: DeadLetterReport): Problem {
+function aboutFailedMigration(letter: DeadLetterFacts): Problem {
   const { migration = "", run = "" } = letter;
   const word = shellWord(migration);
   if (isBlocked(letter)) {
@@ -108,7 +108,7 @@ function aboutFailedMigration(letter: DeadLetterReport): Problem {
 }
 
 /** The Rust decree 0.3 put a failed migration in the ledger and went on. */
-function aboutRecordedFailure({ migration = "", name, run = "" }: DeadLetterReport): Problem {
+function aboutRecordedFailure({ migration = "", name, run = "" }: DeadLetterFacts): Problem {
   const deadLetter = shellWord(stemOf(name));
   return {
     cause: `${migration} failed, and is no longer pending`,
@@ -116,7 +116,7 @@ function aboutRecordedFailure({ migration = "", name, run = "" }: DeadLetterRepo
   };
 }
 
-function aboutTaskGivenUp({ task = "" }: DeadLetterReport): Problem {
+function aboutTaskGivenUp({ task = "" }: DeadLetterFacts): Problem {
   const word = shellWord(task);
   return {
     cause: `${task} was given up, and its agent passes over it unless it has been edited since`,
@@ -124,14 +124,14 @@ function aboutTaskGivenUp({ task = "" }: DeadLetterReport): Problem {
   };
 }
 
-function aboutFailingCronJob({ cron = "", run = "" }: DeadLetterReport, times: number): Problem {
+function aboutFailingCronJob({ cron = "", run = "" }: DeadLetterFacts, times: number): Problem {
   return {
     cause: `the cron job ${cron} has left ${times} dead letters, which hold nothing up`,
     next: `Read \`decree log ${shellWord(run)}\`, the latest. Drop them all with \`decree skip ${shellWord(`cron:${cron}`)}\`.`,
   };
 }
 
-function aboutOther({ name }: DeadLetterReport): Problem {
+function aboutOther({ name }: DeadLetterFacts): Problem {
   const word = shellWord(stemOf(name));
   return {
     cause: `the dead letter ${stemOf(name)} holds nothing up`,

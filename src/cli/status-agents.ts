@@ -1,7 +1,6 @@
 import { isoTime } from "../os/time.ts";
 import { orProblem } from "../os/user-error.ts";
-import type { Project } from "../project/layout.ts";
-import { stemOf } from "../project/layout.ts";
+import { type Project, stemOf } from "../project/layout.ts";
 import { listAgents } from "../project/messages/agents.ts";
 import { sumAiUsage } from "../runs/calls.ts";
 import { readUnfinished } from "../runs/journal.ts";
@@ -13,7 +12,7 @@ import { isDone } from "../sources/backlog/select.ts";
 import { taskReader } from "../sources/backlog/tasks.ts";
 
 /** The part of `status` that is about agents. */
-export function reportTeam(project: Project) {
+export function readTeamFacts(project: Project) {
   const [claims, workers] = [listClaims(project, project.inbox), listWorkers(project)];
   // An agent needs no file, so it may be known only by its worker or its claim.
   const spellings = [...workers.map(({ agent }) => agent), ...listAgents(project), ...claims.map(({ agent }) => agent)];
@@ -27,13 +26,13 @@ export function reportTeam(project: Project) {
   }));
   return {
     agents: agents.filter(({ running, queued }) => running || queued.length > 0),
-    workers: workers.map((worker) => reportWorker(project, worker)),
+    workers: workers.map((worker) => factsOfWorker(project, worker)),
     /** Open tasks that no agent will take. `doctor` says what is wrong with a board that cannot be read. */
     untaken_tasks: (names.length > 0 && orProblem(() => listUntaken(project, names)).value) || [],
   };
 }
 
-function reportWorker(project: Project, { run: id, waiting, ...worker }: WorkerState) {
+function factsOfWorker(project: Project, { run: id, waiting, ...worker }: WorkerState) {
   const found = id === undefined ? undefined : readUnfinished(project, id);
   const run = found?.live && found.holder.pid === worker.pid ? found : undefined;
   const { cost_usd, cost_is_estimate } = sumAiUsage(run?.calls ?? []) ?? {};

@@ -13,12 +13,18 @@ import { sumUsage, type Usage } from "../runs/calls.ts";
 import { recentRunIds, runFolder } from "../runs/folders.ts";
 import { listUnfinished } from "../runs/journal.ts";
 import { migrationOf } from "../runs/origin.ts";
+import { overviewReader, type RunOverview } from "../runs/overview.ts";
 import { listDeadLetters, type QueuedFile } from "../runs/queue.ts";
 import { readRunRecord } from "../runs/record.ts";
-import { type RunReport, runReporter } from "../runs/report.ts";
 import { listFlagged, unseenInReceipts } from "../runs/unseen-flags.ts";
 import { findWithoutReceipt } from "../sources/migrations/drift.ts";
-import { holdOfLetter, listHolds, stopsOutOfTurn, surveyMigrations, warningsOf } from "../sources/migrations/review.ts";
+import {
+  holdOfLetter,
+  listHolds,
+  stopsOutOfOrder,
+  surveyMigrations,
+  warningsOf,
+} from "../sources/migrations/survey.ts";
 import { stashNotice } from "../workspace/past-runs.ts";
 import { listWorktrees } from "../workspace/worktree-folders.ts";
 import { upgradeIfOld } from "./find-project.ts";
@@ -27,7 +33,7 @@ import { flagsOfRun, type RunFlag } from "./render/run-text.ts";
 /** All that `status` reports, in the shape of its JSON. */
 export type Status = Awaited<ReturnType<typeof readStatus>>;
 export type RecentUsage = NonNullable<Status["ai"]>;
-export type DeadLetterReport = ReturnType<typeof reportDeadLetter>;
+export type DeadLetterFacts = ReturnType<typeof factsOfDeadLetter>;
 
 export const RECENT = 5;
 /** AI use is added up over the last day, but over no more runs than this. */
@@ -42,14 +48,14 @@ export async function readStatus(project: Project, now: number) {
     return value;
   };
   tolerate(() => upgradeIfOld(project));
-  const report = runReporter(project);
+  const overviewOf = overviewReader(project);
   const unfinished = tolerate(() => listUnfinished(project)) ?? [];
   const begun = unfinished.map(({ id }) => id);
   const inbox = tolerate(() => listInbox(project, () => begun)) ?? [];
   const deadLetters = tolerate(() => listDeadLetters(project)) ?? [];
-  const recent = (tolerate(() => recentRunIds(project, RECENT)) ?? []).map(report);
+  const recent = (tolerate(() => recentRunIds(project, RECENT)) ?? []).map(overviewOf);
   const runs = [...new Set([...begun, ...recent.map((run) => run.message_id)])]
-    .map(report)
+    .map(overviewOf)
     .filter((run) => run.pending);
   const running = unfinished.flatMap(({ id, live, holder: { pid, command }, current, attempts }) => {
     const { routine, start = "" } = runs.find((run) => run.message_id === id) ?? {};
@@ -61,13 +67,13 @@ export async function readStatus(project: Project, now: number) {
     const pid = running.find((each) => each.id === id)?.pid ?? null;
     return pause ? [{ id, kind: pause.kind, reason: pause.reason, until: pause.until, pid }] : [];
   });
-  const flagged = (tolerate(() => listFlagged(project)) ?? []).map(report).filter((run) => !run.pending);
+  const flagged = (tolerate(() => listFlagged(project)) ?? []).map(overviewOf).filter((run) => !run.pending);
   const { receiptFlags, ...migrations } = tolerate(() => readMigrationFacts(project, deadLetters)) ?? NO_MIGRATIONS;
   const flags: RunFlag[] = [...receiptFlags, ...[...flagged, ...runs].flatMap(flagsOfRun)];
   const stash = stashNotice(project);
   if (stash) flags.push({ kind: "stash", text: describeOnOneLine(stash) });
   const hasAgents = [project.state, project.root].some((folder) => existsSync(`${folder}/agents`));
-  const { reportTeam } = hasAgents ? await import("./status-agents.ts") : {};
+  const { readTeamFacts } = hasAgents ? await import("./status-agents.ts") : {};
   const cron = tolerate(() => listMarkdown(project.cron))?.length ? await readCron(project, now, problems) : null;
   // Parsing the config takes time that a project with one working tool need not spend.
   const hasTools = tolerate(
@@ -78,7 +84,7 @@ export async function readStatus(project: Project, now: number) {
     migrations,
     inbox,
     dead: deadLetters.map(({ name }) => name),
-    dead_letters: tolerate(() => reportDeadLetters(project, deadLetters)) ?? [],
+    dead_letters: tolerate(() => readDeadLetterFacts(project, deadLetters)) ?? [],
     running: running[0] ?? null,
     /** Runs in worktrees, and those of agents with `parallel: true`, run beside the first. */
     all_running: running,
@@ -87,14 +93,14 @@ export async function readStatus(project: Project, now: number) {
     /** Runs that were cut off, and will be taken up again. */
     interrupted: runs.filter(({ state }) => state === "interrupted").map((run) => run.message_id),
     daemon: tolerate(() => readDaemonState(project)) ?? null,
-    ...(tolerate(() => reportTeam?.(project)) ?? { agents: [], workers: [], untaken_tasks: [] }),
+    ...(tolerate(() => readTeamFacts?.(project)) ?? { agents: [], workers: [], untaken_tasks: [] }),
     /** Whether `decree pause` holds every runner. */
     paused: isPaused(project),
     worktrees: tolerate(() => listWorktrees(project)) ?? [],
     tools: tolerate(() => readTools?.(project, now)) ?? [],
     next_cron: cron,
     recent,
-    ai: recent.some((run) => run.ai) ? addUpUsage(recentRunIds(project, MOST_ADDED_UP).map(report), now) : null,
+    ai: recent.some((run) => run.ai) ? addUpUsage(recentRunIds(project, MOST_ADDED_UP).map(overviewOf), now) : null,
     /** Why chains cannot go on until a person acts. */
     holds: tolerate(() => listHolds(project, deadLetters).map(({ stop }) => stop.problem)) ?? [],
     /** Those that `report` has not yet shown. */
@@ -112,11 +118,11 @@ async function readCron(project: Project, now: number, problems: Problem[]) {
 }
 
 /** Adds up the runs of the last day that used an AI. */
-function addUpUsage(runs: RunReport[], now: number) {
+function addUpUsage(runs: RunOverview[], now: number) {
   const counted = runs.filter(({ ai, end }) => ai && (end === undefined || Date.parse(end) > now - DAY));
   if (counted.length === 0) return null;
   // A record is a file, which may hold anything.
-  const amountsOf = ({ ai }: RunReport): Usage =>
+  const amountsOf = ({ ai }: RunOverview): Usage =>
     Object.fromEntries(Object.entries(ai ?? {}).filter(([, amount]) => typeof amount === "number"));
   return {
     since: counted[0]?.start ?? isoTime(now),
@@ -145,7 +151,7 @@ function readMigrationFacts(project: Project, deadLetters: QueuedFile[]) {
   const [after, problem] = broken[0] ? [0, broken[0]] : [stops.findIndex(Boolean), stops.find(Boolean)];
   const dead = new Set(deadLetters.map(({ origin }) => migrationOf(origin)?.name));
   const isHeld = problem !== undefined || dead.has(pending[0]);
-  const passing = isHeld && !broken[0] ? stopsOutOfTurn(survey, (name) => !dead.has(name)) : [];
+  const passing = isHeld && !broken[0] ? stopsOutOfOrder(survey, (name) => !dead.has(name)) : [];
   const latest = all.filter(ledger.has).slice(-LOOK_AHEAD);
   const receipts = new Map(latest.map((name) => [name, readReceipt(project, name)]));
   return {
@@ -166,16 +172,16 @@ function readMigrationFacts(project: Project, deadLetters: QueuedFile[]) {
 }
 
 /** Reports the dead letters: first those that hold the queue, then the newest. */
-function reportDeadLetters(project: Project, deadLetters: QueuedFile[]): DeadLetterReport[] {
+function readDeadLetterFacts(project: Project, deadLetters: QueuedFile[]): DeadLetterFacts[] {
   const reports = deadLetters.map((deadLetter) => {
     const at = statIfReadable(deadLetter.path)?.mtimeMs ?? Date.now();
-    return { at, report: reportDeadLetter(project, deadLetter, at) };
+    return { at, report: factsOfDeadLetter(project, deadLetter, at) };
   });
   reports.sort((a, b) => Number(b.report.holds_queue) - Number(a.report.holds_queue) || b.at - a.at);
   return reports.map(({ report }) => report);
 }
 
-function reportDeadLetter(project: Project, deadLetter: QueuedFile, since: number) {
+function factsOfDeadLetter(project: Project, deadLetter: QueuedFile, since: number) {
   const { name, path, id = stemOf(name), origin, refusal } = deadLetter;
   return {
     name,

@@ -7,10 +7,10 @@ import { loadConfig } from "../project/config/load.ts";
 import type { Config } from "../project/config/schema.ts";
 import type { Project } from "../project/layout.ts";
 
-export const readTools = (project: Project, now: number) => reportTools(project, loadConfig(project).config, now);
+export const readTools = (project: Project, now: number) => factsOfTools(project, loadConfig(project).config, now);
 
 /** How the configured tool and its fallbacks stand, and any other tool that is out. */
-export function reportTools(project: Project, config: Config, now: number) {
+export function factsOfTools(project: Project, config: Config, now: number) {
   const listed = withFallbacks(toRequest({ readOnly: true, verdict: false }, config, {}, project.root));
   const out = toolsOut(project, now);
   const others = out.filter(({ tool }) => !listed.some((each) => each.tool === tool));

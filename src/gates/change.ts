@@ -1,7 +1,7 @@
 import { oneLine } from "../ai/output.ts";
 import { readText } from "../os/files.ts";
 import { answerFile } from "../runs/calls.ts";
-import { failureAt } from "../runs/state.ts";
+import { failureAt } from "../runs/entries.ts";
 import type { Edit } from "../workspace/edits.ts";
 import type { Attempt, Gate } from "./gate.ts";
 import { withoutProgress } from "./task.ts";

@@ -3,7 +3,7 @@ import { moveFile, statIfReadable } from "../os/files.ts";
 import { runGit } from "../os/git.ts";
 import { cut, someOf } from "../os/text.ts";
 import { formatDuration, HOUR, SECOND } from "../os/time.ts";
-import { failureAt } from "../runs/state.ts";
+import { failureAt } from "../runs/entries.ts";
 import { toBytes, toText } from "../workspace/repository.ts";
 import { copyIncluded } from "../workspace/setup.ts";
 import type { Gate } from "./gate.ts";

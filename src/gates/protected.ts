@@ -2,10 +2,10 @@ import { existsSync } from "node:fs";
 import { dirname } from "node:path";
 import { moveInto, writeAtomic } from "../os/files.ts";
 import { someOf } from "../os/text.ts";
-import { failureAt, type Plan } from "../runs/state.ts";
+import { failureAt, type Plan } from "../runs/entries.ts";
 import type { Edit } from "../workspace/edits.ts";
+import { RUNS_AND_QUEUES, readVersion } from "../workspace/listing.ts";
 import { pathsOf } from "../workspace/repository.ts";
-import { RUNS_AND_QUEUES, readVersion } from "../workspace/watch.ts";
 import { type Attempt, type Gate, matchesAny } from "./gate.ts";
 
 export const STEERING = "Files that steer decree were added or changed during the run";

@@ -1,5 +1,5 @@
 import { singleSpaced, someOf } from "../os/text.ts";
-import { type Failure, failureAt } from "../runs/state.ts";
+import { type Failure, failureAt } from "../runs/entries.ts";
 import { pathsOf } from "../workspace/repository.ts";
 import { type Attempt, type Gate, matchesAny, type TaskView } from "./gate.ts";
 import { undo } from "./protected.ts";

@@ -22,10 +22,10 @@ export interface ChildOptions {
   onStderr?: Sink;
   /** Aborting ends the child and all its descendants. */
   signal?: AbortSignal;
-  /** Counts only time in which the machine was awake and `isPaused` was false. */
+  /** Counts only time in which the machine was awake and `isTimeoutHeld` was false. */
   timeoutMs?: number;
   /** Asked ten times a second while the child runs. */
-  isPaused?: () => boolean;
+  isTimeoutHeld?: () => boolean;
   /** Also ends whatever it leaves running when it exits, such as a server. */
   endsLeftovers?: boolean;
   /** Called just before the start and again with the pid, so that a crash can never leave an unknown orphan. */
@@ -97,7 +97,7 @@ function openPipe(): { readFd: number; writeFd: number } {
 /** Sees a started program to its end: its output, its timeout, an abort. */
 async function superviseChild(
   { child, tree, readFds }: Spawned,
-  { signal, timeoutMs, isPaused, endsLeftovers, onStart, onOutput, onStderr = onOutput }: ChildOptions,
+  { signal, timeoutMs, isTimeoutHeld, endsLeftovers, onStart, onOutput, onStderr = onOutput }: ChildOptions,
 ): Promise<ChildResult> {
   let endedBy: ChildResult["endedBy"];
   let ending: Promise<unknown> | undefined;
@@ -113,7 +113,7 @@ async function superviseChild(
   let lastTick = performance.now();
   const timer = setInterval(() => {
     // A long gap between ticks means that the machine slept.
-    if (!isPaused?.()) awakeMs += Math.min(performance.now() - lastTick, 10 * TICK_MS);
+    if (!isTimeoutHeld?.()) awakeMs += Math.min(performance.now() - lastTick, 10 * TICK_MS);
     lastTick = performance.now();
     if (timeoutMs !== undefined && awakeMs >= timeoutMs) end("timeout");
     for (const { tick } of drains) tick();

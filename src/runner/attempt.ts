@@ -1,5 +1,5 @@
 import { blockedFault } from "../ai/verdict.ts";
-import { watchOwnFiles } from "../gates/call-watch.ts";
+import { guardOwnFiles } from "../gates/call-guard.ts";
 import type { Attempt, Gate } from "../gates/gate.ts";
 import type { Env } from "../os/child.ts";
 import { readText } from "../os/files.ts";
@@ -9,9 +9,9 @@ import { fixedDuration, formatDuration, localTime, SECOND } from "../os/time.ts"
 import { problemOf } from "../os/user-error.ts";
 import type { Flag } from "../project/migrations/receipts.ts";
 import { type AiCall, answerFile } from "../runs/calls.ts";
+import { type Failure, failureAt, type Plan } from "../runs/entries.ts";
 import { attemptLogName } from "../runs/folders.ts";
 import { migrationOf } from "../runs/origin.ts";
-import { type Failure, failureAt, type Plan } from "../runs/state.ts";
 import { type Edits, editsOf } from "../workspace/edits.ts";
 import { charge } from "./budget.ts";
 import { lookAtCheck, stopIfUnstartable } from "./check-start.ts";
@@ -58,7 +58,7 @@ export async function beforeEach(run: Run): Promise<Failure | undefined> {
 export async function runRoutine(run: Run, work: Work): Promise<Failure | undefined> {
   const { runner } = run;
   const { timeoutS } = planOf(run);
-  await run.workspace.resume();
+  await run.workspace.startWork();
   lookAtCheck(run);
   run.routineStartedAt = runner.clock.now();
   run.log?.line(`start ${localTime(run.routineStartedAt)}`);
@@ -103,8 +103,8 @@ export async function firstFailingGate(run: Run, gates: Gate[], calls: AiCall[] 
     run.log?.line(`check: ${command}`);
     const step = { env: { ...variablesOf(run), ...env }, timeoutMs, mayFail, endsLeftovers: true };
     // The check runs the AI's code, which can reach decree's files as well.
-    const watch = attempt.edited && !worktree ? watchOwnFiles(runner.project, journal) : undefined;
-    const result = await runQuietly(run, command, step).finally(watch?.end);
+    const guard = attempt.edited && !worktree ? guardOwnFiles(runner.project, journal) : undefined;
+    const result = await runQuietly(run, command, step).finally(guard?.end);
     // A check whose AI could not judge has said nothing about the work.
     if (result.stop) throw new Stopped({ kind: "ai", problem: result.stop.problem });
     if (!mayFail) stopIfUnstartable(run, command, result);
@@ -157,7 +157,7 @@ export async function endAttempt(run: Run, failure: Failure | undefined): Promis
   const told = failure && failure.stage !== "beforeEach" && failure.reason !== exitReason(failure.exitCode);
   if (told) tryOrWarn(runner, () => run.log?.line(failure.reason));
   logEnd(run);
-  await run.workspace.pause(`attempt-${journal.state.attempts.length}`);
+  await run.workspace.stopWork(`attempt-${journal.state.attempts.length}`);
 }
 
 export async function afterEach(run: Run, work: Work): Promise<void> {

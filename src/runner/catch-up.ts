@@ -2,7 +2,7 @@
 
 import { checkGate } from "../gates/check.ts";
 import { someOf } from "../os/text.ts";
-import { type Failure, failureAt, type WorktreeState } from "../runs/state.ts";
+import { type Failure, failureAt, type WorktreeState } from "../runs/entries.ts";
 import { differencesBetween, findClashes, isOnBoard, startFrom } from "../workspace/board-copy.ts";
 import {
   type Difference,
@@ -113,7 +113,7 @@ function conflictIn(files: string[]): Failure {
 /** A task that is handed on gets to its next assignee, even if the code that came with it cannot land. */
 export function keepOnlyBoard(run: Run, worktree: Worktree, { reason }: Failure): Promise<undefined> {
   return withGit("commit the work", async () => {
-    await worktree.pause("handed-on");
+    await worktree.stopWork("handed-on");
     const { base, saved = base } = worktree.state;
     const { board, code } = await splitChanges(worktree, saved);
     const lost =

@@ -7,7 +7,7 @@ import { MIB, readText } from "../os/files.ts";
 import { someOf } from "../os/text.ts";
 import { HOUR } from "../os/time.ts";
 import { problemOf, UserError } from "../os/user-error.ts";
-import { failureAt } from "../runs/state.ts";
+import { failureAt } from "../runs/entries.ts";
 import { isSubmodule } from "../workspace/in-the-way.ts";
 import { blobOf, type Difference, lstatOf, nameFiles, pathsOf } from "../workspace/repository.ts";
 import type { Worktree } from "../workspace/worktree.ts";

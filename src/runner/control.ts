@@ -61,7 +61,7 @@ export function cancelledStop({ id, job }: Run): Stopped {
 }
 
 /** Gives the run signals of its own, which `cancel` aborts. Once the result is disposed of, it has its runner's again. */
-export function watchCancel(run: Run): Disposable {
+export function heedCancel(run: Run): Disposable {
   const { runner, journal } = run;
   const own = { signal: new AbortController(), idleSignal: new AbortController() };
   const names = ["signal", "idleSignal"] as const;
@@ -92,7 +92,7 @@ export async function endCancelled(run: Run): Promise<void> {
   const { id, dir, runner, journal, workspace, worktree } = run;
   const { origin, aside, gitHooks, current, attempts } = journal.state;
   restoreFiles(run);
-  await workspace.pause(worktree && "cancelled");
+  await workspace.stopWork(worktree && "cancelled");
   {
     const log = current?.log ?? attempts.at(-1)?.log;
     using _ = log ? openLog(run, log) : undefined;

@@ -1,6 +1,6 @@
 import { fieldText } from "../project/messages/message.ts";
 import { sumAiUsage } from "../runs/calls.ts";
-import type { Entry } from "../runs/state.ts";
+import type { Entry } from "../runs/entries.ts";
 import type { Run } from "./job.ts";
 import { tryOrWarn } from "./runner.ts";
 

@@ -23,9 +23,9 @@ import {
 import { messageFile, noteRunStarted } from "../runs/folders.ts";
 import { retireJournal } from "../runs/journal.ts";
 import { migrationOf } from "../runs/origin.ts";
+import { headerOf } from "../runs/overview.ts";
 import { listQueued, type QueuedFile, readQueued } from "../runs/queue.ts";
 import { type RunRecord, saveRunRecord } from "../runs/record.ts";
-import { headerOf } from "../runs/report.ts";
 import { hasPassed } from "../runs/state.ts";
 import { markFlagged } from "../runs/unseen-flags.ts";
 import { forgetRun } from "../workspace/checkout.ts";

@@ -9,10 +9,11 @@ import { checkExportable } from "../project/messages/field-variables.ts";
 import { fieldText, formatMessage, readMessage, withFields } from "../project/messages/message.ts";
 import { ALERT, BRANCH, chainNameOf, followUpName, LAND } from "../project/queue/inbox.ts";
 import type { AiCall } from "../runs/calls.ts";
+import type { HeldFile } from "../runs/entries.ts";
 import { migrationOf, type Origin, originFields } from "../runs/origin.ts";
 import { type QueuedFile, readQueued } from "../runs/queue.ts";
 import type { RunRecord } from "../runs/record.ts";
-import { type HeldFile, isPastRoutine } from "../runs/state.ts";
+import { isPastRoutine } from "../runs/state.ts";
 import type { Job, Run } from "./job.ts";
 import { configOf } from "./step.ts";
 

@@ -7,7 +7,7 @@ import { protectedGate } from "../gates/protected.ts";
 import { reviewGate } from "../gates/review.ts";
 import { boardGate, taskGate } from "../gates/task.ts";
 import type { AiCall } from "../runs/calls.ts";
-import type { Failure } from "../runs/state.ts";
+import type { Failure } from "../runs/entries.ts";
 import { firstFailingGate, runRoutine } from "./attempt.ts";
 import { keepOnlyBoard } from "./catch-up.ts";
 import { commitGate, stageGate } from "./commit.ts";

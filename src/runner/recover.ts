@@ -1,6 +1,6 @@
 import { appendFileSync, existsSync, rmSync } from "node:fs";
 import { otherBranch } from "../ai/wait.ts";
-import { settleCalls } from "../gates/call-watch.ts";
+import { settleCalls } from "../gates/call-guard.ts";
 import { ifExists, listNames, removeFile, statOf } from "../os/files.ts";
 import { endProcessTree } from "../os/process-tree.ts";
 import { someOf } from "../os/text.ts";

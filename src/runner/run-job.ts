@@ -7,9 +7,10 @@ import { orProblem, type Problem, problemOrThrow } from "../os/user-error.ts";
 import { migrationOf } from "../runs/origin.ts";
 import type { QueuedFile } from "../runs/queue.ts";
 import { hasPassed, isCancelled, needsAttempt, startsAfresh } from "../runs/state.ts";
+import { keepsTree, standAsideInWaits } from "./aside.ts";
 import { afterEach, beforeEach, endAttempt, startAttempt } from "./attempt.ts";
 import { charge, checkBudget, deadlineOf } from "./budget.ts";
-import { cancelledStop, endCancelled, stopIfCancelled, watchCancel } from "./control.ts";
+import { cancelledStop, endCancelled, heedCancel, stopIfCancelled } from "./control.ts";
 import { needsPerson, Stopped } from "./events.ts";
 import { finish, saveRecord } from "./finish.ts";
 import { setOutboxAside } from "./follow-ups.ts";
@@ -21,7 +22,6 @@ import { takeCheckout } from "./recover.ts";
 import { inboxFile, putInInbox, restoreFiles } from "./run.ts";
 import { stopIfSignalled } from "./runner.ts";
 import { openLog, waitForReset } from "./step.ts";
-import { keepsTree, watchWaits } from "./turns.ts";
 import { enterWorktree, prepareWorktree } from "./worktree-setup.ts";
 
 /**
@@ -30,7 +30,7 @@ import { enterWorktree, prepareWorktree } from "./worktree-setup.ts";
  */
 export async function runJob(run: Run): Promise<QueuedFile[]> {
   using journal = run.journal;
-  using _ = watchWaits(run);
+  using _ = standAsideInWaits(run);
   let refusal: Problem | undefined;
   try {
     refusal = await makeAttempts(run);
@@ -48,7 +48,7 @@ export async function runJob(run: Run): Promise<QueuedFile[]> {
 /** Tries until the work has passed or no attempt is left. Resolves to the reason if the message cannot run at all. */
 async function makeAttempts(run: Run): Promise<Problem | undefined> {
   const { journal } = run;
-  using cancelling = watchCancel(run);
+  using cancelling = heedCancel(run);
   await begin(run);
   const { value: work, problem } = await planRun(run);
   await enterWorkspace(run, work);
@@ -144,7 +144,7 @@ async function rollBack(run: Run): Promise<void> {
 /** Leaves a run that was cut off in the inbox, to go on from its last counted attempt. */
 async function suspend(run: Run, error: unknown): Promise<void> {
   const { runner, journal, workspace } = run;
-  await workspace.pause().catch(problemOrThrow);
+  await workspace.stopWork().catch(problemOrThrow);
   // While this run stands aside, the checkout's outbox and ledger may be another run's.
   const { aside } = journal.state;
   const stop = needsPerson(error) ? (error as Stopped).stop : undefined;

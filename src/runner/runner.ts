@@ -60,7 +60,7 @@ export interface Runner extends RunnerOptions {
   idleSignal: AbortSignal;
   /** Aborts `signal` from inside, with the error that the runner cannot go on after. */
   halt: AbortController;
-  turns: Turns;
+  schedule: Schedule;
   /** One for each of its runs, called when `cancel` may have been run. */
   cancelWatchers: Set<() => void>;
   /** Emits a warning unless the same one has been given before. */
@@ -68,12 +68,12 @@ export interface Runner extends RunnerOptions {
 }
 
 /** One chain at a time works in a runner, however many wait. */
-export interface Turns {
-  /** The chain that works now, if the runner can go on without it, and how it gives its turn back. */
-  current?: { chain: Promise<unknown>; giveBack(): void };
+export interface Schedule {
+  /** The chain that works now, if the runner can go on without it, and the call by which it stands aside. */
+  current?: { chain: Promise<unknown>; release(): void };
   /** The runs that stand aside. One that has been stopped rests until a time, or until the config or its journal changes. */
   aside: Map<{ message: Message; job: { message: Message } }, Aside>;
-  /** Each gives the turn to a run whose wait is over, and resolves when that has ended or stands aside again. */
+  /** Each lets a run whose wait is over go on, and resolves when that run has ended or stands aside again. */
   due: (() => Promise<void>)[];
   /** Ends the sleep of an idle source. */
   wake?(): void;
@@ -104,7 +104,7 @@ export function createRunner(options: RunnerOptions): Runner {
     held: false,
     quit,
     ...{ signal, halt, idleSignal: AbortSignal.any([signal, quit.signal]) },
-    turns: { aside: new Map(), due: [] },
+    schedule: { aside: new Map(), due: [] },
     cancelWatchers: new Set(),
     warnOnce(problem) {
       const text = describeProblem(problem);

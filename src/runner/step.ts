@@ -1,7 +1,7 @@
 import { fixFor, isFault } from "../ai/faults.ts";
 import { readDirectCall } from "../ai/notices.ts";
-import { retryTimes, waitForTurn, waitOut } from "../ai/wait.ts";
-import { settleCalls } from "../gates/call-watch.ts";
+import { retryTimes, waitOut, waitWhileAside } from "../ai/wait.ts";
+import { settleCalls } from "../gates/call-guard.ts";
 import { type ChildOptions, type ChildResult, type Sink, succeeded } from "../os/child.ts";
 import { KIB, MIB, readTail, writeAtomic } from "../os/files.ts";
 import { maskSecrets } from "../os/secrets.ts";
@@ -12,7 +12,7 @@ import type { Problem } from "../os/user-error.ts";
 import type { Config } from "../project/config/schema.ts";
 import { openAttemptLog } from "../runs/attempt-log.ts";
 import { type AiCall, answerFile, type StopKind } from "../runs/calls.ts";
-import type { Wait } from "../runs/state.ts";
+import type { Wait } from "../runs/entries.ts";
 import { charge, checkBudget, deadlineOf, warnOfUnpricedCalls } from "./budget.ts";
 import { Stopped } from "./events.ts";
 import type { Run } from "./job.ts";
@@ -78,11 +78,11 @@ export async function runStep(run: Run, step: Step): Promise<StepResult> {
       onStderr: step.onStderr && listening(step.onStderr),
       signal: runner.signal,
       // Neither a wait nor a reader that has stalled (a pager, Ctrl-S) is the child's time.
-      isPaused: () => isWaiting(run) || performance.now() > stalledAt,
+      isTimeoutHeld: () => isWaiting(run) || performance.now() > stalledAt,
       onStart: (child) => journal.append({ type: "child_started", child }),
     })
     .finally(journal.refresh);
-  if (journal.state.wait) await waitForTurn(journal, runner.signal);
+  if (journal.state.wait) await waitWhileAside(journal, runner.signal);
   // From this entry on, recovery does not end what a routine or a hook has left in the background.
   journal.append({ type: "child_ended" });
   if (journal.state.calls.slice(earlierCalls).some((call) => call.outcome === "running"))

@@ -2,6 +2,7 @@ import { fingerprint } from "../os/files.ts";
 import { HOUR, isoTime, MINUTE, sleepUntil } from "../os/time.ts";
 import { withQueueLock } from "../project/layout.ts";
 import { isPaused } from "../project/queue/control.ts";
+import { isHeldUp, runUntilAside } from "./aside.ts";
 import { checkBudget, DailyBudgetSpent, deadlineOf, hasBudgetLeft } from "./budget.ts";
 import { isCheckoutWanted, unlockCheckout } from "./checkout-lock.ts";
 import { mayStartRun } from "./control.ts";
@@ -14,11 +15,10 @@ import { takeCheckout } from "./recover.ts";
 import { openRun } from "./run.ts";
 import { runJob } from "./run-job.ts";
 import { configReloader, type Runner, stopIfAsked } from "./runner.ts";
-import { giveTurn, isHeldUp } from "./turns.ts";
 
 /** Works through a source until it has no more, each chain whole. Throws `Stopped` if something ends that early. */
 export async function work(runner: Runner, source: Source): Promise<void> {
-  const { turns } = runner;
+  const { schedule } = runner;
   const reload = runner.looping ? configReloader(runner) : undefined;
   let stopsInARow = 0;
   let isDry = false;
@@ -46,7 +46,7 @@ export async function work(runner: Runner, source: Source): Promise<void> {
         if (!source.overtakes || !needsPerson(error) || !run.journal.state.aside) throw error;
         rest(run, error as Stopped, stopsInARow++);
       });
-      if (waiting && ![...turns.aside.values()].some(({ until }) => until)) stopsInARow = 0;
+      if (waiting && ![...schedule.aside.values()].some(({ until }) => until)) stopsInARow = 0;
       if (!waiting?.length) return;
       step = () => nextStep(run, waiting);
     }
@@ -56,7 +56,7 @@ export async function work(runner: Runner, source: Source): Promise<void> {
     while (await source.waitForWork()) {
       try {
         for (isDry = false; !isDry; ) {
-          await (turns.due.shift()?.() ?? (source.overtakes ? giveTurn(runner, runChain) : runChain()));
+          await (schedule.due.shift()?.() ?? (source.overtakes ? runUntilAside(runner, runChain) : runChain()));
           if (!isDry && isCheckoutWanted(runner)) unlockCheckout(runner);
         }
       } catch (error) {
@@ -80,14 +80,14 @@ function rest(run: Run, { stop: { problem } }: Stopped, stopsInARow: number): vo
   const { id, runner } = run;
   const { path } = run.journal;
   const until = retryAt(runner, stopsInARow);
-  runner.turns.aside.set(run, { until, config: runner.config, journal: { path, fingerprint: fingerprint(path) } });
+  runner.schedule.aside.set(run, { until, config: runner.config, journal: { path, fingerprint: fingerprint(path) } });
   runner.emit({ type: "warning", problem });
   runner.emit({ type: "wait_started", id, kind: "backoff", reason: problem.cause, until: isoTime(until) });
 }
 
 /** Runs that still wait when the runner ends are left as a signal leaves them, for the next start. */
-async function leaveWaits({ turns, halt, quit }: Runner): Promise<void> {
-  const chains = [...turns.aside.values()].flatMap(({ chain }) => chain ?? []);
+async function leaveWaits({ schedule, halt, quit }: Runner): Promise<void> {
+  const chains = [...schedule.aside.values()].flatMap(({ chain }) => chain ?? []);
   const cause = quit.signal.aborted ? "you asked to quit" : "a run still waits for its AI";
   if (chains.length > 0) halt.abort(new Stopped({ kind: "quit", problem: { cause } }));
   await Promise.allSettled(chains);

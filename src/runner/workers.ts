@@ -23,7 +23,7 @@ export interface Workers extends Disposable {
 
 /** The runner with locks and events of its own. All else, such as its budget and a pause, stays shared. */
 export function workerOf(runner: Runner, mode: Pick<Runner, "command" | "parallel" | "emit">): Runner {
-  return withOwn(runner, { ...mode, lock: { times: 0 }, turns: { aside: new Map(), due: [] } });
+  return withOwn(runner, { ...mode, lock: { times: 0 }, schedule: { aside: new Map(), due: [] } });
 }
 
 /** Resolves once every worker has ended. What ends one leaves the others at work, and is thrown at the end. */

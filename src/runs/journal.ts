@@ -16,7 +16,8 @@ import { isLocked, waitForLock } from "../os/lock.ts";
 import { localDate } from "../os/time.ts";
 import { errorCode, orProblem } from "../os/user-error.ts";
 import type { Project } from "../project/layout.ts";
-import { type Entry, type Happening, type RunState, stateOf, withEntry } from "./state.ts";
+import type { Entry, Happening } from "./entries.ts";
+import { type RunState, stateOf, withEntry } from "./state.ts";
 
 /**
  * An unfinished run's list of what has happened, one JSON entry a line. Its runner holds a lock on it, and the run's

@@ -4,7 +4,7 @@ import { fieldText } from "../project/messages/message.ts";
 import { listMigrationFolder, matchMigrations } from "../project/migrations/migrations.ts";
 import { CHAIN_MIGRATION, chainOf, parseId, sameTask } from "../project/queue/inbox.ts";
 import { isRun, listRunIds, readRunMessage, sortRunIds } from "./folders.ts";
-import { runReporter } from "./report.ts";
+import { overviewReader } from "./overview.ts";
 
 /** The runs that a word stands for, oldest first. The most exact reading that finds any wins. */
 export function findRuns(project: Project, word: string): string[] {
@@ -41,21 +41,21 @@ function nameIn(id: string): string {
 /** Ids narrow the search, so that only likely runs are opened. */
 function runsOfMigrations(project: Project, ids: string[], migrations: string[]): string[] {
   if (migrations.length === 0) return [];
-  const report = runReporter(project);
+  const overviewOf = overviewReader(project);
   const starts = migrations.map((migration) => `-${cut(stemOf(migration), 30)}`);
   // Past a few names, narrowing costs more than it saves.
   const likely = starts.length > 100 ? ids : ids.filter((id) => starts.some((start) => id.includes(start)));
   const wanted = new Set(migrations);
   return wholeChains(likely, (id) => {
     const message = readRunMessage(project, id);
-    return wanted.has(report(id).migration ?? (message && fieldText(message, CHAIN_MIGRATION)) ?? "");
+    return wanted.has(overviewOf(id).migration ?? (message && fieldText(message, CHAIN_MIGRATION)) ?? "");
   });
 }
 
 function runsOfTask(project: Project, ids: string[], task: string): string[] {
   if (!/^[a-z][\w-]*-\d+(\.\d+)*$/i.test(task)) return [];
-  const report = runReporter(project);
-  return wholeChains(ids, (id) => !parseId(id)?.seq && sameTask(report(id).task, task));
+  const overviewOf = overviewReader(project);
+  return wholeChains(ids, (id) => !parseId(id)?.seq && sameTask(overviewOf(id).task, task));
 }
 
 /** By the name in the id alone: a dropped file, a cron job, or a migration whose file has gone. */

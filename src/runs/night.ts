@@ -12,8 +12,8 @@ import { chainOf } from "../project/queue/inbox.ts";
 import type { AiUsage } from "./calls.ts";
 import { changedFiles, closingSummary } from "./chain.ts";
 import { DIFF, latestRunIds, readRunMessage, runFolder } from "./folders.ts";
+import { overviewReader, type RunOverview } from "./overview.ts";
 import type { RunRecord } from "./record.ts";
-import { type RunReport, runReporter } from "./report.ts";
 
 export interface NightRun {
   id: string;
@@ -47,8 +47,8 @@ const PATIENCE = 20;
 
 /** Oldest first. Without `since`, the last day on which anything ran. */
 export function readNight(project: Project, now: number, since?: number): NightRun[] {
-  const report = runReporter(project);
-  const newestFirst = latestRunIds(project).flatMap((id) => fromRecord(project, report(id), now));
+  const overviewOf = overviewReader(project);
+  const newestFirst = latestRunIds(project).flatMap((id) => fromRecord(project, overviewOf(id), now));
   const recorded = takeRecent(newestFirst, since);
   const known = new Set(recorded.flatMap(({ outcome, migration }) => (outcome === "done" && migration) || []));
   const names = [...(orProblem(() => readLedger(project).names).value ?? [])].reverse();
@@ -81,7 +81,7 @@ function startOfLastDay(runs: NightRun[]): number {
   return runs.findLastIndex(isBefore) + 1;
 }
 
-function fromRecord(project: Project, run: RunReport, now: number): NightRun[] {
+function fromRecord(project: Project, run: RunOverview, now: number): NightRun[] {
   const { message_id: id, origin, state, commit, attempts, ai } = run;
   const at = run.pending ? now : Date.parse(String(run.end));
   if (Number.isNaN(at)) return [];
@@ -113,7 +113,7 @@ export function presentOutcome(project: Project, { id, migration, outcome }: Nig
   return receipt?.run && chainOf(receipt.run) === chainOf(id) ? receipt.outcome : outcome;
 }
 
-function detailsOf(project: Project, run: RunReport): Details {
+function detailsOf(project: Project, run: RunOverview): Details {
   const [record, dir] = [run as RunRecord, runFolder(project, run.message_id)];
   const read = (): Details => ({
     files: changedFiles(project, record)?.length,

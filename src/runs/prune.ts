@@ -8,8 +8,8 @@ import { listMigrations } from "../project/migrations/migrations.ts";
 import { chainOf, chainOfFile, PARENT } from "../project/queue/inbox.ts";
 import { HISTORY, isRun, listRunIds, messageFile, runFolder, sortRunIds } from "./folders.ts";
 import { listJournalIds } from "./journal.ts";
+import { ENDINGS, overviewReader, type RunOverview } from "./overview.ts";
 import { listDeadLetters } from "./queue.ts";
-import { ENDINGS, type RunReport, runReporter } from "./report.ts";
 
 interface PrunePlan {
   /** Finished before the cut-off, with nothing that refers to them. */
@@ -22,10 +22,10 @@ interface PrunePlan {
 const DOOMED = ".pruned-";
 
 export function planPrune(project: Project, cutOff: number): PrunePlan {
-  const report = runReporter(project);
+  const overviewOf = overviewReader(project);
   const runs = sortRunIds(listRunIds(project))
     .filter((id) => isRun(project, id))
-    .map(report)
+    .map(overviewOf)
     .map((run) => ({ id: run.message_id, state: run.state, endedAt: endOf(project, run) }));
   // Asked last, so that work which began meanwhile counts too.
   const inUse = chainsInUse(project, new Set(runs.map(({ id }) => chainOf(id))));
@@ -54,7 +54,7 @@ export function deleteRuns(project: Project, ids: string[]): { deleted: string[]
 }
 
 /** A run with no record is as old as its newest file. */
-function endOf(project: Project, { message_id, end }: RunReport): number {
+function endOf(project: Project, { message_id, end }: RunOverview): number {
   const recorded = typeof end === "string" ? Date.parse(end) : Number.NaN;
   if (!Number.isNaN(recorded)) return recorded;
   const dir = runFolder(project, message_id);

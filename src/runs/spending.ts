@@ -1,13 +1,14 @@
 // What the project has spent, across all its runners. Each one's `decree ai` calls read it too.
+
 import { existsSync } from "node:fs";
 import { listNames, readJson, writeAtomic } from "../os/files.ts";
 import { isAlive } from "../os/process-tree.ts";
 import { localDate } from "../os/time.ts";
 import { type Project, withQueueLock } from "../project/layout.ts";
+import type { Holder } from "./entries.ts";
 import { runFolder } from "./folders.ts";
 import { listUnfinished } from "./journal.ts";
 import { recordFile } from "./record.ts";
-import type { Holder } from "./state.ts";
 
 export type Amounts = { runs: number; ms: number; usd: number };
 

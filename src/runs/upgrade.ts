@@ -1,4 +1,5 @@
 // 1.0 kept its private state in `.decree/state/`, and an unfinished run's in several files of the run's folder.
+
 import { cpSync, existsSync, rmSync } from "node:fs";
 import { listNames, parseJson, readJson, readText, removeFile } from "../os/files.ts";
 import { isLocked } from "../os/lock.ts";
@@ -9,11 +10,11 @@ import { fieldText, formatMessage, messageIfReadable } from "../project/messages
 import { backUp } from "../project/migrations/ledger.ts";
 import { chainOf } from "../project/queue/inbox.ts";
 import { readAiCalls } from "./calls.ts";
+import type { Entry, Wait } from "./entries.ts";
 import { readRunMessage, runFolder } from "./folders.ts";
 import { journalFile, takeJournal } from "./journal.ts";
 import { originInHeader } from "./origin.ts";
 import { type AttemptRecord, type RunRecord, saveRunRecord } from "./record.ts";
-import type { Entry, Wait } from "./state.ts";
 
 /** `state/running-<slot>.json`: what a runner was doing. One that has a run was killed in it. */
 interface OldRunner {

@@ -3,11 +3,11 @@ import { count } from "../os/text.ts";
 import { isoTime } from "../os/time.ts";
 import { orProblem, UserError } from "../os/user-error.ts";
 import { settlesAt, watchFolders } from "../os/watch.ts";
+import { isHeldUp, restingUntil } from "../runner/aside.ts";
 import { deadlineOf, reachedItsLimit } from "../runner/budget.ts";
 import { jobOfFile } from "../runner/follow-ups.ts";
 import type { Source } from "../runner/job.ts";
 import { configReloader, type Runner } from "../runner/runner.ts";
-import { isHeldUp, restingUntil } from "../runner/turns.ts";
 import { migrationOf } from "../runs/origin.ts";
 import { type CronOutlook, openScheduler } from "./cron/scheduler.ts";
 import { inboxReader } from "./inbox.ts";
@@ -16,7 +16,7 @@ import { inboxReader } from "./inbox.ts";
 export function daemonSource(runner: Runner, intervalMs: number): Source {
   const { project, clock } = runner;
   const watch = watchFolders([project.inbox, project.cron, project.dir, project.routines], clock);
-  runner.turns.wake = watch.wake;
+  runner.schedule.wake = watch.wake;
   const scheduler = openScheduler(project, runner.newChain, runner.emit);
   const inbox = inboxReader(runner, {
     take(file) {
@@ -48,9 +48,9 @@ export function daemonSource(runner: Runner, intervalMs: number): Source {
           if (configSettlesAt === undefined) reloadConfig();
           const rests = restingUntil(runner);
           // Taking the lock once finishes whatever a killed runner left, even with an empty inbox.
-          if (runner.lock.times === 0 || runner.turns.due.length > 0 || inbox.hasWork()) return true;
+          if (runner.lock.times === 0 || runner.schedule.due.length > 0 || inbox.hasWork()) return true;
           if (reachedItsLimit(runner)) return false;
-          const idle = idleWait(cron, runner.turns.aside.size);
+          const idle = idleWait(cron, runner.schedule.aside.size);
           if (announced !== idle.reason + idle.until) runner.emit({ type: "wait_started", kind: "idle", ...idle });
           announced = idle.reason + idle.until;
           const times = [cron.wakeAt, configSettlesAt, inbox.readyAt(), deadlineOf(runner), ...rests].filter(

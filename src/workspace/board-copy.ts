@@ -8,7 +8,7 @@ import { ifExists } from "../os/files.ts";
 import { runGit } from "../os/git.ts";
 import { isStray } from "../project/layout.ts";
 import { plainTaskId } from "../project/queue/inbox.ts";
-import type { BoardPlace, WorktreeState } from "../runs/state.ts";
+import type { BoardPlace, WorktreeState } from "../runs/entries.ts";
 import {
   type Difference,
   isWithin,

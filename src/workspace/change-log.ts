@@ -7,7 +7,7 @@ import { covers, type Facts, type FileFacts, type Snapshot } from "./snapshot.ts
 
 export interface ChangeLog {
   last: Snapshot;
-  /** The facts of each file when the run resumed. Absent while it is paused. */
+  /** The facts of each file when the run resumed. Absent while it is not at work. */
   resumed?: Facts;
   /** `from` and `to` are the sides of the run's diff. A rollback puts `back` in place; without it the file stays. */
   files: Map<string, { from: Version; to: Version; back?: Version }>;

@@ -1,6 +1,6 @@
-// The checkout is the workspace that a run shares with the person. It takes a snapshot whenever the run resumes or
-// pauses, so that each change can be put down to one or the other. The change log is kept in a private folder, because
-// the runner and each `decree ai` of the run take turns with it.
+// The checkout is the workspace that a run shares with the person. It takes a snapshot whenever the run starts or
+// stops work, so that each change can be put down to one or the other. The change log is kept in a private folder,
+// because the runner and each `decree ai` of the run use it one at a time.
 
 import { deserialize, serialize } from "bun:jsc";
 import * as fs from "node:fs";
@@ -10,11 +10,12 @@ import { askGit, findGitFolder, runGitSync } from "../os/git.ts";
 import { openLock } from "../os/lock.ts";
 import { describeCause, orProblem, problemOrThrow, UserError } from "../os/user-error.ts";
 import type { Project } from "../project/layout.ts";
+import type { Happening, Snapshots } from "../runs/entries.ts";
 import { DIFF, runFolder } from "../runs/folders.ts";
 import type { Journal } from "../runs/journal.ts";
 import { type Changes, MOST_FILES } from "../runs/record.ts";
-import type { Happening, Snapshots } from "../runs/state.ts";
 import { type Author, type ChangeLog, recordChanges, startLog } from "./change-log.ts";
+import { privateFolder } from "./listing.ts";
 import {
   type Difference,
   findRepository,
@@ -28,7 +29,6 @@ import {
 } from "./repository.ts";
 import { flagWhatStays, planRollback, putFilesBack, type Rollback, storeStash } from "./rollback.ts";
 import { addFacts, type Facts, inodeOf, type Snapshot, stampOf, takeSnapshot } from "./snapshot.ts";
-import { privateFolder } from "./watch.ts";
 import type { Workspace } from "./workspace.ts";
 
 /** What one call of a workspace method works with. It has the lock on `folder`. */
@@ -53,9 +53,10 @@ export function openCheckout(project: Project, journal: Journal): Workspace {
     dir: project.root,
     outbox: project.outbox,
     exec: (command) => runChild({ ...command, cwd: project.root }),
-    resume: () => withLog(resume),
-    pause: (label) => withLog((checkout, log) => log && (log.resumed || label) && pause(checkout, log, "run", label)),
-    recover: () => withLog((checkout, log) => log?.resumed && pause(checkout, log, "unknown")),
+    startWork: () => withLog(startWork),
+    stopWork: (label) =>
+      withLog((checkout, log) => log && (log.resumed || label) && stopWork(checkout, log, "run", label)),
+    recover: () => withLog((checkout, log) => log?.resumed && stopWork(checkout, log, "unknown")),
     reset: (name) => withLog((checkout, log) => log && rollsBack(journal) && reset(checkout, log, name)),
   };
 }
@@ -86,7 +87,7 @@ export async function ensureBaseline(project: Project, journal: Journal): Promis
   const git = findGitFolder(project.root);
   // A project may lie in an ignored folder of some repository, such as one that holds a home folder's dotfiles.
   if (!git || (git.top !== project.root && askGit(project.root, "check-ignore", "."))) return false;
-  if (!journal.state.snapshots && Bun.which("git")) await withLockedLog(project, journal, resume);
+  if (!journal.state.snapshots && Bun.which("git")) await withLockedLog(project, journal, startWork);
   return journal.state.snapshots?.revision !== undefined && journal.state.snapshots.failed !== "last";
 }
 
@@ -126,7 +127,7 @@ export function forgetRun(project: Project, id: string): void {
   fs.rmSync(privateFolder(project, id), { recursive: true, force: true });
 }
 
-async function resume(checkout: Checkout, earlier?: SavedLog): Promise<void> {
+async function startWork(checkout: Checkout, earlier?: SavedLog): Promise<void> {
   const { repo, id, journal } = checkout;
   if (earlier?.resumed && journal.state.snapshots?.failed !== "last") return;
   const facts: Facts = new Map();
@@ -140,7 +141,7 @@ async function resume(checkout: Checkout, earlier?: SavedLog): Promise<void> {
 }
 
 /** Records what has changed since the last snapshot. If the run was at work, that is put down to `atWork`. */
-async function pause(checkout: Checkout, log: SavedLog, atWork: Author, label?: string): Promise<void> {
+async function stopWork(checkout: Checkout, log: SavedLog, atWork: Author, label?: string): Promise<void> {
   const { project, journal, repo, id } = checkout;
   const now = await snapshot(checkout, `decree: ${id} ${label?.replace("-", " ") ?? "paused"}`, log);
   const author = authorOf(journal, log, atWork, label !== undefined);
@@ -168,10 +169,10 @@ function noteRunsWork(project: Project, { files }: ChangeLog): void {
 }
 
 async function reset(checkout: Checkout, log: SavedLog, name: string): Promise<void> {
-  if (log.resumed) await pause(checkout, log, "run");
+  if (log.resumed) await stopWork(checkout, log, "run");
   // Stamps are read before the snapshot, so that an edit which the stash misses is noticed, not overwritten.
   const stamps = new Map([...log.files.keys()].map((path) => [path, stampOf(lookAt(checkout.repo, path))]));
-  await pause(checkout, log, "run");
+  await stopWork(checkout, log, "run");
   log.rollback = await planRollback(checkout.repo, log, name, stamps);
   if (log.rollback) save(checkout, log, checkout.journal.state.snapshots?.changes);
   await finishReset(checkout, log, false);
@@ -198,12 +199,12 @@ async function finishReset(checkout: Checkout, log: SavedLog, afterKill: boolean
 
 function authorOf(journal: Journal, log: SavedLog, atWork: Author, endsAttempt = false): Author {
   journal.refresh();
-  // A failed snapshot leaves it open when the run paused or resumed.
+  // A failed snapshot leaves it open when the run stopped or started work.
   if (journal.state.snapshots?.failed === "last") return "unknown";
   if (log.resumed) return atWork;
-  // One AI call's wait pauses the whole run. A second call may work on, and so may a routine that ends the first.
-  const callsInPause = journal.state.calls.filter(({ id }) => !log.endedCalls?.has(id)).length;
-  return callsInPause > (endsAttempt ? 0 : 1) ? "unknown" : "others";
+  // One AI call's wait counts as the whole run's. A second call may work on, and so may a routine that ends the first.
+  const callsMeanwhile = journal.state.calls.filter(({ id }) => !log.endedCalls?.has(id)).length;
+  return callsMeanwhile > (endsAttempt ? 0 : 1) ? "unknown" : "others";
 }
 
 async function snapshot(
@@ -261,7 +262,7 @@ function load({ journal, folder }: Checkout): SavedLog | undefined {
   try {
     return deserialize(fs.readFileSync(`${folder}/${snapshots.revision}`));
   } catch {
-    // The next `resume` takes a new baseline.
+    // The next `startWork` takes a new baseline.
     journal.append({ type: "snapshots", snapshots: { ...snapshots, revision: undefined } });
     throw new UserError({ cause: "the list of the run's work is lost" });
   }

@@ -5,6 +5,15 @@ import type { Project } from "../project/layout.ts";
 import type { Journal } from "../runs/journal.ts";
 import { peekAtWork } from "./checkout.ts";
 import {
+  addToWork,
+  asEdit,
+  type FileVersion,
+  type ListedChange,
+  listedWork,
+  privateFolder,
+  putBack,
+} from "./listing.ts";
+import {
   type Difference,
   fromRoot,
   parseDifferences,
@@ -14,15 +23,6 @@ import {
   toBytes,
   toText,
 } from "./repository.ts";
-import {
-  addToWork,
-  asEdit,
-  type FileVersion,
-  privateFolder,
-  putBack,
-  type WatchedChange,
-  watchedWork,
-} from "./watch.ts";
 import type { Worktree } from "./worktree.ts";
 
 /** `path` is from the project's root. A side is empty for no file, and is `<mode> <blob>` where git has the file. */
@@ -48,29 +48,29 @@ const RESTORE = ["--literal-pathspecs", "restore", "--pathspec-from-file=-", "--
 const pathspecs = (paths: string[]): string => toBytes(paths.join("\0"));
 const DIFF_FLAGS = ["-p", "-M", "--no-color", "--no-ext-diff"];
 
-/** What git knows, with what only the calls' watches have seen. In a worktree this stages the work. */
+/** What git knows, with what only the listings around its calls show. In a worktree this stages the work. */
 export async function editsOf(project: Project, journal: Journal, worktree?: Worktree): Promise<Edits> {
   const { id, calls } = journal.state;
   const inGit = await (worktree ? editsInWorktree(worktree) : editsInCheckout(project, journal));
   const { files = [], unread = [] } = inGit ?? {};
-  const watched = new Map((calls.length > 0 ? watchedWork(project, id) : []).map((change) => [change.path, change]));
-  for (const { path } of files) watched.delete(path);
-  const seen = [...watched.values()];
+  const listed = new Map((calls.length > 0 ? listedWork(project, id) : []).map((change) => [change.path, change]));
+  for (const { path } of files) listed.delete(path);
+  const seen = [...listed.values()];
   const text = (version?: FileVersion): string | undefined => version?.bytes && Buffer.from(version.bytes).toString();
   return {
     ...inGit,
     files: [...files, ...seen.map(asEdit)],
     unread,
     read: (some) => [
-      ...(inGit?.read(some.filter(({ path }) => !watched.has(path))) ?? []),
+      ...(inGit?.read(some.filter(({ path }) => !listed.has(path))) ?? []),
       ...some
-        .flatMap(({ path }) => watched.get(path) ?? [])
+        .flatMap(({ path }) => listed.get(path) ?? [])
         .map(({ path, before, after }) => ({ path, before: text(before), after: text(after) })),
     ],
     async undo(paths) {
-      const stored = paths.filter((path) => !watched.has(path));
+      const stored = paths.filter((path) => !listed.has(path));
       if (stored.length > 0) await inGit?.undo(stored);
-      const own = watchedWork(project, id).filter(({ path }) => paths.includes(path));
+      const own = listedWork(project, id).filter(({ path }) => paths.includes(path));
       const restored = own.filter(({ path, before }) => putBack(`${project.root}/${path}`, before));
       const reverted = restored.map((change) => ({ ...change, after: change.before }));
       addToWork(project, id, reverted);
@@ -148,7 +148,7 @@ function readFromGit(repo: Repository, files: Edit[]): ReturnType<Edits["read"]>
 }
 
 /** git may not be installed, so this asks the system's `diff`. */
-function diffOf({ path, before, after }: WatchedChange, scratch: string): string {
+function diffOf({ path, before, after }: ListedChange, scratch: string): string {
   const header = `diff --git a/${path} b/${path}\n`;
   if ((before && !before.bytes) || (after && !after.bytes) || !Bun.which("diff")) return `${header}The file differs.\n`;
   writeAtomic(`${scratch}/old`, before?.bytes ?? "");

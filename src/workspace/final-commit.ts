@@ -7,7 +7,7 @@ import { problemOf, UserError } from "../os/user-error.ts";
 import { type Project, STARTER_FILES } from "../project/layout.ts";
 import { type LedgerEntry, readLedger } from "../project/migrations/ledger.ts";
 import { formatReceipt, readReceipt, receiptName } from "../project/migrations/receipts.ts";
-import type { Landing } from "../runs/state.ts";
+import type { Landing } from "../runs/entries.ts";
 import { isBoardFile, isOnBoard } from "./board-copy.ts";
 import {
   findIgnored,

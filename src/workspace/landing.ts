@@ -10,8 +10,8 @@ import { shellWord, shortSum } from "../os/text.ts";
 import { errorCode, orProblem, type Problem } from "../os/user-error.ts";
 import type { Project } from "../project/layout.ts";
 import { addToLedger, removeFromLedger } from "../project/migrations/ledger.ts";
+import type { Landing, WorktreeState } from "../runs/entries.ts";
 import type { Journal } from "../runs/journal.ts";
-import type { Landing, WorktreeState } from "../runs/state.ts";
 import type { GitSettings } from "./git-settings.ts";
 import { findInTheWay, isSubmodule } from "./in-the-way.ts";
 import {

@@ -7,9 +7,9 @@ export interface Workspace {
   readonly outbox: string;
   exec(command: Omit<ChildOptions, "cwd">): Promise<ChildResult>;
   /** The run is about to work: what changes from here on is its own. */
-  resume(): Promise<void>;
+  startWork(): Promise<void>;
   /** The run has stopped working, for now or for good. With a label, the files as they are now are kept under it. */
-  pause(label?: string): Promise<void>;
+  stopWork(label?: string): Promise<void>;
   /** The run was at work when decree was killed, so there is no telling when it stopped. */
   recover(): Promise<void>;
   /** Takes the run's work out, and keeps it under this name. */

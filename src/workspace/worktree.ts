@@ -9,10 +9,10 @@ import { runGit } from "../os/git.ts";
 import { maskEnvFiles } from "../os/secrets.ts";
 import { orProblem, problemOrThrow } from "../os/user-error.ts";
 import type { Project } from "../project/layout.ts";
+import type { WorktreeState } from "../runs/entries.ts";
 import { DIFF, runFolder } from "../runs/folders.ts";
 import type { Journal } from "../runs/journal.ts";
 import { MOST_FILES } from "../runs/record.ts";
-import type { WorktreeState } from "../runs/state.ts";
 import { isOnBoard, startFrom } from "./board-copy.ts";
 import { type GitSettings, readGitSettings } from "./git-settings.ts";
 import { resumeLanding } from "./landing.ts";
@@ -167,7 +167,7 @@ export function openWorktree(project: Project, journal: Journal): Worktree {
       if (!opened || isNew) worktree.update({ opened: true, saved: saved ?? start });
     },
     restore: () => checkOut(state().saved ?? state().start),
-    async resume() {
+    async startWork() {
       const { saved, base } = state();
       if (!saved) return;
       // With HEAD at the base, `git diff HEAD` shows an AI all the work so far.
@@ -218,7 +218,7 @@ export function openWorktree(project: Project, journal: Journal): Worktree {
       else await updateSubmodules();
       return conflicts.split("\0").filter(Boolean).map(toText);
     },
-    async pause(label) {
+    async stopWork(label) {
       if (!label || !state().opened || state().landed) return;
       await keep(label).catch((error: unknown) => {
         const text = `This attempt's work is only in ${top}, since git could not keep it: ${problemOrThrow(error).cause}`;

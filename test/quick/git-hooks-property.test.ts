@@ -55,13 +55,13 @@ test("whatever a failed attempt does, the baseline comes back, ignored files sta
     const baseline = project.tree();
 
     const run = checkoutFor(project);
-    await run.resume();
+    await run.startWork();
     apply(project, work);
     if (dropsRule) project.write(".gitignore", "");
     if (commits) project.must("git add -A; git commit -q --allow-empty -m work");
     const repository = () => [fs.readFileSync(project.path(".git/index")), project.must("git rev-parse HEAD")];
     const [failed, untouched] = [project.tree(), repository()];
-    await run.pause("attempt-1");
+    await run.stopWork("attempt-1");
     await run.reset("decree-exhausted: run-0");
     expect(run.journal.state.snapshots.failed).toBeUndefined();
     expect(repository()).toEqual(untouched);

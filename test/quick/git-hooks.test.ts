@@ -255,7 +255,7 @@ describe("a run that resumes", () => {
     const project = makeHookProject({ files });
     const killed = checkoutFor(project, { attempts: 3 });
     await killed.fails("rm -r src");
-    await killed.resume();
+    await killed.startWork();
     project.must("echo 1 >> a.txt");
     const run = checkoutFor(project);
     await run.recover();
@@ -418,7 +418,7 @@ describe("a file's bytes, mode and inode", () => {
   test("decree's own output is never the run's change, even for another process", async () => {
     const project = makeHookProject({ files });
     const stdout = fs.openSync(project.path("nohup.out"), "a");
-    Bun.spawnSync(checkoutProcess(project, "run-0", "await run.resume(); console.log('working')"), { stdout });
+    Bun.spawnSync(checkoutProcess(project, "run-0", "await run.startWork(); console.log('working')"), { stdout });
     fs.closeSync(stdout);
     const run = checkoutFor(project);
     expect(await run.fails("rm a.txt")).toStartWith("Restored the baseline.");
@@ -591,9 +591,9 @@ describe("failed work that stays is flagged:", () => {
       run.journal.append({ ...run.journal.state.holder, type: "taken", pid: process.ppid });
       for (const id of ids) run.journal.append({ type: "call", call: { id, outcome: "running", sessions: [] } });
       project.must("rm a.txt");
-      await run.pause();
+      await run.stopWork();
       project.write("c.txt", "c\n");
-      if (resumes) await run.resume();
+      if (resumes) await run.startWork();
     });
     expect(project.tree()).toEqual({ ...files, "c.txt": "c\n" });
     expect(/Not rolled back .*: c.txt$/.test(said)).toBe(isFlagged);

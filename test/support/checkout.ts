@@ -28,9 +28,9 @@ export function checkoutFor(project, { id = "run-0", attempts = 1, hooks = ["bas
   const workspace = openCheckout(layout, journal);
   const attempt = async (work, number, fails) => {
     if (number > 1 && number === attempts) await workspace.reset(`decree-failed: ${id} attempt ${number - 1}`);
-    await workspace.resume();
+    await workspace.startWork();
     await (typeof work === "string" ? project.must(work) : work());
-    await workspace.pause(`attempt-${number}`);
+    await workspace.stopWork(`attempt-${number}`);
     if (fails && number === attempts) await workspace.reset(`decree-exhausted: ${id}`);
     return said();
   };
@@ -42,9 +42,9 @@ export function checkoutFor(project, { id = "run-0", attempts = 1, hooks = ["bas
     fails: (work, number = 1) => attempt(work, number, true),
     /** Runs a command as a person would during a usage-limit wait. */
     async meanwhile(command) {
-      await workspace.pause();
+      await workspace.stopWork();
       project.must(command);
-      await workspace.resume();
+      await workspace.startWork();
     },
     changes: () => journal.state.snapshots?.changes,
     flags: () => journal.state.flags.map(({ kind }) => kind),

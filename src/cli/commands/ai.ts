@@ -5,7 +5,7 @@ import { describeAction, oneLine } from "../../ai/output.ts";
 import { type CallRequest, toRequest } from "../../ai/request.ts";
 import type { OnCallEvent } from "../../ai/transcript.ts";
 import type { CallingRun } from "../../ai/wait.ts";
-import { type CallWatch, watchCall } from "../../gates/call-watch.ts";
+import { type CallGuard, guardCall } from "../../gates/call-guard.ts";
 import { abortOnSignals, exitCodeOfSignal } from "../../os/signals.ts";
 import { printable } from "../../os/text.ts";
 import { clockTime, formatDuration, SECOND, systemClock } from "../../os/time.ts";
@@ -14,8 +14,8 @@ import { readStdin } from "../../os/user-text.ts";
 import type { AiTool } from "../../project/config/ai-tools.ts";
 import { loadConfig, parseConfig } from "../../project/config/load.ts";
 import { checkoutOfRun, findProject, projectAt } from "../../project/layout.ts";
+import type { Wait } from "../../runs/entries.ts";
 import { type Journal, joinJournal } from "../../runs/journal.ts";
-import type { Wait } from "../../runs/state.ts";
 import { openCheckout } from "../../workspace/checkout.ts";
 import type { Invocation } from "../table.ts";
 import { isTerminal, outputsAreJoined, printWarnings } from "../terminal.ts";
@@ -38,18 +38,18 @@ export async function askAi(
   onResult: (result: CallResult) => void,
 ): Promise<number> {
   const { signal } = abortOnSignals();
-  const watch =
+  const guard =
     journal?.state.current && !request.permissions.readOnly
-      ? await watchCall(projectAt(checkoutOfRun() ?? ""), journal, request.cwd)
+      ? await guardCall(projectAt(checkoutOfRun() ?? ""), journal, request.cwd)
       : undefined;
-  const run = journal && callingRun(journal, watch);
+  const run = journal && callingRun(journal, guard);
   const [show, project] = [showProgress(), findProject(checkoutOfRun())];
   const emit: OnCallEvent = (event) => {
-    if (event.type === "action") watch?.note(event.action);
+    if (event.type === "action") guard?.note(event.action);
     show(event);
   };
   const marked = { ...request, env: { ...request.env, DECREE_AI_CALL: project?.root } };
-  const result = await callAi(marked, prompt, { clock: systemClock, signal, emit, run, project }).finally(watch?.end);
+  const result = await callAi(marked, prompt, { clock: systemClock, signal, emit, run, project }).finally(guard?.end);
   const { outcome, reason = "", stop } = result.call;
   if (outcome === "running") return exitCodeOfSignal(signal);
   onResult(result);
@@ -58,18 +58,18 @@ export async function askAi(
 }
 
 /** Gives a call access to its run. */
-function callingRun(journal: Journal, watch?: CallWatch): CallingRun {
+function callingRun(journal: Journal, guard?: CallGuard): CallingRun {
   // A worktree is the run's alone, so nobody else changes it during a wait.
   const checkout = journal.state.worktree ? undefined : openCheckout(projectAt(checkoutOfRun() ?? ""), journal);
-  const pause = async (): Promise<void> => {
-    watch?.end();
-    await checkout?.pause();
+  const stopWork = async (): Promise<void> => {
+    guard?.end();
+    await checkout?.stopWork();
   };
-  const resume = async (): Promise<void> => {
-    await checkout?.resume();
-    watch?.start();
+  const startWork = async (): Promise<void> => {
+    await checkout?.startWork();
+    guard?.start();
   };
-  return { journal, workspace: { pause, resume } };
+  return { journal, workspace: { stopWork, startWork } };
 }
 
 export function readRequest({ has, value }: Invocation): CallRequest {

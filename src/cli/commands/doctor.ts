@@ -22,7 +22,7 @@ import { missingBacklogCli } from "../../sources/backlog/edit.ts";
 import { refuseParallelHooks } from "../../sources/backlog/source.ts";
 import { taskReader } from "../../sources/backlog/tasks.ts";
 import { listCronFiles } from "../../sources/cron/files.ts";
-import { listHolds, type Survey, surveyMigrations, warningsOf } from "../../sources/migrations/review.ts";
+import { listHolds, type Survey, surveyMigrations, warningsOf } from "../../sources/migrations/survey.ts";
 import { examineProgram, type Finding, fail, type Level, ok, orOk, warn } from "../doctor/findings.ts";
 import { type Context, examineAi, examineChecks, examineHooks, examineRoutines } from "../doctor/routines.ts";
 import { examineSandbox, examineWorkspace } from "../doctor/worktrees.ts";

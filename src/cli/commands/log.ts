@@ -11,7 +11,7 @@ import { chainOf, chainOfFile } from "../../project/queue/inbox.ts";
 import { attemptLogNumber, DIFF, listLogs, recentRunIds, runFolder } from "../../runs/folders.ts";
 import { listUnfinished, readUnfinished } from "../../runs/journal.ts";
 import { findRuns } from "../../runs/lookup.ts";
-import { type RunReport, runReporter } from "../../runs/report.ts";
+import { overviewReader, type RunOverview } from "../../runs/overview.ts";
 import { keptPatch } from "../../workspace/past-runs.ts";
 import { projectToReport } from "../find-project.ts";
 import { subjectOf } from "../render/run-text.ts";
@@ -88,8 +88,8 @@ async function printLandedDiff(project: Project, word: string): Promise<boolean>
 }
 
 async function printDiffs(project: Project, ids: string[], json: boolean): Promise<void> {
-  const report = runReporter(project);
-  const diffs = ids.map(report).map((run) => {
+  const overviewOf = overviewReader(project);
+  const diffs = ids.map(overviewOf).map((run) => {
     const size = statOf(`${runFolder(project, run.message_id)}/${DIFF}`)?.size;
     // The last attempt starts afresh. If it changed nothing, the work is an earlier one's.
     const kept = !size && run.workspace && run.state !== "done" ? keptPatch(project, run.message_id) : undefined;
@@ -114,10 +114,10 @@ async function printDiffs(project: Project, ids: string[], json: boolean): Promi
 }
 
 async function printRuns(project: Project, ids: string[], printer: LogPrinter): Promise<void> {
-  const report = runReporter(project);
+  const overviewOf = overviewReader(project);
   for (const id of ids) {
     const hadFiles = await printFiles(project, id, printer, listLogs);
-    printer.endRun(report(id), hadFiles);
+    printer.endRun(overviewOf(id), hadFiles);
   }
   printer.close?.();
 }
@@ -125,11 +125,11 @@ async function printRuns(project: Project, ids: string[], printer: LogPrinter): 
 /** Asks which of the runs to show, newest first. Matches of a word are offered by chain, and all together. */
 async function pickRuns(project: Project, ids: string[], areMatches: boolean): Promise<string[]> {
   const { pick } = await import("../ask.ts");
-  const report = runReporter(project);
+  const overviewOf = overviewReader(project);
   const groups = Map.groupBy(ids, (id) => (areMatches ? chainOf(id) : id));
   const options = [...groups].slice(-MOST_OFFERED).map(([value, members]) => {
-    const last = report(members.at(-1) ?? "");
-    return { value, label: `${cell(value)}  ${last.state}`, hint: subjectOf(report(members[0] ?? "")) };
+    const last = overviewOf(members.at(-1) ?? "");
+    return { value, label: `${cell(value)}  ${last.state}`, hint: subjectOf(overviewOf(members[0] ?? "")) };
   });
   const all = areMatches ? [{ value: "", label: `All ${ids.length} runs` }] : [];
   return groups.get(await pick("Which run?", [...options.reverse(), ...all])) ?? ids;
@@ -141,11 +141,11 @@ async function followRuns(project: Project, find: () => string[], printer: LogPr
   const unprinted = (): string[] => find().filter((id) => !printed.has(id));
   for (let ids = unprinted(); ids.length > 0; ) {
     // A reporter may read every dead letter, so the runs share one.
-    const report = runReporter(project);
+    const overviewOf = overviewReader(project);
     for (const id of ids) {
       printed.add(id);
       const hadFiles = await printFiles(project, id, printer, listLogs, true);
-      printer.endRun(report(id), hadFiles);
+      printer.endRun(overviewOf(id), hadFiles);
     }
     const chain = chainOf(ids.at(-1) ?? "");
     // Wait briefly for a queued follow-up: between two runs of a chain, neither is running.
@@ -189,7 +189,7 @@ interface LogPrinter {
   startFile(id: string, file: string, alone: boolean): void;
   write(bytes: Uint8Array): void;
   /** After the run's last file, if it has any. */
-  endRun(run: RunReport, hadFiles: boolean): void;
+  endRun(run: RunOverview, hadFiles: boolean): void;
   close?(): void;
 }
 

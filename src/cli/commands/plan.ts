@@ -52,7 +52,7 @@ export async function run(invocation: Invocation): Promise<number> {
   let items = await ask(prompt);
   const asks = !invocation.json && !invocation.has("ready") && canAsk();
   for (const wishes: string[] = []; asks; ) {
-    const wish = await review(project, items);
+    const wish = await askToAccept(project, items);
     if (wish === "accept") break;
     if (wish === "drop") {
       console.log("Nothing was written.");
@@ -104,7 +104,7 @@ function shortName(name: string, names: string[]): string {
   return number && matchMigrations(names, number).length === 1 ? number : stemOf(name);
 }
 
-async function review(project: Project, items: PlanItem[]): Promise<"accept" | "drop" | { change: string }> {
+async function askToAccept(project: Project, items: PlanItem[]): Promise<"accept" | "drop" | { change: string }> {
   const [{ answerTo, pick }, { text }] = await Promise.all([import("../ask.ts"), import("@clack/prompts")]);
   const { names } = nameMigrations(
     project,

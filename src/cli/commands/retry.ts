@@ -14,7 +14,7 @@ import { migrationOf } from "../../runs/origin.ts";
 import { type QueuedFile, readQueued } from "../../runs/queue.ts";
 import { isAgentRunning } from "../../sources/backlog/roster.ts";
 import { findRenames } from "../../sources/migrations/drift.ts";
-import { holdOfLetter } from "../../sources/migrations/review.ts";
+import { holdOfLetter } from "../../sources/migrations/survey.ts";
 import { projectToWorkIn } from "../find-project.ts";
 import { leaveNote } from "../retry-note.ts";
 import type { Invocation } from "../table.ts";

@@ -1,6 +1,6 @@
 import { UserError } from "../../os/user-error.ts";
+import type { GitHookWish } from "../../runs/entries.ts";
 import { joinJournal } from "../../runs/journal.ts";
-import type { GitHookWish } from "../../runs/state.ts";
 import type { Invocation } from "../table.ts";
 
 /** Only records what a git hook asks for. The runner reads that from the journal, and does the work. */

@@ -2,12 +2,12 @@ import { count, printable, someOf } from "../../os/text.ts";
 import { clockTime, formatDuration, SECOND } from "../../os/time.ts";
 import { describeProblem, EXIT, type Problem } from "../../os/user-error.ts";
 import { stemOf } from "../../project/layout.ts";
-import type { RunReport } from "../../runs/report.ts";
-import type { Wait } from "../../runs/state.ts";
+import type { Wait } from "../../runs/entries.ts";
+import type { RunOverview } from "../../runs/overview.ts";
 import { projectToReport } from "../find-project.ts";
 import { adviceFor, listNeeds } from "../needs-you.ts";
 import { costText, paintState, subjectOf } from "../render/run-text.ts";
-import { type DeadLetterReport, RECENT, type RecentUsage, readStatus, type Status } from "../status-facts.ts";
+import { type DeadLetterFacts, RECENT, type RecentUsage, readStatus, type Status } from "../status-facts.ts";
 import type { Invocation } from "../table.ts";
 import { cell, color, screenWidth, tableRows, wrapReport } from "../terminal.ts";
 
@@ -70,7 +70,7 @@ function inboxLines({ inbox, dead_letters: deadLetters }: Status): Line[] {
   ];
 }
 
-function deadLetterLines({ name, refused, run, reason, holds_queue }: DeadLetterReport): string {
+function deadLetterLines({ name, refused, run, reason, holds_queue }: DeadLetterFacts): string {
   const kind = refused ? ` (a refused follow-up${run ? ` of ${cell(run)}` : ""})` : "";
   const holding = holds_queue ? color.red(" (holds the queue)") : "";
   return `${cell(stemOf(name))}${kind}${holding}\n  ${cell(reason ?? "no reason is on record", 500)}`;
@@ -133,7 +133,7 @@ function recentLines({ recent, ai }: Status, now: number): Line[] {
   return [...rows, ai && totalLine(ai, now)];
 }
 
-function runCells(run: RunReport, now: number): string[] {
+function runCells(run: RunOverview, now: number): string[] {
   const { attempts = 0, duration_s, end, ai, commit } = run;
   const details = [
     typeof commit === "string" && cell(commit.slice(0, 7)),

@@ -28,7 +28,7 @@ import { replacementFor } from "../../project/routines/shipped.ts";
 import { baseEnvironment, findBash, preChecker } from "../../runner/environment.ts";
 import { routeWithoutAsking, routingCandidates } from "../../runner/routing.ts";
 import { surveyFolder } from "../setup/survey.ts";
-import { reportTools } from "../status-tools.ts";
+import { factsOfTools } from "../status-tools.ts";
 import { describeExit, examineProgram, type Finding, fail, ok, orOk, warn } from "./findings.ts";
 
 /** The project under examination, and what earlier subjects found out for later ones. */
@@ -247,7 +247,7 @@ export async function examineAi(context: Context): Promise<Finding[]> {
       ),
     );
   }
-  const out = reportTools(project, config, Date.now()).filter(({ reason }) => reason !== undefined);
+  const out = factsOfTools(project, config, Date.now()).filter(({ reason }) => reason !== undefined);
   return orOk([...findings, ...out.map(({ text }) => warn({ cause: text }))], "no routine calls one");
 }
 

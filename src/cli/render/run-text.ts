@@ -2,7 +2,7 @@ import { printable } from "../../os/text.ts";
 import { type Flag, flagsIn } from "../../project/migrations/receipts.ts";
 import type { Readiness } from "../../runner/environment.ts";
 import { type AiUsage, sumUsage } from "../../runs/calls.ts";
-import type { RunReport } from "../../runs/report.ts";
+import type { RunOverview } from "../../runs/overview.ts";
 import { cell, color } from "../terminal.ts";
 
 export function paintState(state: string): string {
@@ -10,7 +10,7 @@ export function paintState(state: string): string {
 }
 
 /** What a run was for: its migration or task, `(follow-up)`, or its trigger. */
-export function subjectOf({ message_id, migration, task, trigger }: RunReport): string {
+export function subjectOf({ message_id, migration, task, trigger }: RunOverview): string {
   // The Rust decree's messages have no trigger.
   const followUp = trigger === undefined ? !message_id.endsWith("-0") : trigger === "chain";
   return cell(migration ?? task ?? (followUp ? "(follow-up)" : `(${cell(trigger ?? "inbox")})`));
@@ -19,7 +19,7 @@ export function subjectOf({ message_id, migration, task, trigger }: RunReport): 
 /** `subject` is the run's migration or task. */
 export type RunFlag = Flag & { id?: string; subject?: string };
 
-export function flagsOfRun(run: Omit<RunReport, "state">): RunFlag[] {
+export function flagsOfRun(run: Omit<RunOverview, "state">): RunFlag[] {
   return flagsIn(run).map((flag) => ({ id: run.message_id, subject: run.migration ?? run.task, ...flag }));
 }
 

@@ -66,7 +66,7 @@ function parseSandbox(text: string): GateSettings["sandbox"] {
 }
 
 /** A YAML list, or globs with commas between them. A comma inside braces belongs to its glob. */
-export function parseGlobs(text: string): string[] | undefined {
+function parseGlobs(text: string): string[] | undefined {
   const parsed = parseJson<unknown[]>(text);
   const items = Array.isArray(parsed) ? parsed : /^\{"/.test(text) ? [{}] : text.split(/\n|,(?![^{]*\})/);
   if (items.some((item) => item && typeof item === "object")) return undefined;

@@ -55,7 +55,7 @@ export function readMigration(project: Project, name: string, earlier?: Migratio
   return { name, message, draft: fieldSwitch(message, "draft") ?? false, sum };
 }
 
-export function readMigrationText(project: Project, name: string): string {
+function readMigrationText(project: Project, name: string): string {
   const path = `${project.migrations}/${name}`;
   return readUserText(path, shown(project, path));
 }

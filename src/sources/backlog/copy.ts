@@ -1,4 +1,5 @@
 // A task in a worktree: the real board shows that it is taken, and the run works on a copy.
+
 import { existsSync, mkdirSync, realpathSync } from "node:fs";
 import { join, relative, resolve } from "node:path";
 import { findGitFolder } from "../../os/git.ts";
@@ -7,7 +8,7 @@ import type { Stopped } from "../../runner/events.ts";
 import type { Run } from "../../runner/job.ts";
 import { takeCheckout } from "../../runner/recover.ts";
 import { withGit } from "../../runner/worktree-setup.ts";
-import type { BoardPlace } from "../../runs/state.ts";
+import type { BoardPlace } from "../../runs/entries.ts";
 import { type Repository, toBytes, toText } from "../../workspace/repository.ts";
 import { type Board, plainName } from "./board.ts";
 import { type AgentContext, editOrStop, lookUp } from "./edit.ts";
@@ -74,12 +75,12 @@ export function contextIn(context: AgentContext, { worktree }: Run): AgentContex
 export async function withdraw({ journal, worktree }: Run, task: string): Promise<void> {
   if (!worktree) return;
   await withGit("set the work aside", async () => {
-    await worktree.pause("withdrawn");
+    await worktree.stopWork("withdrawn");
     const kept = worktree.state.changes?.to.slice(0, 12);
     const text = `${task} was finished or given away while it ran, so its work has not landed. It is in commit ${kept}.`;
     if (kept) journal.append({ type: "flag", flag: { kind: "withdrawn", text } });
     await worktree.reset("withdrawn");
     await worktree.open();
-    await worktree.resume();
+    await worktree.startWork();
   });
 }

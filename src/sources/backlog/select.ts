@@ -39,7 +39,7 @@ export function select(project: Project, assignee: Assignee, tasks: Tasks): Sele
   const claims = [project, ...sharers].flatMap(claimsIn);
   const claimOf = new Map(claims.map((claim) => [claim.key, claim]));
   const abandoned = new Map(letters.filter((each) => !wasEditedSince(each, tasks)).map((each) => [each.key, each]));
-  const { isOpen, waitsFor, whyBlocked } = dependenciesOf(tasks, claimOf);
+  const { isOpen, waitsFor, whyNotReady } = dependenciesOf(tasks, claimOf);
 
   const whyNot = (task: Task): string | undefined => {
     const namesakes = tasks.byKey.get(task.key) ?? [];
@@ -52,7 +52,7 @@ export function select(project: Project, assignee: Assignee, tasks: Tasks): Sele
       return claim.home === project ? claimedBy(project, claim) : `claimed by ${claim.agent} in ${claim.home.root}`;
     const letter = abandoned.get(task.key);
     if (letter) return `${letter.skipped ? "skipped" : "given up"}; edit the task, or run \`decree retry ${task.id}\``;
-    return whyBlocked(task);
+    return whyNotReady(task);
   };
 
   const unfinished = claims.filter((claim) => claim.agent === name && claim.home === project);
@@ -158,14 +158,14 @@ export function dependenciesOf(tasks: Tasks, unconfirmed: { has(key: string): bo
   };
 
   /** Undefined if every dependency is met. */
-  const whyBlocked = (task: Task): string | undefined => {
+  const whyNotReady = (task: Task): string | undefined => {
     const ofSubtasks = subtasksOf(task).flatMap(obstacle);
     const obstacles = [...task.dependencies.flatMap(obstacle), ...ofSubtasks.map((each) => `its subtask ${each}`)];
     if (obstacles.length === 0) return undefined;
     const cycle = cycleBehind(task);
     return `blocked by ${someOf(obstacles)}${cycle ? `; a dependency cycle never ends: ${cycle}` : ""}`;
   };
-  return { isOpen, waitsFor, whyBlocked };
+  return { isOpen, waitsFor, whyNotReady };
 }
 
 /** Describes a cycle that a task is in or waits for. Each task is visited once, and without recursion. */

@@ -13,7 +13,7 @@ import { listJournalIds } from "../../runs/journal.ts";
 import { migrationOf } from "../../runs/origin.ts";
 import { readQueued } from "../../runs/queue.ts";
 import type { Selection } from "./needs.ts";
-import { listHolds, stopsOutOfTurn, surveyMigrations, warningsOf } from "./review.ts";
+import { listHolds, stopsOutOfOrder, surveyMigrations, warningsOf } from "./survey.ts";
 
 export interface PreviewItem extends Readiness {
   file: string;
@@ -50,7 +50,7 @@ export async function previewQueue(
     return { file, routine, routed: !named && unasked === undefined, workspace };
   };
   const wanted = (name = ""): boolean => only?.has(name) ?? true;
-  const stops = only || keepGoing ? stopsOutOfTurn(survey, wanted) : undefined;
+  const stops = only || keepGoing ? stopsOutOfOrder(survey, wanted) : undefined;
   const migrations = read
     .filter(({ name }) => wanted(name))
     .map(

@@ -26,7 +26,7 @@ import { isCopyOf } from "../../runs/rust-decree.ts";
 import { inboxReader } from "../inbox.ts";
 import { predatesReceipts, renamedFrom } from "./drift.ts";
 import { flagOfLeftovers, type Selection } from "./needs.ts";
-import { type Hold, listHolds, stopBefore, surveyMigrations, warningsOf } from "./review.ts";
+import { type Hold, listHolds, stopBefore, surveyMigrations, warningsOf } from "./survey.ts";
 
 /** The pending migrations, listed again only when the folder or the ledger has changed. */
 interface Pending {
@@ -89,16 +89,16 @@ export function migrationSource(runner: Runner, { only, keepGoing }: Selection =
   /** The next migration, or what stands in the way of those that are left. */
   const nextMigration = (): Migration | Stop | undefined => {
     const { ledger, names, oldNameOf } = pendingNow();
-    const [inTurn, holds, stops] = [!only && !keepGoing, holdsNow(ledger), [] as Stop[]];
-    const holdOfAll = inTurn && holds.find(({ kind }) => kind !== "branch");
+    const [inOrder, holds, stops] = [!only && !keepGoing, holdsNow(ledger), [] as Stop[]];
+    const holdOfAll = inOrder && holds.find(({ kind }) => kind !== "branch");
     if (holdOfAll) return holdOfAll.stop;
     overtaken = [];
-    for (let at = names.length - 1; at >= 0 && !(inTurn && stops.length > 0); at--) {
+    for (let at = names.length - 1; at >= 0 && !(inOrder && stops.length > 0); at--) {
       const name = names[at] ?? "";
       if (ledger.has(name)) continue;
       if ((only?.has(name) ?? true) && !dead.has(name)) {
         const hold = holds.find(({ migration }) => migration === name);
-        if (hold && inTurn) return hold.stop;
+        if (hold && inOrder) return hold.stop;
         const migration = readMigration(project, name, parsed.get(name));
         const stop = hold?.stop ?? stopBefore(project, migration, oldNameOf(name), overtaken);
         if (!stop) return migration;

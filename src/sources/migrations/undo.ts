@@ -1,5 +1,6 @@
 // An undo is a run whose work is a revert, so it has a worktree, a journal and a landing like any other. Unlike any
 // other, one that does not land is forgotten, and never queued.
+
 import { realpathSync } from "node:fs";
 import { relative } from "node:path";
 import { checkGate } from "../../gates/check.ts";
@@ -23,11 +24,11 @@ import { openRun } from "../../runner/run.ts";
 import type { Runner } from "../../runner/runner.ts";
 import { enterWorktree, setupGate, withGit } from "../../runner/worktree-setup.ts";
 import { plainReceipt } from "../../runs/chain.ts";
+import type { Failure } from "../../runs/entries.ts";
 import { runFolder } from "../../runs/folders.ts";
 import { listUnfinished } from "../../runs/journal.ts";
 import { migrationOf } from "../../runs/origin.ts";
 import { readRunRecord } from "../../runs/record.ts";
-import type { Failure } from "../../runs/state.ts";
 import { findRepository, type Repository, tipOf, toBytes } from "../../workspace/repository.ts";
 import { findLandings, isOfChain, type LoggedCommit, readLog, revert, shallowEdge } from "../../workspace/revert.ts";
 import type { Worktree } from "../../workspace/worktree.ts";

@@ -17,26 +17,26 @@ import { sameTask } from "../project/queue/inbox.ts";
 import { runFolder } from "../runs/folders.ts";
 import type { Journal } from "../runs/journal.ts";
 import { ensureBaseline } from "../workspace/checkout.ts";
-import { pathsOf } from "../workspace/repository.ts";
-import { boardFolders } from "../workspace/snapshot.ts";
 import {
   addToWork,
   asEdit,
-  endWatch,
+  type Comparison,
+  compareListing,
+  type ListedChange,
+  listedWork,
   noteAction,
   putBack,
   type Scope,
-  startWatch,
-  type WatchedChange,
-  type WatchResult,
-  watchedWork,
-} from "../workspace/watch.ts";
+  saveListing,
+} from "../workspace/listing.ts";
+import { pathsOf } from "../workspace/repository.ts";
+import { boardFolders } from "../workspace/snapshot.ts";
 import { matchesAny } from "./gate.ts";
 import { pathNamer, taskNamer, writtenByCommands } from "./named.ts";
 import { isDecreesFile, isLedger, isMovedFrom, isProtected, keepUndone, STEERING } from "./protected.ts";
 
 /** It is ended for a wait, and started again after it. */
-export interface CallWatch {
+export interface CallGuard {
   start(): void;
   /** Hears of what the AI does. */
   note(action: Action): void;
@@ -47,7 +47,7 @@ const NOT_THE_AIS = "These changed during the run, by no edit or command of the 
 const OWN_FOLDERS = [".decree", "agents"];
 
 /** `cwd` is the call's own. */
-export async function watchCall(project: Project, journal: Journal, cwd: string): Promise<CallWatch> {
+export async function guardCall(project: Project, journal: Journal, cwd: string): Promise<CallGuard> {
   const { root } = project;
   const { worktree, holder, origin, plan } = journal.state;
   // A board that a worktree has no copy of is changed where it lies.
@@ -57,7 +57,7 @@ export async function watchCall(project: Project, journal: Journal, cwd: string)
   const whole = !worktree && !holder.parallel && !(await ensureBaseline(project, journal));
   const roots = [...OWN_FOLDERS, ...boards, ...(whole ? ["."] : [])];
   const except = worktree && historyOf(project);
-  return watch(project, journal, { cwd, roots, boards, except, protects: !worktree && !!plan?.protect?.length });
+  return guard(project, journal, { cwd, roots, boards, except, protects: !worktree && !!plan?.protect?.length });
 }
 
 /** The files of processed migrations. They decide nothing any more, and a run's cost must not grow with them. */
@@ -67,23 +67,23 @@ function historyOf(project: Project): Set<string> {
 }
 
 /** For a step that has no stream, so that whatever it does to decree's files is kept and flagged. */
-export function watchOwnFiles(project: Project, journal: Journal): CallWatch {
-  return watch(project, journal, { cwd: project.root, roots: OWN_FOLDERS, boards: [], protects: false });
+export function guardOwnFiles(project: Project, journal: Journal): CallGuard {
+  return guard(project, journal, { cwd: project.root, roots: OWN_FOLDERS, boards: [], protects: false });
 }
 
-function watch(project: Project, journal: Journal, scope: Omit<Scope, "outputs">): CallWatch {
+function guard(project: Project, journal: Journal, scope: Omit<Scope, "outputs">): CallGuard {
   const { id, holder, plan } = journal.state;
   const isProtect = (path: string): boolean => matchesAny(plan?.protect, path);
-  const start = (): void => startWatch(project, id, { ...scope, outputs: holder.outputs ?? [] }, isProtect);
+  const start = (): void => saveListing(project, id, { ...scope, outputs: holder.outputs ?? [] }, isProtect);
   start();
   return { start, note: (action) => noteAction(project, id, action), end: () => settleCalls(project, journal, false) };
 }
 
-/** Ends this process's watch, or with `killed` those of the calls that never got so far. */
+/** Ends this process's guard, or with `killed` those of the calls that never got so far. */
 export function settleCalls(project: Project, journal: Journal, killed: boolean): void {
   const { id, plan } = journal.state;
   const isProtect = (path: string): boolean => matchesAny(plan?.protect, path);
-  endWatch(project, id, killed, isProtect, (result) => {
+  compareListing(project, id, killed, isProtect, (result) => {
     const isNamed = pathNamer(result.actions, result.cwd, project.root);
     const undone = [
       ...settle(project, journal, result, isNamed),
@@ -100,17 +100,17 @@ export function settleCalls(project: Project, journal: Journal, killed: boolean)
 type Namer = ReturnType<typeof pathNamer>;
 
 /** Puts each change down to the AI or to someone else. Returns the paths of those that it has undone. */
-function settle(project: Project, journal: Journal, result: WatchResult, isNamed: Namer): string[] {
+function settle(project: Project, journal: Journal, result: Comparison, isNamed: Namer): string[] {
   if (result.changes.length === 0) return [];
   const { id, worktree, holder, origin, current, plan = {} } = journal.state;
   const isOnBoard = (path: string): boolean => result.boards.some((folder) => path.startsWith(`${folder}/`));
   const isOwnTask = (path: string): boolean =>
     origin.kind === "task" && sameTask(origin.task, basename(path).replace(/( .*|\.md)$/s, ""));
   const namesTask = taskNamer(result.actions);
-  const made = new Set(watchedWork(project, id).flatMap(({ path, before }) => (before ? [] : path)));
+  const made = new Set(listedWork(project, id).flatMap(({ path, before }) => (before ? [] : path)));
   const isRecorded = recordedByDecree(project, result.changes);
   const isWork = untrackedTest(project, result);
-  const fateOf = (change: WatchedChange): "undone" | "work" | "others" | "none" => {
+  const fateOf = (change: ListedChange): "undone" | "work" | "others" | "none" => {
     const { path, before, after } = change;
     const named = isNamed(resolve(project.root, path), !after);
     if (isOnBoard(path)) return named || isOwnTask(path) || namesTask(path, !before) ? "work" : "others";
@@ -134,7 +134,7 @@ function settle(project: Project, journal: Journal, result: WatchResult, isNamed
   const added = unexpected.filter(({ path, before }) => !before && isOnBoard(path));
   addToWork(project, id, [...kept.filter(({ path }) => !worktree || isOnBoard(path)), ...added], isOnBoard);
   // No rollback reaches these, so they are flagged even if the attempt fails.
-  const flagFiles = (text: string, changes: WatchedChange[]): void => {
+  const flagFiles = (text: string, changes: ListedChange[]): void => {
     const flag = { kind: "decree_files", text: `${text}: ${someOf(pathsOf(changes), 10)}` };
     if (changes.length > 0) journal.append({ type: "flag", flag });
   };
@@ -145,7 +145,7 @@ function settle(project: Project, journal: Journal, result: WatchResult, isNamed
 }
 
 /** `git update-index` can hide a file's change from the gates and from the commit, while the check still sees it. */
-function revealHidden({ actions, cwd }: WatchResult): void {
+function revealHidden({ actions, cwd }: Comparison): void {
   const hiding = actions.filter(({ targets }) => /--(assume-unchanged|skip-worktree)/.test(targets.join()));
   if (hiding.length === 0) return;
   const isNamed = pathNamer(hiding, cwd, cwd);
@@ -157,8 +157,8 @@ function revealHidden({ actions, cwd }: WatchResult): void {
     askGit(cwd, "update-index", flag, "--", ...paths);
 }
 
-/** Which other files are this watch's to answer for. Git's snapshots have those that git tracks, and know of pulls. */
-function untrackedTest({ root }: Project, { changes, roots }: WatchResult): (path: string) => boolean {
+/** Which other files are this guard's to answer for. Git's snapshots have those that git tracks, and know of pulls. */
+function untrackedTest({ root }: Project, { changes, roots }: Comparison): (path: string) => boolean {
   if (roots.includes(".")) return () => true;
   const paths = changes.flatMap(({ path }) => (roots.includes(path.replace(/\/.*/s, "")) ? [] : path));
   const listed = paths.length > 0 ? askGit(root, "ls-files", "-z") : "";
@@ -167,7 +167,7 @@ function untrackedTest({ root }: Project, { changes, roots }: WatchResult): (pat
 }
 
 /** Gives the test for a change to the ledger that decree itself has made, for a landing or for a person's `skip`. */
-function recordedByDecree(project: Project, changes: WatchedChange[]): (change: WatchedChange) => boolean {
+function recordedByDecree(project: Project, changes: ListedChange[]): (change: ListedChange) => boolean {
   if (!changes.some(({ path }) => isLedger(path))) return () => false;
   const [known, names] = withQueueLock(project, () => [readBackup(project), readLedger(project).names] as const);
   const receipts = new Map([...known.values()].map(({ name, receipt }) => [receiptName(name), receipt]));
@@ -183,7 +183,7 @@ function recordedByDecree(project: Project, changes: WatchedChange[]): (change: 
 function refuseFollowUps(
   project: Project,
   { state }: Journal,
-  { since, actions }: WatchResult,
+  { since, actions }: Comparison,
   isNamed: Namer,
 ): string[] {
   const { id, plan, current } = state;

@@ -1,5 +1,5 @@
 // A wait holds up only its own work. A run that waits for its AI stands aside: it gives up the checkout, and a daemon
-// goes on with other messages. The run's processes stay as they are, and go on once it has its turn again.
+// goes on with other messages. The run's processes stay as they are, and go on once the runner comes back to it.
 import { fingerprint, listNames } from "../os/files.ts";
 import { isMarkdown } from "../project/layout.ts";
 import { fieldText, type Message } from "../project/messages/message.ts";
@@ -10,18 +10,18 @@ import { takeCheckout } from "./recover.ts";
 import type { Runner } from "./runner.ts";
 
 /** Resolves once the chain has ended or stands aside. */
-export function giveTurn({ turns }: Runner, start: () => Promise<unknown>): Promise<void> {
-  return new Promise((giveBack, reject) => {
+export function runUntilAside({ schedule }: Runner, start: () => Promise<unknown>): Promise<void> {
+  return new Promise((release, reject) => {
     const chain = start();
-    turns.current = { chain, giveBack };
-    chain.then(() => giveBack(), reject);
+    schedule.current = { chain, release };
+    chain.then(() => release(), reject);
   });
 }
 
 /** Stands the run aside whenever it waits for its AI, until the result is disposed of. */
-export function watchWaits(run: Run): Disposable {
+export function standAsideInWaits(run: Run): Disposable {
   const { runner, journal } = run;
-  const { turns } = runner;
+  const { schedule } = runner;
   let isOver = false;
   const isWaiting = (): boolean => {
     const { wait, isDue } = journal.state;
@@ -32,7 +32,7 @@ export function watchWaits(run: Run): Disposable {
   };
   const watch = async (): Promise<void> => {
     for (await until(isWaiting); !isOver; await until(isWaiting)) {
-      const [hadCheckout, turn] = [runner.lock.held, turns.current];
+      const [hadCheckout, current] = [runner.lock.held, schedule.current];
       if ((await keepsTree(run)) || isOver) {
         await until(() => !isWaiting());
         continue;
@@ -41,16 +41,16 @@ export function watchWaits(run: Run): Disposable {
       journal.append({ type: "aside", aside: true });
       if (!journal.state.aside) continue;
       unlockCheckout(runner);
-      turns.aside.set(run, { chain: turn?.chain });
-      turn?.giveBack();
+      schedule.aside.set(run, { chain: current?.chain });
+      current?.release();
       await until(() => journal.state.isDue === true);
-      if (turn && !isOver) await askForTurn(runner, turn.chain);
+      if (current && !isOver) await askToGoOn(runner, current.chain);
       // A request to quit lets this run end first.
       if (hadCheckout && !isOver)
         await takeCheckout({ ...runner, quit: new AbortController(), idleSignal: runner.signal });
       if (isOver) return;
       if (!hadCheckout) unlockCheckout(runner);
-      turns.aside.delete(run);
+      schedule.aside.delete(run);
       journal.append({ type: "aside", aside: false });
     }
   };
@@ -58,7 +58,7 @@ export function watchWaits(run: Run): Disposable {
   return {
     [Symbol.dispose]() {
       isOver = true;
-      turns.aside.delete(run);
+      schedule.aside.delete(run);
       run.onEntry?.();
     },
   };
@@ -71,30 +71,30 @@ export async function keepsTree({ runner, journal, workspace, worktree }: Run): 
   return listNames(workspace.outbox).some(isMarkdown) || hasChangedSince(runner.project.root, untouchedAt ?? startedAt);
 }
 
-function askForTurn(runner: Runner, chain: Promise<unknown>): Promise<void> {
+function askToGoOn(runner: Runner, chain: Promise<unknown>): Promise<void> {
   return new Promise((goOn) => {
-    runner.turns.due.push(() =>
-      giveTurn(runner, () => {
+    runner.schedule.due.push(() =>
+      runUntilAside(runner, () => {
         goOn();
         return chain;
       }),
     );
-    runner.turns.wake?.();
+    runner.schedule.wake?.();
   });
 }
 
 /** When each stopped run may be tried again. Those whose time has come are forgotten, as after `cancel` and `retry`. */
-export function restingUntil({ turns, clock, config: now }: Runner): number[] {
-  for (const [run, { until, config, journal }] of turns.aside) {
+export function restingUntil({ schedule, clock, config: now }: Runner): number[] {
+  for (const [run, { until, config, journal }] of schedule.aside) {
     if (until === undefined) continue;
     const isDealtWith = journal && fingerprint(journal.path) !== journal.fingerprint;
-    if (until <= clock.now() || isDealtWith || !Bun.deepEquals(config, now)) turns.aside.delete(run);
+    if (until <= clock.now() || isDealtWith || !Bun.deepEquals(config, now)) schedule.aside.delete(run);
   }
-  return [...turns.aside.values()].flatMap(({ until }) => until ?? []);
+  return [...schedule.aside.values()].flatMap(({ until }) => until ?? []);
 }
 
 /** A message with the routine and tool of a run that stands aside would only wait as well, so it keeps its place. */
-export function isHeldUp({ turns }: Runner, { message }: Job): boolean {
+export function isHeldUp({ schedule }: Runner, { message }: Job): boolean {
   const kindOf = (each: Message): string => `${fieldText(each, "routine")} ${fieldText(each, "tool")}`.toLowerCase();
-  return [...turns.aside.keys()].some((run) => [run.job.message, run.message].map(kindOf).includes(kindOf(message)));
+  return [...schedule.aside.keys()].some((run) => [run.job.message, run.message].map(kindOf).includes(kindOf(message)));
 }

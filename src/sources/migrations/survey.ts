@@ -29,7 +29,7 @@ export function surveyMigrations(project: Project, most: number = Number.POSITIV
 }
 
 /** Why each `wanted` migration would not run, in a `process` that passes over what cannot and in which none fails. */
-export function stopsOutOfTurn({ read, stopOf }: Survey, wanted: (name: string) => boolean) {
+export function stopsOutOfOrder({ read, stopOf }: Survey, wanted: (name: string) => boolean) {
   const unrun: string[] = [];
   const stops = new Map<string, Problem | undefined>();
   for (const migration of read) {

@@ -22,7 +22,7 @@ import { inodeOf, stampOf } from "./snapshot.ts";
 /** `id` differs whenever the content does. A link's bytes are its target, and a very large file has none. */
 export type FileVersion = { id: string; mode: number; stamp: string; bytes?: Uint8Array };
 /** An absent side means no file. */
-export type WatchedChange = { path: string; before?: FileVersion; after?: FileVersion };
+export type ListedChange = { path: string; before?: FileVersion; after?: FileVersion };
 type Listing = Map<string, FileVersion>;
 
 export interface Scope {
@@ -32,15 +32,15 @@ export interface Scope {
   roots: string[];
   /** Those of `roots` that may hold the board. */
   boards: string[];
-  /** The files that `protect` names are watched too, wherever they lie. */
+  /** The files that `protect` names are listed too, wherever they lie. */
   protects: boolean;
   /** The inodes of the runner's own output, such as nohup.out. */
   outputs: string[];
   /** Paths that are passed over. */
   except?: Set<string>;
 }
-type Watch = Scope & { since: number; files: Listing };
-export type WatchResult = Scope & { since: number; changes: WatchedChange[]; actions: Action[] };
+type SavedListing = Scope & { since: number; files: Listing };
+export type Comparison = Scope & { since: number; changes: ListedChange[]; actions: Action[] };
 type PathTest = (path: string) => boolean;
 
 /** decree's runs and queues, which change all the time. */
@@ -50,12 +50,12 @@ const NEVER_READ =
 const [LARGEST_KEPT, LARGEST_PROTECTED, MOST_KEPT] = [4 * MIB, 100 * MIB, 256 * MIB];
 
 export const privateFolder = (project: Project, id: string): string => `${project.state}/snapshots/${id}`;
-const watchFile = (project: Project, id: string, name: string | number): string =>
+const listingFile = (project: Project, id: string, name: string | number): string =>
   `${privateFolder(project, id)}/watch/${name}`;
 
-export function startWatch(project: Project, id: string, scope: Scope, isProtect: PathTest): void {
-  fs.mkdirSync(watchFile(project, id, ""), { recursive: true, mode: 0o700 });
-  save(watchFile(project, id, process.pid), {
+export function saveListing(project: Project, id: string, scope: Scope, isProtect: PathTest): void {
+  fs.mkdirSync(listingFile(project, id, ""), { recursive: true, mode: 0o700 });
+  save(listingFile(project, id, process.pid), {
     ...scope,
     since: Date.now(),
     files: listFiles(project, scope, isProtect),
@@ -63,51 +63,51 @@ export function startWatch(project: Project, id: string, scope: Scope, isProtect
 }
 
 export function noteAction(project: Project, id: string, action: Action): void {
-  const file = watchFile(project, id, `${process.pid}.actions`);
+  const file = listingFile(project, id, `${process.pid}.actions`);
   if (action.kind === "edit" || action.kind === "command")
     orProblem(() => fs.appendFileSync(file, `${JSON.stringify(action)}\n`));
 }
 
-/** Ends this process's watch, or with `all` those that killed calls have left. */
-export function endWatch(
+/** Compares the files with this process's listing, or with `all` with those that killed calls have left. */
+export function compareListing(
   project: Project,
   id: string,
   all: boolean,
   isProtect: PathTest,
-  settle: (result: WatchResult) => void,
+  settle: (result: Comparison) => void,
 ): void {
-  const names = all ? listNames(watchFile(project, id, "")).filter((name) => /^\d+$/.test(name)) : [process.pid];
-  for (const file of names.map((name) => watchFile(project, id, name))) {
-    const watch = load<Watch>(file);
-    if (!watch) continue;
-    const now = listFiles(project, watch, isProtect, watch.files);
-    const changes = [...new Set([...watch.files.keys(), ...now.keys()])]
-      .map((path) => ({ path, before: watch.files.get(path), after: now.get(path) }))
+  const names = all ? listNames(listingFile(project, id, "")).filter((name) => /^\d+$/.test(name)) : [process.pid];
+  for (const file of names.map((name) => listingFile(project, id, name))) {
+    const saved = load<SavedListing>(file);
+    if (!saved) continue;
+    const now = listFiles(project, saved, isProtect, saved.files);
+    const changes = [...new Set([...saved.files.keys(), ...now.keys()])]
+      .map((path) => ({ path, before: saved.files.get(path), after: now.get(path) }))
       .filter(differs);
     const actions = (readText(`${file}.actions`) ?? "").split("\n").flatMap((line) => parseJson<Action>(line) ?? []);
-    settle({ ...watch, changes, actions });
+    settle({ ...saved, changes, actions });
     for (const each of [file, `${file}.actions`]) removeFile(each);
   }
 }
 
 /** A file for which `isShared` holds counts from its latest version, if someone else has changed it between two calls. */
-export function addToWork(project: Project, id: string, changes: WatchedChange[], isShared?: PathTest): void {
+export function addToWork(project: Project, id: string, changes: ListedChange[], isShared?: PathTest): void {
   if (changes.length === 0) return;
   // A routine may make several calls at once.
   withQueueLock(project, () => {
-    const work = new Map(watchedWork(project, id).map((change) => [change.path, change]));
+    const work = new Map(listedWork(project, id).map((change) => [change.path, change]));
     for (const change of changes) {
       const earlier = work.get(change.path);
       const goesOn = earlier && (!isShared?.(change.path) || earlier.after?.id === change.before?.id);
       work.set(change.path, { ...change, before: (goesOn ? earlier : change).before });
     }
-    save(watchFile(project, id, "work"), [...work.values()].filter(differs));
+    save(listingFile(project, id, "work"), [...work.values()].filter(differs));
   });
 }
 
-/** What the run's calls have changed so far among the watched files. */
-export function watchedWork(project: Project, id: string): WatchedChange[] {
-  return load<WatchedChange[]>(watchFile(project, id, "work")) ?? [];
+/** What the run's calls have changed so far among the listed files. */
+export function listedWork(project: Project, id: string): ListedChange[] {
+  return load<ListedChange[]>(listingFile(project, id, "work")) ?? [];
 }
 
 /** Makes the file as it was in this version, or removes it for none. Returns false if its bytes were not kept. */
@@ -141,11 +141,11 @@ export function readVersion(
   };
 }
 
-export function asEdit({ path, before, after }: WatchedChange): Difference {
+export function asEdit({ path, before, after }: ListedChange): Difference {
   return { path, before: before?.id ?? "", after: after?.id ?? "" };
 }
 
-const differs = ({ before, after }: WatchedChange): boolean => before?.id !== after?.id;
+const differs = ({ before, after }: ListedChange): boolean => before?.id !== after?.id;
 
 function listFiles({ root }: Project, scope: Scope, isProtect: PathTest, known?: Listing): Listing {
   const { roots, protects, outputs, except } = scope;
@@ -172,7 +172,7 @@ function listFiles({ root }: Project, scope: Scope, isProtect: PathTest, known?:
   return files;
 }
 
-function save(path: string, value: Watch | WatchedChange[]): void {
+function save(path: string, value: SavedListing | ListedChange[]): void {
   writeAtomic(path, new Uint8Array(serialize(value)), { mode: 0o600 });
 }
 

@@ -6,19 +6,19 @@ import { orProblem, type Problem } from "../os/user-error.ts";
 import type { Project } from "../project/layout.ts";
 import { fieldText, type Message, messageIfReadable, parseMessage, titleOf } from "../project/messages/message.ts";
 import { sumAiUsage } from "./calls.ts";
+import type { Wait } from "./entries.ts";
 import { attemptLogNumber, listLogs, messageFile, runFolder } from "./folders.ts";
 import { readUnfinished, type UnfinishedRun } from "./journal.ts";
 import { type Origin, originInHeader } from "./origin.ts";
 import { type RunRecord, readRunRecord } from "./record.ts";
 import { endedUnderRustDecree, folderHoldsRun } from "./rust-decree.ts";
-import type { Wait } from "./state.ts";
 
 export type RunStatus = "done" | "dead" | "cancelled" | "running" | "waiting" | "interrupted";
 
 export const ENDINGS: RunStatus[] = ["done", "dead", "cancelled"];
 
 /** A run's `run.json`, or as much of it as is known so far, and how it stands now. */
-export interface RunReport extends Partial<RunRecord> {
+export interface RunOverview extends Partial<RunRecord> {
   message_id: string;
   state: RunStatus;
   /** Set while a runner has it, or will take it up again. */
@@ -29,7 +29,7 @@ export interface RunReport extends Partial<RunRecord> {
 }
 
 /** Gives the function that tells how a run stands. No content of a file makes either throw. */
-export function runReporter(project: Project): (id: string) => RunReport {
+export function overviewReader(project: Project): (id: string) => RunOverview {
   const [isQueued, isDeadLetter] = [folderHoldsRun(project, project.inbox), folderHoldsRun(project, project.dead)];
   return (id) => {
     const dir = runFolder(project, id);
@@ -38,7 +38,7 @@ export function runReporter(project: Project): (id: string) => RunReport {
     // The run may have ended meanwhile: by the time that its journal has gone, the record is there.
     const record = stored ?? orProblem(() => readRunRecord(dir)).value;
     if (record) return { ...record, message_id: id, state: ENDINGS.includes(record.outcome) ? record.outcome : "dead" };
-    if (unfinished && (unfinished.taken || isQueued(id))) return reportUnfinished(unfinished);
+    if (unfinished && (unfinished.taken || isQueued(id))) return overviewOfUnfinished(unfinished);
     const copies = [messageFile(dir), `${project.inbox}/${id}.md`, `${project.dead}/${id}.md`];
     const message = messageIfReadable(project, copies.find(existsSync) ?? "");
     const known = { message_id: id, ...(message && headerOf(message, originInHeader(message))) };
@@ -50,7 +50,7 @@ export function runReporter(project: Project): (id: string) => RunReport {
   };
 }
 
-export function reportUnfinished(run: UnfinishedRun): RunReport {
+function overviewOfUnfinished(run: UnfinishedRun): RunOverview {
   const { id, live, wait, plan, flags } = run;
   const message = orProblem(() => parseMessage(run.holder.message, id)).value;
   const pause = wait?.kind === "retry" && !live ? undefined : wait;
