@@ -17,7 +17,6 @@ import type { Worktree } from "../workspace/worktree.ts";
 import { firstFailingGate } from "./attempt.ts";
 import { commitMessage } from "./commit-message.ts";
 import type { Run } from "./job.ts";
-import { earlierStepsOn } from "./land.ts";
 import { setupGate, withGit } from "./worktree-setup.ts";
 
 /** Brings the work up to date with the branch and the board. Returns why it must go back to the routine, if it must. */
@@ -125,4 +124,23 @@ export function keepOnlyBoard(run: Run, worktree: Worktree, { reason }: Failure)
     await worktree.save(await commitOf(worktree.repo, base, board, commitMessage(run)));
     return void (await worktree.restore());
   });
+}
+
+/** The part of a rebased chain that its earlier steps have passed, which the last step's gates must not judge again. */
+async function earlierStepsOn(
+  { repo, state }: Worktree,
+  tip: string,
+  rebased: string,
+  conflicts: string[],
+): Promise<string> {
+  const [own, all] = await Promise.all([
+    differencesBetween(repo, state.start, state.saved ?? state.start),
+    differencesBetween(repo, tip, rebased),
+  ]);
+  const open = new Set([...own.map(({ path }) => toText(path)), ...conflicts]);
+  return commitOf(
+    repo,
+    tip,
+    all.filter(({ path }) => !open.has(toText(path))),
+  );
 }

@@ -7,14 +7,13 @@ import { entryOfChain, hasOpenSteps } from "../runs/chain.ts";
 import type { Failure } from "../runs/entries.ts";
 import { migrationOf } from "../runs/origin.ts";
 import { isPastRoutine } from "../runs/state.ts";
-import { differencesBetween } from "../workspace/board-copy.ts";
 import { makeFinalCommit } from "../workspace/final-commit.ts";
 import { resumeLanding, whyCheckoutIsBusy } from "../workspace/landing.ts";
-import { keepRef, toText } from "../workspace/repository.ts";
+import { keepRef } from "../workspace/repository.ts";
 import { installHint } from "../workspace/setup.ts";
 import type { Worktree } from "../workspace/worktree.ts";
 import { checkBudget } from "./budget.ts";
-import { catchUp, commitOf } from "./catch-up.ts";
+import { catchUp } from "./catch-up.ts";
 import { unlockCheckout } from "./checkout-lock.ts";
 import { commitMessage, recordsSoFar } from "./commit-message.ts";
 import { listOutbox, returnHeldFollowUps } from "./follow-ups.ts";
@@ -102,23 +101,4 @@ function ledgerEntry(run: Run): ReturnType<typeof entryOfChain> | undefined {
     run.job.origin.kind === "migration" && chainOf(String(readReceipt(project, name)?.run ?? run.id)) !== run.chain;
   if (!migration || (readLedger(project).has(migration.name) && !isStale(migration.name))) return run.job.work?.undoes;
   return entryOfChain(project, migration, recordsSoFar(run), run.seq === 0 ? run.message.body : undefined);
-}
-
-/** The part of a rebased chain that its earlier steps have passed, which the last step's gates must not judge again. */
-export async function earlierStepsOn(
-  { repo, state }: Worktree,
-  tip: string,
-  rebased: string,
-  conflicts: string[],
-): Promise<string> {
-  const [own, all] = await Promise.all([
-    differencesBetween(repo, state.start, state.saved ?? state.start),
-    differencesBetween(repo, tip, rebased),
-  ]);
-  const open = new Set([...own.map(({ path }) => toText(path)), ...conflicts]);
-  return commitOf(
-    repo,
-    tip,
-    all.filter(({ path }) => !open.has(toText(path))),
-  );
 }

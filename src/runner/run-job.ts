@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
 import { otherBranch } from "../ai/wait.ts";
+import { noteTestsLeft } from "../gates/old-tests.ts";
 import { currentBranch } from "../os/git.ts";
 import { count } from "../os/text.ts";
 import { isoTime, SECOND, sleepUntil } from "../os/time.ts";
@@ -65,6 +66,7 @@ async function makeAttempts(run: Run): Promise<Problem | undefined> {
     if (needsAttempt(journal.state)) await waitToRetry(run, work);
   }
   if (!hasPassed(journal.state)) await rollBack(run);
+  await noteTestsLeft(run.runner.project, journal);
   // The run's end is recorded under the checkout's lock, which a run in a worktree has let go of.
   await takeCheckout(run.runner);
   stopIfCancelled(run);
