@@ -186,7 +186,7 @@ describe("at a terminal", () => {
   }
 
   test("Enter takes each proposal, and the check is tried as the runner would", async () => {
-    const programs = { ...tools("claude", "pi"), npm: 'echo "npm $* with CI=$CI"' };
+    const programs = { ...tools("claude", "pi"), npm: 'echo "npm $* with CI=$CI" >~/tried' };
     const project = folder({ programs, files: packageJson("node --test") });
     await project.sh("git init -q; mkdir node_modules; touch node_modules/x .env .env.example");
     const terminal = startInTerminal(project, ["init"]);
@@ -203,7 +203,7 @@ describe("at a terminal", () => {
     );
     expect(await terminal.exited).toBe(0);
     await terminal.sees("Decree initialized successfully.");
-    expect(terminal.text()).toContain("npm test with CI=true");
+    expect(project.lines("../home/tried")).toEqual(["npm test with CI=true"]);
     expect(configOf(project)).toMatchObject({
       ai: { tool: "pi", allow: ["npm", "node"] },
       hooks: { beforeEach: "git-baseline" },
@@ -264,11 +264,11 @@ describe("at a terminal", () => {
   });
 
   test("an interrupt while the check is tried ends the check too", async () => {
-    const programs = { ...tools("claude"), cargo: "echo $$ >~/pid; echo compiling; exec sleep 100" };
+    const programs = { ...tools("claude"), cargo: "echo $$ >~/pid; exec sleep 100" };
     const project = folder({ programs, files: { "Cargo.toml": "" } });
     const terminal = startInTerminal(project, ["init"]);
     await answer(terminal, ["Run cargo", ENTER], ["Which command must", ENTER], ["Try it now?", ENTER]);
-    await terminal.sees("compiling");
+    await waitFor(() => project.lines("../home/pid").length);
     terminal.kill("SIGINT");
     expect(await terminal.exited).toBe(130);
     expect(isRunning(Number(project.read("../home/pid")))).toBe(false);
