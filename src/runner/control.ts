@@ -127,5 +127,6 @@ export function dropChain(project: Project, origin: Origin, names: string[], cha
     if (migrationOf(origin)) removeFile(path);
     else moveInto(path, project.skipped, name);
   }
-  if (chain) forgetUnlanded(project, chain);
+  // A migration starts afresh. Any other chain goes on from its earlier steps' work, if it is retried.
+  if (chain && migrationOf(origin)) forgetUnlanded(project, chain);
 }

@@ -81,7 +81,7 @@ async function endCrash(run: Run): Promise<void> {
   if (hasBegun(journal.state)) {
     restoreFiles(run);
     if (!readRunRecord(dir) && !hasPassed(journal.state) && !isUndo(journal.state)) {
-      if (!existsSync(inboxFile(run))) putInInbox(run);
+      if (!existsSync(inboxFile(run)) && !journal.state.finished) putInInbox(run);
       setOutboxAside(run);
     }
     await withGit("finish a landing that was cut off", run.workspace.recover);
@@ -105,7 +105,7 @@ async function conclude(run: Run, crashed: boolean): Promise<void> {
   const { id, dir, runner, journal } = run;
   const { state } = journal;
   const record = readRunRecord(dir);
-  if (state.finished) return forget(run);
+  if (state.finished && (record || hasPassed(state))) return forget(run);
   if (isCancelled(state) && record?.outcome !== "dead") return endCancelled(run);
   if (record && !crashed && otherBranch(runner.project.root, state.branch)) return;
   if (record || hasPassed(state)) return void (await finish(run, record ?? saveRecord(run)));

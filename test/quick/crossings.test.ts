@@ -1,9 +1,10 @@
-// Where features meet: each of these is a fault that a random night found.
+// Where features meet: commands that come at an awkward point of a chain, a wait or a task.
 import { expect, test } from "bun:test";
 import { FINISH, makeBoardProject } from "../support/board.ts";
 import { fakeAi } from "../support/fake-ai.ts";
 import { message } from "../support/project.ts";
-import { FAR, forRoutine, makeRepo, passes } from "../support/repo.ts";
+import { FAR, forRoutine, HOLD, makeRepo, passes, startHeld, stop } from "../support/repo.ts";
+import { makeWorktreeRepo, shell } from "../support/worktrees.ts";
 
 test("a task that was set aside is still a task after `prune` and `retry`", async () => {
   const project = makeBoardProject({ 1: {} }, { agent: message({ max_retries: 1 }) });
@@ -24,4 +25,35 @@ test("a follow-up that a fallback tool sends again runs once", async () => {
   fakeAi(project, [passes({ write: { app: "x" }, run: `${send("one")}; ${send("two")}` })], "pi");
   await project.exits(0, "process");
   expect(project.ran()).toEqual(["one", "two"]);
+});
+
+const CHAIN = `touch first; decree send --routine sh 'touch second; ${HOLD}'`;
+const WAYS_TO_STOP = {
+  "a budget": (project) => project.exits(4, "process", "--max-runs", "1"),
+  "Ctrl-C": async (project) => stop(await startHeld(project)),
+  "a kill": async (project) => stop(await startHeld(project), "SIGKILL"),
+};
+
+test.each(Object.keys(WAYS_TO_STOP))("`skip` ends a migration's chain that %s has stopped", async (way) => {
+  const project = makeWorktreeRepo({ migrations: { "01.md": shell(CHAIN), "02.md": shell("touch next") } });
+  await WAYS_TO_STOP[way](project);
+  project.release();
+  await project.exits(0, "skip", "01");
+  await project.exits(0, "process");
+  expect([project.subjects(), project.landed()]).toEqual([["touch next"], ["next"]]);
+  expect(await project.json("status")).toMatchObject({ inbox: [], interrupted: [], advice: [] });
+  await project.exits(0, "prune", "--older-than", "1d");
+  expect(project.linesOf("git worktree list")).toHaveLength(1);
+});
+
+test.each(["a budget", "Ctrl-C"])("a chain that is cancelled after %s and retried lands all its work", async (way) => {
+  const project = makeWorktreeRepo();
+  await project.exits(0, "send", "--routine", "sh", "--set", "workspace=worktree", CHAIN);
+  await WAYS_TO_STOP[way](project);
+  project.release();
+  const { cancelled } = await project.json("cancel", project.inbox()[0]);
+  await project.exits(0, "prune", "--older-than", "0s");
+  await project.exits(0, "retry", cancelled);
+  await project.exits(0, "process");
+  expect(project.landed()).toEqual(["first", "second"]);
 });

@@ -1,5 +1,5 @@
 import { otherBranch } from "../../ai/wait.ts";
-import { moveInto, sortByBytes } from "../../os/files.ts";
+import { moveInto, removeFile, sortByBytes } from "../../os/files.ts";
 import { currentBranch } from "../../os/git.ts";
 import { printable, shellWord, someOf } from "../../os/text.ts";
 import { UserError, usageError } from "../../os/user-error.ts";
@@ -24,6 +24,7 @@ import {
   recordsOfChain,
   unlandedWork,
 } from "../../runs/chain.ts";
+import { joinJournal, journalFile } from "../../runs/journal.ts";
 import type { QueuedFile } from "../../runs/queue.ts";
 import { findRenames } from "../../sources/migrations/drift.ts";
 import { giveFirstReceipts } from "../../sources/migrations/source.ts";
@@ -84,6 +85,8 @@ function skip(queues: Queues, words: string[], through: boolean) {
   // Read before the update, which changes `ledger` in place.
   const accepted = recorded.filter(ledger.has);
   const renames = updateLedger(queues, recorded, forgotten);
+  const passedOver = recorded.filter((name) => !accepted.includes(name));
+  endChains(queues, passedOver);
   const ended = dropped.flatMap((deadLetter) => drop(project, deadLetter) ?? []);
   return {
     /** Migrations that are now recorded as processed, as they are. */
@@ -122,6 +125,19 @@ function filesToDrop(queues: Queues, named: Set<string>, chosen: string[]): Queu
   // A cut-off run is left alone: it does not go on once its migration is in the ledger.
   const queuedAgain = waiting.filter(({ id }) => !unfinished.some((run) => run.id === id));
   return [...ofMigrations(deadLetters, [...named, ...chosen]), ...ofMigrations(queuedAgain, chosen, "migration")];
+}
+
+/** A skipped migration's chain may have begun. The rest of it must not run, nor its work so far land. */
+function endChains({ project, waiting, unfinished }: Queues, names: string[]): void {
+  const steps = ofMigrations(waiting, names, "follow-up");
+  // A landing that has begun is carried through.
+  const begun = ofMigrations(unfinished, names).filter(({ seq, worktree }) => (worktree ? !worktree.landing : seq > 0));
+  for (const { id } of begun) {
+    using journal = joinJournal(journalFile(project, id));
+    journal?.append({ type: "finished" });
+  }
+  for (const { path } of steps) removeFile(path);
+  for (const { chain = "" } of [...steps, ...begun]) forgetUnlanded(project, chain);
 }
 
 /** Throws if a follow-up's chain began on another branch: dropping it may write a ledger line, which belongs there. */

@@ -94,7 +94,7 @@ const COMMANDS = {
   async skip(night) {
     const { dead_letters, migrations } = await status(night);
     const letters = dead_letters.filter(({ task }) => !task);
-    const name = night.random.pick([...letters.map((letter) => letter.name), ...migrations.pending.slice(-1)]);
+    const name = night.random.pick([...letters.map((letter) => letter.name), ...migrations.pending.slice(0, 2)]);
     readRecords(night);
     const { recorded = [], accepted = [], dropped = [] } = name ? await decree(night, "skip", name) : {};
     readRecords(night);
