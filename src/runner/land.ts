@@ -1,8 +1,9 @@
+import { shellWord } from "../os/text.ts";
 import type { Problem } from "../os/user-error.ts";
 import { isMarkdown } from "../project/layout.ts";
 import { readLedger } from "../project/migrations/ledger.ts";
 import { readReceipt } from "../project/migrations/receipts.ts";
-import { chainOf } from "../project/queue/inbox.ts";
+import { chainOf, LAND } from "../project/queue/inbox.ts";
 import { entryOfChain, hasOpenSteps } from "../runs/chain.ts";
 import type { Failure } from "../runs/entries.ts";
 import { migrationOf } from "../runs/origin.ts";
@@ -37,12 +38,21 @@ export async function workAndLand(run: Run, work: Work): Promise<Failure | undef
     const refusal = await withGit("land the work", () => land(run, worktree));
     const { returns = 0 } = worktree.state;
     if (refusal) unlockCheckout(runner);
+    if (refusal && run.message.fields.has(LAND)) return withNoStepLeft(run, refusal);
     if (!refusal || returns >= FREE_RETURNS) return refusal;
     worktree.update({ returns: returns + 1, returned: refusal.reason });
     run.journal.append({ type: "note", text: `${run.id} goes back to its routine, at no cost: ${refusal.reason}` });
     checkBudget(runner, "attempt");
     await withGit("clean the worktree", worktree.restore);
   }
+}
+
+/** The step that only lands has no routine that could mend the work, so a retry would fail alike. */
+function withNoStepLeft({ id, job }: Run, refusal: Failure): Failure {
+  const name = migrationOf(job.origin)?.name;
+  const again = name ? `, and then \`decree retry ${shellWord(name)}\` runs the migration afresh` : "";
+  const wayOut = `No step of the chain is left to mend it. \`decree skip ${shellWord(id)}\` drops its work${again}`;
+  return { ...refusal, reason: `${refusal.reason}. ${wayOut}` };
 }
 
 /** A chain lands once, with its last step. A task cannot wait for that, since the board must show how it ended. */

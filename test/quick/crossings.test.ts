@@ -57,3 +57,17 @@ test.each(["a budget", "Ctrl-C"])("a chain that is cancelled after %s and retrie
   await project.exits(0, "process");
   expect(project.landed()).toEqual(["first", "second"]);
 });
+
+test("work that conflicts once its chain's last step is skipped says so, and its way out works", async () => {
+  const line = `echo work >>app; mkdir "$HOME/once" && decree send --routine sh false; true`;
+  const project = makeWorktreeRepo({ config: "max_attempts: 1", migrations: { "01.md": shell(line) } });
+  await project.exits(1, "process");
+  project.must("echo mine >app; git add app; git commit -qm mine");
+  await project.exits(0, "skip", "01");
+  const output = await project.exits(1, "process");
+  const [, id] = /conflict in app.*`decree skip (\S+)` drops its work, and then `decree retry 01.md`/.exec(output);
+  await project.exits(0, "skip", id);
+  await project.exits(0, "retry", "01.md");
+  await project.exits(0, "process");
+  expect(project.lines("app")).toEqual(["mine", "work"]);
+});

@@ -12,7 +12,7 @@ export async function findFaults(night) {
     /** Where the trace has this event of this unit. */
     at: (event, name) => trace.flatMap((line, index) => (`${line} `.startsWith(`${event} ${name} `) ? index : [])),
     successes: Map.groupBy(
-      [...night.records.values()].filter(({ outcome, title }) => outcome === "done" && !title.startsWith("Revert")),
+      [...night.records.values()].filter(({ outcome, title }) => outcome === "done" && !/^(Revert|Land) /.test(title)),
       unitOf,
     ),
     commits: readCommits(night.project),

@@ -17,6 +17,7 @@ const RUNNERS = {
     ["agent", "bob", "--once"],
   ],
 };
+const NO_STEP = /No step of the chain is left/;
 const CRASH = /TypeError|ReferenceError|RangeError|ENOENT|EEXIST|ENOTEMPTY|panic|\n\s+at .*:\d+|could not /;
 
 function start(night, args) {
@@ -93,7 +94,7 @@ const COMMANDS = {
   retry: (night) => decree(night, "retry"),
   async skip(night) {
     const { dead_letters, migrations } = await status(night);
-    const letters = dead_letters.filter(({ task }) => !task);
+    const letters = dead_letters.filter(({ task, reason }) => !task && !NO_STEP.test(reason));
     const name = night.random.pick([...letters.map((letter) => letter.name), ...migrations.pending.slice(0, 2)]);
     readRecords(night);
     const { recorded = [], accepted = [], dropped = [] } = name ? await decree(night, "skip", name) : {};
@@ -147,6 +148,17 @@ async function redo(night, name) {
   restart(night, name);
 }
 
+/** Gives up a chain whose work can no longer land, and has it run afresh if it is a migration's. */
+async function dropChain(night, letter, migration) {
+  readRecords(night);
+  const first = [...night.records.values()].findLast(
+    ({ message_id }) => message_id === letter.replace(/\d+\.md$/, "0"),
+  );
+  await decree(night, "skip", letter);
+  if (migration) await redo(night, migration);
+  else night.units.get(unitOf(first)).skipped = "once";
+}
+
 /** The person has asked for a migration's chain to start afresh. */
 function restart(night, name) {
   const root = migrationUnit(night, name);
@@ -170,7 +182,7 @@ const GIT = {
 const GIT_BESIDE_WORKTREES = {
   inTheWay: (word) => `echo ${word} >>shared`,
   commitAll: (word) => `echo ${word} >>mine; git commit -qam ${word}`,
-  amend: (word) => `echo ${word} >>mine; git commit -q --amend --no-edit mine`,
+  amend: (word) => `echo ${word} >>mine; git commit -q --amend --only --no-edit --date=2001-01-01T00:00`,
   stash: (word) => `echo ${word} >>mine; git stash push -q mine && sleep 0.1 && ${again("git stash pop -q")}`,
   rebase: (word) => `echo ${word} >>mine; git commit -qam ${word} && git rebase -q -f --exec 'sleep 0.2' HEAD~1
     ${again("{ [ ! -d .git/rebase-merge ] || git rebase --abort; }")}`,
@@ -250,6 +262,9 @@ export async function playMorning(night) {
       ...report.all_waiting.flatMap(({ id, reason }) => (/branch/.test(reason) ? id : [])),
     ];
     for (const name of [...cancelled, ...elsewhere]) await decree(night, "retry", name);
+    for (const { name, migration, reason } of report.dead_letters) {
+      if (NO_STEP.test(reason)) await dropChain(night, name, migration);
+    }
     if (report.dead.length > 0) await decree(night, "retry");
     // Work that needs an undone migration cannot run.
     for (const { undone, migration } of round > 0 && report.migrations.pending.length > 0 ? night.units.values() : [])
