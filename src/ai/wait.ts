@@ -74,7 +74,17 @@ export async function waitOut(wait: Wait, options: WaitOptions): Promise<Problem
   if (refusal) return refusal;
   options.onStart?.();
   const hasNewTools = watchTools(options);
-  await sleepUntil(clock, Math.min(until, wait.probeAt ?? until), signal, () => hasNewTools() || !!options.isOver?.());
+  // `decree retry` says that the time has come.
+  const isWoken = (): boolean => {
+    run?.journal.refresh();
+    return run?.journal.state.isDue === true;
+  };
+  await sleepUntil(
+    clock,
+    Math.min(until, wait.probeAt ?? until),
+    signal,
+    () => isWoken() || hasNewTools() || !!options.isOver?.(),
+  );
   if (run) await waitWhileAside(run.journal, signal);
   if (signal.aborted) return undefined;
   const moved = otherBranch(cwd, branch, run?.journal.state.id, "during the wait");

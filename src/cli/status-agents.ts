@@ -6,10 +6,10 @@ import { sumAiUsage } from "../runs/calls.ts";
 import { readUnfinished } from "../runs/journal.ts";
 import { readAssignee, readSettings } from "../sources/backlog/assignee.ts";
 import { requireBoard } from "../sources/backlog/board.ts";
-import { listClaims } from "../sources/backlog/claims.ts";
+import { listClaims, wasEditedSince } from "../sources/backlog/claims.ts";
 import { listWorkers, type WorkerState } from "../sources/backlog/roster.ts";
 import { isDone } from "../sources/backlog/select.ts";
-import { taskReader } from "../sources/backlog/tasks.ts";
+import { keyOf, taskReader } from "../sources/backlog/tasks.ts";
 
 /** The part of `status` that is about agents. */
 export function readTeamFacts(project: Project) {
@@ -51,11 +51,24 @@ function listUntaken(project: Project, names: string[]) {
   const assignees = names.flatMap(
     (name) => orProblem(() => readAssignee(project, name, board, readSettings().handle)).value ?? [],
   );
-  return [...taskReader()(board).byKey.values()]
+  const tasks = taskReader()(board);
+  // One that was cancelled or skipped stays with its agent, and has no dead letter to tell of it.
+  const setAside = new Set(
+    listClaims(project, project.skipped).flatMap((claim) => (wasEditedSince(claim, tasks) ? [] : claim.key)),
+  );
+  return [...tasks.byKey.values()]
     .flat()
     .filter((task) => !isDone(board, task))
     .filter(
-      (task) => !assignees.some(({ owns, wants, hasFinished }) => (owns(task) || wants(task)) && !hasFinished(task)),
+      (task) =>
+        setAside.has(keyOf(task.id)) ||
+        !assignees.some(({ owns, wants, hasFinished }) => (owns(task) || wants(task)) && !hasFinished(task)),
     )
-    .map(({ id, title, status, assignees }) => ({ id, title, status, assignees }));
+    .map(({ id, title, status, assignees }) => ({
+      id,
+      title,
+      status,
+      assignees,
+      set_aside: setAside.has(keyOf(id)) || undefined,
+    }));
 }

@@ -1,19 +1,22 @@
 // Gets a run its worktree, and gets that ready for each attempt.
 
-import { readlinkSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, readlinkSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { captureChild, type Env, succeeded } from "../os/child.ts";
-import { KIB } from "../os/files.ts";
+import { KIB, statIfReadable } from "../os/files.ts";
 import { currentBranch } from "../os/git.ts";
 import { cut, lastLineOf, shellWord, someOf } from "../os/text.ts";
 import { HOUR } from "../os/time.ts";
 import { orProblem, type Problem, problemOrThrow } from "../os/user-error.ts";
-import { withQueueLock } from "../project/layout.ts";
+import { type Project, withQueueLock } from "../project/layout.ts";
 import { readLedger } from "../project/migrations/ledger.ts";
 import { readReceipt } from "../project/migrations/receipts.ts";
-import { unlandedWork } from "../runs/chain.ts";
+import { chainOf } from "../project/queue/inbox.ts";
+import { recordsOfChain, unlandedWork } from "../runs/chain.ts";
 import { type BoardPlace, type Failure, failureAt } from "../runs/entries.ts";
+import { DIFF, messageFile, runFolder } from "../runs/folders.ts";
 import { migrationOf } from "../runs/origin.ts";
+import { recordFile } from "../runs/record.ts";
 import { isOnBoard, startFrom } from "../workspace/board-copy.ts";
 import { openCheckout } from "../workspace/checkout.ts";
 import { listUncommitted } from "../workspace/final-commit.ts";
@@ -121,13 +124,29 @@ async function checkUncommitted({ runner, job }: Run, repo: Repository, board?: 
   );
   const names = own.flatMap((path) => /^\.decree\/receipts\/(.+)\.json$/s.exec(path)?.[1] ?? []).filter(ledger.has);
   for (const name of migrationOf(job.origin) ? names : []) {
-    const left = files.filter((path) => readReceipt(project, name)?.files?.includes(path));
+    const left = files.length > 0 ? files.filter(changedBy(project, name)) : [];
     const cause = `${name} ran in the checkout, and a worktree would lack its uncommitted work: ${someOf(left)}`;
     if (left.length > 0) throw stopFor({ cause, next: "Commit that work, then run `decree process` again." });
   }
   if (files.length > 0)
     runner.emit({ type: "note", text: `Runs in a worktree do not see these uncommitted files: ${someOf(files)}` });
   worktrees.ledgerSize = ledger.names.size;
+}
+
+/** A run with no snapshots has no list of its files, so there a file counts if it was last written while the run worked. */
+function changedBy(project: Project, migration: string): (path: string) => boolean {
+  const { files = [], run } = readReceipt(project, migration) ?? {};
+  const records = typeof run === "string" ? recordsOfChain(project, chainOf(run), 0) : [];
+  const unlisted = records.filter(
+    (record) => !record.workspace && !existsSync(`${runFolder(project, record.message_id)}/${DIFF}`),
+  );
+  const timeOf = (path: string): number => statIfReadable(path)?.mtimeMs ?? Number.NaN;
+  // A record's own times are in whole seconds, and those of its files are exact.
+  const spans = unlisted
+    .map(({ message_id }) => runFolder(project, message_id))
+    .map((dir) => [timeOf(messageFile(dir)), timeOf(recordFile(dir))] as const);
+  const isWithin = (at: number): boolean => spans.some(([start, end]) => at >= start && at <= end);
+  return (path) => files.includes(path) || isWithin(timeOf(`${project.root}/${path}`));
 }
 
 /** Before each attempt: brings the worktree to the saved work, with its dependencies, and sees that it can pass at all. */

@@ -79,6 +79,6 @@ export function daemonSource(runner: Runner, intervalMs: number): Source {
 const LONGEST_SLEEP_MS = 30_000;
 
 function idleWait({ next }: CronOutlook, aside: number): { reason: string; until?: string } {
-  const also = aside > 0 ? `; ${count(aside, "run")} on hold` : "";
-  return { reason: (next ? `next: ${next.name}` : "waiting for messages") + also, until: next && isoTime(next.at) };
+  const held = aside > 0 ? `${count(aside, "run")} on hold; ` : "";
+  return { reason: held + (next ? `next: ${next.name}` : "waiting for messages"), until: next && isoTime(next.at) };
 }

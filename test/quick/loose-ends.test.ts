@@ -1,9 +1,12 @@
 import { describe, expect, test } from "bun:test";
+import { findTestChanges } from "../../src/gates/old-tests/changes.ts";
+import { findDefinition } from "../../src/gates/old-tests/definition.ts";
 import { fakeAi } from "../support/fake-ai.ts";
 import { makeGated, runs } from "../support/gates.ts";
 import { makeProject, message, waitFor } from "../support/project.ts";
-import { cloneOf, fails, forRoutine, passes } from "../support/repo.ts";
+import { cloneOf, FAR, fails, forRoutine, passes } from "../support/repo.ts";
 import { approves, makeReviewed } from "../support/review.ts";
+import { FINISH, HOLD, makeTeamRepo, WRITE } from "../support/team.ts";
 import { makeWorktreeRepo, personCommits, shell } from "../support/worktrees.ts";
 
 const LOGGED_OUT = { error: "Not logged in · Please run /login" };
@@ -161,4 +164,73 @@ test("`undo` names the finished work that needs what it takes out", async () => 
   expect(await project.exits(0, "undo", "01", "--dry-run")).toContain("needs 01.md stays: 02.md\n");
   expect(await project.exits(0, "undo", "01")).toContain("needs 01.md stays: 02.md\n");
   expect(await project.exits(0, "report")).toContain("1 undone, 2 done");
+});
+
+test("a worktree run waits for the commit of a checkout run that had no snapshots", async () => {
+  const project = makeGated("no hooks", { routines: { sh: "echo $seq >$DECREE_MIGRATION.txt" } });
+  project.write("mine.txt", "mine");
+  project.write(".decree/migrations/01.md", shell("First."));
+  await project.exits(0, "process");
+  project.write(".decree/migrations/02.md", message({ routine: "sh", workspace: "worktree" }));
+  expect(await project.exits(4, "process")).toContain("its uncommitted work: 01.md.txt\n");
+  project.must("git add 01.md.txt; git commit -qm first");
+  await project.exits(0, "process");
+});
+
+test.each([
+  ["process", "develop"],
+  ["process", "direct"],
+  ["daemon", "develop"],
+])("`retry` ends a limit wait that %s is sitting out (%s)", async (command, routine) => {
+  const direct =
+    'mkdir "$HOME/once" 2>/dev/null || exit 0; echo "Claude AI usage limit reached|$(($(date +%s) + 7200))"; exit 1';
+  const work = { [command === "daemon" ? "inbox" : "migrations"]: { "01.md": forRoutine(routine, "Greet.") } };
+  const project = makeGated("worktree", { ...work, routines: { direct }, turns: [{ limit: FAR }, runs("touch a")] });
+  const runner = project.start([command, "--max-runs", "1"]);
+  const { id } = await project.waiting();
+  expect(await project.exits(0, "status")).not.toContain("working on");
+  expect(await project.exits(0, "retry", command === "daemon" ? id : "01")).toContain("stops waiting");
+  expect([(await runner.done).code, project.record("-0").outcome, project.record("-0").attempts]).toEqual([
+    0,
+    "done",
+    1,
+  ]);
+});
+
+test("`status` lists a cancelled task, and `doctor` has nothing against an uncommitted one", async () => {
+  const project = makeTeamRepo({ 1: {} }, `${HOLD}; ${WRITE}; ${FINISH}`, { uncommitted: "backlog/tasks" });
+  expect((await project.run("doctor")).output).not.toContain("uncommitted");
+  const agent = project.drain();
+  await waitFor(() => project.inHome("at-TASK-1"));
+  await project.run("cancel", "TASK-1");
+  await agent;
+  expect((await project.run("status")).stdout).toContain("set aside until `decree retry TASK-1`");
+  await project.run("retry", "TASK-1");
+  expect((await project.json("status")).untaken_tasks).toEqual([]);
+});
+
+const JAVA = "class ATest {\n  @Test\n  void adds() {\n    assertEquals(2, add(1, 1));\n  }\n}\n";
+const CSHARP = "class ATests {\n  [Fact]\n  public void Adds() {\n    Assert.Equal(2, Add(1, 1));\n  }\n}\n";
+const RUBY = 'describe "add" do\n  it "adds" do\n    expect(add(1, 1)).to eq 2\n  end\nend\n';
+const PHP = "<?php\nclass ATest {\n  public function testAdds() {\n    $this->assertSame(2, add(1, 1));\n  }\n}\n";
+
+test.each([
+  ["src/test/ATest.java", JAVA, "@Test", "@Test @DisabledOnOs(LINUX)"],
+  ["src/test/ATest.java", JAVA, "assertE", "assumeTrue(false);\n    assertE"],
+  ["src/test/ATest.java", JAVA, "@Test", ""],
+  ["ATests.cs", CSHARP, "[Fact]", '[Fact(Skip = "later")]'],
+  ["spec/a_spec.rb", RUBY, "it ", "xit "],
+  ["spec/a_spec.rb", RUBY, '"adds"', '"adds", :skip'],
+  ["spec/a_spec.rb", RUBY, "expect", 'skip "later"\n    expect'],
+  ["tests/ATest.php", PHP, "$this", "$this->markTestIncomplete();\n    $this"],
+  ["tests/ATest.php", PHP, "testAdds", "adds"],
+])("a test that is switched off in %s is seen (%#)", (path, before, old, now) => {
+  const weakened = (after) =>
+    findTestChanges(
+      [{ path, before, after }],
+      findDefinition("", () => undefined),
+      () => true,
+    )[0].weakened;
+  expect(weakened(before.replace(old, () => now))).toBeString();
+  expect(weakened(before.replace("1, 1", "0, 2"))).toBeUndefined();
 });

@@ -174,7 +174,9 @@ function nextSteps({ example, created, choices }: InitResult): string[][] {
         ['decree new "Your first change"', "or write one yourself"],
       ];
   if (example && choices?.worktree) steps.push(["git add -A && git commit", "commit the example"]);
-  steps.push(["decree doctor", "check the set-up"], ["decree process", "run what is pending"]);
+  const isTeam = created.some((name) => name.startsWith("agents/"));
+  const start = isTeam ? ["decree agent --all", "start the agents"] : ["decree process", "run what is pending"];
+  steps.push(["decree doctor", "check the set-up"], start);
   return steps.map(([command = "", purpose = ""]) => [color.cyan(command), purpose]);
 }
 

@@ -7,9 +7,10 @@ import { UserError, usageError } from "../../os/user-error.ts";
 import { type Project, stemOf, withQueueLock } from "../../project/layout.ts";
 import { formatMessage, withFields } from "../../project/messages/message.ts";
 import { hasReceipt, removeFromLedger } from "../../project/migrations/ledger.ts";
+import { matchMigrations } from "../../project/migrations/migrations.ts";
 import { readDaemonState } from "../../project/queue/daemon-state.ts";
 import { BRANCH, followUpName } from "../../project/queue/inbox.ts";
-import { joinJournal, journalFile, readUnfinished, type UnfinishedRun } from "../../runs/journal.ts";
+import { joinJournal, journalFile, listUnfinished, readUnfinished, type UnfinishedRun } from "../../runs/journal.ts";
 import { migrationOf } from "../../runs/origin.ts";
 import { type QueuedFile, readQueued } from "../../runs/queue.ts";
 import { isAgentRunning } from "../../sources/backlog/roster.ts";
@@ -25,6 +26,11 @@ export async function run({ args, print, values }: Invocation): Promise<void> {
   const note = values("message").join("\n\n").replace(/\r\n?/g, "\n").trim();
   if (values("message").length > 0 && !(note && args[0]))
     throw usageError("-m needs a name and a note", 'Give both, as in `decree retry 03 -m "Keep the old flag"`.');
+  const tried = note ? [] : withQueueLock(project, () => endLiveWaits(project, args));
+  if (tried.length > 0) {
+    const text = tried.map((id) => `${id} stops waiting, and tries its AI again.`).join("\n");
+    return print({ queued: [], pending: [], woken: tried, moved: [] }, printable(text));
+  }
   if (note) {
     const { toQueue, files, ...rest } = withQueueLock(project, () => resolve(readQueues(project), args));
     await leaveNote(project, note, { ...rest, files: [...new Set([...toQueue, ...files])] });
@@ -45,6 +51,26 @@ export async function run({ args, print, values }: Invocation): Promise<void> {
   ];
   const text = printable([...lines, ...nextSteps(project, result)].join("\n"));
   print(result, text || "No dead letters.");
+}
+
+/** If each word names a run whose runner is waiting for its AI, ends those waits, as after buying more usage. */
+function endLiveWaits(project: Project, words: string[]): string[] {
+  const waiting = listUnfinished(project).filter(
+    ({ live, wait }) => live && ["limit", "outage"].includes(wait?.kind ?? ""),
+  );
+  const migrations = waiting.flatMap(({ origin }) => migrationOf(origin)?.name ?? []);
+  const found = words.map((word) => [
+    ...namedBy([word], waiting),
+    ...ofMigrations(waiting, matchMigrations(migrations, word)),
+  ]);
+  if (found.length === 0 || found.some(({ length }) => length === 0)) return [];
+  const ids = [...new Set(found.flat().map(({ id }) => id))];
+  forgetDowntimes(project);
+  for (const id of ids) {
+    using journal = joinJournal(journalFile(project, id));
+    journal?.append({ type: "wait_due" });
+  }
+  return ids;
 }
 
 function howItGoesOn(project: Project, id: string): string {

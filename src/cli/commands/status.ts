@@ -96,8 +96,9 @@ function nowLines(status: Status, now: number): Line[] {
     (status.daemon || next_cron) && `Daemon: ${daemonText(status, now)}`,
     ...workers.map((worker) => workerLine(worker, status, now)),
     untaken.length > 0 && `No agent will take ${count(untaken.length, "open task")}:`,
-    ...shortList(untaken, ({ id, title, status, assignees }) => {
-      return `  ${cell(id)} (${cell([status, ...(assignees.length > 0 ? assignees : ["unassigned"])].join(", "))}): ${cell(title)}`;
+    ...shortList(untaken, ({ id, title, status, assignees, set_aside }) => {
+      const until = set_aside ? ` (set aside until \`decree retry ${cell(id)}\`)` : "";
+      return `  ${cell(id)} (${cell([status, ...(assignees.length > 0 ? assignees : ["unassigned"])].join(", "))}): ${cell(title)}${until}`;
     }),
     next_cron && `Next cron job: ${cell(next_cron.name)} at ${dueText(next_cron.at, now)}`,
   ];
@@ -117,10 +118,10 @@ function workerLine(worker: Status["workers"][number], { workers }: Status, now:
   return `Agent ${cell(agent)}${number}: running, ${parts.filter(Boolean).join(", ")}`;
 }
 
-function daemonText({ daemon, all_running }: Status, now: number): string {
+function daemonText({ daemon, all_running, all_waiting }: Status, now: number): string {
   if (!daemon) return "not running";
   const { pid, since, resting } = daemon;
-  const run = all_running.find((each) => each.pid === pid);
+  const run = all_running.find((each) => each.pid === pid && !all_waiting.some(({ id }) => id === each.id));
   const until = resting?.until ? ` until ${dueText(resting.until, now)}` : "";
   const rest = resting ? `resting${until}: ${cell(resting.reason)}` : "idle";
   return `running (pid ${cell(pid)}, since ${timeText(since, now)}), ${run ? `working on ${cell(run.id)}` : rest}`;

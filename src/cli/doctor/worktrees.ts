@@ -9,6 +9,7 @@ import { listUncommitted } from "../../workspace/final-commit.ts";
 import { whyCheckoutIsBusy } from "../../workspace/landing.ts";
 import { findRepository, fromRoot, toText } from "../../workspace/repository.ts";
 import { findSetup } from "../../workspace/setup.ts";
+import { boardFolders } from "../../workspace/snapshot.ts";
 import { listWorktrees } from "../../workspace/worktree-folders.ts";
 import { type Finding, fail, ok, warn } from "./findings.ts";
 
@@ -34,7 +35,11 @@ export async function examineWorkspace(project: Project, config: Config): Promis
   const repo = findRepository(project.root);
   const [made, busy] = [listWorktrees(project), whyCheckoutIsBusy(repo)];
   const files = [...(await listUncommitted(repo, [])).keys()].map((path) => fromRoot(repo, path));
-  const unseen = files.filter((path) => !/(^|\/)\.decree\//.test(path));
+  // An agent's worktree gets a copy of the board, committed or not.
+  const boards = boardFolders(project.root).map((folder) => `${folder}/`);
+  const unseen = files.filter(
+    (path) => !/(^|\/)\.decree\//.test(path) && !boards.some((board) => path.startsWith(board)),
+  );
   const cause = `a worktree lacks these uncommitted files: ${someOf(unseen)}`;
   return [
     ok(`runs work in a worktree, and land as commits; ${count(made.length, "worktree")} made so far`),
