@@ -195,8 +195,10 @@ const setupStamp = ({ repo, state }: Worktree): string => `${gitFolderOf(repo, s
 export async function discardEditedDependencies(run: Run, worktree: Worktree): Promise<void> {
   const configured = configOf(run).setup;
   const setup = findSetup(worktree.state.top, worktree.dir, configured);
-  if (!setup.command || setup.sum !== worktree.contents().setupSum) return;
-  const edited = await findEditedDependencies(worktree.dir, setup, setupStamp(worktree));
+  const { setupSum } = worktree.contents();
+  if (!setup.command || setup.sum !== (setupSum ?? setup.sum)) return;
+  // With no sum, a gate has moved files away, and an installer such as pnpm would not miss them.
+  const edited = await findEditedDependencies(worktree.dir, setup, setupSum && setupStamp(worktree));
   if (edited.length === 0) return;
   const text = "Installed dependencies were changed, and the lockfile was not, so they are installed again.";
   run.runner.emit({ type: "note", text });

@@ -21,13 +21,14 @@ import {
   toBytes,
   toText,
 } from "./repository.ts";
-import type { Worktree } from "./worktree.ts";
+import { IN_DEPENDENCIES, type Worktree } from "./worktree.ts";
 
-/** The paths under these that differ from HEAD in the checkout, each with whether git has never had it. */
+/** The paths under these that differ from HEAD in the checkout, each with whether git has never had it. Installed packages are left out. */
 export async function listUncommitted({ top }: Repository, pathspecs: string[]): Promise<Map<string, boolean>> {
   const status = ["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules"];
   const rows = (await runGit(top, [...status, "--", ...pathspecs])).split("\0").filter(Boolean);
-  return new Map(rows.map((row) => [row.slice(3), /^[?A]/.test(row)]));
+  const isInstalled = (row: string): boolean => row.startsWith("??") && IN_DEPENDENCIES.test(row.slice(3));
+  return new Map(rows.filter((row) => !isInstalled(row)).map((row) => [row.slice(3), /^[?A]/.test(row)]));
 }
 
 /** `message` is for a run that has no commit of its own. The result has `from` and `to` equal if there is nothing to land. */

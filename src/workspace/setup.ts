@@ -58,10 +58,11 @@ function declaredIn(folder: string): string {
   return JSON.stringify(manifest.filter(([key]) => /^(d|devD|optionalD)ependencies$/.test(key)));
 }
 
-/** The folders of installed dependencies in which a package's file is newer than `stamp`. Caches do not count. */
-export async function findEditedDependencies(dir: string, { lockfiles }: Setup, stamp: string): Promise<string[]> {
+/** The folders of installed dependencies in which a package's file is newer than `stamp`, caches aside; without it, all. */
+export async function findEditedDependencies(dir: string, { lockfiles }: Setup, stamp?: string): Promise<string[]> {
   const homes = new Set(lockfiles.flatMap((path) => [dir, dirname(resolve(dir, path))]));
   const folders = [...homes].flatMap((home) => [`${home}/node_modules`, `${home}/.venv`]).filter(existsSync);
+  if (!stamp) return folders;
   const caches = "( -name __pycache__ -o -name .?* ! -name .bin ! -name .pnpm ) -prune -o".split(" ");
   const edited: string[] = [];
   for (const cwd of existsSync(stamp) ? folders : []) {

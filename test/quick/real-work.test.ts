@@ -21,15 +21,19 @@ test.each([
   ["patches", "echo 2 >node_modules/dep/index.js", "grep -q 2 node_modules/dep/index.js"],
   ["adds", "mkdir node_modules/new; touch node_modules/new/index.js", "test -e node_modules/new"],
 ])("the check does not see a package that the AI %s outside the lockfile", async (_, command, check) => {
-  const project = withLockfile(runs(`sleep 0.02; touch a; ${command}`), `test ! -e a || ${check}`);
-  expect(await project.exits(1, "process")).toContain("so they are installed again");
-  expect(project.record("-0").reason).toContain("the check failed");
+  const run = `sleep 0.02; touch a; ${command}`;
+  // A program that the AI starts names no file in its stream.
+  for (const turn of [runs(run), passes({ run })]) {
+    const project = withLockfile(turn, `test ! -e a || ${check}`);
+    expect(await project.exits(1, "process")).toContain("so they are installed again");
+    expect(project.record("-0").reason).toContain("the check failed");
+  }
 });
 
 test("caches among the dependencies, and a manifest's other fields, cause no new install", async () => {
   const caches = "mkdir -p node_modules/.cache/x node_modules/dep/__pycache__";
   const fill = "touch node_modules/.cache/x/y node_modules/dep/__pycache__/z node_modules/.package-lock.json";
-  const project = withLockfile(runs(`${caches}; ${fill}; echo '{"version": "2"}' >package.json`), "true");
+  const project = withLockfile(passes({ run: `${caches}; ${fill}; echo '{"version": "2"}' >package.json` }), "true");
   expect(await project.exits(0, "process")).not.toContain("may need");
   expect(project.installs()).toBe(1);
 });
@@ -130,4 +134,11 @@ test("doctor names the check that a project has gained since init", async () => 
   const project = makeWorktreeRepo();
   project.write("package.json", '{"scripts": {"test": "true"}}');
   expect((await project.run("doctor")).stdout).toContain("none set; with `check: npm test`");
+});
+
+test("packages that no .gitignore names are not called uncommitted work", async () => {
+  const project = makeWorktreeRepo({ migrations: { "01-a.md": shell("touch a") } });
+  for (const path of ["node_modules/x/index.js", "mine"]) project.write(path, "");
+  for (const command of ["doctor", "process"])
+    expect((await project.run(command)).output).toContain("uncommitted files: mine\n");
 });
