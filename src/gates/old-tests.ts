@@ -15,7 +15,7 @@ import { checkGate } from "./check.ts";
 import { type Attempt, type Gate, hasEdited } from "./gate.ts";
 import { findTestChanges, mayJudge, type TestChange } from "./old-tests/changes.ts";
 import { findDefinition, runsFile } from "./old-tests/definition.ts";
-import { rememberLeftOver, withLeftOver } from "./old-tests/left-over.ts";
+import { forgetLeftOver, rememberLeftOver, withLeftOver } from "./old-tests/left-over.ts";
 import { declaresTests, isCode, isTestFile } from "./old-tests/test-code.ts";
 
 /** Finds the files in question, which the review gate then settles. */
@@ -40,12 +40,13 @@ export const oldTestsGate: Gate = async (attempt) => {
   return undefined;
 };
 
-/** Once a checkout run is over and any rollback done: notes what it leaves in question, for the next run of that work. */
+/** Once a checkout run has stopped, after any rollback: notes what it leaves in question, for the next run of that work. */
 export async function noteTestsLeft(project: Project, journal: Journal): Promise<void> {
   const { state } = journal;
   if (state.worktree || state.calls.every((call) => call.read_only)) return;
-  const edits = hasPassed(state) ? undefined : withLeftOver(project, state, await editsOf(project, journal));
-  const changes = edits ? changedTests(edits, state.plan?.check ?? "", project.root) : [];
+  if (hasPassed(state)) return forgetLeftOver(project, state);
+  const edits = withLeftOver(project, state, await editsOf(project, journal));
+  const changes = changedTests(edits, state.plan?.check ?? "", project.root);
   rememberLeftOver(
     project,
     state,

@@ -147,6 +147,8 @@ async function rollBack(run: Run): Promise<void> {
 async function suspend(run: Run, error: unknown): Promise<void> {
   const { runner, journal, workspace } = run;
   await workspace.stopWork().catch(problemOrThrow);
+  // If its message is edited meanwhile, it never goes on.
+  await noteTestsLeft(runner.project, journal).catch(problemOrThrow);
   // While this run stands aside, the checkout's outbox and ledger may be another run's.
   const { aside } = journal.state;
   const stop = needsPerson(error) ? (error as Stopped).stop : undefined;

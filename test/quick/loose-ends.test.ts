@@ -30,6 +30,13 @@ describe("a test that a dead run weakened in the checkout", () => {
     expect([project.ledger(), project.ai.calls().length]).toEqual([["01.md"], 4]);
   });
 
+  test("is in question too if the run only stopped, and its migration was then edited", async () => {
+    const project = make("checkout", [{ run: "rm test/greet.sh", ...LOGGED_OUT }, runs("echo a >a.txt"), approves()]);
+    await project.exits(4, "process");
+    project.write(".decree/migrations/01.md", forRoutine("develop", "Greet kindly."));
+    expect(await project.exits(1, "process")).toContain("as an earlier run that failed has left it");
+  });
+
   test("is the person's once they have changed it", async () => {
     const project = make("no hooks", [fails({ run: "rm test/greet.sh" }), runs("echo a >a.txt")]);
     await project.exits(1, "process");

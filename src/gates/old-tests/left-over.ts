@@ -1,4 +1,4 @@
-// A run that dies in the checkout may leave a weakened test there, which the next run would take for the old version. So
+// A checkout run that dies or is given up may leave a weakened test, which the next would take for the old version. So
 // the old text is remembered, and the next run of the same work answers for the change as a further attempt would.
 import { readJson, readText, removeFile, writeAtomic } from "../../os/files.ts";
 import { shortSum } from "../../os/text.ts";
@@ -15,11 +15,18 @@ function fileOf(project: Project, { origin, chain }: RunState): string {
   return `${project.state}/left-tests/${shortSum(work)}.json`;
 }
 
-/** With no changes, it forgets those of earlier runs. */
+const readLeftOver = (project: Project, state: RunState): Versions[] =>
+  orProblem(() => readJson<Versions[]>(fileOf(project, state))).value ?? [];
+
+export const forgetLeftOver = (project: Project, state: RunState): void => removeFile(fileOf(project, state));
+
+/** Earlier versions are kept too, since a run that was only stopped goes on from one of those. */
 export function rememberLeftOver(project: Project, state: RunState, changes: Versions[]): void {
   const versions = changes.map(({ path, before, after }) => ({ path, before, after }));
-  if (versions.length > 0) writeAtomic(fileOf(project, state), JSON.stringify(versions));
-  else removeFile(fileOf(project, state));
+  if (versions.length === 0) return;
+  const differs = (old: Versions): boolean =>
+    !versions.some(({ path, after }) => path === old.path && after === old.after);
+  writeAtomic(fileOf(project, state), JSON.stringify([...versions, ...readLeftOver(project, state).filter(differs)]));
 }
 
 /** The run's edits, counted from before the failed runs. A file that someone has changed since is theirs. */
@@ -28,7 +35,7 @@ export function withLeftOver(project: Project, state: RunState, edits: Edits): E
     const edit = edits.files.find((each) => each.path === path);
     return edit ? edits.read([edit])[0]?.[side] : orProblem(() => readText(`${project.root}/${path}`)).value;
   };
-  const stored = state.worktree ? [] : (orProblem(() => readJson<Versions[]>(fileOf(project, state))).value ?? []);
+  const stored = state.worktree ? [] : readLeftOver(project, state);
   const isSame = (a?: string, b?: string): boolean => a?.replace(/^\uFEFF|\r/g, "") === b?.replace(/^\uFEFF|\r/g, "");
   const leftOver = stored
     .filter(({ path, after }) => isSame(textOf(path, "before"), after))
