@@ -88,7 +88,10 @@ const COMMANDS = {
   },
   async cronRun(night) {
     const { id } = await decree(night, "cron", "run", "byhand");
-    const unit = { name: `byhand-${id}`, routine: "work", lands: night.mode === "worktree", restarts: 0 };
+    const name = `byhand-${id}`;
+    // An id is free again once its run has been pruned.
+    const restarts = (night.units.get(name)?.restarts ?? -1) + 1;
+    const unit = { name, routine: "work", lands: night.mode === "worktree", restarts };
     if (id) night.units.set(unit.name, Object.assign(unit, { root: unit }));
   },
   retry: (night) => decree(night, "retry"),
