@@ -71,3 +71,14 @@ test("work that conflicts once its chain's last step is skipped says so, and its
   await project.exits(0, "process");
   expect(project.lines("app")).toEqual(["mine", "work"]);
 });
+
+test("a chain that is cancelled and then skipped lands nothing, and frees its worktree", async () => {
+  const project = makeWorktreeRepo();
+  await project.exits(0, "send", "--routine", "sh", "--set", "workspace=worktree", CHAIN);
+  await project.exits(4, "process", "--max-runs", "1");
+  const { cancelled } = await project.json("cancel", project.inbox()[0]);
+  expect(await project.exits(0, "skip", cancelled)).toStartWith("Dropped");
+  await project.exits(0, "process");
+  await project.exits(0, "prune", "--older-than", "0s");
+  expect([project.subjects(), project.linesOf("git worktree list").length]).toEqual([[], 1]);
+});

@@ -3,7 +3,7 @@ import { moveInto, removeFile, sortByBytes } from "../../os/files.ts";
 import { currentBranch } from "../../os/git.ts";
 import { printable, shellWord, someOf } from "../../os/text.ts";
 import { UserError, usageError } from "../../os/user-error.ts";
-import { type Project, stemOf, withQueueLock } from "../../project/layout.ts";
+import { listMarkdown, type Project, stemOf, withQueueLock } from "../../project/layout.ts";
 import {
   addToLedger,
   type LedgerEntry,
@@ -13,7 +13,7 @@ import {
 } from "../../project/migrations/ledger.ts";
 import { sumOfFile } from "../../project/migrations/migrations.ts";
 import { readReceipt } from "../../project/migrations/receipts.ts";
-import { LAND } from "../../project/queue/inbox.ts";
+import { chainOfFile, LAND } from "../../project/queue/inbox.ts";
 import {
   dropDeadLetter,
   entryOfChain,
@@ -100,7 +100,9 @@ function skip(queues: Queues, words: string[], through: boolean) {
     /** Tasks that their agents now pass over. */
     tasks: [...new Set(dropped.flatMap(({ origin }) => (origin.kind === "task" ? origin.task : [])))],
     /** Dead letters that are gone. Their runs keep a copy of the message. */
-    dropped: dropped.filter(({ path }) => !path.startsWith(project.skipped)).map(({ name }) => stemOf(name)),
+    dropped: dropped
+      .filter(({ path, origin }) => origin.kind !== "task" || !path.startsWith(project.skipped))
+      .map(({ name }) => stemOf(name)),
     /** Migrations that are now processed because nothing else was left of their chains. */
     ended,
   };
@@ -176,9 +178,12 @@ function drop(project: Project, deadLetter: QueuedFile): string | undefined {
   // A task's dead letter is all that keeps its agent from picking it again, so it is only put out of sight.
   if (origin.kind === "task") return void (path.startsWith(project.skipped) || moveInto(path, project.skipped, name));
   const migration = origin.kind === "follow-up" ? origin.migration : undefined;
-  const endsChain = origin.kind === "follow-up" && !hasOpenSteps(project, chain, origin, path);
+  const isCancelled = path.startsWith(project.skipped);
+  const hasSibling =
+    isCancelled && listMarkdown(project.skipped).some((each) => each !== name && chainOfFile(each) === chain);
+  const endsChain = origin.kind === "follow-up" && !hasSibling && !hasOpenSteps(project, chain, origin, path);
   const unlanded = endsChain && unlandedWork(project, chain);
-  const mustLand = unlanded && !deadLetter.message.fields.has(LAND);
+  const mustLand = unlanded && !isCancelled && !deadLetter.message.fields.has(LAND);
   const isLast = migration && endsChain && !mustLand && !readLedger(project).has(migration.name);
   // The next step or the ledger line comes first: with neither it nor the dead letter, the migration would start again.
   if (mustLand) queueLanding(project, chain, seq, origin, deadLetter.branch ?? currentBranch(project.root));
