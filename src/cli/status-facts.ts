@@ -10,12 +10,11 @@ import { readDaemonState } from "../project/queue/daemon-state.ts";
 import { listInbox } from "../project/queue/inbox.ts";
 import { findOverlooked } from "../project/queue/overlooked.ts";
 import { sumUsage, type Usage } from "../runs/calls.ts";
-import { recentRunIds, runFolder } from "../runs/folders.ts";
+import { recentRunIds, recordIfReadable } from "../runs/folders.ts";
 import { listUnfinished } from "../runs/journal.ts";
 import { migrationOf } from "../runs/origin.ts";
 import { overviewReader, type RunOverview } from "../runs/overview.ts";
 import { listDeadLetters, type QueuedFile } from "../runs/queue.ts";
-import { readRunRecord } from "../runs/record.ts";
 import { listFlagged, unseenInReceipts } from "../runs/unseen-flags.ts";
 import { findWithoutReceipt } from "../sources/migrations/drift.ts";
 import {
@@ -190,7 +189,7 @@ function factsOfDeadLetter(project: Project, deadLetter: QueuedFile, since: numb
     refused: refusal !== undefined,
     /** The run whose log tells more: its own, or a refused follow-up's parent. */
     run: refusal ? refusal.parent : id,
-    reason: refusal ? refusal.reason : orProblem(() => readRunRecord(runFolder(project, id))?.reason).value,
+    reason: refusal ? refusal.reason : recordIfReadable(project, id)?.reason,
     since: isoTime(since),
     /** The migration that it is, or that began its chain. */
     migration: migrationOf(origin)?.name,

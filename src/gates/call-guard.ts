@@ -13,7 +13,7 @@ import { listMarkdown, type Project, withQueueLock } from "../project/layout.ts"
 import { fieldText, messageIfReadable } from "../project/messages/message.ts";
 import { readBackup, readLedger } from "../project/migrations/ledger.ts";
 import { formatReceipt, receiptName } from "../project/migrations/receipts.ts";
-import { sameTask } from "../project/queue/inbox.ts";
+import { sameTask, taskIdOfFile } from "../project/queue/inbox.ts";
 import { runFolder } from "../runs/folders.ts";
 import type { Journal } from "../runs/journal.ts";
 import { ensureBaseline } from "../workspace/checkout.ts";
@@ -104,8 +104,7 @@ function settle(project: Project, journal: Journal, result: Comparison, isNamed:
   if (result.changes.length === 0) return [];
   const { id, worktree, holder, origin, current, plan = {} } = journal.state;
   const isOnBoard = (path: string): boolean => result.boards.some((folder) => path.startsWith(`${folder}/`));
-  const isOwnTask = (path: string): boolean =>
-    origin.kind === "task" && sameTask(origin.task, basename(path).replace(/( .*|\.md)$/s, ""));
+  const isOwnTask = (path: string): boolean => origin.kind === "task" && sameTask(origin.task, taskIdOfFile(path));
   const namesTask = taskNamer(result.actions);
   const made = new Set(listedWork(project, id).flatMap(({ path, before }) => (before ? [] : path)));
   const isRecorded = recordedByDecree(project, result.changes);

@@ -1,10 +1,11 @@
 // A person works in the checkout too. There a change to decree's files or to the board counts as the AI's only if its
 // stream names the file, in an edit or in a command.
+
 import { basename, dirname, resolve } from "node:path";
 import { split } from "shlex";
 import type { Action } from "../ai/adapter.ts";
 import { simpleCommands } from "../ai/request.ts";
-import { plainTaskId } from "../project/queue/inbox.ts";
+import { plainTaskId, taskIdOfFile } from "../project/queue/inbox.ts";
 
 /** A command that cannot have changed the files that it names, unless it hands them to another. */
 const ONLY_READS = /^(cat|ls|head|tail|wc|grep|rg|tree|stat|diff|sed -n|git (add|diff|log|show|status))\b[^>]*$/;
@@ -63,8 +64,7 @@ export function taskNamer(actions: Action[]): (path: string, isNew: boolean) => 
   const ids = edits.flatMap((command) => wordsOf(command.replace(/ (--?\w[\w-]*)[ =]+("[^"]*"|'[^']*'|\d+)/g, " $1")));
   const numbers = new Set(ids.filter((word) => /^(\p{L}+-)?\d[\d.]*$/u.test(word)).map(numberOf));
   const isOfTask = (path: string): boolean => /\/(tasks|completed)\//.test(path);
-  return (path, isNew) =>
-    edits.length > 0 && (isNew || !isOfTask(path) || numbers.has(numberOf(basename(path).replace(/( .*|\.md)$/s, ""))));
+  return (path, isNew) => edits.length > 0 && (isNew || !isOfTask(path) || numbers.has(numberOf(taskIdOfFile(path))));
 }
 
 /** codex tells of each command as the argument of a shell. */

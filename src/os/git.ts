@@ -34,6 +34,8 @@ export function askGit(cwd: string, ...args: string[]): string | undefined {
   return git.success ? git.stdout.toString().trim() : undefined;
 }
 
+export const hasAnyCommit = (cwd: string): boolean => askGit(cwd, "rev-parse", "--verify", "HEAD") !== undefined;
+
 type GitOptions = { cmd: string[]; cwd: string; env: NodeJS.ProcessEnv; stdin: Buffer; stderr: "pipe"; detached: true };
 
 /** decree's own git commands run no hook, leave the index alone, and need no identity. */

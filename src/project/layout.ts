@@ -158,3 +158,6 @@ export function whyUnopenable(project: Project, path: string): Problem | undefin
 export function stemOf(name: string): string {
   return name.replace(/\.md$/i, "");
 }
+
+/** Whether a path lies in the `.decree/` of any project. */
+export const isInDecreeFolder = (path: string): boolean => /(^|\/)\.decree\//.test(path);

@@ -50,7 +50,7 @@ async function splitChanges(
   return { board, code };
 }
 
-export async function commitOf(repo: Repository, parent: string, changes: Difference[], message = ""): Promise<string> {
+async function commitOf(repo: Repository, parent: string, changes: Difference[], message = ""): Promise<string> {
   const entries = changes.map(({ path, after }): [string, string] => [path, after]);
   return entries.length > 0 ? (await makeCommit(repo, { message, parents: [parent], entries })).commit : parent;
 }

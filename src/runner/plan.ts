@@ -10,10 +10,9 @@ import { isMarkdownPath } from "../project/routines/markdown.ts";
 import { requireRoutine, scriptCommand } from "../project/routines/routines.ts";
 import { unlandedWork } from "../runs/chain.ts";
 import type { Happening, Plan } from "../runs/entries.ts";
-import { runFolder } from "../runs/folders.ts";
+import { recordIfReadable } from "../runs/folders.ts";
 import { migrationOf } from "../runs/origin.ts";
 import type { QueuedFile } from "../runs/queue.ts";
-import { readRunRecord } from "../runs/record.ts";
 import { isBuiltIn } from "./hooks.ts";
 import type { Run, Work } from "./job.ts";
 import { chainFolder, checkPipeline, firstMessage, valuesOf } from "./pipeline.ts";
@@ -111,7 +110,7 @@ export function workspaceOf(
   if (origin.kind === "task") return settings.workspace;
   if (origin.kind !== "follow-up") return own ?? settings.workspace ?? (migrationOf(origin) && runner.config.workspace);
   if (unlandedWork(runner.project, chain)) return "worktree";
-  const parent = orProblem(() => readRunRecord(runFolder(runner.project, origin.parent))).value;
+  const parent = recordIfReadable(runner.project, origin.parent);
   return own ?? settings.workspace ?? parent?.workspace;
 }
 

@@ -8,7 +8,7 @@ import { currentBranch } from "../os/git.ts";
 import { cut, lastLineOf, shellWord, someOf } from "../os/text.ts";
 import { HOUR } from "../os/time.ts";
 import { orProblem, type Problem, problemOrThrow } from "../os/user-error.ts";
-import { type Project, withQueueLock } from "../project/layout.ts";
+import { isInDecreeFolder, type Project, withQueueLock } from "../project/layout.ts";
 import { readLedger } from "../project/migrations/ledger.ts";
 import { readReceipt } from "../project/migrations/receipts.ts";
 import { chainOf } from "../project/queue/inbox.ts";
@@ -20,7 +20,7 @@ import { recordFile } from "../runs/record.ts";
 import { isOnBoard, startFrom } from "../workspace/board-copy.ts";
 import { openCheckout } from "../workspace/checkout.ts";
 import { listUncommitted } from "../workspace/final-commit.ts";
-import { whyCheckoutIsBusy } from "../workspace/landing.ts";
+import { whyNoRunCanStart } from "../workspace/landing.ts";
 import {
   type Difference,
   findRepository,
@@ -82,12 +82,7 @@ async function claim(run: Run): Promise<void> {
   const repo = findRepository(project.root);
   if (!earlier) {
     await pauseWhile(run, () => {
-      const isDetached = runner.looping && currentBranch(project.root) === "HEAD";
-      const detached = {
-        cause: "the checkout is on a detached HEAD",
-        next: "Switch to the branch that should get the work.",
-      };
-      const problem = whyCheckoutIsBusy(repo) ?? (isDetached ? detached : undefined);
+      const problem = whyNoRunCanStart(repo, runner.looping);
       const branch = problem ? undefined : currentBranch(project.root);
       if (branch !== journal.state.branch) journal.append({ type: "bound", branch });
       return problem;
@@ -119,9 +114,7 @@ async function checkUncommitted({ runner, job }: Run, repo: Repository, board?: 
   const uncommitted = [...(await listUncommitted(repo, [])).keys()].flatMap((path) =>
     isOnBoard(board, path) ? [] : fromRoot(repo, path),
   );
-  const { own = [], files = [] } = Object.groupBy(uncommitted, (path) =>
-    /(^|\/)\.decree\//.test(path) ? "own" : "files",
-  );
+  const { own = [], files = [] } = Object.groupBy(uncommitted, (path) => (isInDecreeFolder(path) ? "own" : "files"));
   const names = own.flatMap((path) => /^\.decree\/receipts\/(.+)\.json$/s.exec(path)?.[1] ?? []).filter(ledger.has);
   for (const name of migrationOf(job.origin) ? names : []) {
     const left = files.length > 0 ? files.filter(changedBy(project, name)) : [];

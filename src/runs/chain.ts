@@ -3,7 +3,6 @@ import { listNames, MIB, readHead, readJson, readText, removeFile, writeAtomic }
 import { maskSecrets } from "../os/secrets.ts";
 import { count, cut } from "../os/text.ts";
 import { isoTime } from "../os/time.ts";
-import { orProblem } from "../os/user-error.ts";
 import { listMarkdown, type Project } from "../project/layout.ts";
 import { composeMessage, formatMessage, titleOf, withFields } from "../project/messages/message.ts";
 import type { LedgerEntry } from "../project/migrations/ledger.ts";
@@ -11,10 +10,10 @@ import { migrationBody } from "../project/migrations/migrations.ts";
 import type { Receipt } from "../project/migrations/receipts.ts";
 import { BRANCH, chainOfFile, followUpName, LAND } from "../project/queue/inbox.ts";
 import { answerFile, readAiCalls, sumUsage } from "./calls.ts";
-import { DIFF, isRun, runFolder } from "./folders.ts";
+import { DIFF, isRun, recordIfReadable, runFolder } from "./folders.ts";
 import { type MigrationRef, migrationOf, type Origin, originFields } from "./origin.ts";
 import { listRefused, type QueuedFile } from "./queue.ts";
-import { MOST_FILES, type RunRecord, readRunRecord, type UnlandedWork } from "./record.ts";
+import { MOST_FILES, type RunRecord, type UnlandedWork } from "./record.ts";
 import { recordDeath } from "./rust-decree.ts";
 
 const SUMMARY_CHARACTERS = 4000;
@@ -69,7 +68,7 @@ export function queueLanding(project: Project, chain: string, seq: number, origi
 export function recordsOfChain(project: Project, chain: string, lastSeq: number): RunRecord[] {
   const records: RunRecord[] = [];
   for (let seq = 0; seq <= lastSeq || isRun(project, `${chain}-${seq}`); seq++) {
-    const record = orProblem(() => readRunRecord(runFolder(project, `${chain}-${seq}`))).value;
+    const record = recordIfReadable(project, `${chain}-${seq}`);
     if (record) records.push(record);
   }
   return records;

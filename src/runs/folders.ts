@@ -1,7 +1,9 @@
 import { appendFileSync } from "node:fs";
 import { KIB, listNames, namesIfReadable, readTail, sortByBytes, statIfReadable } from "../os/files.ts";
+import { orProblem } from "../os/user-error.ts";
 import { isStray, type Project } from "../project/layout.ts";
 import { type Message, messageIfReadable } from "../project/messages/message.ts";
+import { type RunRecord, readRunRecord } from "./record.ts";
 
 export function runFolder(project: Project, id: string): string {
   return `${project.runs}/${id}`;
@@ -75,4 +77,8 @@ export function recentRunIds(project: Project, most: number): string[] {
 
 export function readRunMessage(project: Project, id: string): Message | undefined {
   return messageIfReadable(project, messageFile(runFolder(project, id)));
+}
+
+export function recordIfReadable(project: Project, id: string): RunRecord | undefined {
+  return orProblem(() => readRunRecord(runFolder(project, id))).value;
 }

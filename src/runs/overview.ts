@@ -7,10 +7,10 @@ import type { Project } from "../project/layout.ts";
 import { fieldText, type Message, messageIfReadable, parseMessage, titleOf } from "../project/messages/message.ts";
 import { sumAiUsage } from "./calls.ts";
 import type { Wait } from "./entries.ts";
-import { attemptLogNumber, listLogs, messageFile, runFolder } from "./folders.ts";
+import { attemptLogNumber, listLogs, messageFile, recordIfReadable, runFolder } from "./folders.ts";
 import { readUnfinished, type UnfinishedRun } from "./journal.ts";
 import { type Origin, originInHeader } from "./origin.ts";
-import { type RunRecord, readRunRecord } from "./record.ts";
+import type { RunRecord } from "./record.ts";
 import { endedUnderRustDecree, folderHoldsRun } from "./rust-decree.ts";
 
 export type RunStatus = "done" | "dead" | "cancelled" | "running" | "waiting" | "interrupted";
@@ -33,10 +33,10 @@ export function overviewReader(project: Project): (id: string) => RunOverview {
   const [isQueued, isDeadLetter] = [folderHoldsRun(project, project.inbox), folderHoldsRun(project, project.dead)];
   return (id) => {
     const dir = runFolder(project, id);
-    const stored = orProblem(() => readRunRecord(dir)).value;
+    const stored = recordIfReadable(project, id);
     const unfinished = stored ? undefined : orProblem(() => readUnfinished(project, id)).value;
     // The run may have ended meanwhile: by the time that its journal has gone, the record is there.
-    const record = stored ?? orProblem(() => readRunRecord(dir)).value;
+    const record = stored ?? recordIfReadable(project, id);
     if (record) return { ...record, message_id: id, state: ENDINGS.includes(record.outcome) ? record.outcome : "dead" };
     if (unfinished && (unfinished.taken || isQueued(id))) return overviewOfUnfinished(unfinished);
     const copies = [messageFile(dir), `${project.inbox}/${id}.md`, `${project.dead}/${id}.md`];

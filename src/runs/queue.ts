@@ -8,11 +8,10 @@ import { composeMessage, fieldError, fieldText, type Message, readMessage } from
 import { readLedger } from "../project/migrations/ledger.ts";
 import { listMigrations } from "../project/migrations/migrations.ts";
 import { BRANCH, DEPTH, PARENT, parseFollowUpName, parseId } from "../project/queue/inbox.ts";
-import { isRun, readRunMessage, recentRunIds, runFolder } from "./folders.ts";
+import { isRun, readRunMessage, recentRunIds, recordIfReadable } from "./folders.ts";
 import { readUnfinished } from "./journal.ts";
 import { runsOfMigration } from "./lookup.ts";
 import { type MigrationRef, type Origin, originInHeader } from "./origin.ts";
-import { readRunRecord } from "./record.ts";
 
 /** What a file's name and header say of its id. A follow-up that has not started knows only its chain. */
 export interface StatedIdentity {
@@ -75,7 +74,7 @@ function originOfFile(project: Project, name: string, message: Message, id: stri
 }
 
 function recordedOrigin(project: Project, id: string): Origin | undefined {
-  const record = orProblem(() => readRunRecord(runFolder(project, id))).value;
+  const record = recordIfReadable(project, id);
   if (record?.origin?.kind) return record.origin;
   const message = readRunMessage(project, id);
   return message && originInHeader(message, record?.migration_sum);
@@ -131,7 +130,7 @@ export function listRefused(project: Project): QueuedFile[] {
   const newestFirst = [...(next ? runsOfMigration(project, next) : []), ...recentRunIds(project, RUNS_SEARCHED)];
   for (const parent of new Set(newestFirst.reverse())) {
     if (letters.every(({ chain }) => chain)) break;
-    const { refused, end = "" } = orProblem(() => readRunRecord(runFolder(project, parent))).value ?? {};
+    const { refused, end = "" } = recordIfReadable(project, parent) ?? {};
     for (const entry of Array.isArray(refused) ? refused : []) {
       const namesakes = unexplained.get(bareName(String(entry?.file))) ?? [];
       // A later run's file of the same name may have been dropped since.

@@ -231,3 +231,8 @@ export function startsAfresh({ attempts, plan, resumes, worktree, failure }: Run
   if (failure?.stage === "review") return false;
   return attempts.length > 0 && attempts.length + 1 === plan?.maxAttempts && !resumes && !worktree?.checked;
 }
+
+/** Whether the run is paused for the checkout, and it is not yet time to look again. */
+export function staysPaused({ wait }: RunState, now: number): boolean {
+  return wait?.kind === "checkout" && Date.parse(wait.until) > now;
+}

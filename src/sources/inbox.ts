@@ -7,6 +7,7 @@ import type { Job } from "../runner/job.ts";
 import type { Runner } from "../runner/runner.ts";
 import { listJournalIds, listUnfinished, type UnfinishedRun } from "../runs/journal.ts";
 import { type QueuedFile, readQueued } from "../runs/queue.ts";
+import { staysPaused } from "../runs/state.ts";
 
 interface InboxOptions {
   /** Returns the job to run, or undefined to leave the file where it is. Agents' runs are always left. */
@@ -74,8 +75,7 @@ export function inboxReader(runner: Runner, { take, only, overtake }: InboxOptio
     const listed = listInbox(project, listJournalIds);
     chains = Map.groupBy(listed, chainOfFile);
     names = listed.reverse();
-    const isResting = ({ wait }: UnfinishedRun): boolean =>
-      !!runner.looping && wait?.kind === "checkout" && Date.parse(wait.until) > clock.now();
+    const isResting = (run: UnfinishedRun): boolean => !!runner.looping && staysPaused(run, clock.now());
     const unfinished = names.length > 0 ? listUnfinished(project) : [];
     unavailable = new Set(unfinished.filter((run) => run.live || isResting(run)).map(({ chain }) => chain));
     listedAtLock = runner.lock.times;

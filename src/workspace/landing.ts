@@ -63,6 +63,15 @@ export function whyCheckoutIsBusy({ top, gitDir }: Repository, branch?: string):
   return { cause: `the checkout is on ${where(now)}, and this work belongs on ${where(branch)}`, next: "Switch back." };
 }
 
+/** With `needsBranch`, a detached HEAD is in the way too. */
+export function whyNoRunCanStart(repo: Repository, needsBranch = false): Problem | undefined {
+  const detached = {
+    cause: "the checkout is on a detached HEAD",
+    next: "Switch to the branch that should get the work.",
+  };
+  return whyCheckoutIsBusy(repo) ?? (needsBranch && currentBranch(repo.top) === "HEAD" ? detached : undefined);
+}
+
 /**
  * Carries out the landing that the journal has, if it has one. Afterwards the run has landed, or has no landing: either
  * the branch has moved, or the returned problem says what is in the way.

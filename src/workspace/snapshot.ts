@@ -6,6 +6,7 @@ import { basename, join } from "node:path";
 import { KIB, MIB, readHead, readText, writeAtomic } from "../os/files.ts";
 import { runGit } from "../os/git.ts";
 import { orProblem } from "../os/user-error.ts";
+import { isInDecreeFolder } from "../project/layout.ts";
 import {
   blobOf,
   type Commit,
@@ -105,7 +106,7 @@ function sortPaths(repo: Repository, { listed, ignored }: Status, skipped: strin
   for (const [path, { tracked, mode }] of listed) {
     const stat = lookAt(repo, path);
     const isOutput = stat !== undefined && options.outputs.includes(inodeOf(stat));
-    const isOutside = !path.startsWith(repo.prefix) && !/(^|\/)\.decree\//.test(path);
+    const isOutside = !path.startsWith(repo.prefix) && !isInDecreeFolder(path);
     if (isOutside && !isOutput) sorted.outside.set(path, stampOf(stat));
     if (!covers(repo, skipped, path) || (!tracked && !held.has(path) && isIgnored(path))) continue;
     const earlier = omitted.get(path);

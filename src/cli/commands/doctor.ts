@@ -1,10 +1,9 @@
 import { accessSync, constants, existsSync } from "node:fs";
-import { resolve } from "node:path";
 import { chooseTool } from "../../ai/tools.ts";
 import { ifExists } from "../../os/files.ts";
 import { abortOnSignals, exitCodeOfSignal } from "../../os/signals.ts";
 import { count, printable, someOf } from "../../os/text.ts";
-import { describeProblem, EXIT, orProblem, problemOf } from "../../os/user-error.ts";
+import { describeProblem, EXIT, orProblem, problemOrThrow } from "../../os/user-error.ts";
 import { CONFIG_FILE } from "../../project/config/load.ts";
 import type { Config } from "../../project/config/schema.ts";
 import { listMarkdown, makeStateFolder, type Project, shown, stemOf } from "../../project/layout.ts";
@@ -18,13 +17,15 @@ import { loadSyncedConfig } from "../../project/routines/registry.ts";
 import { listDeadLetters, readQueued } from "../../runs/queue.ts";
 import { readAssignee, readSettings } from "../../sources/backlog/assignee.ts";
 import { findBoard, requireAnyProject, requireBoard } from "../../sources/backlog/board.ts";
-import { missingBacklogCli } from "../../sources/backlog/edit.ts";
+import { anchored, missingBacklogCli } from "../../sources/backlog/edit.ts";
 import { refuseParallelHooks } from "../../sources/backlog/source.ts";
 import { taskReader } from "../../sources/backlog/tasks.ts";
 import { listCronFiles } from "../../sources/cron/files.ts";
 import { listHolds, type Survey, surveyMigrations, warningsOf } from "../../sources/migrations/survey.ts";
+import { examineAi } from "../doctor/ai.ts";
+import { examineChecks } from "../doctor/checks.ts";
 import { examineProgram, type Finding, fail, type Level, ok, orOk, warn } from "../doctor/findings.ts";
-import { type Context, examineAi, examineChecks, examineHooks, examineRoutines } from "../doctor/routines.ts";
+import { type Examination, examineHooks, examineRoutines } from "../doctor/routines.ts";
 import { examineSandbox, examineWorkspace } from "../doctor/worktrees.ts";
 import type { Invocation } from "../table.ts";
 import { color, screenWidth, wrapLine } from "../terminal.ts";
@@ -85,7 +86,7 @@ async function examine(report: (subject: string, findings: Finding[]) => void, s
     return look("routines", () => [warn({ cause: `not examined, nor is the rest, until ${CONFIG_FILE} is valid` })]);
   }
 
-  const context: Context = { project, config, signal, routines: [], agents: [], agentAiUses: [] };
+  const context: Examination = { project, config, signal, routines: [], agents: [], agentAiUses: [] };
   await look("routines", () => examineRoutines(context, waiting));
   await look("workspace", () => examineWorkspace(project, config));
   await look("hooks", () => examineHooks(context));
@@ -97,11 +98,7 @@ async function examine(report: (subject: string, findings: Finding[]) => void, s
   await look("check", () => examineChecks(context));
 }
 
-function asFailure(error: unknown): Finding[] {
-  const problem = problemOf(error);
-  if (!problem) throw error;
-  return [fail(problem)];
-}
+const asFailure = (error: unknown): Finding[] => [fail(problemOrThrow(error))];
 
 async function examineGit(config: Config | undefined, signal: AbortSignal): Promise<Finding[]> {
   const git = await examineProgram(["git"], "Install git: the git hooks need it.", signal);
@@ -169,7 +166,7 @@ function examineMessage(message: Message, waiting: Message[]): Finding[] {
 }
 
 /** Checks the agents and their board, and adds the agents that can start to the context. */
-async function examineAgents(context: Context): Promise<Finding[]> {
+async function examineAgents(context: Examination): Promise<Finding[]> {
   const { project, config, agents, agentAiUses } = context;
   const names = listAgents(project);
   if (names.length === 0 && existsSync(project.config)) return [ok("none")];
@@ -209,10 +206,8 @@ async function examineAgents(context: Context): Promise<Finding[]> {
   ];
 }
 
-async function examineBacklogCli({ project, signal }: Context, argv: string[]): Promise<Finding> {
+async function examineBacklogCli({ project, signal }: Examination, argv: string[]): Promise<Finding> {
   const missing = missingBacklogCli(argv, project.root);
   if (missing) return fail(missing);
-  const [program = "", ...args] = argv;
-  const anchored = program.includes("/") ? resolve(project.root, program) : program;
-  return examineProgram([anchored, ...args], "Install it with `npm install -g backlog.md`.", signal);
+  return examineProgram(anchored(argv, project.root), "Install it with `npm install -g backlog.md`.", signal);
 }

@@ -106,10 +106,8 @@ function shortName(name: string, names: string[]): string {
 
 async function askToAccept(project: Project, items: PlanItem[]): Promise<"accept" | "drop" | { change: string }> {
   const [{ answerTo, pick }, { text }] = await Promise.all([import("../ask.ts"), import("@clack/prompts")]);
-  const { names } = nameMigrations(
-    project,
-    items.map(({ title }) => title),
-  );
+  const titles = items.map(({ title }) => title);
+  const { names } = nameMigrations(project, titles);
   const label = (at: number): string => shortName(names[at] ?? "", names);
   const rows = items.map(({ title, needs }, at) => [
     color.bold(label(at)),

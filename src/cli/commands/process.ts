@@ -41,11 +41,8 @@ export async function run(invocation: Invocation): Promise<number> {
 async function dryRun(project: Project, selection: Selection, { print }: Invocation): Promise<number> {
   const { config, warnings } = loadSyncedConfig(project, { save: false });
   const { signal } = abortOnSignals();
-  const {
-    inbox,
-    migrations,
-    warnings: found,
-  } = await previewQueue(project, config, preChecker(project, signal), selection);
+  const preCheck = preChecker(project, signal);
+  const { inbox, migrations, warnings: found } = await previewQueue(project, config, preCheck, selection);
   if (signal.aborted) return exitCodeOfSignal(signal);
   printWarnings([...warnings, ...findOverlooked(project), ...found]);
   const items = [...inbox, ...migrations];

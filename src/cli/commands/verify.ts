@@ -1,5 +1,5 @@
 import { abortOnSignals, exitCodeOfSignal } from "../../os/signals.ts";
-import { EXIT, problemOf } from "../../os/user-error.ts";
+import { EXIT, problemOrThrow } from "../../os/user-error.ts";
 import { HOOKS, type Hook } from "../../project/config/schema.ts";
 import { loadSyncedConfig } from "../../project/routines/registry.ts";
 import { activeRoutines, findRoutine } from "../../project/routines/routines.ts";
@@ -64,5 +64,5 @@ function labelOf({ name, hook }: Script): string {
 /** A script that cannot be read fails, and the others are still checked. */
 async function readinessOf({ name, path }: Script, preCheck: PreCheck): Promise<Readiness> {
   if (path === undefined) return { failure: `routine not found: ${name}` };
-  return preCheck(path).catch(async (error) => ({ failure: problemOf(error)?.cause ?? (await Promise.reject(error)) }));
+  return preCheck(path).catch((error: unknown) => ({ failure: problemOrThrow(error).cause }));
 }

@@ -1,9 +1,9 @@
 import { probeSandbox } from "../../os/bubblewrap.ts";
-import { askGit, currentBranch } from "../../os/git.ts";
+import { currentBranch, hasAnyCommit } from "../../os/git.ts";
 import { count, someOf } from "../../os/text.ts";
 import { gateSettingsIn } from "../../project/config/gate-settings.ts";
 import type { Config } from "../../project/config/schema.ts";
-import type { Project } from "../../project/layout.ts";
+import { isInDecreeFolder, type Project } from "../../project/layout.ts";
 import type { Message } from "../../project/messages/message.ts";
 import { listUncommitted } from "../../workspace/final-commit.ts";
 import { whyCheckoutIsBusy } from "../../workspace/landing.ts";
@@ -28,7 +28,7 @@ export async function examineWorkspace(project: Project, config: Config): Promis
     const next = `To land each migration as one checked commit, ${inGit ? "" : "use git and "}put \`workspace: worktree\` ${TURN_ON}.`;
     return [hint("runs work in the checkout, and commit nothing", next), ...review];
   }
-  if (!inGit || !askGit(project.root, "rev-parse", "--verify", "HEAD")) {
+  if (!inGit || !hasAnyCommit(project.root)) {
     const cause = `${inGit ? "the repository has no commit" : "this is not a git repository"}, so runs get no worktree and commit nothing`;
     return [warn({ cause, next: `${inGit ? "Make" : "Run `git init`, and make"} the first commit.` }), ...review];
   }
@@ -37,9 +37,7 @@ export async function examineWorkspace(project: Project, config: Config): Promis
   const files = [...(await listUncommitted(repo, [])).keys()].map((path) => fromRoot(repo, path));
   // An agent's worktree gets a copy of the board, committed or not.
   const boards = boardFolders(project.root).map((folder) => `${folder}/`);
-  const unseen = files.filter(
-    (path) => !/(^|\/)\.decree\//.test(path) && !boards.some((board) => path.startsWith(board)),
-  );
+  const unseen = files.filter((path) => !isInDecreeFolder(path) && !boards.some((board) => path.startsWith(board)));
   const cause = `a worktree lacks these uncommitted files: ${someOf(unseen)}`;
   return [
     ok(`runs work in a worktree, and land as commits; ${count(made.length, "worktree")} made so far`),

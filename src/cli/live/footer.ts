@@ -63,7 +63,7 @@ export function applyEvent(state: FooterState, event: RunEvent, now: number): vo
     case "wait_started":
     case "wait_ended":
       state.wait = event.type === "wait_started" ? event : undefined;
-      // A run that stood aside for others has its turn again.
+      // A run that stood aside for others goes on again.
       if (event.id) state.run ??= { name: event.id, startedAt: now };
       break;
     case "run_finished": {

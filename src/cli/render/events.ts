@@ -26,8 +26,8 @@ export function plainRenderer(out: Write, err: Write, daemon: boolean): Emit {
   const say = (text: string, paint: (text: string) => string = String): unknown =>
     line(out, paint(`${daemon ? "decree daemon: " : ""}${printable(text)}`));
   const tell = (text: string): unknown => line(err, printable(text));
-  const report = (level: "error" | "warning", problem: Problem): unknown => line(err, problemLine(level, problem));
-  const warn = (cause: string): unknown => report("warning", { cause });
+  const complain = (level: "error" | "warning", problem: Problem): unknown => line(err, problemLine(level, problem));
+  const warn = (cause: string): unknown => complain("warning", { cause });
   /** Whether `decree ai` has just printed this problem to the same place, so that it need not be repeated. */
   const wasJustShown = (problem: Problem): boolean =>
     lastOutput?.text().includes(`error: ${describeProblem(problem)}\n`) === true && outputsAreJoined();
@@ -45,12 +45,12 @@ export function plainRenderer(out: Write, err: Write, daemon: boolean): Emit {
           ? `${id} gets no further attempt`
           : `${id}: ${record.reason}`;
     const next = `It is in .decree/inbox/dead/; \`decree retry ${shellWord(record.task ?? id)}\` queues it again.`;
-    report("error", { cause, next: record.migration && banner ? undefined : next });
+    complain("error", { cause, next: record.migration && banner ? undefined : next });
   };
   const stopped = ({ kind, problem }: Stop): void => {
     if (kind === "failed" && banner && lastDied) tell(`${banner} FAILED`);
     if (kind === "ai" && wasJustShown(problem)) tell("Stopped: the work is still pending.");
-    else if (kind === "failed" || kind === "ai" || kind === "setup") report("error", problem);
+    else if (kind === "failed" || kind === "ai" || kind === "setup") complain("error", problem);
     else if (!(daemon && (kind === "signal" || kind === "quit"))) tell(`Stopped: ${describeProblem(problem)}`);
   };
 
@@ -105,7 +105,7 @@ export function plainRenderer(out: Write, err: Write, daemon: boolean): Emit {
       case "note":
         return say(event.text);
       case "warning":
-        return wasJustShown(event.problem) ? undefined : report("warning", event.problem);
+        return wasJustShown(event.problem) ? undefined : complain("warning", event.problem);
       case "stopped":
         return stopped(event.stop);
     }

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join } from "node:path";
 import { listNames, parseJson, readText } from "../../os/files.ts";
-import { askGit } from "../../os/git.ts";
+import { askGit, hasAnyCommit } from "../../os/git.ts";
 import type { AiTool } from "../../project/config/ai-tools.ts";
 import { isStray, listMarkdown } from "../../project/layout.ts";
 
@@ -37,7 +37,7 @@ export function surveyFolder(root: string) {
     installed,
     proposedTool: installed[0] ?? order[0] ?? "opencode",
     inGit: askGit(root, "rev-parse", "--is-inside-work-tree") === "true",
-    hasCommit: askGit(root, "rev-parse", "--verify", "HEAD") !== undefined,
+    hasCommit: hasAnyCommit(root),
     isEmpty: listNames(root).every((name) => isStray(name) || /^(readme|licen[cs]e)\b/i.test(name)),
     /** Whether the project is plainly built with something other than cargo. */
     isOtherThanRust: !rust && (others.length > 0 || make !== undefined || hasAny(root, ...OTHER_MANIFESTS)),

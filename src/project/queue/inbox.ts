@@ -103,3 +103,6 @@ export function plainTaskId(id: string): string {
 export function sameTask(id: string | undefined, word: string): boolean {
   return id !== undefined && plainTaskId(id) === plainTaskId(word);
 }
+
+/** The id with which the name of a task's file begins. */
+export const taskIdOfFile = (path: string): string => path.replace(/^.*\//s, "").replace(/( .*|\.md)$/s, "");

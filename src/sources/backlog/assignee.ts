@@ -39,7 +39,7 @@ export function readAssignee(project: Project, name: string, board: Board, handl
   };
 }
 
-const bareHandle = (handle: string): string => handle.trim().replace(/^@/, "").toLowerCase();
+export const bareHandle = (handle: string): string => handle.trim().replace(/^@/, "").toLowerCase();
 
 export function missingFile(project: Project, name: string): Problem {
   return {

@@ -8,7 +8,7 @@ import { findProject, type Project, projectAt, requireProject } from "../../proj
 import { listAgents } from "../../project/messages/agents.ts";
 
 /** Where a Backlog.md board is. */
-interface BoardPlace {
+interface BoardLocation {
   /** The project's folder, where the `backlog` CLI finds it. */
   root: string;
   /** The folder that holds `tasks/`. */
@@ -16,7 +16,7 @@ interface BoardPlace {
   config: string;
 }
 
-export interface Board extends BoardPlace {
+export interface Board extends BoardLocation {
   /** In order. */
   statuses: string[];
   /** The one named Done, or else the last. */
@@ -34,7 +34,7 @@ export interface Board extends BoardPlace {
 }
 
 /** Looks where the `backlog` CLI would, if it were started in `start`. */
-export function findBoard(start: string): BoardPlace | undefined {
+export function findBoard(start: string): BoardLocation | undefined {
   for (let root = resolve(start, process.env.BACKLOG_CWD?.trim() ?? ""); ; root = dirname(root)) {
     const place = boardAt(root);
     if (place || root === dirname(root)) return place;
@@ -56,13 +56,11 @@ export function requireBoard(start: string): Board {
     ACTIVE.test(plainName(status)) || indexOfName([initial], status) === 0;
   const isEarly = doneAt === 0 || statuses.slice(doneAt + 1).some(leadsToDone);
   const closed = new Set(statuses.slice(doneAt, isEarly ? doneAt + 1 : undefined).map(plainName));
+  const open = statuses.filter((status) => !closed.has(plainName(status)));
   return {
     ...place,
     ...{ statuses, doneStatus: statuses[doneAt] ?? "", closed },
-    activeStatus: activeAmong(
-      statuses.filter((status) => !closed.has(plainName(status))),
-      initial,
-    ),
+    activeStatus: activeAmong(open, initial),
     autoCommit: scalarIn(text, "auto_?[cC]ommit").toLowerCase() === "true",
     priorities: listIn(text, "priorities", place.config) ?? ["High", "Medium", "Low"],
     prefix: scalarIn(text, "task_prefix").toLowerCase() || "task",
@@ -79,7 +77,7 @@ export function indexOfName(names: string[], name: string): number {
   return names.findIndex((each) => plainName(each) === wanted);
 }
 
-function boardAt(root: string): BoardPlace | undefined {
+function boardAt(root: string): BoardLocation | undefined {
   const folders = [join(root, "backlog"), join(root, ".backlog")] as const;
   const rootConfig = join(root, "backlog.config.yml");
   const text = readConfig(rootConfig);

@@ -1,24 +1,16 @@
-import { existsSync } from "node:fs";
-import { basename, relative, resolve } from "node:path";
+import { basename, resolve } from "node:path";
 import { captureChild } from "../../os/child.ts";
-import { moveInto, writeAtomic } from "../../os/files.ts";
-import { askGit } from "../../os/git.ts";
+import { moveInto } from "../../os/files.ts";
 import { maskSecrets } from "../../os/secrets.ts";
-import { cut, shellWord } from "../../os/text.ts";
+import { cut } from "../../os/text.ts";
 import { MINUTE, SECOND } from "../../os/time.ts";
 import { describeCause, orProblem, type Problem } from "../../os/user-error.ts";
-import { type Project, stemOf } from "../../project/layout.ts";
-import { fieldText, formatMessage, withFields } from "../../project/messages/message.ts";
 import { Stopped } from "../../runner/events.ts";
 import type { Runner } from "../../runner/runner.ts";
 import type { Failure } from "../../runs/entries.ts";
-import { runFolder } from "../../runs/folders.ts";
-import { readUnfinished } from "../../runs/journal.ts";
-import { type RunRecord, readRunRecord } from "../../runs/record.ts";
 import type { Assignee, Settings } from "./assignee.ts";
 import { type Board, indexOfName } from "./board.ts";
-import { type Claim, listGivenUp, setPasses, sumOf, TASK_SUM } from "./claims.ts";
-import { readTaskText, type Task, type Tasks } from "./tasks.ts";
+import type { Task, Tasks } from "./tasks.ts";
 
 /** What an agent works with during one run. */
 export interface AgentContext {
@@ -73,8 +65,14 @@ export async function editOrStop(context: AgentContext, id: string, edit: TaskEd
   if (problem) throw new Stopped({ kind: "ai", problem });
 }
 
-export function missingBacklogCli([program = ""]: string[], root: string): Problem | undefined {
-  if (Bun.which(program.includes("/") ? resolve(root, program) : program)) return undefined;
+/** The CLI's command, such that it starts from any folder. A relative path in it is from the project's root. */
+export function anchored([program = "", ...args]: string[], root: string): string[] {
+  return [program.includes("/") ? resolve(root, program) : program, ...args];
+}
+
+export function missingBacklogCli(argv: string[], root: string): Problem | undefined {
+  const [program = ""] = argv;
+  if (Bun.which(anchored(argv, root)[0] ?? "")) return undefined;
   return {
     cause: `${program} was not found, and agents change tasks only through it`,
     next: "Run `npm install -g backlog.md`, or set LETSDO_BACKLOG_COMMAND.",
@@ -113,7 +111,7 @@ export async function reopen(context: AgentContext, before: Task, failure: Failu
 }
 
 /** Moves a task out of `completed/`. The CLI has no command for that, and edits nothing there. False if it failed. */
-function bringBack({ runner }: AgentContext, board: Board, { id, path }: Task): boolean {
+export function bringBack({ runner }: AgentContext, board: Board, { id, path }: Task): boolean {
   const { problem } = orProblem(() => moveInto(path, `${board.dir}/tasks`, basename(path)));
   if (problem) {
     const cause = `${id} is not done, but could not be taken out of completed/: ${describeCause(problem)}`;
@@ -125,52 +123,9 @@ function bringBack({ runner }: AgentContext, board: Board, { id, path }: Task): 
 }
 
 /** The status that reopens a task. Undefined if it has an open one already. */
-function reopenedStatus(assignee: Assignee, { statuses, activeStatus }: Board, task: Task): string | undefined {
+export function reopenedStatus(assignee: Assignee, { statuses, activeStatus }: Board, task: Task): string | undefined {
   if (!assignee.hasFinished({ ...task, completed: false })) return undefined;
   return statuses[
     Math.max(0, Math.min(indexOfName(statuses, activeStatus), statuses.indexOf(assignee.doneStatus) - 1))
   ];
-}
-
-/** A run that is still live writes its own note. */
-export function lacksNote(project: Project, { id = "", message }: Claim): boolean {
-  return !fieldText(message, TASK_SUM) && !readUnfinished(project, id)?.live;
-}
-
-/** The text that a dead run added to its copy of the task, which never reached the board. */
-function unlandedNotes(project: Project, { workspace, changes }: RunRecord, board: Board, task: Task): string {
-  const file = `./${relative(project.root, task.path)}`;
-  const copy = workspace && changes && askGit(project.root, "cat-file", "blob", `${changes.to}:${file}`);
-  const known = new Set(orProblem(() => readTaskText(board, task.path)).value?.split(/\r?\n/));
-  const body = (copy ?? "").split(/^---\s*$/m).slice(2);
-  const added = body.flatMap((part) => part.split(/\r?\n/)).filter((line) => !known.has(line));
-  return cut(added.filter((line) => !/^(<!--|## |- \[[ x]\] #|author: |created: |$)/.test(line)).join(" "), 4000);
-}
-
-/** Puts a note on each task that has been given up and has none yet, whether just now or before a crash. */
-export async function noteGivenUp(context: AgentContext, ownRun?: string): Promise<void> {
-  const { runner, assignee } = context;
-  const { project } = runner;
-  for (const letter of listGivenUp(project, assignee.agent.name)) {
-    const id = letter.id ?? stemOf(letter.name);
-    if (id !== ownRun && !lacksNote(project, letter)) continue;
-    const record = readRunRecord(runFolder(project, id));
-    const reason = cut(record?.reason ?? "its run failed", 1000);
-    const { tasks, task } = await lookUp(context, letter.key);
-    const before = sumOf(tasks, letter.key);
-    // A run in a worktree has not touched the real board, so a task that is finished there is someone else's doing.
-    const reopens = record?.workspace !== "worktree";
-    if (task && (!task.completed || (reopens && bringBack(context, tasks.board, task)))) {
-      const notes = record && unlandedNotes(project, record, tasks.board, task);
-      const text = `${letter.agent} gave up on this task: ${reason}. ${notes ? `It had noted: ${notes} ` : ""}See \`decree log ${shellWord(id)}\`. To have it tried again, edit the task or run \`decree retry ${task.id}\`.`;
-      const status = reopens ? reopenedStatus(assignee, tasks.board, task) : undefined;
-      const problem = await editTask(context, task.id, { status, comment: { author: "@decree", text } });
-      if (problem) runner.warnOnce(problem);
-    }
-    setPasses(project, letter.key, 0);
-    const sum = `${before} ${sumOf((await lookUp(context, letter.key)).tasks, letter.key)}`;
-    const { path } = letter;
-    // `retry` or `skip` may have taken the dead letter meanwhile.
-    if (existsSync(path)) writeAtomic(path, formatMessage(withFields(letter.message, { [TASK_SUM]: sum })));
-  }
 }

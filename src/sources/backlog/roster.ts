@@ -26,10 +26,8 @@ const rosterOf = (project: Project): string => `${project.state}/agents`;
 
 export function listWorkers(project: Project): WorkerState[] {
   const workers = listNames(rosterOf(project)).flatMap((name) => {
-    const [path, [, agent, number = "1"] = []] = [
-      `${rosterOf(project)}/${name}`,
-      /^([^,]+)(?:,(\d+))?\.lock$/.exec(name) ?? [],
-    ];
+    const path = `${rosterOf(project)}/${name}`;
+    const [, agent, number = "1"] = /^([^,]+)(?:,(\d+))?\.lock$/.exec(name) ?? [];
     return agent && isLocked(path) ? [{ agent, worker: Number(number), ...readJson<Partial<WorkerState>>(path) }] : [];
   });
   return workers.sort((a, b) => a.agent.localeCompare(b.agent) || a.worker - b.worker);

@@ -3,6 +3,7 @@ import { listNames } from "../../os/files.ts";
 import { shellWord, someOf } from "../../os/text.ts";
 import { describeOnOneLine } from "../../os/user-error.ts";
 import type { Project } from "../../project/layout.ts";
+import { taskIdOfFile } from "../../project/queue/inbox.ts";
 import { readUnfinished, type UnfinishedRun } from "../../runs/journal.ts";
 import type { Assignee } from "./assignee.ts";
 import { type Board, plainName } from "./board.ts";
@@ -16,7 +17,7 @@ export type Candidate = { id: string; title: string; run?: UnfinishedRun } & (
   | { claim?: undefined; task: Task }
 );
 
-export interface Selection {
+export interface TaskSelection {
   /** In run order. */
   ready: Candidate[];
   skipped: { id: string; reason: string }[];
@@ -28,7 +29,7 @@ export interface Selection {
 }
 
 /** What an agent would work on now, and why not the rest of its tasks. Changes nothing. */
-export function select(project: Project, assignee: Assignee, tasks: Tasks): Selection {
+export function select(project: Project, assignee: Assignee, tasks: Tasks): TaskSelection {
   const { name } = assignee.agent;
   // Read the dead letters before the inbox, so that one that `retry` is moving is seen in one of the two.
   const givenUp = listGivenUp(project, name);
@@ -65,7 +66,7 @@ export function select(project: Project, assignee: Assignee, tasks: Tasks): Sele
     .flat()
     .filter((task) => (assignee.owns(task) || assignee.wants(task)) && isOpen(task) && !begun.has(task.key));
   const open = own.filter((task) => !assignee.hasFinished(task));
-  const skipped: Selection["skipped"] = [];
+  const skipped: TaskSelection["skipped"] = [];
   for (const task of new Set([...inRunOrder(tasks.board, open, waitsFor), ...own])) {
     const reason = whyNot(task);
     if (reason) skipped.push({ id: task.id, reason });
@@ -142,9 +143,7 @@ export function dependenciesOf(tasks: Tasks, unconfirmed: { has(key: string): bo
 
   const whyAbsent = (key: string): string => {
     if (unreadable.has(key)) return "its file cannot be read";
-    const isDraft = listNames(`${tasks.board.dir}/drafts`).some(
-      (name) => keyOf(name.replace(/( .*|\.md)$/s, "")) === key,
-    );
+    const isDraft = listNames(`${tasks.board.dir}/drafts`).some((name) => keyOf(taskIdOfFile(name)) === key);
     return isDraft ? "a draft, until it is promoted" : "dangling: no such task";
   };
 

@@ -17,20 +17,21 @@ import type { Runner } from "../../runner/runner.ts";
 import type { Worker } from "../../runner/workers.ts";
 import { readRunMessage } from "../../runs/folders.ts";
 import { listUnfinished, readUnfinished } from "../../runs/journal.ts";
-import type { RunState } from "../../runs/state.ts";
-import { whyCheckoutIsBusy } from "../../workspace/landing.ts";
+import { type RunState, staysPaused } from "../../runs/state.ts";
+import { whyNoRunCanStart } from "../../workspace/landing.ts";
 import { findRepository } from "../../workspace/repository.ts";
 import { inboxReader } from "../inbox.ts";
 import { type Assignee, missingFile, readAssignee, type Settings } from "./assignee.ts";
 import { requireBoard } from "./board.ts";
 import { ownerOf, shareBoard, TASK_SUM, wasEditedSince } from "./claims.ts";
-import { type AgentContext, lacksNote, noteGivenUp } from "./edit.ts";
-import { type Selection, select } from "./select.ts";
+import type { AgentContext } from "./edit.ts";
+import { lacksNote, noteGivenUp } from "./given-up.ts";
+import { select, type TaskSelection } from "./select.ts";
 import { taskWork } from "./task-work.ts";
 import { keyOf, readTaskText, type Task, type Tasks, taskReader } from "./tasks.ts";
 
 /** The board at one moment, and what the agent would do on it. */
-interface Look extends Selection {
+interface Look extends TaskSelection {
   context: AgentContext;
   tasks: Tasks;
 }
@@ -59,7 +60,7 @@ export function agentSources(project: Project, name: string, inWorktrees: boolea
   let watch: ReturnType<typeof watchFolders> | undefined;
   let idleLine: Promise<unknown> | undefined;
   const read = taskReader();
-  const report = lookReporter();
+  const announce = lookAnnouncer();
   /** The keys of tasks whose runs have ended a worker, and would end the next. */
   const harmful = new Set<string>();
   let done = 0;
@@ -95,7 +96,7 @@ export function agentSources(project: Project, name: string, inWorktrees: boolea
       if (unsteady && !looping) throw new Stopped({ kind: "pending", problem: unsteady });
       if (unsteady) runner.warnOnce(unsteady);
       const waitsForOthers = value.running.some(({ agent }) => drains || agent === name);
-      looksSoon = report(value, done) || waitsForOthers || value.ready.length > 0;
+      looksSoon = announce(value, done) || waitsForOthers || value.ready.length > 0;
       return { ...value, ready: unsteady ? [] : ready };
     };
 
@@ -183,21 +184,14 @@ export function agentSources(project: Project, name: string, inWorktrees: boolea
 
 /** A paused run rests for a while. Without a loop, a run that this process has left waits for the next start. */
 function isResting({ looping, clock, startedAt }: Runner, run?: RunState): boolean {
-  if (looping) return run?.wait?.kind === "checkout" && Date.parse(run.wait.until) > clock.now();
+  if (looping) return run !== undefined && staysPaused(run, clock.now());
   return run?.holder.pid === process.pid && (run.holder.at ?? 0) >= startedAt;
 }
 
 /** In a rebase or on an old commit, the board shows tasks as open that were finished long ago. */
 function whyHoldStill({ project, looping }: Runner, inWorktrees: boolean): Problem | undefined {
-  const branch = currentBranch(project.root);
-  const detached = {
-    cause: "the checkout is on a detached HEAD",
-    next: "Switch to the branch that should get the work.",
-  };
-  const isDetached = branch === "HEAD" && (looping || inWorktrees);
-  const problem = branch
-    ? (whyCheckoutIsBusy(findRepository(project.root)) ?? (isDetached ? detached : undefined))
-    : undefined;
+  const inGit = currentBranch(project.root) !== undefined;
+  const problem = inGit ? whyNoRunCanStart(findRepository(project.root), looping || inWorktrees) : undefined;
   return problem && { ...problem, cause: `no task is started, since ${problem.cause}` };
 }
 
@@ -230,11 +224,11 @@ async function tidyDeadLetters({ context, tasks, givenUp }: Look): Promise<boole
 }
 
 /**
- * Returns a function that reports a look at the board, leaving out what it has reported before. That returns whether
+ * Returns a function that announces a look at the board, leaving out what it has announced before. That returns whether
  * an unreadable task file is so new that it may be half written, and so needs another look soon.
  */
-function lookReporter(): (look: Look, done: number) => boolean {
-  let reported = new Set<string>();
+function lookAnnouncer(): (look: Look, done: number) => boolean {
+  let announced = new Set<string>();
   let counted = "";
   return ({ context, tasks, skipped, left }, done) => {
     const { runner } = context;
@@ -244,13 +238,13 @@ function lookReporter(): (look: Look, done: number) => boolean {
     const broken = tasks.unreadable.filter(({ path }) => !runner.looping || !settlesAt(path, clock.now()));
     for (const { problem } of broken) runner.warnOnce(problem);
     const unreadable = new Set(tasks.unreadable.map(({ id }) => id));
-    const before = reported;
-    reported = new Set();
+    const before = announced;
+    announced = new Set();
     for (const { id, reason } of skipped.filter(({ id }) => !unreadable.has(id))) {
-      // A blocker's status and assignees are in brackets. A change in them alone is not reported.
+      // A blocker's status and assignees are in brackets. A change in them alone is not announced.
       const gist = `${id} ${reason.replace(/ \([^()]*\)/g, "")}`;
       if (!before.has(gist)) emit({ type: "note", text: `Passing over ${id}: ${reason}` });
-      reported.add(gist);
+      announced.add(gist);
     }
     if (counted !== `${done} ${left}`) emit({ type: "tasks_counted", done, left });
     counted = `${done} ${left}`;

@@ -2,6 +2,7 @@ import { basename } from "node:path";
 import type { TaskView } from "../../gates/gate.ts";
 import { describeCause, orProblem } from "../../os/user-error.ts";
 import { listAgents } from "../../project/messages/agents.ts";
+import { bareHandle } from "./assignee.ts";
 import { indexOfName, plainName } from "./board.ts";
 import { type AgentContext, lookUp } from "./edit.ts";
 import { idInName, keyOf, parseTask, readTaskText, type Tasks } from "./tasks.ts";
@@ -26,7 +27,7 @@ export function taskView(context: () => AgentContext, id: string): TaskView {
       const { board } = tasks;
       const [finished, handedOn] = [assignee.hasFinished(task), assignee.hasHandedOn(task)];
       const agents = listAgents(runner.project).map((name) => name.toLowerCase());
-      const isAgent = (handle: string): boolean => agents.includes(handle.trim().replace(/^@/, "").toLowerCase());
+      const isAgent = (handle: string): boolean => agents.includes(bareHandle(handle));
       const stopsShort = doneStatus !== board.doneStatus;
       return {
         ...{ text: readTaskText(board, task.path), status: task.status, finished, handedOn },

@@ -127,7 +127,7 @@ export function parseTask(text: string, file: string): Omit<Task, "key" | "path"
     priority: textOf(data.priority),
     type: textOf(data.type),
     ordinal: Number.isNaN(ordinal) ? undefined : ordinal,
-    warning: findIgnored(data, file),
+    warning: findIgnoredField(data, file),
   };
 }
 
@@ -144,7 +144,7 @@ function repair(yaml: string, hasCleanOpening: boolean): string {
 }
 
 /** A warning about a misspelt or misshapen field. The CLI reads it as absent, and so must we. */
-function findIgnored(data: Record<string, unknown>, file: string): Problem | undefined {
+function findIgnoredField(data: Record<string, unknown>, file: string): Problem | undefined {
   for (const key in data) {
     const meant = key === "assignees" ? "assignee" : key.toLowerCase();
     if (meant !== key && KEYS.includes(meant)) {

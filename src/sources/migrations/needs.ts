@@ -1,4 +1,4 @@
-// Which migrations may run out of turn: `needs`, `process NAME…` and `--keep-going`.
+// Which migrations may run out of order: `needs`, `process NAME…` and `--keep-going`.
 import { existsSync } from "node:fs";
 import { parseJson } from "../../os/files.ts";
 import { didYouMean, shellWord, someOf } from "../../os/text.ts";
@@ -18,7 +18,7 @@ import { listUnfinished } from "../../runs/journal.ts";
 import { migrationOf, type Origin } from "../../runs/origin.ts";
 import { listDeadLetters } from "../../runs/queue.ts";
 
-/** What one `process` is asked to run. With neither, it is every migration in turn, as far as the first that cannot. */
+/** What one `process` is asked to run. With neither, it is every migration in order, as far as the first that cannot. */
 export interface Selection {
   only?: Set<string>;
   keepGoing?: boolean;

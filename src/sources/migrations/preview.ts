@@ -1,4 +1,4 @@
-import { askGit } from "../../os/git.ts";
+import { hasAnyCommit } from "../../os/git.ts";
 import { describeCause, orProblem, type Problem, UserError } from "../../os/user-error.ts";
 import type { Config } from "../../project/config/schema.ts";
 import type { Project } from "../../project/layout.ts";
@@ -45,7 +45,7 @@ export async function previewQueue(
     const routine = named ?? unasked ?? defaultRoutine(config);
     const entry = orProblem(() => requireRoutine(project, config, routine)).value?.entry;
     const wanted = workspaceOf({ project, config, warnOnce: (problem) => warnings.push(problem) }, job, entry ?? {});
-    if (wanted === "worktree") hasCommit ??= askGit(project.root, "rev-parse", "--verify", "HEAD") !== undefined;
+    if (wanted === "worktree") hasCommit ??= hasAnyCommit(project.root);
     const workspace = wanted === "worktree" && hasCommit ? wanted : "checkout";
     return { file, routine, routed: !named && unasked === undefined, workspace };
   };

@@ -227,7 +227,7 @@ export function giveFirstReceipts(project: Project): void {
 
 /**
  * Decides about an inbox file that may stand for a migration: a run that was cut off, or a dead letter moved back.
- * `resume` runs it when its migration's turn comes, and `run` treats it like any message.
+ * `resume` runs it when its migration is next, and `run` treats it like any message.
  */
 function fateOfLeftover({ project, emit }: Runner, file: QueuedFile): "resume" | "run" | "dropped" {
   const { id, origin, message, path } = file;

@@ -8,7 +8,7 @@ import { currentBranch } from "../../os/git.ts";
 import { shellWord, someOf } from "../../os/text.ts";
 import { orProblem, UserError } from "../../os/user-error.ts";
 import { gateSettingsOf } from "../../project/config/gate-settings.ts";
-import { type Project, stemOf, withQueueLock } from "../../project/layout.ts";
+import { isInDecreeFolder, type Project, stemOf, withQueueLock } from "../../project/layout.ts";
 import { composeMessage, fieldText } from "../../project/messages/message.ts";
 import { readLedger } from "../../project/migrations/ledger.ts";
 import { readMigration, sumOfFile } from "../../project/migrations/migrations.ts";
@@ -24,11 +24,10 @@ import { openRun } from "../../runner/run.ts";
 import type { Runner } from "../../runner/runner.ts";
 import { enterWorktree, setupGate, withGit } from "../../runner/worktree-setup.ts";
 import { plainReceipt } from "../../runs/chain.ts";
-import type { Failure } from "../../runs/entries.ts";
-import { runFolder } from "../../runs/folders.ts";
+import { type Failure, failureAt } from "../../runs/entries.ts";
+import { recordIfReadable } from "../../runs/folders.ts";
 import { listUnfinished } from "../../runs/journal.ts";
 import { migrationOf } from "../../runs/origin.ts";
-import { readRunRecord } from "../../runs/record.ts";
 import { findRepository, type Repository, tipOf, toBytes } from "../../workspace/repository.ts";
 import { findLandings, isOfChain, type LoggedCommit, readLog, revert, shallowEdge } from "../../workspace/revert.ts";
 import type { Worktree } from "../../workspace/worktree.ts";
@@ -121,7 +120,7 @@ function refuseIfBusy(project: Project, name: string): void {
 /** The check is that of the migration's routine. Its own would ask for the very work that goes. */
 function jobOf({ project, config, bash }: Runner, name: string, commits: LoggedCommit[], receipt?: Receipt): Job {
   const routine =
-    orProblem(() => readRunRecord(runFolder(project, String(receipt?.run)))).value?.routine ??
+    recordIfReadable(project, String(receipt?.run))?.routine ??
     orProblem(() => fieldText(readMigration(project, name).message, "routine")).value ??
     config.default_routine;
   const entry = config.routines[routine] ?? config.shared_routines[routine];
@@ -142,11 +141,11 @@ async function revertAndCheck(run: Run, worktree: Worktree, commits: LoggedCommi
   const { repo, git, state } = worktree;
   const board = findBoard(run.runner.project.root);
   const boardFolder = board && `${toBytes(relative(repo.top, realpathSync(board.dir)))}/`;
-  const stays = (path: string): boolean => /(^|\/)\.decree\//.test(path) || path.startsWith(boardFolder ?? "\0");
+  const stays = (path: string): boolean => isInDecreeFolder(path) || path.startsWith(boardFolder ?? "\0");
   const conflicts = await revert(worktree, commits, stays);
   if (conflicts.length > 0) {
     worktree.update({ conflicts });
-    return { stage: "landing", exitCode: 1, reason: "" };
+    return failureAt("landing", "");
   }
   const tree = (await git(["write-tree"])).trim();
   await worktree.save((await git(["commit-tree", "-p", state.base, tree], toBytes(commitMessage(run)))).trim());
