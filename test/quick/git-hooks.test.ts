@@ -281,12 +281,12 @@ describe("a run that resumes", () => {
     const project = makeHookProject({ files });
     const both = [checkoutFor(project), checkoutFor(project)];
     const all = (method, name) => Promise.all(both.map((run) => run[method](name)));
-    await all("resume");
+    await all("startWork");
     project.must(WRECK);
-    await all("pause");
+    await all("stopWork");
     project.write("mine.txt", "mine\n");
-    await all("resume");
-    await all("pause", "attempt-1");
+    await all("startWork");
+    await all("stopWork", "attempt-1");
     await all("reset", "decree-exhausted: run-0");
     expect(project.tree()).toEqual({ ...files, "mine.txt": "mine\n" });
     expect(project.snapshots()).toEqual(["run-0/attempt-1", "run-0/baseline", "run-0/baseline.2"]);

@@ -30,7 +30,7 @@ test("after a kill at any instant of a snapshot or a rollback, the next process 
   for (const [round, share] of [1000, ...shares].entries()) {
     const [mine, failed, id] = [`mine ${round}\n`, `failed ${round}\n`, `run-${round}`];
     write(mine);
-    await killedAfter((span * share) / 2000, project, id, "resume()");
+    await killedAfter((span * share) / 2000, project, id, "startWork()");
     expect(project.tree()).toEqual(filled(mine));
 
     const run = checkoutFor(project, { id });
