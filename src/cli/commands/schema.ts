@@ -14,7 +14,8 @@ export function configJsonSchema(): JsonSchema {
 
 /** A key with no value means the default, so an editor must not mark it. */
 function allowEmpty(schema: JsonSchema): JsonSchema {
-  const { type, properties, additionalProperties: entry } = schema;
+  const { type, anyOf, properties, additionalProperties: entry } = schema;
+  if (anyOf) return { ...schema, anyOf: anyOf.map((each) => allowEmpty(each as JsonSchema)) };
   const settings = Object.entries(properties ?? {}).map(([key, each]) => [key, allowEmpty(each as JsonSchema)]);
   return {
     ...schema,
