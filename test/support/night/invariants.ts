@@ -77,7 +77,7 @@ function* nothingIsLost({ project, units, successes }) {
   for (const unit of units.values()) if (isWanted(unit) && !successes.has(unit.name)) yield `${unit.name} was lost`;
   const migrations = [...units.values()].filter(({ migration }) => migration);
   if (`${project.ledger().sort()}` !== `${migrations.map(({ migration }) => migration)}`)
-    yield `the ledger has ${project.ledger()}`;
+    yield `the ledger has ${project.ledger().sort()}`;
   for (const { migration, skipped, undone } of migrations) {
     const outcome = project.receipts().includes(migration) && project.receipt(migration).outcome;
     const expected = undone ? "undone" : skipped === true ? "skipped" : "done";
@@ -133,7 +133,7 @@ async function allIsTidy(night) {
   if (!(await decree(night, "prune", "--older-than", "1h"))) faults.push("prune failed");
   if (project.linesOf("git worktree list").length > 1) faults.push("prune left a worktree");
   if ((await project.sh("git fsck --no-dangling")).code !== 0) faults.push("git fsck fails");
-  const locks = [...new Bun.Glob("{*,refs/heads/*}.lock").scanSync(project.path(".git"))];
+  const locks = [".git", ".git/refs/heads"].flatMap(project.list).filter((name) => name.endsWith(".lock"));
   const queued = [project.inbox(), project.list(".decree/outbox").filter((name) => name !== "dead")].flat();
   const expected = /^.. (mine|staged|untracked|new-|\.decree\/(processed\.md|receipts))/;
   const dirty =
