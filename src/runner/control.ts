@@ -8,9 +8,9 @@ import { watchFolders } from "../os/watch.ts";
 import { type Project, withQueueLock } from "../project/layout.ts";
 import { controlFolder, findRunners, isAskedToStop, isPaused, registerRunner } from "../project/queue/control.ts";
 import { chainOfFile } from "../project/queue/inbox.ts";
-import { forgetUnlanded } from "../runs/chain.ts";
+import { dropDeadLetter, forgetUnlanded } from "../runs/chain.ts";
 import { migrationOf, type Origin } from "../runs/origin.ts";
-import { listQueued } from "../runs/queue.ts";
+import { listDeadLetters, listQueued } from "../runs/queue.ts";
 import { type RunRecord, saveRunRecord } from "../runs/record.ts";
 import { isCancelled } from "../runs/state.ts";
 import { charge } from "./budget.ts";
@@ -128,5 +128,8 @@ export function dropChain(project: Project, origin: Origin, names: string[], cha
     else moveInto(path, project.skipped, name);
   }
   // A migration starts afresh. Any other chain goes on from its earlier steps' work, if it is retried.
-  if (chain && migrationOf(origin)) forgetUnlanded(project, chain);
+  if (!chain || !migrationOf(origin)) return;
+  // A retry of a dead step would end the chain, and record the migration without the work of the others.
+  for (const letter of listDeadLetters(project)) if (letter.chain === chain) dropDeadLetter(project, letter);
+  forgetUnlanded(project, chain);
 }

@@ -82,3 +82,14 @@ test("a chain that is cancelled and then skipped lands nothing, and frees its wo
   await project.exits(0, "prune", "--older-than", "0s");
   expect([project.subjects(), project.linesOf("git worktree list").length]).toEqual([[], 1]);
 });
+
+test("a cancelled migration's dead step goes too, so that it starts afresh", async () => {
+  const line = `touch first; decree send --routine sh 'test -e "$HOME/go"'; decree send --routine sh 'touch third'`;
+  const project = makeWorktreeRepo({ config: "max_attempts: 1", migrations: { "01.md": shell(line) } });
+  await project.exits(1, "process");
+  await project.exits(0, "cancel", "01");
+  project.release();
+  expect(await project.exits(0, "retry")).toBe("No dead letters.\n");
+  await project.exits(0, "process");
+  expect([project.ledger(), project.landed()]).toEqual([["01.md"], ["first", "third"]]);
+});
