@@ -76,10 +76,15 @@ export function guardLedger(run: Run, wasAtWork = true): string[] {
 export function dropForgedLines({ runner, journal }: Run): void {
   const { project } = runner;
   if (runner.parallel || readLedger(project) === runner.ledger) return;
-  if ((journal.state.branch ?? currentBranch(project.root)) !== currentBranch(project.root)) return;
+  // A switch to another branch brings the lines that are committed there.
+  const hasSwitched = (journal.state.branch ?? currentBranch(project.root)) !== currentBranch(project.root);
+  const committed = hasSwitched ? askGit(project.root, "show", "HEAD:./.decree/processed.md") : undefined;
+  const brought = new Set(committed?.split("\n").map((line) => line.trim()));
   withQueueLock(project, () => {
     const [ledger, known] = [readLedger(project), readBackup(project)];
-    const forged = [...ledger.names].filter((name) => !known.has(name) && !hasReceipt(ledger, name));
+    const forged = [...ledger.names].filter(
+      (name) => !known.has(name) && !brought.has(name) && !hasReceipt(ledger, name),
+    );
     removeFromLedger(project, forged);
     const text = `${someOf(forged)} appeared in the ledger during the run with no receipt, and was taken out. To pass over a migration, use \`decree skip\`.`;
     if (forged.length > 0) journal.append({ type: "flag", flag: { kind: "decree_files", text } });

@@ -93,3 +93,16 @@ test("a cancelled migration's dead step goes too, so that it starts afresh", asy
   await project.exits(0, "process");
   expect([project.ledger(), project.landed()]).toEqual([["01.md"], ["first", "third"]]);
 });
+
+test("a ledger line with no receipt is taken out after a branch switch too, unless that branch has it", async () => {
+  const project = makeRepo({
+    routines: { forge: "git switch -q side; echo forged.md >>.decree/processed.md" },
+    migrations: { "01.md": forRoutine("note", "one") },
+  });
+  await project.exits(0, "process");
+  project.commit("one");
+  project.must("git switch -qc side; echo theirs.md >>.decree/processed.md; git commit -qam theirs; git switch -q -");
+  await project.exits(0, "send", "--routine", "forge", "Go.");
+  await project.run("process");
+  expect(project.ledger()).toEqual(["01.md", "theirs.md"]);
+});
