@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
 import { toolsOut } from "../ai/downtime.ts";
+import { otherBranch } from "../ai/wait.ts";
 import { readText, statIfReadable } from "../os/files.ts";
 import { DAY, isoTime } from "../os/time.ts";
 import { describeOnOneLine, orProblem, type Problem } from "../os/user-error.ts";
@@ -56,6 +57,10 @@ export async function readStatus(project: Project, now: number) {
   const runs = [...new Set([...begun, ...recent.map((run) => run.message_id)])]
     .map(overviewOf)
     .filter((run) => run.pending);
+  // A task that waits in the checkout cannot go on there on another branch, even once its wait is over.
+  const elsewhere = unfinished.flatMap(({ id, live, wait, worktree, origin, branch }) =>
+    origin.kind === "task" && wait && !live && !worktree ? (otherBranch(project.root, branch, id) ?? []) : [],
+  );
   const running = unfinished.flatMap(({ id, live, holder: { pid, command }, current, attempts }) => {
     const { routine, start = "" } = runs.find((run) => run.message_id === id) ?? {};
     const attempt = current?.number ?? Math.max(1, attempts.length);
@@ -101,7 +106,7 @@ export async function readStatus(project: Project, now: number) {
     recent,
     ai: recent.some((run) => run.ai) ? addUpUsage(recentRunIds(project, MOST_ADDED_UP).map(overviewOf), now) : null,
     /** Why chains cannot go on until a person acts. */
-    holds: tolerate(() => listHolds(project, deadLetters).map(({ stop }) => stop.problem)) ?? [],
+    holds: [...(tolerate(() => listHolds(project, deadLetters).map(({ stop }) => stop.problem)) ?? []), ...elsewhere],
     /** Those that `report` has not yet shown. */
     flags,
     problems,

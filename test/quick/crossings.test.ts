@@ -4,6 +4,7 @@ import { FINISH, makeBoardProject } from "../support/board.ts";
 import { fakeAi } from "../support/fake-ai.ts";
 import { message } from "../support/project.ts";
 import { FAR, forRoutine, HOLD, makeRepo, passes, startHeld, stop } from "../support/repo.ts";
+import { makeTeamRepo } from "../support/team.ts";
 import { makeWorktreeRepo, shell } from "../support/worktrees.ts";
 
 test("a task that was set aside is still a task after `prune` and `retry`", async () => {
@@ -105,4 +106,13 @@ test("a ledger line with no receipt is taken out after a branch switch too, unle
   await project.exits(0, "send", "--routine", "forge", "Go.");
   await project.run("process");
   expect(project.ledger()).toEqual(["01.md", "theirs.md"]);
+});
+
+test("status says that a task which waits in the checkout belongs on another branch", async () => {
+  const project = makeTeamRepo({ 1: {} }, "", { agent: message({ workspace: "checkout" }), turn: { limit: FAR } });
+  const running = project.start(["agent", "dev"]);
+  const { id } = await project.waiting();
+  await stop(running);
+  project.git("switch", "-qc", "side");
+  expect((await project.run("status")).stdout).toContain(`If its work belongs here, run \`decree retry ${id}\``);
 });
