@@ -114,11 +114,13 @@ interface WriteOptions {
   /** Also survive a power cut. */
   sync?: boolean;
   mode?: number;
+  /** A lock keeps other writers out of the folder, so the next write takes up the temporary file that a kill left. */
+  locked?: boolean;
 }
 
 /** Readers see the old content or the new, never part of either. */
-export function writeAtomic(path: string, data: string | Uint8Array, { sync, mode }: WriteOptions = {}): void {
-  const temporary = `${dirname(path)}/.decree-${process.pid}.tmp`;
+export function writeAtomic(path: string, data: string | Uint8Array, { sync, mode, locked }: WriteOptions = {}): void {
+  const temporary = `${dirname(path)}/.decree-${locked ? 0 : process.pid}.tmp`;
   try {
     inFolderOf(path, () =>
       withFile(temporary, "w", (fd) => {

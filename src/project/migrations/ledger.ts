@@ -99,7 +99,7 @@ export function addToLedger(project: Project, entries: LedgerEntry[], known?: Le
     cached = undefined;
     for (const { name, receipt } of entries) {
       if (!receipt) continue;
-      writeAtomic(receiptFile(project, name), formatReceipt(receipt));
+      writeAtomic(receiptFile(project, name), formatReceipt(receipt), { locked: true });
       ledger.receipts.add(receiptName(name));
     }
     const added = entries.filter(({ name }) => !ledger.has(name));
