@@ -35,7 +35,7 @@ if cat .decree/runs/*/run.json 2>/dev/null | grep -q "\\"task\\": \\"$task\\""; 
 n=\${task#TASK-}
 if [ $((n % 4)) = 0 ] && ! cat .decree/runs/*/run.json | grep -q "\\"TASK-$((n - 1))\\""; then echo "$task early" >>"$HOME/overlaps"; fi
 sleep 0.05\n${setField("status", "Done")}\nsleep 0.05`;
-    fakeAi(project, [{ run }], "pi");
+    fakeAi(project, [{ run, text: "NO CHANGE NEEDED: only the board changes." }], "pi");
 
     const commands = [["agent", "dev"], ["agent", "qa"], ["process"]];
     const runners = commands.map((args) => project.start(args));

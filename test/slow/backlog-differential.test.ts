@@ -91,9 +91,9 @@ function expectAgreement(project) {
   const tasks = taskReader()(requireBoard(project.dir));
   // The CLI lets a parent start before its subtasks.
   for (const task of [...tasks.byKey.values()].flat()) task.parent = "";
-  const { isOpen, whyBlocked } = dependenciesOf(tasks, new Set());
+  const { isOpen, whyNotReady } = dependenciesOf(tasks, new Set());
   const ours = [...tasks.byKey.values()].flat().filter((task) => !task.completed);
-  expect(Object.fromEntries(ours.map((task) => comparable(task, isOpen(task) && !whyBlocked(task))))).toEqual(
+  expect(Object.fromEntries(ours.map((task) => comparable(task, isOpen(task) && !whyNotReady(task))))).toEqual(
     Object.fromEntries(listed.map((task) => comparable(task, task.isReady))),
   );
   return {

@@ -15,7 +15,8 @@ async function killedAfter(delay, project, id, call) {
   const start = performance.now();
   await Promise.race([Bun.sleep(delay), child.exited]);
   child.kill("SIGKILL");
-  return { killed: (await child.exited) !== 0, ms: performance.now() - start };
+  expect([0, 137]).toContain(await child.exited);
+  return { killed: child.exitCode !== 0, ms: performance.now() - start };
 }
 
 test("after a kill at any instant of a snapshot or a rollback, the next process finishes it and loses nothing", async () => {

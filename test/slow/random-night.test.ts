@@ -45,11 +45,11 @@ test("the checks notice each way of breaking the promise", async () => {
     "m1 landed 2 times",
     "m2 is done, but its work is not on the branch",
     "Bad work has bad/m3.red",
-    "the ledger has 01.md,01.md",
     "TASK-1 was lost",
     "the person's file untracked was changed",
     "the person's unwritten was lost",
     "left over: HEAD.lock",
   ])
     expect(faults).toContain(fault);
+  expect(faults).toMatch(/the ledger has .*01\.md.*01\.md/);
 }, 600_000);
