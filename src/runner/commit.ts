@@ -94,7 +94,7 @@ async function commit(run: Run, worktree: Worktree, staged: Difference[]): Promi
     if (!hasHooks) throw new UserError({ cause: `git ${describeExit(result)}` });
     return `the repository's commit hooks refused the commit: git ${describeExit(result)}`;
   }
-  await worktree.save(result ? undefined : worktree.state.base);
+  await worktree.save(result ? undefined : worktree.state.base, !hasHooks);
   // What a hook left unstaged does not land, so the check must not see it.
   if (result && hasHooks) await worktree.restore();
   return undefined;

@@ -77,7 +77,7 @@ export function saveRecord(run: Run, refusal?: Problem): RunRecord {
   const { state } = run.journal;
   const done = hasPassed(state);
   const record = { ...recordOf(run, refusal), ...(done && planFollowUps(run)) };
-  if (done) run.worktree?.contents({ unproven: false });
+  if (done) run.worktree?.release();
   // The inbox file is about to become the dead letter. A broken one stays byte for byte as it came.
   if (run.job.file?.broken) orProblem(() => keepCopy(inboxFile(run), dir));
   else if (!done) putInInbox(run);

@@ -68,13 +68,15 @@ function endsChain(run: Run): boolean {
 export async function land(run: Run, worktree: Worktree): Promise<Failure | undefined> {
   const { id, runner, journal } = run;
   const { project } = runner;
-  const { repo } = worktree;
+  const [{ repo }, { place }] = [worktree, run.job];
   if (!worktree.state.checked) worktree.update({ checked: true });
   let failure: Failure | undefined;
   const tryLanding = async (): Promise<Problem | undefined> => {
     await takeCheckout(runner);
     for (;;) {
-      const inTheWay = await resumeLanding(project, worktree, journal);
+      const { landing } = worktree.state;
+      const readying = landing && place && place.index < place.total ? worktree.getReady(landing.to) : undefined;
+      const inTheWay = await resumeLanding(project, worktree, journal).finally(() => readying);
       if (worktree.state.landed) return undefined;
       const problem = whyCheckoutIsBusy(repo, journal.state.branch);
       if (problem || (inTheWay && !worktree.state.board)) return inTheWay ?? problem;

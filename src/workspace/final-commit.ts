@@ -83,21 +83,18 @@ async function findOwnFiles(project: Project, repo: Repository, entry?: LedgerEn
   const migrationFile = (name: string): string => `${folder}/migrations/${toBytes(name)}`;
   const [migration, receipt] = entry ? [migrationFile(entry.name), receipts + toBytes(receiptName(entry.name))] : [];
   const isOwn = (path: string): boolean => path === ledger || path === migration || path.startsWith(receipts);
-  const [uncommitted, ignored] = await Promise.all([
-    listUncommitted(repo, [`:(literal)${project.dir}`]),
-    findIgnored(repo, receipt ? [ledger, receipt] : []),
-  ]);
+  const uncommitted = await listUncommitted(repo, [`:(literal)${project.dir}`]);
   const starters = uncommitted.get(config) ? STARTER_FILES.map((name) => `${folder}/${name}`) : [];
   // A skipped migration's file goes with its receipt, or a clone would find it missing.
   const isProcessed = (path: string): boolean =>
     path.startsWith(migrationFile("")) && uncommitted.has(`${receipts}${path.slice(migrationFile("").length)}.json`);
   const wanted = (path: string): boolean => starters.includes(path) || (!!entry && (isOwn(path) || isProcessed(path)));
   const written = new Map<string, string>();
-  if (entry?.receipt && receipt && !ignored.includes(receipt))
-    written.set(receipt, toBytes(formatReceipt(entry.receipt)));
-  if (entry && !ignored.includes(ledger)) written.set(ledger, ledgerWith(project, entry.name));
+  if (entry?.receipt && receipt) written.set(receipt, toBytes(formatReceipt(entry.receipt)));
+  if (entry) written.set(ledger, ledgerWith(project, entry.name));
   const paths = [...uncommitted.keys()].filter((path) => wanted(path) && !written.has(path));
-  const copied = await storeFiles(repo, paths);
+  const [copied, ignored] = await Promise.all([storeFiles(repo, paths), findIgnored(repo, [...written.keys()])]);
+  for (const path of ignored) written.delete(path);
   // Only git knows whether such line ends belong in the repository.
   if (written.get(ledger)?.includes("\r")) {
     const store = ["hash-object", "-w", "--stdin", `--path=${toText(ledger)}`];

@@ -15,6 +15,8 @@ import { findRepository, type Repository } from "./repository.ts";
 export interface Contents {
   /** Set from a run's start until it passes. The ignored files of work that did not pass are thrown away with it. */
   unproven?: boolean;
+  /** The commit that the last run left it at, with nothing else in it, and until when that may be relied on. */
+  ready?: { commit: string; until: number };
   /** A hash of the setup command and the lockfiles, as of the last time that it ran. */
   setupSum?: string;
   /** The files that were copied in for `.worktreeinclude`. */

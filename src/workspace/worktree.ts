@@ -7,6 +7,7 @@ import { runChild } from "../os/child.ts";
 import { readText, writeAtomic, writeIfChanged } from "../os/files.ts";
 import { runGit } from "../os/git.ts";
 import { maskEnvFiles } from "../os/secrets.ts";
+import { SECOND } from "../os/time.ts";
 import { orProblem, problemOrThrow } from "../os/user-error.ts";
 import type { Project } from "../project/layout.ts";
 import type { WorktreeState } from "../runs/entries.ts";
@@ -63,16 +64,26 @@ export interface Worktree extends Workspace {
   git(args: string[], input?: string): Promise<string>;
   /** Makes the worktree if need be, with the run's saved work and the included files in it. */
   open(): Promise<void>;
+  /** Brings it to the commit that is landing, so that a run which follows at once need not. It never fails. */
+  getReady(commit: string): Promise<void>;
+  /** Lets later runs keep its ignored files, since its work has passed. */
+  release(): void;
   /** Takes out whatever has been written since the work was saved, ignored files aside. */
   restore(): Promise<void>;
   /** Stages all the work, with the run's own commits folded in, and returns how it differs from the base. */
   stage(): Promise<Difference[]>;
   /** Notes that this commit, or else its HEAD, has all the run's work, and writes the run's diff. */
-  save(commit?: string): Promise<void>;
+  save(commit?: string, isAsStaged?: boolean): Promise<void>;
   /** Puts the saved work on a newer base, staged. Returns the files that are left with conflicts. */
   rebase(tip: string): Promise<string[]>;
   /** Stages a commit's changes on top of what is there, and returns the same. */
   pick(commit: string): Promise<string[]>;
+}
+
+/** The list of files comes first, and two NULs part it from the patch. */
+function splitDiff(output: string): { list: string; patch: string } {
+  const end = output.indexOf("\0\0") + 1;
+  return { list: output.slice(0, end), patch: output.slice(end + 1) };
 }
 
 export function openWorktree(project: Project, journal: Journal): Worktree {
@@ -89,8 +100,14 @@ export function openWorktree(project: Project, journal: Journal): Worktree {
   const git = (args: string[], input?: string): Promise<string> =>
     runGit(top, ["-c", `core.excludesFile=${gitDir}/decree-exclude`, ...args], input, ceiling);
 
-  /** Cleaning needs the excludes, so it waits for any that are being written. */
-  const checkOut = async (commit: string, withIgnored = false, excludes?: Promise<void>): Promise<void> => {
+  /** Cleaning and staging wait for the excludes that are being written. */
+  let excludes: Promise<void> | undefined;
+  let readyAt: string | undefined;
+  /** The last staging's list of files and patch, if that is the run's whole diff. */
+  let stagedDiff: string | undefined;
+
+  const checkOut = async (commit: string, withIgnored = false): Promise<void> => {
+    readyAt = undefined;
     await Promise.all([git(["checkout", "--quiet", "--force", "--detach", commit]), excludes]);
     await git(["clean", "-ffdq", ...(withIgnored ? ["-x"] : [])]);
     if (withIgnored) writeContents(gitDir ?? "", { unproven: true });
@@ -146,6 +163,7 @@ export function openWorktree(project: Project, journal: Journal): Worktree {
       return contents;
     },
     exec(command) {
+      readyAt = undefined;
       // Inherited from a git hook, these would point the run's git at the checkout.
       const env = { GIT_DIR: undefined, GIT_WORK_TREE: undefined, GIT_INDEX_FILE: undefined, DECREE_PROJECT_ROOT: dir };
       const { board } = state();
@@ -160,11 +178,25 @@ export function openWorktree(project: Project, journal: Journal): Worktree {
       const included = (await listIncluded(repo)).filter((path) => !isOnBoard(state().board, path));
       maskEnvFiles(included.map((path) => `${repo.top}/${path}`));
       const before = worktree.contents();
-      const excludes = writeExcludes([...included, ...(before.included ?? [])]);
-      await (isNew || !opened || saved ? checkOut(saved ?? start, !opened && before.unproven, excludes) : excludes);
+      excludes = writeExcludes([...included, ...(before.included ?? [])]);
+      excludes.catch(() => undefined);
+      const isReady = !opened && before.ready?.commit === start && Date.now() < before.ready.until;
+      if (isNew || saved || (!opened && !isReady)) await checkOut(saved ?? start, !opened && before.unproven);
       copyIncluded(repo.top, top, included, before.included ?? []);
-      worktree.contents({ unproven: true, included });
+      worktree.contents({ unproven: true, ready: undefined, included });
       if (!opened || isNew) worktree.update({ opened: true, saved: saved ?? start });
+    },
+    async getReady(commit) {
+      readyAt = await checkOut(commit).then(
+        () => commit,
+        () => undefined,
+      );
+    },
+    release() {
+      worktree.contents({
+        unproven: false,
+        ready: readyAt ? { commit: readyAt, until: Date.now() + SECOND } : undefined,
+      });
     },
     restore: () => checkOut(state().saved ?? state().start),
     async startWork() {
@@ -175,29 +207,31 @@ export function openWorktree(project: Project, journal: Journal): Worktree {
       worktree.update({ saved: undefined });
     },
     async stage() {
-      const { base, board } = state();
+      const { base, start, board } = state();
+      await excludes;
       // This also leaves alone any branch that the run has made.
       if (readText(`${gitDir}/HEAD`)?.trim() !== base) await git(["update-ref", "--no-deref", "HEAD", base]);
       await git(["add", "--all"]);
       const onBoard = board?.paths.map(toText).filter((path) => existsSync(`${top}/${path}`)) ?? [];
       // git may have been told to ignore the board.
       if (onBoard.length > 0) await git(["--literal-pathspecs", "add", "--force", "--", ...onBoard]);
-      const staged = parseDifferences(await git(["diff-index", "--cached", ...RAW_DIFF, base]));
+      const diff = await git(["diff-index", "--cached", "--raw", "-p", ...RAW_DIFF, base]);
+      const staged = parseDifferences(splitDiff(diff).list);
       const { dependencies = [], work = [] } = Object.groupBy(staged, ({ path, before }) =>
         !before && IN_DEPENDENCIES.test(path) ? "dependencies" : "work",
       );
       const paths = dependencies.map(({ path }) => `${path}\0`).join("");
       if (paths) await git(["update-index", "--force-remove", "-z", "--stdin"], paths);
+      stagedDiff = start === base && !paths ? diff : undefined;
       return work;
     },
-    async save(given) {
+    async save(given, isAsStaged) {
       const { start } = state();
       const commit = given ?? (await tipOf({ ...repo, top, gitDir: gitDir ?? "" }));
-      // The list of files comes first, and two NULs part it from the patch.
-      const output = commit === start ? "" : await git(["diff-tree", "--raw", "-p", ...RAW_DIFF, start, commit]);
-      const end = output.indexOf("\0\0") + 1;
-      writeAtomic(`${runFolder(project, id)}/${DIFF}`, Buffer.from(output.slice(end + 1), "latin1"));
-      const files = parseDifferences(output.slice(0, end)).map(({ path }) => fromRoot(repo, path));
+      const known = commit === start ? "" : isAsStaged ? stagedDiff : undefined;
+      const { list, patch } = splitDiff(known ?? (await git(["diff-tree", "--raw", "-p", ...RAW_DIFF, start, commit])));
+      writeAtomic(`${runFolder(project, id)}/${DIFF}`, Buffer.from(patch, "latin1"));
+      const files = parseDifferences(list).map(({ path }) => fromRoot(repo, path));
       const changes = files.length > 0 ? { from: start, to: commit, files: files.slice(0, MOST_FILES) } : undefined;
       worktree.update({ saved: commit, changes });
     },

@@ -368,3 +368,15 @@ test("an AI that fails leaves the checkout as it was", async () => {
   await project.exits(1, "process");
   expect([project.read("app"), project.subjects()]).toEqual(["old", []]);
 });
+
+test("what a check or afterEach leaves in the worktree never lands with the run that follows at once", async () => {
+  const project = makeWorktreeRepo({
+    config: "check: touch by-check",
+    migrations: { "01.md": shell("touch a"), "02.md": shell("touch b"), "03.md": shell("touch c") },
+    routines: { litter: '[ "$DECREE_MIGRATION" != 02.md ] || touch by-hook' },
+  });
+  project.write(".decree/config.yml", project.read(".decree/config.yml").replace('git-stash-changes"', 'litter"'));
+  expect(project.read(".decree/config.yml")).toMatch(/afterEach: .litter/);
+  expect((await project.run("process")).code).toBe(0);
+  expect(project.linesOf("git ls-files by-check by-hook a b c")).toEqual(["a", "b", "c"]);
+});

@@ -1,4 +1,4 @@
-import { chmodSync } from "node:fs";
+import { chmodSync, symlinkSync } from "node:fs";
 import {
   addFiles,
   type Bench,
@@ -25,6 +25,7 @@ export async function measure(bench: Bench): Promise<Row[]> {
     ".gitconfig": "[user]\nname = bench\nemail = bench@example.com\n",
   });
   chmodSync(`${home}/bin/claude`, 0o755);
+  symlinkSync(bench.decree, `${home}/bin/decree`);
   const env = { ...process.env, HOME: home, PATH: `${home}/bin:${process.env.PATH}` };
   const run = (dir: string, script: string): number => time(["bash", "-ec", script, bench.decree], dir, env);
   const expectCommits = (dir: string, count: number): number =>

@@ -65,7 +65,7 @@ export async function undoMigration(runner: Runner, name: string, dryRun: boolea
         (await withGit("revert the work", () => revertAndCheck(run, worktree, commits))) ??
         (dryRun ? undefined : await withGit("land the undo", () => land(run, worktree)));
       if (failure) throw await refusal(run, worktree, name, commits, failure);
-      worktree.contents({ unproven: false });
+      worktree.release();
       if (!dryRun) await endAttempt(run, undefined);
     }
     if (!dryRun) await finish(run, saveRecord(run));
