@@ -197,11 +197,11 @@ describe("dependency cycles", () => {
       dependencies: targets.map(String),
     }));
     const byKey = new Map(tasks.map((task, n) => [`task-${n}`, [task]]));
-    const { whyBlocked } = dependenciesOf(
+    const { whyNotReady } = dependenciesOf(
       { board: { closed: new Set(["done"]), dir: "" }, byKey, unreadable: [] },
       new Set(),
     );
-    return tasks.map((task) => whyBlocked(task)?.includes("cycle") ?? false);
+    return tasks.map((task) => whyNotReady(task)?.includes("cycle") ?? false);
   };
 
   test("are named for exactly the tasks that can never become ready", () => {

@@ -214,7 +214,7 @@ describe("at a terminal", () => {
     expect((await project.sh("git log --format=%an")).stdout).toBe("test\n");
   });
 
-  test.if(process.platform === "linux")("proposes the sandbox where it starts", async () => {
+  test.if(Bun.which("bwrap"))("proposes the sandbox where it starts", async () => {
     const project = folder({ programs: { ...tools("claude"), bwrap: `exec ${Bun.which("bwrap")} "$@"` } });
     await project.sh("git init -q; touch app; git add app; git commit -qm start");
     const terminal = startInTerminal(project, ["init"]);

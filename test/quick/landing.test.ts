@@ -60,15 +60,18 @@ test("beside a sparse checkout, a run has every file, and may change those that 
   expect([project.exists("out/b"), project.dirty()]).toEqual([false, []]);
 });
 
-test("LFS files land as pointers in git and whole in the checkout, under attributes that the run adds too", async () => {
-  const migrations = { "1.md": shell("echo more >>a.bin; git lfs track '*.psd'; echo picture >b.psd") };
-  const project = makeWorktreeRepo({ programs: { "git-lfs": `exec ${Bun.which("git-lfs")} "$@"` }, migrations });
-  project.must("git lfs install; git lfs track '*.bin'; echo data >a.bin");
-  project.commit("lfs");
-  await project.exits(0, "process");
-  expect([project.read("a.bin"), project.read("b.psd"), project.dirty()]).toEqual(["data\nmore\n", "picture\n", []]);
-  expect(project.must("git show HEAD:a.bin HEAD:b.psd").match(/^oid /gm)).toHaveLength(2);
-});
+test.if(Bun.which("git-lfs"))(
+  "LFS files land as pointers in git and whole in the checkout, under attributes that the run adds too",
+  async () => {
+    const migrations = { "1.md": shell("echo more >>a.bin; git lfs track '*.psd'; echo picture >b.psd") };
+    const project = makeWorktreeRepo({ programs: { "git-lfs": `exec ${Bun.which("git-lfs")} "$@"` }, migrations });
+    project.must("git lfs install; git lfs track '*.bin'; echo data >a.bin");
+    project.commit("lfs");
+    await project.exits(0, "process");
+    expect([project.read("a.bin"), project.read("b.psd"), project.dirty()]).toEqual(["data\nmore\n", "picture\n", []]);
+    expect(project.must("git show HEAD:a.bin HEAD:b.psd").match(/^oid /gm)).toHaveLength(2);
+  },
+);
 
 test("a ledger that git checks out with CRLF is committed without", async () => {
   const project = makeWorktreeRepo({ migrations: { "1.md": shell("true") } });

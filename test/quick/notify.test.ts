@@ -78,7 +78,7 @@ test("a command that fails changes nothing", async () => {
   expect(await project.run("process")).toMatchObject({ code: 0, stderr: warning });
 });
 
-test("the manual's recipes deliver the summary as text", async () => {
+test.if(Bun.which("curl") && Bun.which("jq"))("the manual's recipes deliver the summary as text", async () => {
   const received = [];
   using server = Bun.serve({
     hostname: "127.0.0.1",
