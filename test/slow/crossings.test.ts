@@ -47,6 +47,15 @@ test.each(Object.keys(WAYS_TO_STOP))("`skip` ends a migration's chain that %s ha
   expect(project.linesOf("git worktree list")).toHaveLength(1);
 });
 
+test("`skip` leaves the queued steps of a chain in the checkout to run", async () => {
+  const first = "---\nworkspace: checkout\nroutine: sh\n---\ntouch first; decree send --routine sh 'touch second'\n";
+  const project = makeWorktreeRepo({ migrations: { "01.md": first } });
+  await project.exits(4, "process", "--max-runs", "1");
+  await project.exits(0, "skip", "01");
+  await project.exits(0, "process");
+  expect([project.exists("second"), project.ledger()]).toEqual([true, ["01.md"]]);
+});
+
 test.each(["a budget", "Ctrl-C"])("a chain that is cancelled after %s and retried lands all its work", async (way) => {
   const project = makeWorktreeRepo();
   await project.exits(0, "send", "--routine", "sh", "--set", "workspace=worktree", CHAIN);

@@ -129,11 +129,13 @@ function filesToDrop(queues: Queues, named: Set<string>, chosen: string[]): Queu
   return [...ofMigrations(deadLetters, [...named, ...chosen]), ...ofMigrations(queuedAgain, chosen, "migration")];
 }
 
-/** A skipped migration's chain may have begun. The rest of it must not run, nor its work so far land. */
+/** A skipped migration's work must not land. In the checkout it is there already, so the steps that it queued go on. */
 function endChains({ project, waiting, unfinished }: Queues, names: string[]): void {
-  const steps = ofMigrations(waiting, names, "follow-up");
+  const steps = ofMigrations(waiting, names, "follow-up").filter(
+    ({ chain = "" }) => unlandedWork(project, chain) || unfinished.some((run) => run.chain === chain && run.worktree),
+  );
   // A landing that has begun is carried through.
-  const begun = ofMigrations(unfinished, names).filter(({ seq, worktree }) => (worktree ? !worktree.landing : seq > 0));
+  const begun = ofMigrations(unfinished, names).filter(({ worktree }) => worktree && !worktree.landing);
   for (const { id } of begun) {
     using journal = joinJournal(journalFile(project, id));
     journal?.append({ type: "finished" });
