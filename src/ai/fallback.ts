@@ -67,10 +67,11 @@ export function handOverNote(shares: Share[]): string {
  * prompt gets it, and only once: a routine may well send the same prompt twice.
  */
 export function sharesBeforeRestart(sum: string, { previous, tool }: CallRequest, calls: AiCall[] = []): Share[] {
-  if (previous?.promptSum !== sum) return [];
-  const { session = "" } = previous;
+  // A call that waited before any tool began has nothing to resume. An earlier session's follow-ups have been set aside.
+  if (previous?.promptSum !== sum || !previous.session) return [];
+  const { session } = previous;
   const same = calls.filter((call) => call.prompt_sum === sum || call.sessions.includes(session));
-  if (same.length === 0 && session) same.push({ tool, outcome: "running", sessions: [session] });
+  if (same.length === 0) same.push({ tool, outcome: "running", sessions: [session] });
   const cutOff = same.slice(same.findLastIndex(({ outcome }) => outcome === "done" || outcome === "failed") + 1);
   return cutOff.filter((call) => call.sessions.length > 0).map((call) => ({ call }));
 }

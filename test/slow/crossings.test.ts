@@ -1,5 +1,6 @@
 // Where features meet: commands that come at an awkward point of a chain, a wait or a task.
 import { expect, test } from "bun:test";
+import { sharesBeforeRestart } from "../../src/ai/fallback.ts";
 import { FINISH, makeBoardProject } from "../support/board.ts";
 import { fakeAi } from "../support/fake-ai.ts";
 import { message } from "../support/project.ts";
@@ -14,6 +15,13 @@ test("a task that was set aside is still a task after `prune` and `retry`", asyn
   await project.run("skip", "TASK-1");
   expect((await project.json("prune", "--older-than", "0s")).deleted).toEqual([]);
   expect((await project.run("retry", "TASK-1")).stdout).toContain("decree agent dev");
+});
+
+test("a call that only waited for a known limit does not resume the session that Ctrl-C cut off before it", () => {
+  const calls = [["old"], []].map((sessions) => ({ tool: "claude", outcome: "running", prompt_sum: "a", sessions }));
+  const shares = (session) =>
+    sharesBeforeRestart("a", { tool: "claude", previous: { promptSum: "a", session } }, calls);
+  expect([shares(undefined), shares("old")]).toEqual([[], [{ call: calls[0] }]]);
 });
 
 test("a follow-up that a fallback tool sends again runs once", async () => {

@@ -131,11 +131,11 @@ function filesToDrop(queues: Queues, named: Set<string>, chosen: string[]): Queu
 
 /** A skipped migration's work must not land. In the checkout it is there already, so the steps that it queued go on. */
 function endChains({ project, waiting, unfinished }: Queues, names: string[]): void {
-  const steps = ofMigrations(waiting, names, "follow-up").filter(
-    ({ chain = "" }) => unlandedWork(project, chain) || unfinished.some((run) => run.chain === chain && run.worktree),
-  );
+  const hasWorktree = ({ chain = "" }): boolean =>
+    !!unlandedWork(project, chain) || unfinished.some((run) => run.chain === chain && run.worktree);
+  const steps = ofMigrations(waiting, names, "follow-up").filter(hasWorktree);
   // A landing that has begun is carried through.
-  const begun = ofMigrations(unfinished, names).filter(({ worktree }) => worktree && !worktree.landing);
+  const begun = ofMigrations(unfinished, names).filter((run) => hasWorktree(run) && !run.worktree?.landing);
   for (const { id } of begun) {
     using journal = joinJournal(journalFile(project, id));
     journal?.append({ type: "finished" });
