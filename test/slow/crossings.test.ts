@@ -24,6 +24,18 @@ test("a call that only waited for a known limit does not resume the session that
   expect([shares(undefined), shares("old")]).toEqual([[], [{ call: calls[0] }]]);
 });
 
+test("a retry counts the work that a kill in the last attempt left in the checkout", async () => {
+  const write = { "done.txt": "x" };
+  const project = makeRepo({ turns: [{ write, run: 'kill -9 "$DECREE_RUNNER_PID"; sleep 5' }, passes({ write })] });
+  await project.run("send", "--routine", "develop", "--set", "max_retries=1", "Do it.");
+  await project.run("process");
+  await project.run("process");
+  expect([project.dead().length, project.exists("done.txt")]).toEqual([1, true]);
+  await project.run("retry");
+  await project.exits(0, "process");
+  expect(project.dead()).toEqual([]);
+});
+
 test("a follow-up that a fallback tool sends again runs once", async () => {
   const send = (word) => `decree send --routine note ${word} >&2`;
   const project = makeRepo({
