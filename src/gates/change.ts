@@ -1,9 +1,7 @@
-import { existsSync } from "node:fs";
 import { oneLine } from "../ai/output.ts";
-import { listNames, readJson, readText } from "../os/files.ts";
+import { readText } from "../os/files.ts";
 import { answerFile } from "../runs/calls.ts";
 import { failureAt } from "../runs/entries.ts";
-import { countOldRecords, oldRecordFile, type RunRecord } from "../runs/record.ts";
 import type { Edit } from "../workspace/edits.ts";
 import type { Attempt, Gate } from "./gate.ts";
 import { withoutProgress } from "./task.ts";
@@ -19,7 +17,7 @@ const NO_CHANGE = /^[^\p{L}\n]*NO CHANGE NEEDED[^\p{L}\p{N}]*(?!VERDICT|COMMIT:)
 export const changeGate: Gate = async (attempt) => {
   const { state, calls, runDir, task } = attempt;
   if (!attempt.edited || !(task || state.current?.develops)) return undefined;
-  if ((await hasChanged(attempt)) || hasWorkLeftByKill(attempt)) return undefined;
+  if (await hasChanged(attempt)) return undefined;
   const answers = calls.map(({ number = 0 }) => readText(answerFile(runDir, number)) ?? "");
   const why = answers.map((answer) => NO_CHANGE.exec(answer)?.[1]).findLast(Boolean);
   if (why)
@@ -31,16 +29,6 @@ export const changeGate: Gate = async (attempt) => {
   const reason = `the AI reported success, but ${what} and gave no reason why none was needed`;
   return failureAt("change", reason);
 };
-
-/** A retry finds in place what a killed last attempt wrote and no rollback dared take out, and may have nothing to add. */
-function hasWorkLeftByKill({ state, runDir, workspace, task }: Attempt): boolean {
-  const count = state.earlierLogs > 0 && !state.worktree ? countOldRecords(listNames(runDir)) : 0;
-  const isWork = (path: string): boolean =>
-    !task?.isOwnFile(path) && !BY_PRODUCT.test(path) && existsSync(`${workspace.dir}/${path}`);
-  return Array.from({ length: count }, (_, at) => readJson<RunRecord>(oldRecordFile(runDir, at + 1))).some(
-    (record) => record?.flags?.some(({ kind }) => kind === "not_rolled_back") && record.changes?.files.some(isWork),
-  );
-}
 
 async function hasChanged({ edits, calls, task, state }: Attempt): Promise<boolean> {
   const { files, unread, read } = await edits();

@@ -1,4 +1,4 @@
-import { readdirSync, utimesSync } from "node:fs";
+import { utimesSync } from "node:fs";
 import { posix } from "node:path";
 import { readText, writeAtomic } from "../os/files.ts";
 import { askGit } from "../os/git.ts";
@@ -7,52 +7,42 @@ import { HOUR } from "../os/time.ts";
 import { orProblem } from "../os/user-error.ts";
 import type { Project } from "../project/layout.ts";
 import type { Journal } from "../runs/journal.ts";
-import { hasPassed } from "../runs/state.ts";
-import { type Edits, editsOf } from "../workspace/edits.ts";
+import type { Edits } from "../workspace/edits.ts";
+import { noteLeftOver } from "../workspace/left-over.ts";
+import { NEVER_READ } from "../workspace/listing.ts";
 import { makeCommit, pathsOf, toBytes, toText } from "../workspace/repository.ts";
+import { filesIn } from "../workspace/walk.ts";
 import type { Worktree } from "../workspace/worktree.ts";
 import { checkGate } from "./check.ts";
 import { type Attempt, type Gate, hasEdited } from "./gate.ts";
 import { findTestChanges, mayJudge, type TestChange } from "./old-tests/changes.ts";
 import { findDefinition, runsFile } from "./old-tests/definition.ts";
-import { forgetLeftOver, rememberLeftOver, withLeftOver } from "./old-tests/left-over.ts";
 import { declaresTests, isCode, isTestFile } from "./old-tests/test-code.ts";
 
 /** Finds the files in question, which the review gate then settles. */
 export const oldTestsGate: Gate = async (attempt) => {
   if (!hasEdited(attempt)) return undefined;
-  const { project, state, plan, workspace, worktree, runDir } = attempt;
-  const edits = withLeftOver(project, state, await attempt.edits());
+  const { plan, workspace, worktree, runDir } = attempt;
+  const edits = await attempt.edits();
   const changes = changedTests(edits, plan.check, workspace.dir);
   const checkOutput = attempt.lastOutput;
   const oldFail = worktree && plan.check && changes.length > 0 && (await failsWithOld(attempt, worktree, changes));
-  const inQuestion = changes.flatMap(({ path, weakened, rewritten }) => {
+  const inQuestion = changes.flatMap(({ path, before, weakened, rewritten }) => {
     const unchecked = !worktree && rewritten && "has a line removed or changed";
     const reason = weakened ?? (unchecked || (oldFail && "is changed, and the check fails with the old versions back"));
-    const left = reason && edits.leftOver.find((each) => each.path === path);
-    if (!left) return reason ? { path, reason } : [];
+    if (!reason) return [];
+    if (!edits.inherited?.includes(path)) return { path, reason };
     const copy = `${runDir}/old-tests/${path.replaceAll("../", "")}`;
-    if (left.before !== undefined) writeAtomic(copy, left.before);
-    const where = left.before === undefined ? "" : `; the old text is in ${copy}`;
+    if (before !== undefined) writeAtomic(copy, before);
+    const where = before === undefined ? "" : `; the old text is in ${copy}`;
     return { path, reason: `${reason}, as an earlier run that failed has left it${where}` };
   });
   attempt.evidence = { inQuestion, checkOutput, oldOutput: oldFail ? attempt.lastOutput : undefined };
   return undefined;
 };
 
-/** Once a checkout run has stopped, after any rollback: notes what it leaves in question, for the next run of that work. */
-export async function noteTestsLeft(project: Project, journal: Journal): Promise<void> {
-  const { state } = journal;
-  if (state.worktree || state.calls.every((call) => call.read_only)) return;
-  if (hasPassed(state)) return forgetLeftOver(project, state);
-  const edits = withLeftOver(project, state, await editsOf(project, journal));
-  const changes = changedTests(edits, state.plan?.check ?? "", project.root);
-  rememberLeftOver(
-    project,
-    state,
-    changes.filter(({ weakened, rewritten }) => weakened || rewritten),
-  );
-}
+export const noteTestsLeft = async (project: Project, { state }: Journal): Promise<void> =>
+  noteLeftOver(project, state);
 
 /** The changes to the tests and the check's definition that the project in `dir` had before these edits. */
 function changedTests({ files, read }: Edits, check: string, dir: string): TestChange[] {
@@ -74,7 +64,7 @@ function changedTests({ files, read }: Edits, check: string, dir: string): TestC
 
 function listFiles(dir: string): string[] {
   const listed = askGit(dir, "ls-files", "-z", "--cached", "--others", "--exclude-standard")?.split("\0");
-  const paths = listed ?? orProblem(() => readdirSync(dir, { recursive: true, encoding: "utf8" })).value ?? [];
+  const paths = listed ?? filesIn(dir, ".", { skips: (path) => NEVER_READ.test(path) }).map(toText);
   return paths.filter((path) => !/(^|\/)(node_modules|\.venv|\.decree)\//.test(path));
 }
 

@@ -2,9 +2,7 @@
 // changes to the board are kept, judged and shown as its code is. That commit never lands, and a board file is never
 // merged: it lands only over the very version that the run was given.
 
-import { readdirSync } from "node:fs";
 import { basename } from "node:path";
-import { ifExists } from "../os/files.ts";
 import { runGit } from "../os/git.ts";
 import { isStray } from "../project/layout.ts";
 import { plainTaskId } from "../project/queue/inbox.ts";
@@ -14,12 +12,12 @@ import {
   isWithin,
   lstatOf,
   makeCommit,
-  onDisk,
   parseDifferences,
   RAW_DIFF,
   type Repository,
   storeFiles,
 } from "./repository.ts";
+import { filesIn } from "./walk.ts";
 
 export function isOnBoard(board: BoardPlace | undefined, path: string): boolean {
   return board?.paths.some((each) => isWithin(path, each)) ?? false;
@@ -51,14 +49,9 @@ export async function startFrom(
 
 /** The CLI writes in place, so files that change while they are read are read again. */
 async function storeBoard(repo: Repository, board: BoardPlace): Promise<Map<string, string>> {
-  const filesIn = (path: string): string[] =>
-    lstatOf(repo, path)?.isDirectory()
-      ? (ifExists(() => readdirSync(onDisk(repo, path), "latin1")) ?? []).flatMap((name) =>
-          isLitter(name) ? [] : filesIn(`${path}/${name}`),
-        )
-      : [path];
+  const skips = (path: string): boolean => !isBoardFile(board, path);
   for (let tries = 1; ; tries++) {
-    const files = board.paths.flatMap(filesIn);
+    const files = board.paths.flatMap((path) => filesIn(repo.top, path, { skips }));
     const look = () =>
       files.map((path) => lstatOf(repo, path)).map((stat) => [stat?.size, stat?.ctimeMs ?? 0] as const);
     const before = look();

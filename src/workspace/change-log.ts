@@ -11,6 +11,8 @@ export interface ChangeLog {
   resumed?: Facts;
   /** `from` and `to` are the sides of the run's diff. A rollback puts `back` in place; without it the file stays. */
   files: Map<string, { from: Version; to: Version; back?: Version }>;
+  /** Those of `files` that an earlier run of the same job left changed. */
+  inherited: Set<string>;
   /** The paths that a rollback cannot put right, each with the reason. */
   staying: Map<string, string>;
   /** The blobs that the run has put in git's index, by path. */
@@ -32,7 +34,15 @@ export const isSame = (a: Version, b: Version): boolean =>
   a.entry === b.entry && (!a.copy || !b.copy || a.copy === b.copy);
 
 export function startLog(baseline: Snapshot): ChangeLog {
-  return { last: baseline, files: new Map(), staying: new Map(), staged: new Map(), commits: [], flags: [] };
+  return {
+    last: baseline,
+    files: new Map(),
+    inherited: new Set(),
+    staying: new Map(),
+    staged: new Map(),
+    commits: [],
+    flags: [],
+  };
 }
 
 /** Brings the log up to the snapshot `now`. */

@@ -2,7 +2,6 @@
 // stops work, so that each change can be put down to one or the other. The change log is kept in a private folder,
 // because the runner and each `decree ai` of the run use it one at a time.
 
-import { deserialize, serialize } from "bun:jsc";
 import * as fs from "node:fs";
 import { runChild } from "../os/child.ts";
 import { readText, removeFile, writeAtomic } from "../os/files.ts";
@@ -14,8 +13,10 @@ import type { Happening, Snapshots } from "../runs/entries.ts";
 import { DIFF, runFolder } from "../runs/folders.ts";
 import type { Journal } from "../runs/journal.ts";
 import { type Changes, MOST_FILES } from "../runs/record.ts";
-import { type Author, type ChangeLog, recordChanges, startLog } from "./change-log.ts";
-import { privateFolder } from "./listing.ts";
+import { type Author, type ChangeLog, leave, recordChanges, startLog } from "./change-log.ts";
+import { idleTest } from "./idle-times.ts";
+import { inheritInGit, inheritListed } from "./left-over.ts";
+import { loadValue, privateFolder, saveValue } from "./listing.ts";
 import {
   type Difference,
   findRepository,
@@ -84,6 +85,7 @@ async function withLockedLog<T>(
 
 /** Before an editing AI call: takes the baseline if there is none. Returns whether git's snapshots cover the project. */
 export async function ensureBaseline(project: Project, journal: Journal): Promise<boolean> {
+  inheritListed(project, journal.state);
   const git = findGitFolder(project.root);
   // A project may lie in an ignored folder of some repository, such as one that holds a home folder's dotfiles.
   if (!git || (git.top !== project.root && askGit(project.root, "check-ignore", "."))) return false;
@@ -98,6 +100,7 @@ export interface WorkSoFar {
   unread: string[];
   /** Those of `differences` that had uncommitted work before the run. */
   uncommitted: string[];
+  inherited: string[];
   trees(): Promise<Changes | undefined>;
 }
 
@@ -117,8 +120,17 @@ export async function peekAtWork(project: Project, journal: Journal): Promise<Wo
     const left = readText(runsWorkFile(project)) ?? "";
     const lost = unread.filter((path) => !lookAt(repo, path));
     const notOfRuns = differences.flatMap(({ path, before }) => (before && left.includes(before) ? [] : path));
-    const uncommitted = [...notOfRuns, ...lost].filter((path) => log.uncommitted?.has(path));
-    return { repo, differences, unread, uncommitted, trees: () => changesOf(checkout, log) };
+    const uncommitted = [...notOfRuns, ...lost].filter(
+      (path) => log.uncommitted?.has(path) && !log.inherited.has(path),
+    );
+    return {
+      repo,
+      differences,
+      unread,
+      uncommitted,
+      inherited: [...log.inherited],
+      trees: () => changesOf(checkout, log),
+    };
   });
 }
 
@@ -128,7 +140,7 @@ export function forgetRun(project: Project, id: string): void {
 }
 
 async function startWork(checkout: Checkout, earlier?: SavedLog): Promise<void> {
-  const { repo, id, journal } = checkout;
+  const { project, repo, id, journal } = checkout;
   if (earlier?.resumed && journal.state.snapshots?.failed !== "last") return;
   const facts: Facts = new Map();
   const [now] = await Promise.all([snapshot(checkout, `decree-baseline: ${id}`, earlier), addFacts(repo, facts)]);
@@ -136,6 +148,7 @@ async function startWork(checkout: Checkout, earlier?: SavedLog): Promise<void> 
   if (rollsBack(journal) && now.tree !== earlier?.last.tree) await keepRef(repo, id, "baseline", now);
   const log: SavedLog = earlier ?? { ...startLog(now), uncommitted: new Set([...now.dirty, ...now.omitted.keys()]) };
   if (earlier) recordChanges(repo, log, now, authorOf(journal, log, "unknown"));
+  else inheritInGit(project, journal.state, repo, log);
   log.resumed = facts;
   save(checkout, log, await changesOf(checkout, log));
 }
@@ -173,6 +186,10 @@ async function reset(checkout: Checkout, log: SavedLog, name: string): Promise<v
   // Stamps are read before the snapshot, so that an edit which the stash misses is noticed, not overwritten.
   const stamps = new Map([...log.files.keys()].map((path) => [path, stampOf(lookAt(checkout.repo, path))]));
   await stopWork(checkout, log, "run");
+  const wasIdleAt = idleTest(checkout.project, checkout.id);
+  for (const path of log.files.keys())
+    if (wasIdleAt(lookAt(checkout.repo, path)?.ctimeMs))
+      leave(log, path, "changed by someone else while the AI was thinking");
   log.rollback = await planRollback(checkout.repo, log, name, stamps);
   if (log.rollback) save(checkout, log, checkout.journal.state.snapshots?.changes);
   await finishReset(checkout, log, false);
@@ -191,8 +208,15 @@ async function finishReset(checkout: Checkout, log: SavedLog, afterKill: boolean
   const said = flags.map((flag): Happening => ({ type: "flag", flag }));
   if (rollback && !refusal) {
     const outcome = flags.length === 0 ? "Restored the baseline." : "Rolled back only part of the failed work.";
-    const names = nameFiles(repo, [...rollback.files.keys()]);
-    said.unshift(note(`${outcome} The stash "${rollback.name}" has what changed during the attempts in: ${names}`));
+    const taken = [...rollback.files.keys()];
+    const howTo = `\`git restore --source=${rollback.stash.slice(0, 12)} FILE\` brings one back`;
+    const kept = `The stash "${rollback.name}" has the files that changed during the attempts, and ${howTo}`;
+    said.unshift(note(`${outcome} ${kept}: ${nameFiles(repo, taken)}`));
+    // Where a stream names the AI's edits, any other change is a command's or a person's.
+    const edited = new Set(journal.state.calls.flatMap((call) => call.files_changed ?? []));
+    const unnamed = taken.filter((path) => !edited.has(fromRoot(repo, path)));
+    const text = `The rollback also took out changes that no edit of the AI's made. If any were yours, ${howTo}: ${nameFiles(repo, unnamed)}`;
+    if (edited.size > 0 && unnamed.length > 0) said.push({ type: "flag", flag: { kind: "rolled_back", text } });
   }
   save(checkout, log, await changesOf(checkout, log), ...said);
 }
@@ -259,13 +283,11 @@ async function changesOf({ repo, id }: Checkout, { files, last }: ChangeLog): Pr
 function load({ journal, folder }: Checkout): SavedLog | undefined {
   const { snapshots } = journal.state;
   if (snapshots?.revision === undefined) return undefined;
-  try {
-    return deserialize(fs.readFileSync(`${folder}/${snapshots.revision}`));
-  } catch {
-    // The next `startWork` takes a new baseline.
-    journal.append({ type: "snapshots", snapshots: { ...snapshots, revision: undefined } });
-    throw new UserError({ cause: "the list of the run's work is lost" });
-  }
+  const log = loadValue<SavedLog>(`${folder}/${snapshots.revision}`);
+  if (log) return log;
+  // The next `startWork` takes a new baseline.
+  journal.append({ type: "snapshots", snapshots: { ...snapshots, revision: undefined } });
+  throw new UserError({ cause: "the list of the run's work is lost" });
 }
 
 /** The journal's entry makes the new revision count, so a kill leaves the old one or the new. */
@@ -274,7 +296,7 @@ function save({ journal, folder }: Checkout, log: SavedLog, changes?: Changes, .
   // A killed call stays `running`, but none is at work while the runner itself is here.
   const ended = journal.state.calls.filter(({ outcome }) => isRunner(journal) || outcome !== "running");
   log.endedCalls = new Set([...(log.endedCalls ?? []), ...ended.map(({ id }) => id)]);
-  writeAtomic(`${folder}/${revision + 1}`, new Uint8Array(serialize(log)));
+  saveValue(`${folder}/${revision + 1}`, log);
   const { outputs } = journal.state.holder;
   const snapshots: Snapshots = { changes, revision: revision + 1, outputs, failed: failed && "earlier" };
   journal.append({ type: "snapshots", snapshots }, ...said);

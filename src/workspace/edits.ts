@@ -1,28 +1,37 @@
 // What a run has changed since it began, in one form for a worktree, a git checkout and a folder without git.
+import type { Stats } from "node:fs";
 import { writeAtomic } from "../os/files.ts";
-import { runGit } from "../os/git.ts";
-import type { Project } from "../project/layout.ts";
+import { findGitFolder, runGit } from "../os/git.ts";
+import { isInDecreeFolder, type Project } from "../project/layout.ts";
 import type { Journal } from "../runs/journal.ts";
-import { peekAtWork } from "./checkout.ts";
+import { ownOutputs, peekAtWork } from "./checkout.ts";
+import { listUncommitted } from "./final-commit.ts";
 import {
   addToWork,
   asEdit,
   type FileVersion,
   type ListedChange,
   listedWork,
+  NEVER_READ,
   privateFolder,
   putBack,
 } from "./listing.ts";
 import {
   type Difference,
+  findRepository,
   fromRoot,
+  lookAt,
+  parentsOf,
   parseDifferences,
+  pathsOf,
   RAW_DIFF,
   type Repository,
   readEntries,
   toBytes,
   toText,
 } from "./repository.ts";
+import { inodeOf } from "./snapshot.ts";
+import { walk } from "./walk.ts";
 import type { Worktree } from "./worktree.ts";
 
 /** `path` is from the project's root. A side is empty for no file, and is `<mode> <blob>` where git has the file. */
@@ -34,6 +43,8 @@ export interface Edits {
   unread: string[];
   /** In the checkout: those of `files` that had uncommitted work before the run. */
   uncommitted?: string[];
+  /** In the checkout: the files whose change began in an earlier run of the same job. */
+  inherited?: string[];
   /** The text of each side, which is absent where there is no file, or none was kept. */
   read(files: Edit[]): { path: string; before?: string; after?: string }[];
   /** A unified diff of all of `files`. */
@@ -52,7 +63,7 @@ const DIFF_FLAGS = ["-p", "-M", "--no-color", "--no-ext-diff"];
 export async function editsOf(project: Project, journal: Journal, worktree?: Worktree): Promise<Edits> {
   const { id, calls } = journal.state;
   const inGit = await (worktree ? editsInWorktree(worktree) : editsInCheckout(project, journal));
-  const { files = [], unread = [] } = inGit ?? {};
+  const { files = [], unread = [], inherited = [] } = inGit ?? {};
   const listed = new Map((calls.length > 0 ? listedWork(project, id) : []).map((change) => [change.path, change]));
   for (const { path } of files) listed.delete(path);
   const seen = [...listed.values()];
@@ -61,6 +72,7 @@ export async function editsOf(project: Project, journal: Journal, worktree?: Wor
     ...inGit,
     files: [...files, ...seen.map(asEdit)],
     unread,
+    inherited: [...inherited, ...pathsOf(seen.filter(({ isInherited }) => isInherited))],
     read: (some) => [
       ...(inGit?.read(some.filter(({ path }) => !listed.has(path))) ?? []),
       ...some
@@ -81,13 +93,28 @@ export async function editsOf(project: Project, journal: Journal, worktree?: Wor
   };
 }
 
+/** For a run that may have no baseline, as a plain routine has none: whether anyone has changed a file since then. */
+export async function hasChangedSince(root: string, time: number): Promise<boolean> {
+  const skips = (path: string): boolean => isInDecreeFolder(`${path}/`) || NEVER_READ.test(path);
+  const isNew = (stat?: Stats): boolean => !!stat && stat.ctimeMs >= time && !ownOutputs()?.includes(inodeOf(stat));
+  if (!findGitFolder(root)) return walk(root, ".", { skips }).some(([, stat]) => isNew(stat));
+  const repo = findRepository(root);
+  // A deletion shows in the time of the folder.
+  const nearest = (path: string): Stats | undefined =>
+    [path, ...parentsOf(path), "."].map((each) => lookAt(repo, each)).find(Boolean);
+  const paths = await listUncommitted(repo, []).catch(() => undefined);
+  return !paths || paths.keys().some((path) => !skips(path) && isNew(nearest(path)));
+}
+
 async function editsInWorktree(worktree: Worktree): Promise<Edits> {
   const { repo, git, state } = worktree;
   const staged = await worktree.stage();
   const sinceStart = ["diff-index", "--cached", state.start];
   const own = state.start === state.base ? staged : parseDifferences(await git([...sinceStart, ...RAW_DIFF]));
   return {
-    ...{ files: fromRepository(repo, own), unread: [], staged },
+    files: fromRepository(repo, own),
+    unread: [],
+    staged,
     read: (files) => readFromGit(repo, files),
     diff: async () => diffAsText(own, async (flags) => toText(await git([...sinceStart, ...flags]))),
     async undo(paths) {
@@ -107,6 +134,7 @@ async function editsInCheckout(project: Project, journal: Journal): Promise<Edit
     files,
     unread: work.unread.map((path) => fromRoot(repo, path)),
     uncommitted: work.uncommitted.map((path) => fromRoot(repo, path)),
+    inherited: work.inherited.map((path) => fromRoot(repo, path)),
     read: (some) => readFromGit(repo, some),
     async undo(paths) {
       const existed = new Set(files.flatMap(({ path, before }) => (before ? path : [])));

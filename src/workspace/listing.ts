@@ -4,25 +4,17 @@ import { deserialize, serialize } from "bun:jsc";
 import * as fs from "node:fs";
 import { dirname } from "node:path";
 import type { Action } from "../ai/adapter.ts";
-import {
-  ifExists,
-  listNames,
-  MIB,
-  namesIfReadable,
-  parseJson,
-  readText,
-  removeFile,
-  writeAtomic,
-} from "../os/files.ts";
+import { ifExists, listNames, MIB, parseJson, readText, removeFile, writeAtomic } from "../os/files.ts";
 import { orProblem } from "../os/user-error.ts";
 import { type Project, withQueueLock } from "../project/layout.ts";
-import type { Difference } from "./repository.ts";
+import { type Difference, toBytes, toText } from "./repository.ts";
 import { inodeOf, stampOf } from "./snapshot.ts";
+import { walk } from "./walk.ts";
 
 /** `id` differs whenever the content does. A link's bytes are its target, and a very large file has none. */
 export type FileVersion = { id: string; mode: number; stamp: string; bytes?: Uint8Array };
-/** An absent side means no file. */
-export type ListedChange = { path: string; before?: FileVersion; after?: FileVersion };
+/** An absent side means no file. `isInherited`: an earlier run began the change. */
+export type ListedChange = { path: string; before?: FileVersion; after?: FileVersion; isInherited?: boolean };
 type Listing = Map<string, FileVersion>;
 
 export interface Scope {
@@ -45,7 +37,8 @@ type PathTest = (path: string) => boolean;
 
 /** decree's runs and queues, which change all the time. */
 export const RUNS_AND_QUEUES: RegExp = /^\.decree\/(runs|inbox|outbox|state)(\/|$)/;
-const NEVER_READ =
+/** What tools write by themselves. Without git, nothing else says which files are no part of the project. */
+export const NEVER_READ: RegExp =
   /(^|\/)(\.git|node_modules|target|\.venv|__pycache__|\.pytest_cache|\.DS_Store|\.decree-\d+\.tmp|\.locks)$/;
 const [LARGEST_KEPT, LARGEST_PROTECTED, MOST_KEPT] = [4 * MIB, 100 * MIB, 256 * MIB];
 
@@ -55,7 +48,7 @@ const listingFile = (project: Project, id: string, name: string | number): strin
 
 export function saveListing(project: Project, id: string, scope: Scope, isProtect: PathTest): void {
   fs.mkdirSync(listingFile(project, id, ""), { recursive: true, mode: 0o700 });
-  save(listingFile(project, id, process.pid), {
+  saveValue(listingFile(project, id, process.pid), {
     ...scope,
     since: Date.now(),
     files: listFiles(project, scope, isProtect),
@@ -78,7 +71,7 @@ export function compareListing(
 ): void {
   const names = all ? listNames(listingFile(project, id, "")).filter((name) => /^\d+$/.test(name)) : [process.pid];
   for (const file of names.map((name) => listingFile(project, id, name))) {
-    const saved = load<SavedListing>(file);
+    const saved = loadValue<SavedListing>(file);
     if (!saved) continue;
     const now = listFiles(project, saved, isProtect, saved.files);
     const changes = [...new Set([...saved.files.keys(), ...now.keys()])]
@@ -99,15 +92,15 @@ export function addToWork(project: Project, id: string, changes: ListedChange[],
     for (const change of changes) {
       const earlier = work.get(change.path);
       const goesOn = earlier && (!isShared?.(change.path) || earlier.after?.id === change.before?.id);
-      work.set(change.path, { ...change, before: (goesOn ? earlier : change).before });
+      work.set(change.path, goesOn ? { ...earlier, after: change.after } : change);
     }
-    save(listingFile(project, id, "work"), [...work.values()].filter(differs));
+    saveValue(listingFile(project, id, "work"), [...work.values()].filter(differs));
   });
 }
 
 /** What the run's calls have changed so far among the listed files. */
 export function listedWork(project: Project, id: string): ListedChange[] {
-  return load<ListedChange[]>(listingFile(project, id, "work")) ?? [];
+  return loadValue<ListedChange[]>(listingFile(project, id, "work")) ?? [];
 }
 
 /** Makes the file as it was in this version, or removes it for none. Returns false if its bytes were not kept. */
@@ -151,33 +144,35 @@ function listFiles({ root }: Project, scope: Scope, isProtect: PathTest, known?:
   const { roots, protects, outputs, except } = scope;
   const files: Listing = new Map();
   let size = 0;
-  const visit = (path: string, all: boolean): void => {
-    if (NEVER_READ.test(path) || RUNS_AND_QUEUES.test(path) || files.has(path) || except?.has(path)) return;
-    // A root may be a link to a folder.
-    const stat = orProblem(() => (roots.includes(path) ? fs.statSync : fs.lstatSync)(`${root}/${path}`)).value;
-    for (const name of stat?.isDirectory() ? namesIfReadable(`${root}/${path}`) : [])
-      visit(path === "." ? name : `${path}/${name}`, all);
-    if (!stat || stat.isDirectory() || outputs.includes(inodeOf(stat))) return;
-    const [protect, earlier] = [protects && isProtect(path), known?.get(path)];
-    if (!all && !protect) return;
-    const version =
-      earlier?.stamp === stampOf(stat)
-        ? earlier
-        : readVersion(`${root}/${path}`, stat, protect ? LARGEST_PROTECTED : LARGEST_KEPT);
-    size += version?.bytes?.length ?? 0;
-    if (version) files.set(path, size > MOST_KEPT ? { ...version, bytes: undefined } : version);
-  };
-  for (const path of roots) visit(path, true);
-  if (protects && !roots.includes(".")) visit(".", false);
+  const isPassedOver = (path: string): boolean =>
+    NEVER_READ.test(path) || RUNS_AND_QUEUES.test(path) || files.has(path) || except?.has(path) === true;
+  const options = { skips: (name: string) => isPassedOver(toText(name)), mayBeLink: true };
+  for (const start of new Set([...roots, ...(protects ? ["."] : [])])) {
+    for (const [name, stat] of walk(root, toBytes(start), options)) {
+      if (stat.isDirectory() || outputs.includes(inodeOf(stat))) continue;
+      const path = toText(name);
+      const [protect, earlier] = [protects && isProtect(path), known?.get(path)];
+      if (!protect && !roots.includes(start)) continue;
+      const largest = protect ? LARGEST_PROTECTED : LARGEST_KEPT;
+      const version = earlier?.stamp === stampOf(stat) ? earlier : readVersion(`${root}/${path}`, stat, largest);
+      size += version?.bytes?.length ?? 0;
+      if (version) files.set(path, size > MOST_KEPT ? { ...version, bytes: undefined } : version);
+    }
+  }
   return files;
 }
 
-function save(path: string, value: SavedListing | ListedChange[]): void {
+/** Unlike JSON, this form keeps maps, sets and bytes. */
+export function saveValue(path: string, value: object): void {
   writeAtomic(path, new Uint8Array(serialize(value)), { mode: 0o600 });
 }
 
-function load<T>(path: string): T | undefined {
+export function loadValue<T>(path: string): T | undefined {
   const bytes = ifExists(() => fs.readFileSync(path));
-  // A power cut may leave the file empty.
-  return bytes?.length ? deserialize(bytes) : undefined;
+  try {
+    return bytes?.length ? deserialize(bytes) : undefined;
+  } catch {
+    // A power cut may leave the file empty or torn.
+    return undefined;
+  }
 }

@@ -23,6 +23,7 @@ import {
   toText,
 } from "./repository.ts";
 import { stampOf } from "./snapshot.ts";
+import { walk } from "./walk.ts";
 
 export interface Rollback {
   name: string;
@@ -130,11 +131,9 @@ function writeBack(repo: Repository, path: string, { entry, facts }: Version, by
 }
 
 function removeEmptyFolders(repo: Repository, path: string): void {
-  for (const name of fs.readdirSync(onDisk(repo, path), "latin1")) {
-    if (!lstatOf(repo, `${path}/${name}`)?.isDirectory()) throw new UserError({ cause: "a folder is in its place" });
-    removeEmptyFolders(repo, `${path}/${name}`);
-  }
-  fs.rmdirSync(onDisk(repo, path));
+  const inside = [...walk(repo.top, path)];
+  if (inside.some(([, stat]) => !stat.isDirectory())) throw new UserError({ cause: "a folder is in its place" });
+  for (const [folder] of inside.reverse()) fs.rmdirSync(onDisk(repo, folder));
 }
 
 /** All that a rollback has left of the run's work. */
