@@ -185,6 +185,7 @@ export async function afterEach(run: Run, work: Work): Promise<void> {
     attempt: attempts.length,
     max_attempts: maxAttempts,
     reason: failure.reason,
+    blocked: failure.stage === "blocked" || undefined,
   });
 }
 

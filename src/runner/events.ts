@@ -19,7 +19,7 @@ type Occurrence =
   | { type: "check_started"; id: string; command: string }
   /** What a child printed. `hook` is set for a hook's output. */
   | { type: "output"; id?: string; hook?: Hook; chunk: Uint8Array }
-  | { type: "attempt_failed"; id: string; attempt: number; max_attempts: number; reason: string }
+  | { type: "attempt_failed"; id: string; attempt: number; max_attempts: number; reason: string; blocked?: true }
   /** `until` is ISO 8601. A wait lasts until `wait_ended`, or until another starts. */
   | { type: "wait_started"; kind: WaitKind; reason: string; id?: string; until?: string }
   /** A run cannot go on until a person clears its way. */

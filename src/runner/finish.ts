@@ -53,6 +53,7 @@ export function recordOf({ id, runner, message, journal: { state } }: Run, refus
     ...{ message_id: id, routine, trigger, ...subject, origin },
     outcome: done ? "done" : "dead",
     reason: refusal ? describeOnOneLine(refusal) : failure?.reason,
+    blocked: failure?.stage === "blocked" || undefined,
     max_attempts: exhausted ? plan?.maxAttempts : undefined,
     attempts: attempts.length,
     exit_code: attempts.at(-1)?.exit_code ?? 1,
@@ -191,12 +192,15 @@ async function onDeadLetter(run: Run, { attempt_log, max_attempts, exit_code }: 
 }
 
 /** A death in a migration's chain holds up the queue. */
-function stopAfterDeath({ id, job: { origin } }: Run, { outcome }: RunRecord): Stop | undefined {
+function stopAfterDeath({ id, job: { origin } }: Run, { outcome, blocked }: RunRecord): Stop | undefined {
   const name = outcome === "dead" ? migrationOf(origin)?.name : undefined;
   if (!name) return undefined;
   if (origin.kind === "follow-up") return heldByFollowUp(id, name);
-  const cause = `migration ${name} failed and is still pending, so no later one was started`;
-  const next = `Read \`decree log ${shellWord(id)}\`, fix the cause and run \`decree process\` again; or pass over it with \`decree skip ${shellWord(name)}\`.`;
+  const cause = `migration ${name} ${blocked ? "is blocked and" : "failed and is"} still pending, so no later one was started`;
+  const fix = blocked
+    ? `Answer with \`decree retry ${shellWord(name)} -m TEXT\``
+    : `Read \`decree log ${shellWord(id)}\`, fix the cause and run \`decree process\` again`;
+  const next = `${fix}; or pass over it with \`decree skip ${shellWord(name)}\`.`;
   return { kind: "failed", problem: { cause, next } };
 }
 

@@ -27,8 +27,8 @@ export async function route(run: Run): Promise<string> {
   if (unasked !== undefined) return unasked;
   const { choice, failure } = await askRouter(run, routingCandidates(project, config));
   if (failure) {
-    const cause = `routing fell back to the default routine, ${fallback}: ${failure}`;
-    run.journal.append({ type: "flag", flag: { kind: "routing_fallback", text: `${run.message.file}: ${cause}` } });
+    const text = `routing fell back to the default routine, ${fallback}: ${failure}`;
+    run.journal.append({ type: "flag", flag: { kind: "routing_fallback", text } });
   }
   return choice ?? fallback;
 }

@@ -30,6 +30,8 @@ export interface RunRecord {
   task?: string;
   outcome: "done" | "dead" | "cancelled";
   reason?: string;
+  /** Set if its AI answered `VERDICT: BLOCKED`. */
+  blocked?: true;
   attempts: number;
   /** Set on a dead letter that used up all its attempts. */
   max_attempts?: number;
