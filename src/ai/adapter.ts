@@ -68,6 +68,7 @@ export type StreamEvent =
   | { type: "usage"; usage: Usage }
   /** The tokens of one message, from a tool that gives the full count and the cost only in the `usage` that follows. */
   | { type: "unpriced"; message: string; usage: Usage }
+  | { type: "sub_agent"; subAgent: SubAgent }
   /** A message of the AI's or, if `partial`, the next piece of one. The last is the answer. Empty: a new one is coming. */
   | { type: "text"; text: string; partial?: boolean }
   | { type: "action_started"; id: string; action: Action }
@@ -89,6 +90,13 @@ export type StreamEvent =
   | { type: "failed"; error: ToolError }
   /** The stream's last word: the tool should now exit. */
   | { type: "finished" };
+
+/** A sub-agent that has ended, and whose usage the stream leaves out. */
+export interface SubAgent {
+  /** The arguments with which the tool prints its record, as JSON. */
+  args: string[];
+  readUsage(record: unknown): Usage | undefined;
+}
 
 /** One tool call of the AI's. */
 export interface Action {
