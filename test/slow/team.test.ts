@@ -1,7 +1,50 @@
 import { describe, expect, test } from "bun:test";
 import { setField, taskPath, tasksGiven } from "../support/board.ts";
 import { message, waitFor } from "../support/project.ts";
-import { DONE, FINISH, HOLD, makeTeamRepo, meet, succeeds, TAKEN, WRITE } from "../support/team.ts";
+import { DONE, FINISH, FIRST, HOLD, makeTeamRepo, meet, succeeds, TAKEN, WRITE } from "../support/team.ts";
+
+describe("a task that a person takes away", () => {
+  const WAYS = [
+    ["deleted", `rm "${taskPath(1)}"`],
+    ["unassigned", `task=TASK-1; ${setField("assignee", "[]")}`],
+  ];
+  const expectCancelled = async (project, output) => {
+    expect(output).toContain("TASK-1 has been taken off the board, or from its agent");
+    expect([project.record("-0").outcome, project.dead(), project.inbox()]).toEqual(["cancelled", [], []]);
+    expect([project.landed(), project.ai.calls().length]).toEqual([[], 1]);
+    await succeeds(project.run("status", "--check"));
+  };
+
+  describe.each(["worktree", "checkout"])("while its run in the %s is cut off", (workspace) => {
+    test.each(WAYS.flatMap((way) => ["SIGINT", "SIGKILL"].map((signal) => [way[0], signal, way[1]])))(
+      "is cancelled if it was %s after a %s",
+      async (_, signal, takeAway) => {
+        const project = makeTeamRepo({ 1: TAKEN }, `${WRITE}; ${HOLD}`, { agent: message({ workspace }) });
+        const agent = project.start(["agent", "dev", "--once"]);
+        await waitFor(() => project.inHome("at-TASK-1"));
+        agent.kill(signal);
+        await agent.done;
+        await project.sh(takeAway);
+        await expectCancelled(project, (await succeeds(project.drain())).output);
+      },
+    );
+  });
+
+  test.each(WAYS)("is cancelled if it was %s while it ran in a worktree, and its work is kept", async (_, takeAway) => {
+    const project = makeTeamRepo({ 1: TAKEN }, `${WRITE}; (cd "$DECREE_CHECKOUT"; ${takeAway}); ${FINISH}`);
+    await expectCancelled(project, (await succeeds(project.drain())).output);
+    expect((await project.run("log", "TASK-1", "--diff")).stdout).toContain("+TASK-1");
+  });
+
+  test("is worked afresh if it comes back", async () => {
+    const run = `${WRITE}; if ${FIRST}; then mv "$DECREE_CHECKOUT/${taskPath(1)}" "$HOME/away"; fi; ${FINISH}`;
+    const project = makeTeamRepo({ 1: TAKEN }, run);
+    await succeeds(project.drain());
+    await project.sh(`mv "$HOME/away" "${taskPath(1)}"`);
+    await succeeds(project.drain());
+    expect(project.landed()).toEqual(["TASK-1"]);
+  });
+});
 
 describe("boards as people keep them", () => {
   test("one that git ignores is copied and written back, and never committed", async () => {

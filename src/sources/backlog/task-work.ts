@@ -1,6 +1,7 @@
 import type { AiOptions } from "../../ai/tools.ts";
 import { selfCommand } from "../../os/child.ts";
 import { agentGates } from "../../project/messages/agents.ts";
+import { cancelledStop } from "../../runner/control.ts";
 import type { Command, Run, Work } from "../../runner/job.ts";
 import type { RunRecord } from "../../runs/record.ts";
 import type { Board } from "./board.ts";
@@ -10,7 +11,7 @@ import { type AgentContext, editOrStop, editTask, lookUp, reopen } from "./edit.
 import { noteGivenUp } from "./given-up.ts";
 import { backlogCommand, promptFor, promptToResume } from "./task-prompt.ts";
 import { taskView } from "./task-view.ts";
-import { keyOf, type Task } from "./tasks.ts";
+import { keyOf, type Task, type Tasks } from "./tasks.ts";
 
 /** What takes the place of a routine in an agent's run: the AI on one task, judged by the board. */
 export function taskWork(context: AgentContext, id: string): Work {
@@ -29,6 +30,7 @@ export function taskWork(context: AgentContext, id: string): Work {
   }
   /** The task as the AI got it in this attempt. */
   let given: Task | undefined;
+  let wasLostByAi = false;
   /** With the board as the AI sees it, which in a worktree is a copy. */
   let seen = context;
   const maxAttempts = agent.maxRetries ?? settings.maxRetries;
@@ -51,6 +53,7 @@ export function taskWork(context: AgentContext, id: string): Work {
       seen = contextIn(context, run);
       // Whose task it is, only the real board can say.
       const { tasks, task } = await lookUp(context, key);
+      if (!wasLostByAi && isTakenAway(context, tasks, key)) cancel(run, id);
       given = task && (assignee.owns(task) || assignee.wants(task)) ? task : undefined;
       if (seen !== context && given && assignee.hasFinished(given)) given = undefined;
       if (seen !== context && !given) await withdraw(run, id);
@@ -68,9 +71,27 @@ export function taskWork(context: AgentContext, id: string): Work {
       return task !== undefined && assignee.hasHandedOn(task) && !assignee.hasFinished(task);
     },
     aiOptions: aiOptionsOf(context),
-    afterFailure: (failure) => (given && seen === context ? reopen(context, given, failure) : undefined),
+    async afterFailure(failure) {
+      if (!given || seen !== context) return;
+      await reopen(context, given, failure);
+      wasLostByAi = isTakenAway(context, context.readTasks(), key);
+    },
     afterRun,
   };
+}
+
+/** The task is off the board, or open and nobody's. */
+function isTakenAway({ assignee }: AgentContext, { byKey, unreadable }: Tasks, key: string): boolean {
+  const task = byKey.get(key)?.[0];
+  if (!task) return !unreadable.some(({ id }) => keyOf(id) === key);
+  return task.assignees.length === 0 && !assignee.wants(task) && !assignee.hasFinished(task);
+}
+
+/** Ends the run as `decree cancel` would, since nothing is left to do and nothing has failed. */
+function cancel(run: Run, task: string): never {
+  const text = `${task} has been taken off the board, or from its agent.`;
+  run.journal.append({ type: "note", text }, { type: "cancelled" });
+  throw cancelledStop(run);
 }
 
 function aiOptionsOf({ settings }: AgentContext): AiOptions {
