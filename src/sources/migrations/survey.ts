@@ -6,7 +6,9 @@ import { hasReceipt, readLedger } from "../../project/migrations/ledger.ts";
 import { listMigrations, type Migration, readMigration } from "../../project/migrations/migrations.ts";
 import { chainOfFile, isSentFile } from "../../project/queue/inbox.ts";
 import { heldByFollowUp, type Stop } from "../../runner/events.ts";
+import { listRunIds } from "../../runs/folders.ts";
 import { listUnfinished } from "../../runs/journal.ts";
+import { runsOfMigration } from "../../runs/lookup.ts";
 import { migrationOf } from "../../runs/origin.ts";
 import { listDeadLetters, listQueued, type QueuedFile } from "../../runs/queue.ts";
 import { findEdited, findLate, findMisordered, findRenames, findWithoutReceipt } from "./drift.ts";
@@ -41,7 +43,8 @@ export function stopsOutOfOrder({ read, stopOf }: Survey, wanted: (name: string)
 }
 
 /** What a person should know about the migrations before they run. None of it stops them. */
-export function warningsOf({ project, ledger, queue, read, renames, edited }: Survey): Problem[] {
+export function warningsOf(survey: Survey): Problem[] {
+  const { project, ledger, queue, read, renames, edited } = survey;
   const problems = [...ledger.warnings, ...read.flatMap((migration) => needsOf(project, migration).warning ?? [])];
   // A likely rename has a message of its own, and the advice here would make it run twice.
   const oldNames = new Set(renames.values());
@@ -68,11 +71,8 @@ export function warningsOf({ project, ledger, queue, read, renames, edited }: Su
       next: `Accept that with \`decree skip ${name}\`, or run it with \`decree retry ${name}\`.`,
     });
   }
-  const late = findLate(queue).filter((name) => !renames.has(name));
-  // One that lists its needs has said that it may go first.
-  const mayGoFirst = (name: string): boolean =>
-    !ledger.has(name) || orProblem(() => readMigration(project, name)).value?.message.fields.has("needs") === true;
-  if (late.length > 0 && !queue.all.slice(queue.all.indexOf(late[0] ?? "")).every(mayGoFirst)) {
+  const late = findOvertaken(survey);
+  if (late.length > 0) {
     problems.push({ cause: `late, so it runs after migrations that sort behind it: ${someOf(late)}` });
   }
   const empty = read.filter(({ draft, message }) => !draft && message.body.trim() === "").map(({ name }) => name);
@@ -92,6 +92,17 @@ export function warningsOf({ project, ledger, queue, read, renames, edited }: Su
     problems.push({ cause, next: "If that is not meant, restore the ledger or use `decree skip NAME`." });
   }
   return problems;
+}
+
+/** The pending migrations that have never run, and that a later one has gone before without saying that it may. */
+function findOvertaken({ project, ledger, queue, renames }: Survey): string[] {
+  const late = findLate(queue).filter((name) => !renames.has(name));
+  // One that lists its needs has said that it may go first.
+  const mayGoFirst = (name: string): boolean =>
+    !ledger.has(name) || orProblem(() => readMigration(project, name)).value?.message.fields.has("needs") === true;
+  if (late.length === 0 || queue.all.slice(queue.all.indexOf(late[0] ?? "")).every(mayGoFirst)) return [];
+  const ids = listRunIds(project);
+  return late.filter((name) => runsOfMigration(project, name, ids).length === 0);
 }
 
 /**
