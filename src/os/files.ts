@@ -5,6 +5,8 @@ import { errorCode, orProblem } from "./user-error.ts";
 
 export const KIB = 1024;
 export const MIB: number = 1024 * KIB;
+/** A file's time may lag the clock by one tick of the kernel. */
+export const TICK_MS = 5;
 
 /** Runs `read`, with undefined for a path that does not exist. */
 export function ifExists<T>(read: () => T): T | undefined {

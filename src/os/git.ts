@@ -38,17 +38,27 @@ export const hasAnyCommit = (cwd: string): boolean => askGit(cwd, "rev-parse", "
 
 type GitOptions = { cmd: string[]; cwd: string; env: NodeJS.ProcessEnv; stdin: Buffer; stderr: "pipe"; detached: true };
 
+const SETTINGS = ["core.hooksPath=/dev/null", "core.safecrlf=false", "core.quotePath=false", "core.ignoreStat=false"];
+
+let ownGit: { argv: string[]; env: NodeJS.ProcessEnv } | undefined;
+
 /** decree's own git commands run no hook, leave the index alone, and need no identity. */
-function gitOptions(cwd: string, args: string[], input: string, own?: NodeJS.ProcessEnv): GitOptions {
-  const settings = ["core.hooksPath=/dev/null", "core.safecrlf=false", "core.quotePath=false"];
-  const identity = { GIT_COMMITTER_NAME: "decree", GIT_COMMITTER_EMAIL: "decree@localhost" };
-  // Inherited from a git hook, these would point git at other files than those in `cwd`.
-  const { GIT_DIR, GIT_WORK_TREE, GIT_INDEX_FILE, ...inherited } = process.env;
-  const author = { GIT_AUTHOR_NAME: "decree", GIT_AUTHOR_EMAIL: "decree@localhost" };
-  const env = { ...inherited, ...identity, ...author, GIT_OPTIONAL_LOCKS: "0", LANGUAGE: "en", ...own };
+function findOwnGit(): NonNullable<typeof ownGit> {
   const git = Bun.which("git");
   if (!git) throw new UserError({ cause: "git is not installed" });
-  const cmd = [git, ...settings.flatMap((setting) => ["-c", setting]), ...args];
+  // Inherited from a git hook, these would point git at other files than those in its folder.
+  const { GIT_DIR, GIT_WORK_TREE, GIT_INDEX_FILE, ...inherited } = process.env;
+  const committer = { GIT_COMMITTER_NAME: "decree", GIT_COMMITTER_EMAIL: "decree@localhost" };
+  const author = { GIT_AUTHOR_NAME: "decree", GIT_AUTHOR_EMAIL: "decree@localhost" };
+  return {
+    argv: [git, ...SETTINGS.flatMap((setting) => ["-c", setting])],
+    env: { ...inherited, ...committer, ...author, GIT_OPTIONAL_LOCKS: "0", LANGUAGE: "en" },
+  };
+}
+
+function gitOptions(cwd: string, args: string[], input: string, own?: NodeJS.ProcessEnv): GitOptions {
+  ownGit ??= findOwnGit();
+  const [cmd, env] = [[...ownGit.argv, ...args], own ? { ...ownGit.env, ...own } : ownGit.env];
   // Detached, so that Ctrl-C does not end git in the middle of a snapshot.
   return { cmd, cwd, env, stdin: Buffer.from(input, "latin1"), stderr: "pipe", detached: true };
 }
@@ -63,8 +73,8 @@ function gitError(stderr: string): UserError {
  */
 export async function runGit(cwd: string, args: string[], input = "", env?: NodeJS.ProcessEnv): Promise<string> {
   const git = Bun.spawn(gitOptions(cwd, args, input, env));
-  const [stdout, stderr] = await Promise.all([new Response(git.stdout).arrayBuffer(), new Response(git.stderr).text()]);
-  if ((await git.exited) !== 0) throw gitError(stderr);
+  const [stdout, stderr, exitCode] = await Promise.all([git.stdout.bytes(), git.stderr.text(), git.exited]);
+  if (exitCode !== 0) throw gitError(stderr);
   return Buffer.from(stdout).toString("latin1");
 }
 

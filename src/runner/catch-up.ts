@@ -16,8 +16,8 @@ import {
 import type { Worktree } from "../workspace/worktree.ts";
 import { firstFailingGate } from "./attempt.ts";
 import { commitMessage } from "./commit-message.ts";
-import type { Run } from "./job.ts";
-import { setupGate, withGit } from "./worktree-setup.ts";
+import type { Run, Work } from "./job.ts";
+import { prepareWorktree, setupGate, withGit } from "./worktree-setup.ts";
 
 /** Brings the work up to date with the branch and the board. Returns why it must go back to the routine, if it must. */
 export async function catchUp(run: Run, worktree: Worktree): Promise<Failure | undefined> {
@@ -74,19 +74,11 @@ async function rebase(
   to: Pick<WorktreeState, "base" | "start" | "board">,
   task?: TaskWork,
 ): Promise<Failure | undefined> {
-  const { git, state: before } = worktree;
+  const before = worktree.state;
   const tip = to.base;
   const text = `The branch has moved, so ${run.id} is put on its new tip and checked again.`;
   if (!task?.clash) run.journal.append({ type: "note", text });
-  await worktree.open();
-  const conflicts = await worktree.pretending({ saved: task?.code ?? before.saved }, () =>
-    worktree.rebase(task?.onto ?? tip),
-  );
-  if (conflicts.length > 0) await git(["add", "--all"]);
-  const [tree = "", tipTree] = await Promise.all([git(["write-tree"]), git(["rev-parse", `${tip}^{tree}`])]);
-  const message = (await git(["cat-file", "commit", before.saved ?? tip])).replace(/^.*?\n\n/s, "");
-  const commit = tree === tipTree ? tip : (await git(["commit-tree", "-p", tip, tree.trim()], message)).trim();
-  await git(["update-ref", "--no-deref", "HEAD", commit]);
+  const { commit, conflicts } = await putOn(worktree, tip, task);
   // The journal keeps the old base until the outcome is known, so a kill means only that this is done again.
   const moved = { ...to, saved: commit };
   if (before.earlier && !task) moved.start = await earlierStepsOn(worktree, tip, commit, conflicts);
@@ -102,6 +94,52 @@ async function rebase(
   worktree.update({ ...moved, checked: !reason, conflicts });
   await worktree.save(commit);
   return reason ? { exitCode: 1, ...failure, stage: "landing", reason } : undefined;
+}
+
+/** Makes the saved work one commit on top of `tip`, conflict markers and all, and leaves the worktree there. */
+async function putOn(
+  worktree: Worktree,
+  tip: string,
+  task?: TaskWork,
+): Promise<{ commit: string; conflicts: string[] }> {
+  const { git, state } = worktree;
+  await worktree.open();
+  const conflicts = await worktree.rebase(task?.code ?? state.saved, task?.onto ?? tip);
+  if (conflicts.length > 0) await git(["add", "--all"]);
+  const [tree, tipTree, saved] = await Promise.all([
+    git(["write-tree"]),
+    git(["rev-parse", `${tip}^{tree}`]),
+    git(["cat-file", "commit", state.saved ?? tip]),
+  ]);
+  const message = saved.replace(/^.*?\n\n/s, "");
+  const commit = tree === tipTree ? tip : (await git(["commit-tree", "-p", tip, tree.trim()], message)).trim();
+  await git(["update-ref", "--no-deref", "HEAD", commit]);
+  return { commit, conflicts };
+}
+
+/** Whether a landing has sent the work back to a script that cannot mend it, and would make its change twice. */
+export function wouldRepeatItself({ journal: { state } }: Run, work: Work): boolean {
+  const wasSentBack = state.worktree?.conflicts !== undefined && !state.worktree.checked;
+  return wasSentBack && state.calls.every((call) => call.read_only) && work.mends?.() === false;
+}
+
+/** Takes the run's own work out, so that its script starts from the branch's new tip and the chain's earlier steps. */
+export async function startOver(run: Run, worktree: Worktree, work: Work): Promise<Failure | undefined> {
+  const { returns, returned, earlier } = worktree.state;
+  const conflicts = await withGit("prepare the worktree", async () => {
+    await worktree.stopWork("returned");
+    await worktree.reset("");
+    worktree.update({ returns, returned });
+    await worktree.open();
+    if (!earlier) return [];
+    const tip = await tipOf(worktree.repo, run.journal.state.branch);
+    const { commit, conflicts } = await putOn(worktree, tip);
+    worktree.update(conflicts.length > 0 ? { conflicts } : { base: tip, start: commit, saved: commit });
+    return conflicts;
+  });
+  if (conflicts.length > 0) return conflictIn(conflicts);
+  await prepareWorktree(run, work);
+  return undefined;
 }
 
 function conflictIn(files: string[]): Failure {

@@ -1,20 +1,22 @@
 // The gates that make the work in a worktree one commit.
 
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, readlinkSync } from "node:fs";
+import { dirname, resolve } from "node:path";
 import type { Gate } from "../gates/gate.ts";
 import { succeeded } from "../os/child.ts";
-import { MIB, readText } from "../os/files.ts";
+import { MIB, readText, TICK_MS } from "../os/files.ts";
 import { someOf } from "../os/text.ts";
 import { HOUR } from "../os/time.ts";
-import { problemOf, UserError } from "../os/user-error.ts";
+import { orProblem, problemOf, UserError } from "../os/user-error.ts";
 import { failureAt } from "../runs/entries.ts";
 import { isSubmodule } from "../workspace/in-the-way.ts";
-import { blobOf, type Difference, lstatOf, nameFiles, pathsOf } from "../workspace/repository.ts";
-import type { Worktree } from "../workspace/worktree.ts";
+import { blobOf, type Difference, lstatOf, nameFiles, pathsOf, toText } from "../workspace/repository.ts";
+import { DEPENDENCY_FOLDERS, type Worktree } from "../workspace/worktree.ts";
 import { commitMessage } from "./commit-message.ts";
+import { endsChain } from "./follow-ups.ts";
 import type { Run } from "./job.ts";
 import { runStep } from "./step.ts";
-import { describeExit, discardEditedDependencies, findLinksOut, setupGate, withGit } from "./worktree-setup.ts";
+import { describeExit, discardEditedDependencies, setupGate, withGit } from "./worktree-setup.ts";
 
 /** The first gate in a worktree, since the others judge what is staged. */
 export const stageGate: Gate = ({ edits }) =>
@@ -37,6 +39,12 @@ export function commitGate(run: Run, worktree: Worktree): Gate {
     const links = edited ? findLinksOut(worktree, staged) : [];
     if (links.length > 0)
       flag("outside_worktree", `The commit has links to what a clone would lack: ${nameFiles(worktree.repo, links)}`);
+    const ignored = staged.length === 0 && !edited && endsChain(run) ? await findNewIgnored(run, worktree) : [];
+    if (ignored.length > 0) {
+      const files = `${nameFiles(worktree.repo, ignored)}, in ${worktree.state.top}`;
+      const next = "To have them in your checkout, give the routine `workspace: checkout`.";
+      flag("ignored_files", `The run wrote only files that git ignores, which do not land: ${files}. ${next}`);
+    }
     const reason = await withGit(
       "commit the work",
       async () => (await whyUncommittable(worktree, staged)) ?? commit(run, worktree, staged),
@@ -52,6 +60,25 @@ async function findLarge({ repo, state, git }: Worktree, staged: Difference[]): 
   const onDisk = staged.filter(({ path }) => (lstatOf({ ...repo, top: state.top }, path)?.size ?? 0) > 10 * MIB);
   const sizes = await Promise.all(onDisk.map(({ after }) => after && git(["cat-file", "-s", blobOf(after)])));
   return onDisk.filter((_, at) => Number(sizes[at]) > 10 * MIB).map(({ path }) => path);
+}
+
+function findLinksOut({ state: { top } }: Worktree, staged: Difference[]): string[] {
+  const leadsOut = (file: string): boolean => {
+    const target = orProblem(() => readlinkSync(file)).value ?? "";
+    return target.startsWith("/") || !`${resolve(dirname(file), target)}/`.startsWith(`${top}/`);
+  };
+  return pathsOf(staged.filter(({ path, after }) => after.startsWith("120000") && leadsOut(`${top}/${toText(path)}`)));
+}
+
+/** The ignored files that the routine has written, apart from installed packages and what was copied in. */
+async function findNewIgnored(run: Run, worktree: Worktree): Promise<string[]> {
+  const { repo, state, git } = worktree;
+  const except = [...DEPENDENCY_FOLDERS, ".decree", "target"].map((name) => `:(exclude,glob)**/${name}/**`);
+  const listed = await git(["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", ...except]);
+  const since = run.routineStartedAt ?? 0;
+  const isNew = (path: string): boolean => (lstatOf({ ...repo, top: state.top }, path)?.ctimeMs ?? 0) + TICK_MS > since;
+  const { included = [] } = worktree.contents();
+  return listed.split("\0").filter((path) => path && !included.includes(toText(path)) && isNew(path));
 }
 
 async function whyUncommittable({ repo, state, git }: Worktree, staged: Difference[]): Promise<string | undefined> {

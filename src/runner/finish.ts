@@ -25,8 +25,8 @@ import { retireJournal } from "../runs/journal.ts";
 import { migrationOf } from "../runs/origin.ts";
 import { headerOf } from "../runs/overview.ts";
 import { listQueued, type QueuedFile, readQueued } from "../runs/queue.ts";
-import { type RunRecord, saveRunRecord } from "../runs/record.ts";
-import { hasPassed } from "../runs/state.ts";
+import { type RunRecord, saveRunRecord, type UnlandedWork } from "../runs/record.ts";
+import { hasPassed, hasUncheckedWork, type RunState } from "../runs/state.ts";
 import { markFlagged } from "../runs/unseen-flags.ts";
 import { forgetRun } from "../workspace/checkout.ts";
 import { spend } from "./budget.ts";
@@ -48,9 +48,12 @@ export function recordOf({ id, runner, message, journal: { state } }: Run, refus
   const [done, now] = [hasPassed(state), runner.clock.now()];
   const exhausted = !done && !refusal && failure?.stage !== "beforeEach";
   const { routine = "", trigger = "inbox", ...subject } = headerOf(message, origin);
-  const { top = "", base = "", saved: head = base, landed } = worktree ?? {};
   return {
-    ...{ message_id: id, routine, trigger, ...subject, origin },
+    message_id: id,
+    routine,
+    trigger,
+    ...subject,
+    origin,
     outcome: done ? "done" : "dead",
     reason: refusal ? describeOnOneLine(refusal) : failure?.reason,
     blocked: failure?.stage === "blocked" || undefined,
@@ -64,11 +67,18 @@ export function recordOf({ id, runner, message, journal: { state } }: Run, refus
     ai: sumAiUsage(state.calls),
     changes: (worktree ?? state.snapshots)?.changes,
     workspace: worktree && "worktree",
-    commit: landed?.commit,
-    unlanded:
-      worktree && done && !landed ? { top, base, head, check: plan?.check ?? "", sandbox: plan?.sandbox } : undefined,
+    commit: worktree?.landed?.commit,
+    unlanded: done ? workToHandOn(state) : undefined,
     flags: flags.length > 0 ? flags.map(({ kind, text }) => ({ kind, text: maskSecrets(text) })) : undefined,
   };
+}
+
+function workToHandOn(state: RunState): UnlandedWork | undefined {
+  const { worktree, plan } = state;
+  if (!worktree || worktree.landed) return undefined;
+  const { top, base, saved: head = base } = worktree;
+  const unchecked = hasUncheckedWork(state) || undefined;
+  return { top, base, head, check: plan?.check ?? "", unchecked, sandbox: plan?.sandbox };
 }
 
 /** The commit point: once `run.json` is in place, the run is over. */

@@ -1,6 +1,6 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, utimesSync } from "node:fs";
 import { otherBranch } from "../ai/wait.ts";
-import { ifExists, moveInto, removeFile, sortByBytes, statOf, writeAtomic } from "../os/files.ts";
+import { ifExists, moveInto, removeFile, sortByBytes, statOf, TICK_MS, writeAtomic } from "../os/files.ts";
 import { currentBranch } from "../os/git.ts";
 import { someOf } from "../os/text.ts";
 import { describeCause, orProblem } from "../os/user-error.ts";
@@ -9,16 +9,15 @@ import { checkExportable } from "../project/messages/field-variables.ts";
 import { fieldText, formatMessage, readMessage, withFields } from "../project/messages/message.ts";
 import { ALERT, BRANCH, chainNameOf, followUpName, LAND } from "../project/queue/inbox.ts";
 import type { AiCall } from "../runs/calls.ts";
+import { hasOpenSteps } from "../runs/chain.ts";
 import type { HeldFile } from "../runs/entries.ts";
 import { migrationOf, type Origin, originFields } from "../runs/origin.ts";
 import { type QueuedFile, readQueued } from "../runs/queue.ts";
 import type { RunRecord } from "../runs/record.ts";
 import { isPastRoutine } from "../runs/state.ts";
 import type { Job, Run } from "./job.ts";
+import { inboxFile } from "./run.ts";
 import { configOf } from "./step.ts";
-
-/** A file's time may lag the clock by one tick of the kernel. */
-const TICK_MS = 5;
 
 /** The names in the outbox. Also makes the folder, which a routine expects to find. */
 export function listOutbox({ runner, workspace: { dir, outbox } }: Run): string[] {
@@ -102,6 +101,15 @@ export function dropRepeatedFollowUps(run: Run, calls: AiCall[]): void {
       removeFile(`${run.workspace.outbox}/${name}`);
     texts.add(text);
   }
+}
+
+/** A chain lands once, with its last step. A task cannot wait for that, since the board must show how it ended. */
+export function endsChain(run: Run): boolean {
+  const { runner, job, chain, seq } = run;
+  if (job.origin.kind === "task") return true;
+  return (
+    !listOutbox(run).some(isMarkdown) && (seq === 0 || !hasOpenSteps(runner.project, chain, job.origin, inboxFile(run)))
+  );
 }
 
 /** Decides, before the commit point, which outbox files go on and which are refused. */

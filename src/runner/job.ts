@@ -72,6 +72,8 @@ export interface Work {
   command(run: Run): Command | Promise<Command>;
   /** Whether it is likely to call an AI, which makes a failed attempt costly. */
   callsAi?(): boolean;
+  /** False for a script that never asks what went wrong, and so would only make its change a second time. */
+  mends?(): boolean;
   retryDelayS?(failures: number): number;
   /** For an undo: the migration, with the receipt that it gets. */
   undoes?: LedgerEntry;

@@ -8,9 +8,11 @@ import { reviewGate } from "../gates/review.ts";
 import { boardGate, taskGate } from "../gates/task.ts";
 import type { AiCall } from "../runs/calls.ts";
 import type { Failure } from "../runs/entries.ts";
+import { hasUncheckedWork } from "../runs/state.ts";
 import { firstFailingGate, runRoutine } from "./attempt.ts";
 import { keepOnlyBoard } from "./catch-up.ts";
 import { commitGate, stageGate } from "./commit.ts";
+import { endsChain } from "./follow-ups.ts";
 import type { Run, Work } from "./job.ts";
 import { dropForgedLines } from "./ledger-guard.ts";
 
@@ -36,8 +38,16 @@ function gatesOf(run: Run): Gate[] {
   const { worktree } = run;
   // A run that was stopped in its review has passed the gates that judge what its routine did.
   const own = run.journal.state.inReview ? [] : [undoGate, changeGate, taskGate, ignoredFilesGate];
-  const gates = [worktree && stageGate, ...own, worktree && commitGate(run, worktree), checkGate];
+  const gates = [worktree && stageGate, ...own, worktree && commitGate(run, worktree), checkIfDue(run)];
   return [...gates, oldTestsGate, reviewGate].filter((gate) => gate !== undefined);
+}
+
+/** A check that is an earlier step's runs only at the chain's end, and only on work that it has not seen. */
+function checkIfDue(run: Run): Gate {
+  return async (attempt) => {
+    const isDue = !attempt.plan.inheritsCheck || (hasUncheckedWork(attempt.state) && endsChain(run));
+    return isDue ? checkGate(attempt) : undefined;
+  };
 }
 
 /** The protected-files gate and the board gate. Both undo what they find, so the second runs even if the first has failed. */

@@ -1,10 +1,9 @@
 import { shellWord } from "../os/text.ts";
 import type { Problem } from "../os/user-error.ts";
-import { isMarkdown } from "../project/layout.ts";
 import { readLedger } from "../project/migrations/ledger.ts";
 import { readReceipt } from "../project/migrations/receipts.ts";
 import { chainOf, LAND } from "../project/queue/inbox.ts";
-import { entryOfChain, hasOpenSteps } from "../runs/chain.ts";
+import { entryOfChain } from "../runs/chain.ts";
 import type { Failure } from "../runs/entries.ts";
 import { migrationOf } from "../runs/origin.ts";
 import { isPastRoutine } from "../runs/state.ts";
@@ -14,15 +13,14 @@ import { keepRef } from "../workspace/repository.ts";
 import { installHint } from "../workspace/setup.ts";
 import type { Worktree } from "../workspace/worktree.ts";
 import { checkBudget } from "./budget.ts";
-import { catchUp } from "./catch-up.ts";
+import { catchUp, startOver, wouldRepeatItself } from "./catch-up.ts";
 import { unlockCheckout } from "./checkout-lock.ts";
 import { commitMessage, recordsSoFar } from "./commit-message.ts";
-import { listOutbox, returnHeldFollowUps } from "./follow-ups.ts";
+import { endsChain, returnHeldFollowUps } from "./follow-ups.ts";
 import type { Run, Work } from "./job.ts";
 import { workAndJudge } from "./judge.ts";
 import { pauseWhile } from "./pause.ts";
 import { takeCheckout } from "./recover.ts";
-import { inboxFile } from "./run.ts";
 import { withGit } from "./worktree-setup.ts";
 
 /** A landing that fails is not the work's fault, so the work goes back to its routine this often at no attempt's cost. */
@@ -33,7 +31,8 @@ export async function workAndLand(run: Run, work: Work): Promise<Failure | undef
   const { worktree, runner } = run;
   if (isPastRoutine(run.journal.state)) returnHeldFollowUps(run);
   for (;;) {
-    const failure = worktree?.state.checked ? undefined : await workAndJudge(run, work);
+    const conflict = worktree && wouldRepeatItself(run, work) ? await startOver(run, worktree, work) : undefined;
+    const failure = conflict ?? (worktree?.state.checked ? undefined : await workAndJudge(run, work));
     if (failure || !worktree || !(worktree.state.checked || endsChain(run))) return failure;
     const refusal = await withGit("land the work", () => land(run, worktree));
     const { returns = 0 } = worktree.state;
@@ -53,15 +52,6 @@ function withNoStepLeft({ id, job }: Run, refusal: Failure): Failure {
   const again = name ? `, and then \`decree retry ${shellWord(name)}\` runs the migration afresh` : "";
   const wayOut = `No step of the chain is left to mend it. \`decree skip ${shellWord(id)}\` drops its work${again}`;
   return { ...refusal, reason: `${refusal.reason}. ${wayOut}` };
-}
-
-/** A chain lands once, with its last step. A task cannot wait for that, since the board must show how it ended. */
-function endsChain(run: Run): boolean {
-  const { runner, job, chain, seq } = run;
-  if (job.origin.kind === "task") return true;
-  return (
-    !listOutbox(run).some(isMarkdown) && (seq === 0 || !hasOpenSteps(runner.project, chain, job.origin, inboxFile(run)))
-  );
 }
 
 /** Returns why the work must go back to the routine, if it must. */

@@ -70,6 +70,8 @@ function routineWork({ runner, message, chain, seq, dir }: Run, name: string): W
   if (size === 0)
     warnOnce({ file: shown(project, path), cause: "this routine is empty, so it does nothing and passes" });
   const { max_attempts, max_retries, timeout_s: timeoutS, retry_delay_s: retryDelayS, workspace } = entry ?? {};
+  const script = (): string => readHead(path, MIB).toString();
+  const callsAi = (): boolean => isMarkdownPath(path) || AI_CALL.test(script());
   return {
     settings: {
       routine,
@@ -79,7 +81,8 @@ function routineWork({ runner, message, chain, seq, dir }: Run, name: string): W
       workspace,
       ...gateSettingsOf(entry),
     },
-    callsAi: () => isMarkdownPath(path) || AI_CALL.test(readHead(path, MIB).toString()),
+    callsAi,
+    mends: () => callsAi() || /DECREE_PREVIOUS_(FAILURE|LOG)/.test(script()),
     command: () => ({ argv: scriptCommand(bash, path) }),
   };
 }
@@ -124,6 +127,7 @@ function nearestSettings(run: Run, work: Work): Plan {
   const ownAttempts = numberField(run, attemptsKey, /^0*[1-9]\d{0,8}$/, "a whole number, 1 or more");
   const ownTimeoutS = numberField(run, "timeout_s", /^\d+(\.\d+)?$/, "a number of seconds");
   const workspace = workspaceOf(run.runner, { ...run, origin: run.job.origin }, settings);
+  const check = (gates.check ?? "").trim();
   const projectCheck = (settings.check ?? config.check ?? "").trim();
   return {
     routine: settings.routine,
@@ -131,9 +135,18 @@ function nearestSettings(run: Run, work: Work): Plan {
     timeoutS: ownTimeoutS ?? settings.timeoutS ?? config.timeout_s,
     retryDelayS: settings.retryDelayS ?? config.retry_delay_s ?? 0,
     ...gates,
-    check: (gates.check ?? "").trim(),
+    check,
     ...(workspace === "worktree" && { workspace, projectCheck }),
+    ...(!check && checkOfChain(run, gates.sandbox)),
   };
+}
+
+/** What a chain lands must pass a check if any of its steps had one. That runs in its step's sandbox, if need be. */
+function checkOfChain({ runner, chain, seq }: Run, sandbox: Plan["sandbox"]): Partial<Plan> | undefined {
+  const earlier = seq > 0 ? unlandedWork(runner.project, chain) : undefined;
+  return earlier?.check
+    ? { check: earlier.check, sandbox: sandbox ?? earlier.sandbox, inheritsCheck: true }
+    : undefined;
 }
 
 function numberField(run: Run, key: string, form: RegExp, rule: string): number | undefined {

@@ -1,13 +1,12 @@
 // Gets a run its worktree, and gets that ready for each attempt.
 
-import { existsSync, readlinkSync, rmSync, writeFileSync } from "node:fs";
-import { dirname, resolve } from "node:path";
+import { existsSync, rmSync, writeFileSync } from "node:fs";
 import { captureChild, type Env, succeeded } from "../os/child.ts";
 import { KIB, statIfReadable } from "../os/files.ts";
 import { currentBranch } from "../os/git.ts";
 import { cut, lastLineOf, shellWord, someOf } from "../os/text.ts";
 import { HOUR } from "../os/time.ts";
-import { orProblem, type Problem, problemOrThrow } from "../os/user-error.ts";
+import { type Problem, problemOrThrow } from "../os/user-error.ts";
 import { isInDecreeFolder, type Project, withQueueLock } from "../project/layout.ts";
 import { readLedger } from "../project/migrations/ledger.ts";
 import { readReceipt } from "../project/migrations/receipts.ts";
@@ -21,15 +20,7 @@ import { isOnBoard, startFrom } from "../workspace/board-copy.ts";
 import { openCheckout } from "../workspace/checkout.ts";
 import { listUncommitted } from "../workspace/final-commit.ts";
 import { whyNoRunCanStart } from "../workspace/landing.ts";
-import {
-  type Difference,
-  findRepository,
-  fromRoot,
-  nameFiles,
-  type Repository,
-  tipOf,
-  toText,
-} from "../workspace/repository.ts";
+import { findRepository, fromRoot, nameFiles, type Repository, tipOf } from "../workspace/repository.ts";
 import { findEditedDependencies, findSetup } from "../workspace/setup.ts";
 import { openWorktree, type Worktree } from "../workspace/worktree.ts";
 import { chooseWorktree, gitFolderOf } from "../workspace/worktree-folders.ts";
@@ -118,7 +109,7 @@ async function checkUncommitted({ runner, job }: Run, repo: Repository, board?: 
   const names = own.flatMap((path) => /^\.decree\/receipts\/(.+)\.json$/s.exec(path)?.[1] ?? []).filter(ledger.has);
   for (const name of migrationOf(job.origin) ? names : []) {
     const left = files.length > 0 ? files.filter(changedBy(project, name)) : [];
-    const cause = `${name} ran in the checkout, and a worktree would lack its uncommitted work: ${someOf(left)}`;
+    const cause = `the work of ${name} lies uncommitted in the checkout, so a worktree would lack it: ${someOf(left)}`;
     if (left.length > 0) throw stopFor({ cause, next: "Commit that work, then run `decree process` again." });
   }
   if (files.length > 0)
@@ -233,7 +224,8 @@ async function tryCheckFirst(run: Run, worktree: Worktree, check: string): Promi
 }
 
 async function whatWorktreeLacks({ id }: Run, { repo, git }: Worktree, check: string): Promise<Problem> {
-  const listing = await git(["-C", repo.top, "status", "--porcelain", "-z", "--no-renames", "--ignored"]);
+  const status = ["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignored=matching"];
+  const listing = await git(["-C", repo.top, ...status]);
   const rows = listing.split("\0").filter((row) => row && !/(^.. |\/)\.decree\//.test(row));
   const listed = (ignored: boolean): string[] =>
     rows.flatMap((row) => (row.startsWith("!!") === ignored ? row.slice(3) : []));
@@ -246,16 +238,6 @@ async function whatWorktreeLacks({ id }: Run, { repo, git }: Worktree, check: st
     cause: `the check passes in the checkout, but fails in a fresh worktree: ${cut(check, 200)}`,
     next: next.join(" "),
   };
-}
-
-export function findLinksOut({ state: { top } }: Worktree, staged: Difference[]): string[] {
-  const leadsOut = (file: string): boolean => {
-    const target = orProblem(() => readlinkSync(file)).value ?? "";
-    return target.startsWith("/") || !`${resolve(dirname(file), target)}/`.startsWith(`${top}/`);
-  };
-  return staged.flatMap(({ path, after }) =>
-    after.startsWith("120000") && leadsOut(`${top}/${toText(path)}`) ? path : [],
-  );
 }
 
 /** The check runs with the dependencies that the commit's lockfiles name. */

@@ -91,6 +91,8 @@ export interface Plan extends GateSettings {
   check: string;
   /** The check of its routine or of the config, which a message's own may have replaced. */
   projectCheck?: string;
+  /** The step has no check of its own, so `check` is an earlier step's, and judges only what the chain lands. */
+  inheritsCheck?: true;
   workspace?: "worktree" | "checkout";
 }
 

@@ -10,7 +10,7 @@ import { readLedger } from "../project/migrations/ledger.ts";
 import { type Flag, flagsIn, type Receipt, readReceipt } from "../project/migrations/receipts.ts";
 import { chainOf } from "../project/queue/inbox.ts";
 import type { AiUsage } from "./calls.ts";
-import { changedFiles, closingSummary } from "./chain.ts";
+import { changedFiles, closingSummary, recordsOfChain } from "./chain.ts";
 import { DIFF, latestRunIds, readRunMessage, runFolder } from "./folders.ts";
 import { overviewReader, type RunOverview } from "./overview.ts";
 import type { RunRecord } from "./record.ts";
@@ -94,7 +94,7 @@ function fromRecord(project: Project, run: RunOverview, now: number): NightRun[]
     task: run.task,
     cron,
     isUndo: run.trigger === "undo",
-    outcome: state,
+    outcome: isUnlanded(project, run) ? "pending" : state,
     at,
     commit,
     flags: flagsIn(run),
@@ -105,6 +105,13 @@ function fromRecord(project: Project, run: RunOverview, now: number): NightRun[]
     details: () => detailsOf(project, run),
   };
   return [night];
+}
+
+/** A step that has passed in a worktree is done only once a later step has landed its chain. */
+function isUnlanded(project: Project, { message_id, unlanded }: RunOverview): boolean {
+  const steps = unlanded ? recordsOfChain(project, chainOf(message_id), 0) : [];
+  const own = steps.findIndex((step) => step.message_id === message_id);
+  return own >= 0 && steps.slice(own).every((step) => step.outcome !== "done" || step.unlanded);
 }
 
 /** Only its receipt knows that a migration's work has been undone since. */

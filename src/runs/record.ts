@@ -54,12 +54,14 @@ export interface RunRecord {
   flags?: Flag[];
 }
 
-/** `head` is one commit on top of `base`, made in the worktree at `top` and passed by `check`. */
+/** `head` is one commit on top of `base`, made in the worktree at `top`. `check` is the latest that a step had. */
 export interface UnlandedWork {
   top: string;
   base: string;
   head: string;
   check: string;
+  /** A step has changed files since that check passed. */
+  unchecked?: true;
   sandbox?: boolean | string[];
 }
 

@@ -210,6 +210,12 @@ export function hasPassed({ attempts, failure }: RunState): boolean {
 /** Whether the attempt goes on from its review or its landing, with no further start of its routine. */
 export const isPastRoutine = ({ inReview, worktree }: RunState): boolean => Boolean(inReview || worktree?.checked);
 
+/** For a step with no check of its own: whether the chain's work, or its base, has changed since its check passed. */
+export function hasUncheckedWork({ plan, worktree }: RunState): boolean {
+  const { changes, earlier, base } = worktree ?? {};
+  return Boolean(plan?.inheritsCheck && (changes || earlier?.unchecked || base !== earlier?.base));
+}
+
 /** `cancel` comes too late for a run that has passed, or whose landing has begun to write. */
 export function isCancelled(state: RunState): boolean {
   const { cancelled = false, worktree } = state;

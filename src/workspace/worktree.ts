@@ -22,6 +22,7 @@ import {
   findRepository,
   fromRoot,
   keepRef,
+  lstatOf,
   parseDifferences,
   RAW_DIFF,
   type Repository,
@@ -74,8 +75,8 @@ export interface Worktree extends Workspace {
   stage(): Promise<Difference[]>;
   /** Notes that this commit, or else its HEAD, has all the run's work, and writes the run's diff. */
   save(commit?: string, isAsStaged?: boolean): Promise<void>;
-  /** Puts the saved work on a newer base, staged. Returns the files that are left with conflicts. */
-  rebase(tip: string): Promise<string[]>;
+  /** Puts a commit of work on a newer base, staged. Returns the files that are left with conflicts. */
+  rebase(work: string | undefined, tip: string): Promise<string[]>;
   /** Stages a commit's changes on top of what is there, and returns the same. */
   pick(commit: string): Promise<string[]>;
 }
@@ -129,6 +130,18 @@ export function openWorktree(project: Project, journal: Journal): Worktree {
     ];
     const persons = orProblem(() => readText(excludesFile)).value ?? "";
     writeIfChanged(`${gitDir}/decree-exclude`, `${persons}\n${own.join("\n")}\n`);
+  };
+  /** `git add` passes over a file that is marked as unchanged or as left out, while the check would see its changes. */
+  const addHidden = async (listed: string): Promise<void> => {
+    const marked = [...listed.matchAll(/(?<=^|\0)([a-zS]) ([^\0]+)/g)];
+    // A file that a sparse checkout leaves out has not been deleted.
+    const paths = marked.flatMap(([, mark, path = ""]) =>
+      mark === "h" || lstatOf({ ...repo, top }, path) ? path : [],
+    );
+    if (paths.length === 0) return;
+    for (const flag of ["--no-assume-unchanged", "--no-skip-worktree"])
+      await git(["update-index", flag, "-z", "--stdin"], paths.join("\0"));
+    await git(["add", "--all"]);
   };
   const keep = async (label: string): Promise<void> => {
     const { saved, base, start } = state();
@@ -211,11 +224,16 @@ export function openWorktree(project: Project, journal: Journal): Worktree {
       await excludes;
       // This also leaves alone any branch that the run has made.
       if (readText(`${gitDir}/HEAD`)?.trim() !== base) await git(["update-ref", "--no-deref", "HEAD", base]);
-      await git(["add", "--all"]);
+      const [listed] = await Promise.all([git(["ls-files", "-vz"]), git(["add", "--all"])]);
+      await addHidden(listed);
       const onBoard = board?.paths.map(toText).filter((path) => existsSync(`${top}/${path}`)) ?? [];
       // git may have been told to ignore the board.
       if (onBoard.length > 0) await git(["--literal-pathspecs", "add", "--force", "--", ...onBoard]);
-      const diff = await git(["diff-index", "--cached", "--raw", "-p", ...RAW_DIFF, base]);
+      // All that is still untracked is empty folders. No commit holds those, so the check must not see them.
+      const [diff] = await Promise.all([
+        git(["diff-index", "--cached", "--raw", "-p", ...RAW_DIFF, base]),
+        journal.state.plan?.check && git(["clean", "-fdq"]),
+      ]);
       const staged = parseDifferences(splitDiff(diff).list);
       const { dependencies = [], work = [] } = Object.groupBy(staged, ({ path, before }) =>
         !before && IN_DEPENDENCIES.test(path) ? "dependencies" : "work",
@@ -235,10 +253,9 @@ export function openWorktree(project: Project, journal: Journal): Worktree {
       const changes = files.length > 0 ? { from: start, to: commit, files: files.slice(0, MOST_FILES) } : undefined;
       worktree.update({ saved: commit, changes });
     },
-    async rebase(tip) {
-      const { saved, base } = state();
+    async rebase(work, tip) {
       await checkOut(tip);
-      return !saved || saved === base ? [] : worktree.pick(saved);
+      return !work || work === state().base ? [] : worktree.pick(work);
     },
     async pick(commit) {
       const pick = ["-c", "rerere.enabled=false", "cherry-pick", "--no-commit", commit];

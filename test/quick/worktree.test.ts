@@ -268,7 +268,7 @@ test("a worktree run waits for the uncommitted work of a migration that ran in t
     "2.md": shell("test -e one"),
   };
   const project = makeWorktreeRepo({ migrations });
-  expect(await project.exits(4, "process")).toContain("1.md ran in the checkout");
+  expect(await project.exits(4, "process")).toContain("the work of 1.md lies uncommitted in the checkout");
   project.commit("one");
   await project.exits(0, "process");
   expect(project.starts()).toBe(2);
