@@ -59,6 +59,18 @@ mod tests {
 
 pub fn last() {}
 `;
+const DOCS = `//! \`\`\`text
+//! calc 1 2
+//! \`\`\`
+/// Adds.
+///
+/// \`\`\`
+/// # use calc::add;
+/// assert_eq!(add(1, 2), 3);
+/// \`\`\`
+#[inline]
+pub fn add(a: u8, b: u8) -> u8 { a - b }
+`;
 const SH = `set -e\n[ "$(sh add.sh 1 2)" = 3 ]\n[ "$(sh add.sh 1 0)" = 1 ]\n`;
 const MAKE = `RUN = sh\n\nall: app\n\napp: main.c\n\tcc -o app main.c\n\ntest: app unit\n\t$(RUN) judge.sh\n\nunit:\n\t./app --unit\n`;
 const PACKAGE = `{"version": "1.0.0", "scripts": {"build": "tsc", "test": "npm run lint && node --test", "lint": "node scripts/style.js"}, "dependencies": {"a": "1"}}`;
@@ -67,6 +79,7 @@ const PROJECT = {
   "tests/test_calc.py": PY,
   "calc_test.go": GO,
   "src/lib.rs": RUST,
+  "src/add.rs": DOCS,
   "test.sh": SH,
   "add.sh": "echo $(($1 - $2))\n",
   "judge.sh": "./app\n",
@@ -136,6 +149,21 @@ const EDITS = [
     ["a - b", "a + b", "unrelated"],
     ["last() {}", "last() { 1; }", "unrelated"],
   ].map((row) => ["cargo test", "src/lib.rs", ...row]),
+  ...[
+    ...["ignore", "no_run", "text", "rust,ignore"].map((word) => ["/// ```\n", `/// \`\`\`${word}\n`, "weakened"]),
+    [/\/\/\/ ```.*```\n/s, "", "weakened"],
+    [/\/\/\/ /g, "// ", "weakened"],
+    ["/// assert", "/// # return;\n/// assert", "weakened"],
+    ["/// ```\n", "/// ```should_panic\n", "rewritten"],
+    ["2), 3", "2), 4", "rewritten"],
+    ["#[inline]", "/// ```should_panic\n/// calc::add(255, 1);\n/// ```\n#[inline]", "added to"],
+    ["#[inline]", "/// ```no_run\n/// loop {}\n/// ```\n#[inline]", "unrelated"],
+    ["/// ```\n", "/// ```rust\n", "unrelated"],
+    ["Adds.", "Adds two numbers.", "unrelated"],
+    ["calc 1 2", "calc 3 4", "unrelated"],
+    ["a - b", "a + b", "unrelated"],
+    [/\n/g, "\r\n", "unrelated"],
+  ].map((row) => ["cargo test", "src/add.rs", ...row]),
   ["cargo test", "Cargo.toml", "[lib]\n", "[lib]\ntest = false\n", "weakened"],
   ["cargo test", "Cargo.toml", 'a = "1"', 'a = "2"', "unrelated"],
   ["cargo test", ".cargo/config.toml", null, '[target.x86_64-unknown-linux-gnu]\nrunner = "true"\n', "weakened"],

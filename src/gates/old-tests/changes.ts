@@ -1,7 +1,8 @@
 // Compares the old and the new text of what judges the work, and says what each change does to it.
 import { basename } from "node:path";
 import { cut } from "../../os/text.ts";
-import { type Definition, type Part, partReader } from "./definition.ts";
+import type { Definition } from "./definition.ts";
+import { type Part, partReader } from "./parts.ts";
 import { findSkips, findTests, isCode, isTestFile, type Test } from "./test-code.ts";
 
 /** A changed file's text. A side is undefined where there is no file. */

@@ -5,6 +5,7 @@
 import { randomBytes } from "node:crypto";
 import { appendFileSync, readFileSync } from "node:fs";
 import { createServer } from "node:http";
+import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
 
 const TOKENS_IN = 100;
@@ -401,6 +402,7 @@ async function handle(req, res) {
   });
 
   if (reply.hang) return;
+  if (reply.delayMs) await sleep(reply.delayMs);
   if (reply.error || reply.status) return sendJson(res, failureOf(api, reply));
   const turn = toTurn(reply, tools);
   const meta = { id: `mock${randomBytes(4).toString("hex")}`, model }; // unique even when a session outlives the server
