@@ -35,7 +35,7 @@ const SECTIONS: [file: RegExp, names: RegExp][] = [
 const PASSAGES: [file: RegExp, passage: RegExp][] = [
   [
     /(^|\/)(\.npmrc|\.yarnrc(\.yml)?|pnpm-workspace\.yaml)$/,
-    /^(?:script-?[sS]hell|node-options)\b.*\n?|^packages:.*(?:\r?\n[ \t-].*)*\r?\n?/m,
+    /^["']?(?:script-?shell|node-?options|yarn-?path)\b.*\n?|^packages:.*(?:\r?\n[ \t-].*)*\r?\n?/im,
   ],
   [/(^|\/)vite\.config\.\w+$/, /^([ \t]*)test: *\{(?:.*\},?[ \t]*$|[\s\S]*?^\1\},?)\n?/m],
 ];

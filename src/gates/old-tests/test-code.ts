@@ -139,7 +139,8 @@ const IN_CONFIG = anyOf(
   /\b(?:f?grep|grepInvert|passWithNoTests|dry-?[rR]un|testpaths|norecursedirs|python_(?:files|functions|classes))\b/,
   /\b(?:deselect|collect-only|skip|xfail|exitstatus|testResultsProcessor|default-(?:members|filter))\b| -[km] | --co\b/,
   /\bpytest_(?:ignore_collect|collection\w*|runtest_(?:makereport|protocol|call)|runtestloop|pyfunc_call|cmdline_main)/,
-  /\b(?:(?:auto|doc)?tests?|harness) *= *false|\b(?:runner|script-?[sS]hell|node-options|required-features)\b|exit\(0?\)/,
+  /\b(?:(?:auto|doc)?tests?|harness) *= *false|\b(?:runner|required-features)\b|exit\(0?\)/,
+  /\b(?:script-?[sS]hell|node-?[oO]ptions|yarn-?[pP]ath)\b/,
 );
 
 /** Each piece of the text that skips tests or hides their failure, as often as it occurs. */
