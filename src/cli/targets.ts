@@ -3,8 +3,9 @@ import { orProblem, UserError } from "../os/user-error.ts";
 import { type Project, stemOf } from "../project/layout.ts";
 import { readLedger } from "../project/migrations/ledger.ts";
 import { listMigrations, matchMigrations } from "../project/migrations/migrations.ts";
-import { sameTask } from "../project/queue/inbox.ts";
-import { listUnfinished, type UnfinishedRun } from "../runs/journal.ts";
+import { chainNameOf, sameTask } from "../project/queue/inbox.ts";
+import type { Happening } from "../runs/entries.ts";
+import { joinJournal, journalFile, listUnfinished, type UnfinishedRun } from "../runs/journal.ts";
 import { migrationOf, type Origin } from "../runs/origin.ts";
 import { listDeadLetters, listQueued, type QueuedFile } from "../runs/queue.ts";
 import { readAssignee } from "../sources/backlog/assignee.ts";
@@ -28,29 +29,15 @@ export function readQueues(project: Project) {
   };
 }
 
-/**
- * Resolves the words to `named` migrations and `chosen` dead letters, or throws. A whole name wins over the start of
- * one: a dead letter's, a migration's (or its number), then a chain's, a task's or a cron job's. A migration that has a
- * file wins over a missing one.
- */
+/** Resolves the words to `named` migrations and `chosen` dead letters, or throws. */
 export function findTargets(queues: Queues, words: string[]): { named: Set<string>; chosen: QueuedFile[] } {
   const { all, missing } = queues.migrations;
   const deadLetters = [...queues.deadLetters, ...listQueued(queues.project, queues.project.skipped)];
-  const byStem = Map.groupBy(deadLetters, ({ name }) => stemOf(name));
+  const find = targetFinder(deadLetters, all, missing);
   const found = words.flatMap<string | QueuedFile>((word) => {
-    const stem = stemOf(word.split("/").at(-1) ?? "");
-    const [present, gone] = [matchMigrations(all, word), matchMigrations(missing, word)];
-    const isWhole = (name: string): boolean => /^\d+$/.test(stem) || stemOf(name).toLowerCase() === stem.toLowerCase();
-    const target =
-      byStem.get(stem) ??
-      onlyMatch(word, present.filter(isWhole)) ??
-      onlyMatch(word, gone.filter(isWhole)) ??
-      findByOrigin(word, stem, deadLetters) ??
-      onlyMatch(word, present) ??
-      findByPartOfName(word, stem, deadLetters) ??
-      onlyMatch(word, gone);
+    const target = find(word);
     if (target) return target;
-    const known = [...all, ...missing, ...byStem.keys()].map(stemOf);
+    const [stem, known] = [stemIn(word), [...all, ...missing, ...deadLetters.map(({ name }) => name)].map(stemOf)];
     // Short names are all near each other, and a wrong guess here would skip real work.
     const guess = didYouMean(stem, known, Math.min(3, Math.floor(stem.length / 3)));
     const next = guess ?? "Run `decree status` to see the migrations and dead letters.";
@@ -60,15 +47,53 @@ export function findTargets(queues: Queues, words: string[]): { named: Set<strin
   return { named, chosen: found.filter((target) => typeof target !== "string") };
 }
 
+/** A message's file, as far as a word can name it. */
+export type NamedFile = Pick<QueuedFile, "name" | "chain" | "origin">;
+
+/**
+ * Gives the function that finds the migration or the files that a word stands for. A whole name wins over the start of
+ * one: a file's, a migration's (or its number), then a chain's, a task's or a cron job's. A migration that has a file
+ * wins over a `missing` one.
+ */
+export function targetFinder<T extends NamedFile>(
+  files: T[],
+  migrations: readonly string[],
+  missing: string[] = [],
+): (word: string) => string | T[] | undefined {
+  const byStem = Map.groupBy(files, ({ name }) => stemOf(name));
+  return (word) => {
+    const stem = stemIn(word);
+    const [present, gone] = [matchMigrations(migrations, word), matchMigrations(missing, word)];
+    const isWhole = (name: string): boolean => /^\d+$/.test(stem) || stemOf(name).toLowerCase() === stem.toLowerCase();
+    return (
+      byStem.get(stem) ??
+      onlyMatch(word, present.filter(isWhole)) ??
+      onlyMatch(word, gone.filter(isWhole)) ??
+      findByOrigin(word, files) ??
+      onlyMatch(word, present) ??
+      findByPartOfName(word, files) ??
+      onlyMatch(word, gone)
+    );
+  };
+}
+
+/** A word may be a file's path, as a shell completes it. */
+const stemIn = (word: string): string => stemOf(word.split("/").at(-1) ?? "");
+
 /** Returns the one name that a word matches, if any. Several matches are an error. */
-function onlyMatch(word: string, names: string[]): string | undefined {
+export function onlyMatch(word: string, names: string[]): string | undefined {
   if (names.length <= 1) return names[0];
   const next = `Name one in full, such as ${shellWord(names[0] ?? "")}.`;
   throw new UserError({ cause: `'${word}' matches ${someOf(names)}`, next });
 }
 
-function findByOrigin(word: string, stem: string, deadLetters: QueuedFile[]): QueuedFile[] | undefined {
-  const found = deadLetters.filter(
+export const chainsOf = (files: NamedFile[]): string[] => [
+  ...new Set(files.map(({ name, chain }) => chain ?? stemOf(name))),
+];
+
+function findByOrigin<T extends NamedFile>(word: string, files: T[]): T[] | undefined {
+  const stem = stemIn(word);
+  const found = files.filter(
     ({ chain, origin }) =>
       chain === stem ||
       (origin.kind === "cron" && origin.name === stem.replace(/^cron:/, "")) ||
@@ -77,12 +102,14 @@ function findByOrigin(word: string, stem: string, deadLetters: QueuedFile[]): Qu
   return found.length > 0 ? found : undefined;
 }
 
-function findByPartOfName(word: string, stem: string, deadLetters: QueuedFile[]): QueuedFile[] | undefined {
+function findByPartOfName<T extends NamedFile>(word: string, files: T[]): T[] | undefined {
+  const stem = stemIn(word);
   if (stem === "") return undefined;
-  // A file that was dropped into the inbox is still known by the name that it came with.
-  const found = deadLetters.filter(({ name }) => name.startsWith(stem) || name.endsWith(`-${stem}-0.md`));
-  const names = found.map(({ name }) => stemOf(name));
-  return onlyMatch(word, names) === undefined ? undefined : found;
+  // A message is known by the same short name before it has an id and after.
+  const found = files.filter(
+    ({ name }) => name.startsWith(stem) || name.endsWith(`-${stem}-0.md`) || chainNameOf(name) === stem,
+  );
+  return onlyMatch(word, chainsOf(found)) === undefined ? undefined : found;
 }
 
 /** Keeps the items that are these migrations' own runs or their follow-ups; with `kind`, only one of the two. */
@@ -101,6 +128,12 @@ export function refuseIfRunning(runs: UnfinishedRun[]): void {
   if (!running) return;
   const cause = `${migrationOf(running.origin)?.name ?? running.id} is running now`;
   throw new UserError({ cause, next: `Let it finish, or stop decree (pid ${running.holder.pid}) first.` });
+}
+
+/** Adds to the journal of a run that this process does not hold. */
+export function tellRun(project: Project, id: string, ...happenings: Happening[]): void {
+  using journal = joinJournal(journalFile(project, id));
+  journal?.append(...happenings);
 }
 
 /** Lists the tasks edited since they were given up. Each one's dead letter, at `path`, no longer counts. */

@@ -54,7 +54,29 @@ export function cell(value: unknown, length = 300): string {
   return printableLine(kept) + (kept.length < text.length ? "…" : "");
 }
 
-const GAP = "  ";
+/** Cuts text, which may be coloured, to a width on the screen. */
+export function shorten(text: string, width: number): string {
+  if (width <= 0) return "";
+  const kept = Bun.sliceAnsi(text, 0, width, "…");
+  // A wide character that straddles the edge is kept whole.
+  return Bun.stringWidth(kept) > width ? shorten(text, width - 1) : kept;
+}
+
+export const widest = (texts: string[]): number =>
+  texts.reduce((most, text) => Math.max(most, Bun.stringWidth(text)), 0);
+
+export const pad = (text: string, width: number): string =>
+  text + " ".repeat(Math.max(0, width - Bun.stringWidth(text)));
+
+/** Joins the parts that are there. */
+export function joined(parts: Part[], separator = "\n"): string {
+  return parts.filter(Boolean).join(separator);
+}
+
+/** A piece of text that a condition may have left out. */
+export type Part = string | false | null | undefined;
+
+export const GAP = "  ";
 /** A last column is wrapped where it stands only if it has this much room. */
 const LEAST_ROOM = 30;
 
@@ -65,12 +87,10 @@ export function columns(rows: string[][], indent = "  "): string {
 
 /** The text of each row. Columns that do not fit `width` go below the others, in every row alike. */
 export function tableRows(rows: string[][], indent: string, width: number): string[] {
-  const widths: number[] = [];
-  for (const row of rows) {
-    for (const [index, text] of row.entries()) widths[index] = Math.max(widths[index] ?? 0, Bun.stringWidth(text));
-  }
-  const pad = (text: string, index: number): string => text + " ".repeat((widths[index] ?? 0) - Bun.stringWidth(text));
-  const aligned = (cells: string[]): string => (indent + cells.map(pad).join(GAP)).trimEnd();
+  const length = rows.reduce((most, row) => Math.max(most, row.length), 0);
+  const widths = Array.from({ length }, (_, column) => widest(rows.map((row) => row[column] ?? "")));
+  const aligned = (cells: string[]): string =>
+    (indent + cells.map((text, column) => pad(text, widths[column] ?? 0)).join(GAP)).trimEnd();
   const startOf = (column: number): number =>
     widths.slice(0, column).reduce((sum, each) => sum + each + GAP.length, indent.length);
   const tooWide = widths.findIndex((each, column) => startOf(column) + each > width);

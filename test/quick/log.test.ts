@@ -1,7 +1,7 @@
 import { expect, test } from "bun:test";
 import { readFileSync } from "node:fs";
 import fc from "fast-check";
-import { openLogReader } from "../../src/cli/commands/log.ts";
+import { openLogReader } from "../../src/cli/log/reader.ts";
 import { openAttemptLog } from "../../src/runs/attempt-log.ts";
 import { makeProject, message, scratchDir, startInTerminal, waitFor } from "../support/project.ts";
 import { storedProject, UNTIL_GO } from "../support/reports.ts";

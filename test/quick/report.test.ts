@@ -1,4 +1,5 @@
 import { expect, test } from "bun:test";
+import { fakeAi } from "../support/fake-ai.ts";
 import { makeProject, message, startInTerminal } from "../support/project.ts";
 import { cloneOf, FAR, fails, forRoutine, makeRepo, passes, startWaiting, stop } from "../support/repo.ts";
 import { makeWorktreeRepo } from "../support/worktrees.ts";
@@ -68,8 +69,36 @@ test("ten specs fit a screen of 24 rows", async () => {
   expect(lines.filter((line) => line.includes("A long account"))).toHaveLength(10);
 });
 
+test("ten specs still fit when one is blocked and one is flagged", async () => {
+  const project = makeProject({ config: "ai: {tool: claude}", routines: { develop: "decree ai work" } });
+  for (let n = 10; n < 20; n++)
+    project.write(`.decree/migrations/${n}-spec.md`, `# A title of usual length, number ${n}`);
+  const blocked = { text: "The spec gives no address for the server.\nVERDICT: BLOCKED" };
+  const done = { text: "An account of the work." };
+  fakeAi(project, [{ ...done, deny: { Bash: "curl" } }, ...Array(8).fill(done), blocked]);
+  const { stdout } = await project.sh('"$DECREE" process 2>&1');
+  expect(stdout.match(/^(error|warning): .*(blocked|attempt).*/gm)).toEqual([
+    expect.stringMatching(/^error: \S+: the AI is blocked: The spec gives no address/),
+    "error: migration 19-spec.md is blocked and still pending, so no later one was started",
+  ]);
+  const shown = async (rows) => {
+    const terminal = startInTerminal(project, ["report"], { cols: 80, rows });
+    await terminal.sees("19 A title");
+    return terminal.text().trimEnd();
+  };
+  const screen = await shown(24);
+  expect(screen).toMatch(/blocked 19-spec.md.*retry 19-spec.md -m.*flag +10-spec.md.*done +10 A title/s);
+  expect(screen.split("\n").length).toBeLessThan(24);
+  expect(await shown(50)).toContain("An account of the work.");
+  // The flag's two backticks enclose a bracket.
+  expect(Bun.markdown.html((await project.run("report")).stdout)).toContain(
+    "<code>allow: [curl]</code> under <code>ai:",
+  );
+});
+
 test("what an AI wrote stays text", async () => {
-  const said = "ok\n# Heading\n<img src=x> ![a](http://x.test/a) | **b** ``` \x1b[2J Fixes #12, cc @boss, in a_b <!--";
+  const said =
+    "ok ``<i>` `@a `<u>`\n# Heading\n<img src=x> ![a](http://x.test/a) | **b** ``` \x1b[2J Fixes #12, cc @boss, in a_b <!--";
   const project = makeRepo({ migrations: { "01.md": spec("A [link](y) <b>") }, turns: [made("a", said)] });
   await project.run("process");
   const text = await project.exits(0, "report");

@@ -2,10 +2,10 @@ import { expect, test } from "bun:test";
 import { appendFileSync, existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import fc from "fast-check";
 import { statusText } from "../../src/cli/commands/status.ts";
-import { adviceFor } from "../../src/cli/needs-you.ts";
-import { readStatus } from "../../src/cli/status-facts.ts";
+import { readStatus } from "../../src/cli/status/facts.ts";
+import { adviceFor } from "../../src/cli/status/needs.ts";
 import { projectAt } from "../../src/project/layout.ts";
-import { makeBoardProject } from "../support/board.ts";
+import { FINISH, makeBoardProject } from "../support/board.ts";
 import { fakeAi } from "../support/fake-ai.ts";
 import { makeProject, message, waitFor } from "../support/project.ts";
 import { storedProject, UNTIL_GO } from "../support/reports.ts";
@@ -321,4 +321,19 @@ test("a history that a power cut left with NULs in it is still read", async () =
   appendFileSync(project.state("history"), "\0\0\0\0");
   expect(await status(project)).toMatch(/01-a-0 +develop +done/);
   expect((await project.run("log")).stdout).toContain("hello");
+});
+
+test("a migration that was retried is not called late, but a new one in its place is", async () => {
+  const project = makeProject({ routines: { develop: "true" }, migrations: { "02-a.md": "A", "03-b.md": "B" } });
+  await project.run("process");
+  await project.run("retry", "02");
+  expect(await status(project)).not.toContain("late");
+  project.write(".decree/migrations/01-new.md", "New");
+  expect(await status(project)).toContain("migrations that sort behind it: 01-new.md\n");
+});
+
+test("an agent that is stopped during its last task counts no open one", async () => {
+  const project = makeBoardProject({ 1: {} });
+  fakeAi(project, [{ run: `decree stop; ${FINISH.run}` }], "pi");
+  expect((await project.run("agent", "dev")).stderr).toContain("1 done, 0 failed, 0 interrupted, 0 left open");
 });

@@ -57,3 +57,27 @@ test("a newcomer's first night lands, from a repository with one empty commit", 
   expect(project.linesOf("git log --format=%s; git status --porcelain")).toEqual(["Begin", "Start"]);
   expect(project.linesOf("git ls-files ':!.decree'; cat ~/npm")).toEqual(["package-lock.json", "package.json", "ci"]);
 });
+
+test("skipping a migration whose landing is paused ends its run, and keeps its work in view", async () => {
+  const project = makeWorktreeRepo({ migrations: { "01.md": shell("echo theirs >a") } });
+  project.write("a", "mine\n");
+  await project.exits(4, "process");
+  expect(await project.exits(0, "skip", "01")).toContain("does not land");
+  await project.exits(0, "status", "--check");
+  expect([project.record("01-0").outcome, project.inbox()]).toEqual(["cancelled", []]);
+  await project.exits(0, "process");
+  expect(await project.exits(0, "log", "01", "--diff")).toContain("+theirs");
+  expect([project.read("a"), project.ledger(), project.starts()]).toEqual(["mine\n", ["01.md"], 1]);
+});
+
+test("cancel takes the names that retry does, and a whole name wins over a migration's start", async () => {
+  const project = makeWorktreeRepo({ migrations: { "sync-all.md": shell("echo theirs >a") } });
+  project.write("a", "mine\n");
+  await project.exits(4, "process");
+  project.write(".decree/cron/sync.md", message({ cron: '"0 9 * * *"' }));
+  const { id } = await project.json("cron", "run", "sync");
+  expect((await project.json("cancel", "sync")).cancelled).toBe(id);
+  await project.exits(0, "send", "Tidy up");
+  await project.exits(0, "cancel", "tidy-up");
+  await project.exits(0, "retry", "tidy-up");
+});

@@ -14,7 +14,7 @@ import { select } from "../../sources/backlog/select.ts";
 import { type Tasks, taskReader } from "../../sources/backlog/tasks.ts";
 import { upgraded } from "../find-project.ts";
 import type { ExitCode, Invocation } from "../table.ts";
-import { color, columns, printWarnings } from "../terminal.ts";
+import { color, columns, joined, printWarnings } from "../terminal.ts";
 
 export async function run(invocation: Invocation): Promise<ExitCode> {
   const [word] = invocation.args;
@@ -22,7 +22,7 @@ export async function run(invocation: Invocation): Promise<ExitCode> {
   const jobs = readJobs(invocation);
   const project = upgraded(findAgentProject());
   const start = async (names: string[]): Promise<number> =>
-    (await import("../run-agent.ts")).runAgents(project, names, jobs, invocation);
+    (await import("../agent/run.ts")).runAgents(project, names, jobs, invocation);
   if (invocation.has("all")) {
     const single = word ?? modes.find((mode) => mode !== "drain" && mode !== "jobs");
     if (single)
@@ -41,17 +41,16 @@ export async function run(invocation: Invocation): Promise<ExitCode> {
   refuseMistypedAgent(project, name);
   if (modes[0] === "dry-run") return showRunOrder(project, name, invocation);
   if (modes[0] === "once" && (invocation.has("drain") || (jobs ?? 1) > 1)) {
-    throw usageError(
-      `--once runs one task, so it cannot be used with --${modes[1]}`,
-      "For all that are ready, use --drain.",
-    );
+    const next = "For all that are ready, use --drain.";
+    throw usageError(`--once runs one task, so it cannot be used with --${modes[1]}`, next);
   }
   return start([name]);
 }
 
 function readJobs(invocation: Invocation): number | undefined {
   const text = invocation.value("jobs");
-  if (text === undefined || JOBS.form.test(text.trim())) return text === undefined ? undefined : Number(text);
+  if (text === undefined) return undefined;
+  if (JOBS.form.test(text.trim())) return Number(text);
   throw usageError(`invalid value '${text}' for --jobs`, `Give ${JOBS.rule}.`);
 }
 
@@ -125,7 +124,7 @@ function showRunOrder(project: Project, name: string, { print }: Invocation): vo
   const passedOver = skipped.map(({ id, reason }) => [printableLine(id), printableLine(reason)]);
   const parts = [
     order.length > 0 ? `${color.bold(`Ready for ${handle}:`)}\n${columns(order)}` : `No task is ready for ${handle}.`,
-    ...(passedOver.length > 0 ? [`${color.bold("Passed over:")}\n${columns(passedOver)}`] : []),
+    passedOver.length > 0 && `${color.bold("Passed over:")}\n${columns(passedOver)}`,
   ];
-  print({ ready: ready.map(({ id, title }) => ({ id, title })), skipped }, parts.join("\n\n"));
+  print({ ready: ready.map(({ id, title }) => ({ id, title })), skipped }, joined(parts, "\n\n"));
 }

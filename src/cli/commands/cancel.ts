@@ -4,66 +4,73 @@ import { systemClock } from "../../os/time.ts";
 import { UserError } from "../../os/user-error.ts";
 import { loadConfig } from "../../project/config/load.ts";
 import { type Project, stemOf, withQueueLock } from "../../project/layout.ts";
-import { matchMigrations } from "../../project/migrations/migrations.ts";
 import { wakeRunners } from "../../project/queue/control.ts";
-import { sameTask } from "../../project/queue/inbox.ts";
 import { unlockCheckout } from "../../runner/checkout-lock.ts";
 import { dropChain } from "../../runner/control.ts";
 import { isInsideRun } from "../../runner/environment.ts";
 import { recoverRun, takeCheckout } from "../../runner/recover.ts";
 import { createRunner, type Runner, stopIfSignalled } from "../../runner/runner.ts";
 import { runFolder } from "../../runs/folders.ts";
-import { joinJournal, journalFile, listUnfinished, readUnfinished, type UnfinishedRun } from "../../runs/journal.ts";
-import { migrationOf, type Origin } from "../../runs/origin.ts";
+import { listUnfinished, readUnfinished, type UnfinishedRun } from "../../runs/journal.ts";
+import { migrationOf } from "../../runs/origin.ts";
 import { listQueued } from "../../runs/queue.ts";
 import { readRunRecord } from "../../runs/record.ts";
 import { isCancelled } from "../../runs/state.ts";
 import { projectToWorkIn } from "../find-project.ts";
 import type { Invocation } from "../table.ts";
+import { chainsOf, type NamedFile, ofMigrations, onlyMatch, targetFinder, tellRun } from "../targets.ts";
 import { printProblem } from "../terminal.ts";
 
 /** A run that has begun, or a message in the inbox. One that has not begun is known by its file's name. */
-type Target = { id: string; chain?: string; origin: Origin; file: string; run?: UnfinishedRun };
+type Target = NamedFile & { id: string; file: string; run?: UnfinishedRun };
 
 export async function run({ args: [word = ""], print }: Invocation): Promise<void> {
   const project = projectToWorkIn();
   if (isInsideRun(project)) throw new UserError({ cause: "a run cannot cancel work", next: "Use another terminal." });
-  const emit: Runner["emit"] = (event) => {
-    if (event.type === "warning") printProblem("warning", event.problem);
-    if (event.type === "wait_started") console.error("%s", printable(`Waiting: ${event.reason}.`));
-  };
-  const { signal } = abortOnSignals();
-  const options = { project, config: loadConfig(project).config, clock: systemClock, emit, signal, command: "cancel" };
-  const { id, origin } = await cancelChain(createRunner(options), word);
+  const { id, origin } = await cancelChain(openRunner(project), word);
   const migration = migrationOf(origin)?.name;
   const again = `\`decree retry ${shellWord(origin.kind === "task" ? origin.task : id)}\` queues it again.`;
   print({ cancelled: id, migration }, printable(`Cancelled ${id}. ${migration ? `${migration} is pending.` : again}`));
 }
 
-function listTargets(project: Project): Target[] {
-  const begun = listUnfinished(project).map((run): Target => ({ ...run, file: run.holder.inboxName, run }));
-  const queued = listQueued(project, project.inbox, (name) => !begun.some(({ file }) => file === name));
-  return [...begun, ...queued.map(({ name, chain, origin }) => ({ id: stemOf(name), chain, origin, file: name }))];
+/** Records these runs, which have been told that they are cancelled and have no runner. */
+export async function endCancelledRuns(project: Project, ids: string[]): Promise<void> {
+  const runner = openRunner(project);
+  for (const run of listUnfinished(project)) if (ids.includes(run.id)) await endUnattended(runner, run);
 }
 
-/** A whole name wins over the start of one. */
-function findTarget(targets: Target[], word: string): Target {
-  const stem = stemOf(word.split("/").at(-1) ?? "");
-  const migrations = matchMigrations(
-    [...new Set(targets.flatMap(({ origin }) => migrationOf(origin)?.name ?? []))],
-    word,
+function openRunner(project: Project): Runner {
+  const emit: Runner["emit"] = (event) => {
+    if (event.type === "warning") printProblem("warning", event.problem);
+    if (event.type === "wait_started") console.error("%s", printable(`Waiting: ${event.reason}.`));
+  };
+  const { signal } = abortOnSignals();
+  return createRunner({
+    project,
+    config: loadConfig(project).config,
+    clock: systemClock,
+    emit,
+    signal,
+    command: "cancel",
+  });
+}
+
+function listTargets(project: Project): Target[] {
+  const begun = listUnfinished(project).map(
+    (run): Target => ({ ...run, name: `${run.id}.md`, file: run.holder.inboxName, run }),
   );
-  const tests: ((target: Target) => boolean)[] = [
-    ({ id, chain }) => id === stem || chain === stem,
-    ({ origin }) => migrations.includes(migrationOf(origin)?.name ?? ""),
-    ({ origin }) => origin.kind === "task" && sameTask(origin.task, word),
-    ({ origin }) => origin.kind === "cron" && origin.name === stem.replace(/^cron:/, ""),
-    ({ id }) => stem !== "" && (id.startsWith(stem) || id.endsWith(`-${stem}-0`)),
+  const queued = listQueued(project, project.inbox, (name) => !begun.some(({ file }) => file === name));
+  return [
+    ...begun,
+    ...queued.map(({ name, chain, origin }) => ({ id: stemOf(name), name, chain, origin, file: name })),
   ];
-  const found = tests.map((test) => targets.filter(test)).find(({ length }) => length > 0) ?? [];
-  const chains = [...new Set(found.map(({ id, chain }) => chain ?? id))];
-  if (found[0] && chains.length === 1) return found[0];
-  if (found[0]) throw new UserError({ cause: `'${word}' matches ${someOf(chains)}`, next: "Name one in full." });
+}
+
+function findTarget(targets: Target[], word: string): Target {
+  const migrations = new Set(targets.flatMap(({ origin }) => migrationOf(origin)?.name ?? []));
+  const named = targetFinder(targets, [...migrations])(word) ?? [];
+  const found = typeof named === "string" ? ofMigrations(targets, [named]) : named;
+  if (found[0] && onlyMatch(word, chainsOf(found))) return found[0];
   const ids = targets.map(({ id }) => id);
   const next =
     ids.length > 0 ? `These can be cancelled: ${someOf(ids)}` : "Run `decree status` to see how things stand.";
@@ -87,8 +94,7 @@ async function cancelChain(runner: Runner, word: string): Promise<Target> {
       if (!begun && steps[0]) dropChain(project, target.origin, files, target.chain);
       if (!begun) dropped = steps[0]?.id;
       if (!begun || asked.has(begun.id)) return begun;
-      using journal = joinJournal(journalFile(project, begun.id));
-      journal?.append({ type: "cancelled" });
+      tellRun(project, begun.id, { type: "cancelled" });
       asked.add(begun.id);
       wakeRunners(project);
       return begun;

@@ -1,7 +1,7 @@
 // `pause`, `resume` and `stop`.
 import { printable } from "../../os/text.ts";
 import { withQueueLock } from "../../project/layout.ts";
-import { findRunners, isPaused, type LiveRunner, setPaused } from "../../project/queue/control.ts";
+import { findRunners, isPaused, setPaused } from "../../project/queue/control.ts";
 import { projectToWorkIn } from "../find-project.ts";
 import type { Invocation } from "../table.ts";
 
@@ -16,7 +16,7 @@ function control(command: "pause" | "resume" | "stop", { print }: Invocation): v
   const each = (fate: string): string[] =>
     runners.length === 0
       ? ["Nothing is running."]
-      : runners.map(({ command, pid }: LiveRunner) => `decree ${command} (pid ${pid}) ${fate}.`);
+      : runners.map(({ command, pid }) => `decree ${command} (pid ${pid}) ${fate}.`);
   const lines = {
     pause: ["Paused: no run starts until `decree resume`.", ...each("finishes any run that is under way, and waits")],
     resume: wasPaused ? ["Resumed.", ...each("goes on")] : ["The project is not paused."],

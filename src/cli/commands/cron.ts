@@ -15,11 +15,11 @@ import { describeSchedule, lastRunOf, listCronFiles } from "../../sources/cron/f
 import { writeFiring } from "../../sources/cron/scheduler.ts";
 import { projectToWorkIn } from "../find-project.ts";
 import type { Invocation } from "../table.ts";
-import { color, columns, printJson, printWarnings, problemLine } from "../terminal.ts";
+import { color, columns, joined, printWarnings, problemLine } from "../terminal.ts";
 
 type Row = ReturnType<typeof listRows>[number];
 
-export function run({ args: [action, name], json, print }: Invocation): void {
+export function run({ args: [action, name], print }: Invocation): void {
   if (action === "run" && name === undefined) throw usageError("missing NAME", "Run `decree cron` to list the jobs.");
   if (action !== "run" && name !== undefined) throw usageError(`unexpected argument '${name}'`);
   const project = projectToWorkIn();
@@ -32,9 +32,7 @@ export function run({ args: [action, name], json, print }: Invocation): void {
   const now = Date.now();
   const rows = listRows(project, now);
   printWarnings(overlookedCronFiles(project));
-  if (json) printJson(rows);
-  else if (rows.length === 0) console.log("No cron files.");
-  else printTable(project, rows, now);
+  print(rows, rows.length > 0 ? tableText(project, rows, now) : "No cron files.");
 }
 
 /** The job's schedule stays as it is, and one that is turned off runs too. */
@@ -49,13 +47,14 @@ function queueJob(project: Project, word: string): string {
   return writeFiring(project, file, () => chainNamer(project)(stemOf(file.name), Date.now()), project.inbox);
 }
 
-function printTable(project: Project, rows: Row[], now: number): void {
+function tableText(project: Project, rows: Row[], now: number): string {
   const heading = ["CRON FILE", "SCHEDULE", "ROUTINE", "LAST RUN", "NEXT RUN", "WHEN"].map(color.bold);
-  console.log("%s", columns([heading, ...rows.map((row) => cellsOf(row, now))], ""));
-  for (const problem of rows.flatMap((row) => row.problem ?? row.warning ?? [])) {
-    console.log("\n%s", problemLine("warning", problem));
-  }
-  if (!readDaemonState(project)) console.log(color.dim("\nNothing fires until `decree daemon` is started."));
+  const paragraphs = [
+    columns([heading, ...rows.map((row) => cellsOf(row, now))], ""),
+    ...rows.flatMap((row) => row.problem ?? row.warning ?? []).map((problem) => problemLine("warning", problem)),
+    !readDaemonState(project) && color.dim("Nothing fires until `decree daemon` is started."),
+  ];
+  return joined(paragraphs, "\n\n");
 }
 
 function listRows(project: Project, now: number) {

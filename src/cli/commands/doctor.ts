@@ -24,8 +24,17 @@ import { listCronFiles } from "../../sources/cron/files.ts";
 import { listHolds, type Survey, surveyMigrations, warningsOf } from "../../sources/migrations/survey.ts";
 import { examineAi } from "../doctor/ai.ts";
 import { examineChecks } from "../doctor/checks.ts";
-import { examineProgram, type Finding, fail, type Level, ok, orOk, warn } from "../doctor/findings.ts";
-import { type Examination, examineHooks, examineRoutines } from "../doctor/routines.ts";
+import {
+  type Examination,
+  examineProgram,
+  type Finding,
+  fail,
+  type Level,
+  ok,
+  orOk,
+  warn,
+} from "../doctor/examination.ts";
+import { examineHooks, examineRoutines } from "../doctor/routines.ts";
 import { examineSandbox, examineWorkspace } from "../doctor/worktrees.ts";
 import type { Invocation } from "../table.ts";
 import { color, screenWidth, wrapLine } from "../terminal.ts";
@@ -86,14 +95,12 @@ async function examine(report: (subject: string, findings: Finding[]) => void, s
     return look("routines", () => [warn({ cause: `not examined, nor is the rest, until ${CONFIG_FILE} is valid` })]);
   }
 
-  const context: Examination = { project, config, signal, routines: [], agents: [], agentAiUses: [] };
-  await look("routines", () => examineRoutines(context, waiting));
+  const context: Examination = { project, config, signal, waiting, routines: [], agents: [], agentAiUses: [] };
+  await look("routines", () => examineRoutines(context));
   await look("workspace", () => examineWorkspace(project, config));
   await look("hooks", () => examineHooks(context));
   await look("agents", () => examineAgents(context));
-  await look("sandbox", () =>
-    examineSandbox(config, [...waiting, ...context.agents.flatMap(({ file }) => file ?? [])]),
-  );
+  await look("sandbox", () => examineSandbox(context));
   await look("ai", () => examineAi(context));
   await look("check", () => examineChecks(context));
 }

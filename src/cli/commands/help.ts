@@ -17,20 +17,20 @@ function manualText(): string {
   return text.replace(/^[A-Z].*:$/gm, (heading) => color.bold(heading));
 }
 
+const PURPOSE = "decree runs AI coding work like database migrations.";
+
 export function shortHelp(): string {
-  return [
-    "decree runs AI coding work like database migrations.",
-    "",
-    "Usage: decree [COMMAND] [OPTIONS]",
-    "",
-    "Commands:",
-    columns(COMMANDS.map((command) => [command.name, command.summary])),
-    "",
-    "Options:",
-    flagLines(GLOBAL_FLAGS),
-    "",
-    "Run `decree help` for the manual, or `decree COMMAND --help` for one command.",
-  ].join("\n");
+  return `${PURPOSE}
+
+Usage: decree [COMMAND] [OPTIONS]
+
+Commands:
+${columns(COMMANDS.map((command) => [command.name, command.summary]))}
+
+Options:
+${flagLines(GLOBAL_FLAGS)}
+
+Run \`decree help\` for the manual, or \`decree COMMAND --help\` for one command.`;
 }
 
 export function commandHelp(command: Command): string {

@@ -1,25 +1,16 @@
-import { existsSync, lstatSync, mkdirSync, rmSync } from "node:fs";
-import { join } from "node:path";
-import configTemplate from "../../../templates/config.yml.in" with { type: "text" };
-import gitattributes from "../../../templates/gitattributes" with { type: "text" };
-import migrationPrompt from "../../../templates/prompts/migration.md" with { type: "text" };
-import routinePrompt from "../../../templates/prompts/routine.md" with { type: "text" };
-import sowPrompt from "../../../templates/prompts/sow.md" with { type: "text" };
-import router from "../../../templates/router.md" with { type: "text" };
+import { existsSync, rmSync } from "node:fs";
 import { ADAPTERS, toolIn } from "../../ai/tools.ts";
-import { readText, rewriteUserFile, writeAtomic } from "../../os/files.ts";
-import { count, fillTemplate, printable, someOf } from "../../os/text.ts";
+import { count, printable, someOf } from "../../os/text.ts";
 import { orProblem, type Problem, usageError } from "../../os/user-error.ts";
-import { AI_TOOLS, type AiTool } from "../../project/config/ai-tools.ts";
+import type { AiTool } from "../../project/config/ai-tools.ts";
 import { CONFIG_FILE, loadConfig } from "../../project/config/load.ts";
 import { GIT_HOOKS } from "../../project/config/schema.ts";
 import { findProject, type Project, projectAt } from "../../project/layout.ts";
 import { loadSyncedConfig } from "../../project/routines/registry.ts";
-import { SHIPPED } from "../../project/routines/shipped.ts";
-import { VARIABLES } from "../../project/routines/variables.ts";
+import { scaffold, starterFiles } from "../setup/scaffold.ts";
 import { type Choices, defaultChoices, EMPTY_FOLDER_ADVICE, type Survey, surveyFolder } from "../setup/survey.ts";
 import type { Invocation } from "../table.ts";
-import { canAsk, color, columns, printProblem, wrap } from "../terminal.ts";
+import { canAsk, color, columns, joined, type Part, printProblem, wrap } from "../terminal.ts";
 
 export async function run(invocation: Invocation): Promise<void> {
   const project = projectAt(process.cwd());
@@ -116,11 +107,11 @@ function describeInit(result: InitResult, survey: Survey, wasAsked: boolean): st
     example && `Copied the example ${example}.`,
     kept.length > 0 && wrap(`Kept your ${count(kept.length, "file")} in place of the example's: ${someOf(kept)}.`, 0),
     choices && describeChoices(choices, survey),
-    ...(choices && !wasAsked ? notesOn(choices, survey).map((note) => wrap(note, 0)) : []),
+    ...(choices && !wasAsked ? notesOn(choices, survey).map((note) => note && wrap(note, 0)) : []),
     choices?.worktree && wrap(noteOnWorktrees(result, survey), 0),
     `Next:\n${columns(nextSteps(result))}`,
   ];
-  return paragraphs.filter(Boolean).join("\n\n");
+  return joined(paragraphs, "\n\n");
 }
 
 function noteOnWorktrees({ choices, example }: InitResult, { hasCommit }: Survey): string {
@@ -147,21 +138,17 @@ function describeAllow(allow: string[]): string {
   if (allow.includes("all")) return "edit files, run any command and use the web";
   const commands = allow.filter((word) => word !== "web");
   const running = commands.length > 0 && `run ${commands.join(", ")}`;
-  const rights = ["edit files", running, allow.includes("web") && "use the web"];
-  return rights.filter(Boolean).join("; ");
+  return joined(["edit files", running, allow.includes("web") && "use the web"], "; ");
 }
 
 /** Notes for a set-up without questions, which say what the questions would have explained. */
-function notesOn({ tool, check }: Choices, survey: Survey): string[] {
+function notesOn({ tool, check }: Choices, survey: Survey): Part[] {
+  const toSet = "List them under ai.allow, such as [npm, node]. Also set the `check` that its tests will have";
   return [
     ADAPTERS[tool].allowNote,
-    ...(survey.isEmpty
-      ? [
-          `${EMPTY_FOLDER_ADVICE} List them under ai.allow, such as [npm, node]. Also set the \`check\` that its tests will have, such as \`npm test\`.`,
-        ]
-      : []),
-    ...(survey.inGit ? [] : ["To have each migration land as a commit, run `git init` and set `workspace: worktree`."]),
-    ...(check ? [`Run \`${check}\` once yourself: if it fails already, the first migration must mend it too.`] : []),
+    survey.isEmpty && `${EMPTY_FOLDER_ADVICE} ${toSet}, such as \`npm test\`.`,
+    !survey.inGit && "To have each migration land as a commit, run `git init` and set `workspace: worktree`.",
+    check && `Run \`${check}\` once yourself: if it fails already, the first migration must mend it too.`,
   ];
 }
 
@@ -178,86 +165,4 @@ function nextSteps({ example, created, choices }: InitResult): string[][] {
   const start = isTeam ? ["decree agent --all", "start the agents"] : ["decree process", "run what is pending"];
   steps.push(["decree doctor", "check the set-up"], start);
   return steps.map(([command = "", purpose = ""]) => [color.cyan(command), purpose]);
-}
-
-/** Makes the project's folders and those of `files` that are missing. Returns the paths that it wrote. */
-function scaffold(project: Project, files: Record<string, string>): string[] {
-  const { migrations, cron, prompts, routines, dead, refused, runs } = project;
-  for (const folder of [migrations, cron, prompts, routines, dead, refused, runs]) {
-    mkdirSync(folder, { recursive: true });
-  }
-  showToGit(project);
-  // A link that leads nowhere is still the user's file.
-  const exists = (name: string): boolean => !!lstatSync(join(project.root, name), { throwIfNoEntry: false });
-  const missing = Object.entries(files).filter(([name]) => !exists(name));
-  for (const [name, text] of missing) {
-    writeAtomic(join(project.root, name), text, { mode: name.endsWith(".sh") ? 0o755 : undefined });
-  }
-  return missing.map(([name]) => name);
-}
-
-/** Stops `.gitignore` from ignoring itself, as the one that `decree agent` writes without `init` does. */
-function showToGit(project: Project): void {
-  const path = `${project.dir}/.gitignore`;
-  const text = readText(path) ?? "";
-  const kept = text.replace(/^\.gitignore[ \t]*(\r?\n|$)/gm, "");
-  if (kept !== text) rewriteUserFile(path, kept);
-}
-
-/** Every file of a new project, by its path from the root. */
-function starterFiles(choices: Choices, survey: Survey): Record<string, string> {
-  const { tool, gitHooks } = choices;
-  const scripts = [...SHIPPED].filter(([name]) => gitHooks || !name.startsWith("git-"));
-  const routines = scripts.map(([name, { text }]) => [`.decree/routines/${name}`, text.replace("{tool}", tool)]);
-  const variables = (): string => VARIABLES.map(([name, meaning]) => `| \`$${name}\` | ${meaning} |`).join("\n");
-  return {
-    ".decree/.gitignore": "inbox/\noutbox/\nruns/\n",
-    ".decree/.gitattributes": gitattributes,
-    ".decree/processed.md": "",
-    ".decree/router.md": router,
-    ".decree/prompts/migration.md": migrationPrompt,
-    ".decree/prompts/routine.md": fillTemplate(routinePrompt, { variables }),
-    ".decree/prompts/sow.md": sowPrompt,
-    ...Object.fromEntries(routines),
-    ".decree/config.yml": configText(choices, survey),
-  };
-}
-
-const WORKSPACE_SETTING = `# Migrations and tasks work in a worktree, and each lands as one commit. With
-# checkout they change your files in place, and commit nothing.
-workspace: worktree
-
-`;
-
-const SANDBOX_SETTING = `# In a worktree, the AI, the setup, the check and git's commit hooks can write
-# only there and in caches. A list, such as [~/data], adds writable paths.
-sandbox: true
-
-`;
-
-function configText({ sandbox, tool, allow, check, review, worktree, gitHooks }: Choices, survey: Survey): string {
-  const entry = (name: string, enabled: boolean): string => `  ${name}:\n    enabled: ${enabled}`;
-  const developLines = [
-    worktree && "workspace: worktree",
-    check && `check: ${JSON.stringify(check)}`,
-    review && "review: true",
-  ]
-    .flatMap((line) => (line ? `\n    ${line}` : []))
-    .join("");
-  const registry = [
-    entry("develop", true) + developLines,
-    ...(gitHooks ? Object.values(GIT_HOOKS).map((name) => entry(name, true)) : []),
-    // Outside a Rust project, rust-develop would only fail `verify` and cost a routing call for each message.
-    entry("rust-develop", !survey.isOtherThanRust) + developLines,
-  ];
-  const listItem = (word: string): string => (/^(?!null$)[a-z][\w./-]*$/.test(word) ? word : JSON.stringify(word));
-  return fillTemplate(configTemplate, {
-    tool: () => tool,
-    tools: () => AI_TOOLS.join(", "),
-    allow: () => `[${allow.map(listItem).join(", ")}]`,
-    workspace: () => (worktree ? WORKSPACE_SETTING : "") + (sandbox ? SANDBOX_SETTING : ""),
-    beforeEach: () => (gitHooks ? GIT_HOOKS.beforeEach : ""),
-    afterEach: () => (gitHooks ? GIT_HOOKS.afterEach : ""),
-    registry: () => registry.join("\n"),
-  });
 }

@@ -5,7 +5,7 @@ import { loadConfig } from "../../project/config/load.ts";
 import { prune } from "../../runner/keep-runs.ts";
 import { projectToWorkIn } from "../find-project.ts";
 import type { Invocation } from "../table.ts";
-import { printProblem } from "../terminal.ts";
+import { joined, printProblem } from "../terminal.ts";
 
 export function run({ has, value, print }: Invocation): number {
   const project = projectToWorkIn();
@@ -22,11 +22,9 @@ export function run({ has, value, print }: Invocation): number {
   const lines = [
     ...(dryRun ? deleted : []),
     `${dryRun ? "Would delete" : "Deleted"} ${count(deleted.length, "run")} older than ${age}.`,
-    ...(worktrees.length > 0
-      ? [`${dryRun ? "Would remove" : "Removed"} ${count(worktrees.length, "idle worktree")}.`]
-      : []),
-    ...(kept.length > 0 ? [`Kept, as unfinished or needed by pending or dead work: ${someOf(kept)}`] : []),
+    worktrees.length > 0 && `${dryRun ? "Would remove" : "Removed"} ${count(worktrees.length, "idle worktree")}.`,
+    kept.length > 0 && `Kept, as unfinished or needed by pending or dead work: ${someOf(kept)}`,
   ];
-  print({ dry_run: dryRun, ...result }, printable(lines.join("\n")));
+  print({ dry_run: dryRun, ...result }, printable(joined(lines)));
   return problems.length > 0 ? EXIT.failed : EXIT.ok;
 }

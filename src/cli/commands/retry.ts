@@ -9,8 +9,8 @@ import { formatMessage, withFields } from "../../project/messages/message.ts";
 import { hasReceipt, removeFromLedger } from "../../project/migrations/ledger.ts";
 import { matchMigrations } from "../../project/migrations/migrations.ts";
 import { readDaemonState } from "../../project/queue/daemon-state.ts";
-import { BRANCH, followUpName } from "../../project/queue/inbox.ts";
-import { joinJournal, journalFile, listUnfinished, readUnfinished, type UnfinishedRun } from "../../runs/journal.ts";
+import { BRANCH, followUpName, sameTask } from "../../project/queue/inbox.ts";
+import { listUnfinished, readUnfinished, type UnfinishedRun } from "../../runs/journal.ts";
 import { migrationOf } from "../../runs/origin.ts";
 import { type QueuedFile, readQueued } from "../../runs/queue.ts";
 import { isAgentRunning } from "../../sources/backlog/roster.ts";
@@ -19,7 +19,15 @@ import { holdOfLetter } from "../../sources/migrations/survey.ts";
 import { projectToWorkIn } from "../find-project.ts";
 import { leaveNote } from "../retry-note.ts";
 import type { Invocation } from "../table.ts";
-import { findTargets, listEditedTasks, ofMigrations, type Queues, readQueues, refuseIfRunning } from "../targets.ts";
+import {
+  findTargets,
+  listEditedTasks,
+  ofMigrations,
+  type Queues,
+  readQueues,
+  refuseIfRunning,
+  tellRun,
+} from "../targets.ts";
 
 export async function run({ args, print, values }: Invocation): Promise<void> {
   const project = projectToWorkIn();
@@ -66,10 +74,7 @@ function endLiveWaits(project: Project, words: string[]): string[] {
   if (found.length === 0 || found.some(({ length }) => length === 0)) return [];
   const ids = [...new Set(found.flat().map(({ id }) => id))];
   forgetDowntimes(project);
-  for (const id of ids) {
-    using journal = joinJournal(journalFile(project, id));
-    journal?.append({ type: "wait_due" });
-  }
+  for (const id of ids) tellRun(project, id, { type: "wait_due" });
   return ids;
 }
 
@@ -94,7 +99,7 @@ function nextSteps(project: Project, { queued, pending, woken }: ReturnType<type
   return [...new Set([...pending.map(() => toProcess), ...[...queued, ...woken].map(stepFor)])];
 }
 
-/** What the words stand for. With none, every dead letter, but no skipped task. Throws unless every word is understood. */
+/** What the words stand for: with none, every dead letter but no skipped task. Throws unless each is understood. */
 function resolve(queues: Queues, words: string[]) {
   const { unfinished, waiting } = queues;
   const { named, chosen } = findRetryTargets(queues, words);
@@ -124,8 +129,11 @@ function retry(queues: Queues, words: string[]) {
   };
 }
 
-function namedBy<T extends { id?: string; chain?: string }>(words: string[], items: T[]): T[] {
-  return items.filter(({ id, chain }) => words.some((word) => word === id || word === chain));
+/** The runs or queued files that the words name in full. */
+function namedBy<T extends UnfinishedRun | QueuedFile>(words: string[], items: T[]): T[] {
+  return items.filter(({ id, chain, origin }) =>
+    words.some((word) => word === id || word === chain || (origin.kind === "task" && sameTask(origin.task, word))),
+  );
 }
 
 /** Resolves the words, except those that only name a run or a chain that has begun and has no dead letter. */
@@ -164,13 +172,10 @@ function markPending({ project, ledger, migrations }: Queues, names: string[]): 
   removeFromLedger(project, [...names.filter((name) => ledger.has(name) || hasReceipt(ledger, name)), ...oldNames]);
 }
 
-/** Ends the runs' waits, and ties both the runs and the queued files to the branch that is checked out. Returns the chains that moved. */
+/** Ends the runs' waits, and ties them and the queued files to the present branch. Returns the chains that moved. */
 function resumeOnPresentBranch(project: Project, runs: UnfinishedRun[], files: QueuedFile[]): string[] {
   const branch = currentBranch(project.root);
-  for (const { id } of runs) {
-    using journal = joinJournal(journalFile(project, id));
-    journal?.append({ type: "woken" }, { type: "bound", branch });
-  }
+  for (const { id } of runs) tellRun(project, id, { type: "woken" }, { type: "bound", branch });
   const isElsewhere = (each: { branch?: string }): boolean => (each.branch ?? branch) !== branch;
   for (const { path, message } of files.filter((file) => file.message.fields.has(BRANCH) && file.branch !== branch)) {
     writeAtomic(path, formatMessage(withFields(message, { [BRANCH]: branch })));

@@ -7,7 +7,7 @@ import { loadSyncedConfig } from "../../project/routines/registry.ts";
 import { activeRoutines, findRoutine, type Routine, requireRoutine } from "../../project/routines/routines.ts";
 import { projectToWorkIn } from "../find-project.ts";
 import type { ExitCode, Invocation } from "../table.ts";
-import { canAsk, cell, color, columns, printWarnings } from "../terminal.ts";
+import { canAsk, cell, color, columns, joined, printWarnings } from "../terminal.ts";
 
 export async function run(invocation: Invocation): Promise<ExitCode> {
   const { json, print } = invocation;
@@ -66,5 +66,5 @@ function routineDetail({ name, path, description, parameters }: RoutineReport): 
   const parameterLines = parameters.map((each) => printable(`  ${each.name}: [default: "${each.default}"]`));
   const title = `${color.bold(cell(name))} (${cell(path, 1000)})`;
   const parameterList = parameters.length > 0 && ["Parameters:", ...parameterLines].join("\n");
-  return [title, printable(description), parameterList].filter(Boolean).join("\n\n");
+  return joined([title, printable(description), parameterList], "\n\n");
 }

@@ -2,7 +2,7 @@ import { otherBranch } from "../../ai/wait.ts";
 import { moveInto, removeFile, sortByBytes } from "../../os/files.ts";
 import { currentBranch } from "../../os/git.ts";
 import { printable, shellWord, someOf } from "../../os/text.ts";
-import { UserError, usageError } from "../../os/user-error.ts";
+import { problemOrThrow, UserError, usageError } from "../../os/user-error.ts";
 import { listMarkdown, type Project, stemOf, withQueueLock } from "../../project/layout.ts";
 import {
   addToLedger,
@@ -24,23 +24,38 @@ import {
   recordsOfChain,
   unlandedWork,
 } from "../../runs/chain.ts";
-import { joinJournal, journalFile } from "../../runs/journal.ts";
 import type { QueuedFile } from "../../runs/queue.ts";
 import { findRenames } from "../../sources/migrations/drift.ts";
 import { giveFirstReceipts } from "../../sources/migrations/source.ts";
 import { projectToWorkIn } from "../find-project.ts";
 import type { Invocation } from "../table.ts";
-import { findTargets, listEditedTasks, ofMigrations, type Queues, readQueues, refuseIfRunning } from "../targets.ts";
+import {
+  findTargets,
+  listEditedTasks,
+  ofMigrations,
+  type Queues,
+  readQueues,
+  refuseIfRunning,
+  tellRun,
+} from "../targets.ts";
 import { printProblem } from "../terminal.ts";
 
-export function run({ args, has, print }: Invocation): void {
+export async function run({ args, has, print }: Invocation): Promise<void> {
   const project = projectToWorkIn();
   const result = withQueueLock(project, () => skip(readQueues(project), args, has("through")));
   if (result.tasks.length > 0) result.tasks = stillPassedOver(project, result.tasks);
+  if (result.cancelled.length > 0) {
+    const { endCancelledRuns } = await import("./cancel.ts");
+    // The skip holds either way, and the next runner would record them.
+    await endCancelledRuns(project, result.cancelled).catch((error) => printProblem("warning", problemOrThrow(error)));
+  }
   const accepted = new Set(result.accepted);
   const lines = [
     ...result.recorded.map((name) => recordedLine(project, name, accepted.has(name), result.renamed[name])),
     ...result.forgotten.map((name) => `Took ${name} out of the ledger. If its file comes back, it will run again.`),
+    ...result.cancelled.map(
+      (id) => `The work of ${id} does not land. \`decree log ${shellWord(id)} --diff\` shows it.`,
+    ),
     ...droppedLines(result.dropped),
     ...result.ended.map((name) => `That ends the chain of ${name}, which is now processed.`),
     ...result.tasks.map(
@@ -86,7 +101,7 @@ function skip(queues: Queues, words: string[], through: boolean) {
   const accepted = recorded.filter(ledger.has);
   const renames = updateLedger(queues, recorded, forgotten);
   const passedOver = recorded.filter((name) => !accepted.includes(name));
-  endChains(queues, passedOver);
+  const cancelled = endChains(queues, passedOver);
   const ended = dropped.flatMap((deadLetter) => drop(project, deadLetter) ?? []);
   return {
     /** Migrations that are now recorded as processed, as they are. */
@@ -105,6 +120,8 @@ function skip(queues: Queues, words: string[], through: boolean) {
       .map(({ name }) => stemOf(name)),
     /** Migrations that are now processed because nothing else was left of their chains. */
     ended,
+    /** Runs of the skipped migrations that had begun in a worktree. */
+    cancelled,
   };
 }
 
@@ -129,19 +146,21 @@ function filesToDrop(queues: Queues, named: Set<string>, chosen: string[]): Queu
   return [...ofMigrations(deadLetters, [...named, ...chosen]), ...ofMigrations(queuedAgain, chosen, "migration")];
 }
 
-/** A skipped migration's work must not land. In the checkout it is there already, so the steps that it queued go on. */
-function endChains({ project, waiting, unfinished }: Queues, names: string[]): void {
+/**
+ * A skipped migration's work must not land. In the checkout it is there already, so the steps that it queued go on.
+ * Returns the runs that it cancels.
+ */
+function endChains({ project, waiting, unfinished }: Queues, names: string[]): string[] {
   const hasWorktree = ({ chain = "" }): boolean =>
     !!unlandedWork(project, chain) || unfinished.some((run) => run.chain === chain && run.worktree);
   const steps = ofMigrations(waiting, names, "follow-up").filter(hasWorktree);
   // A landing that has begun is carried through.
   const begun = ofMigrations(unfinished, names).filter((run) => hasWorktree(run) && !run.worktree?.landing);
-  for (const { id } of begun) {
-    using journal = joinJournal(journalFile(project, id));
-    journal?.append({ type: "finished" });
-  }
+  // A run that has passed can no longer be cancelled, so it is also told that nothing is left to do.
+  for (const { id } of begun) tellRun(project, id, { type: "cancelled" }, { type: "finished" });
   for (const { path } of steps) removeFile(path);
   for (const { chain = "" } of [...steps, ...begun]) forgetUnlanded(project, chain);
+  return begun.map(({ id }) => id);
 }
 
 /** Throws if a follow-up's chain began on another branch: dropping it may write a ledger line, which belongs there. */

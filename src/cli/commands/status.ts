@@ -5,11 +5,11 @@ import { stemOf } from "../../project/layout.ts";
 import type { Wait } from "../../runs/entries.ts";
 import type { RunOverview } from "../../runs/overview.ts";
 import { projectToReport } from "../find-project.ts";
-import { adviceFor, listNeeds } from "../needs-you.ts";
 import { costText, paintState, subjectOf } from "../render/run-text.ts";
-import { type DeadLetterFacts, RECENT, type RecentUsage, readStatus, type Status } from "../status-facts.ts";
+import { type DeadLetterFacts, RECENT, type RecentUsage, readStatus, type Status } from "../status/facts.ts";
+import { adviceFor, listNeeds } from "../status/needs.ts";
 import type { Invocation } from "../table.ts";
-import { cell, color, screenWidth, tableRows, wrapReport } from "../terminal.ts";
+import { cell, color, joined, type Part, screenWidth, tableRows, wrapReport } from "../terminal.ts";
 
 export async function run({ has, print }: Invocation): Promise<number> {
   const now = Date.now();
@@ -23,16 +23,16 @@ export async function run({ has, print }: Invocation): Promise<number> {
 const MOST_LISTED = 10;
 
 const INDENT = "  ";
+const indented = (text: string): string => text.replace(/^/gm, INDENT);
+
 const WAIT_CAUSES: Record<Exclude<Wait["kind"], "checkout">, string> = {
   limit: "A usage limit",
   outage: "An outage",
   retry: "The delay after a failed attempt",
 };
 
-type Line = string | false | null | undefined;
-
 export function statusText(status: Status, advice: Problem[], now: number): string {
-  const sections: [string, Line[]][] = [
+  const sections: [string, Part[]][] = [
     ["Migrations:", migrationLines(status)],
     ["Inbox:", inboxLines(status)],
     ["Now:", nowLines(status, now)],
@@ -40,14 +40,15 @@ export function statusText(status: Status, advice: Problem[], now: number): stri
     [`Recent Activity (last ${RECENT}):`, recentLines(status, now)],
     ["What next:", advice.length > 0 ? shortList(advice, adviceLines) : ["Nothing needs you."]],
   ];
-  const indented = (lines: Line[]): string => wrapReport(lines.filter(Boolean).join("\n").replace(/^/gm, INDENT));
   const filled = sections.filter(([, lines]) => lines.some(Boolean));
-  return filled.map(([heading, lines]) => `${color.bold(heading)}\n${indented(lines)}`).join("\n\n");
+  return filled
+    .map(([heading, lines]) => `${color.bold(heading)}\n${wrapReport(indented(joined(lines)))}`)
+    .join("\n\n");
 }
 
-function migrationLines({ migrations }: Status): Line[] {
+function migrationLines({ migrations }: Status): Part[] {
   const { total, processed, pending, drafts, edited, missing, skipped } = migrations;
-  const listed = (label: string, names: string[]): Line => names.length > 0 && `${label}: ${cell(someOf(names), 600)}`;
+  const listed = (label: string, names: string[]): Part => names.length > 0 && `${label}: ${cell(someOf(names), 600)}`;
   return [
     `Processed: ${processed} of ${total}`,
     listed("Next", pending.slice(0, 1)),
@@ -60,13 +61,13 @@ function migrationLines({ migrations }: Status): Line[] {
   ];
 }
 
-function inboxLines({ inbox, dead_letters: deadLetters }: Status): Line[] {
+function inboxLines({ inbox, dead_letters: deadLetters }: Status): Part[] {
   const oldest = deadLetters.map(({ since }) => since).sort()[0];
   return [
     `Pending: ${count(inbox.length, "message")}`,
     inbox.length > 0 && `  ${cell(someOf(inbox, 3), 600)}`,
     `Dead-lettered: ${count(deadLetters.length, "message")}${oldest ? ` (oldest: ${oldest.slice(0, 19)})` : ""}`,
-    ...shortList(deadLetters, deadLetterLines).map((line) => line.replace(/^/gm, "  ")),
+    ...shortList(deadLetters, deadLetterLines).map(indented),
   ];
 }
 
@@ -76,9 +77,8 @@ function deadLetterLines({ name, refused, run, reason, holds_queue }: DeadLetter
   return `${cell(stemOf(name))}${kind}${holding}\n  ${cell(reason ?? "no reason is on record", 500)}`;
 }
 
-function nowLines(status: Status, now: number): Line[] {
-  const { all_running, all_waiting, interrupted, next_cron } = status;
-  const { workers, untaken_tasks: untaken } = status;
+function nowLines(status: Status, now: number): Part[] {
+  const { all_running, all_waiting, interrupted, next_cron, workers, untaken_tasks: untaken } = status;
   // In a team, a worker's row tells of its run.
   const toldOf = [...all_waiting.map(({ id }) => id), ...(workers.length > 1 ? workers.map(({ run }) => run) : [])];
   const running = all_running.filter(({ id }) => !toldOf.includes(id));
@@ -96,12 +96,14 @@ function nowLines(status: Status, now: number): Line[] {
     (status.daemon || next_cron) && `Daemon: ${daemonText(status, now)}`,
     ...workers.map((worker) => workerLine(worker, status, now)),
     untaken.length > 0 && `No agent will take ${count(untaken.length, "open task")}:`,
-    ...shortList(untaken, ({ id, title, status, assignees, set_aside }) => {
-      const until = set_aside ? ` (set aside until \`decree retry ${cell(id)}\`)` : "";
-      return `  ${cell(id)} (${cell([status, ...(assignees.length > 0 ? assignees : ["unassigned"])].join(", "))}): ${cell(title)}${until}`;
-    }),
+    ...shortList(untaken, untakenLine).map(indented),
     next_cron && `Next cron job: ${cell(next_cron.name)} at ${dueText(next_cron.at, now)}`,
   ];
+}
+
+function untakenLine({ id, title, status, assignees, set_aside }: Status["untaken_tasks"][number]): string {
+  const until = set_aside ? ` (set aside until \`decree retry ${cell(id)}\`)` : "";
+  return `${cell(id)} (${cell(`${status}, ${assignees.join(", ") || "unassigned"}`)}): ${cell(title)}${until}`;
 }
 
 function workerLine(worker: Status["workers"][number], { workers }: Status, now: number): string {
@@ -115,7 +117,7 @@ function workerLine(worker: Status["workers"][number], { workers }: Status, now:
       waiting.kind !== "idle" &&
       `waiting${waiting.until ? ` until ${dueText(waiting.until, now)}` : ""}: ${cell(waiting.reason)}`,
   ];
-  return `Agent ${cell(agent)}${number}: running, ${parts.filter(Boolean).join(", ")}`;
+  return `Agent ${cell(agent)}${number}: running, ${joined(parts, ", ")}`;
 }
 
 function daemonText({ daemon, all_running, all_waiting }: Status, now: number): string {
@@ -127,7 +129,7 @@ function daemonText({ daemon, all_running, all_waiting }: Status, now: number): 
   return `running (pid ${cell(pid)}, since ${timeText(since, now)}), ${run ? `working on ${cell(run.id)}` : rest}`;
 }
 
-function recentLines({ recent, ai }: Status, now: number): Line[] {
+function recentLines({ recent, ai }: Status, now: number): Part[] {
   if (recent.length === 0) return ["No activity yet."];
   const cells = recent.map((run) => runCells(run, now));
   const rows = tableRows(cells, "", screenWidth() - INDENT.length);
@@ -143,16 +145,16 @@ function runCells(run: RunOverview, now: number): string[] {
     typeof attempts === "number" && attempts > 1 && count(attempts, "attempt"),
     ...(ai ? usageTexts(ai) : []),
   ];
-  const rest = color.dim(details.filter(Boolean).join(", "));
+  const rest = color.dim(joined(details, ", "));
   return [cell(run.message_id), cell(run.routine || "—", 60), paintState(run.state), subjectOf(run), rest];
 }
 
 function totalLine(usage: RecentUsage, now: number): string {
   const parts = [count(usage.runs, "run"), ...usageTexts(usage)];
-  return `AI use since ${timeText(usage.since, now)}: ${parts.filter(Boolean).join(", ")}`;
+  return `AI use since ${timeText(usage.since, now)}: ${joined(parts, ", ")}`;
 }
 
-function usageTexts(usage: Partial<Omit<RecentUsage, "sessions">>): Line[] {
+function usageTexts(usage: Partial<Omit<RecentUsage, "sessions">>): Part[] {
   const tokens = [usage.input_tokens, usage.output_tokens].filter((amount) => typeof amount === "number");
   const total = tokens.reduce((sum, amount) => sum + amount, 0);
   const tokensText = `${usage.uncounted_agents ? "at least " : ""}${count(total, "token")}`;

@@ -4,9 +4,8 @@ import { AI_TOOLS, type AiTool, toolNamed } from "../../project/config/ai-tools.
 import { CONFIG_FILE } from "../../project/config/load.ts";
 import type { Config } from "../../project/config/schema.ts";
 import { fieldText } from "../../project/messages/message.ts";
-import { factsOfTools } from "../status-tools.ts";
-import { examineProgram, type Finding, fail, ok, orOk, warn } from "./findings.ts";
-import type { AiUse, Examination } from "./routines.ts";
+import { factsOfTools } from "../status/tools.ts";
+import { type AiUse, type Examination, examineProgram, type Finding, fail, ok, orOk, warn } from "./examination.ts";
 
 function aiUsesOfRoutines({ config, routines }: Examination): AiUse[] {
   const uses = routines.flatMap(({ aiCalls, messages, required }) => {
@@ -37,11 +36,8 @@ export async function examineAi(context: Examination): Promise<Finding[]> {
   // A fallback that cannot start is passed over, so it stops no work.
   for (const tool of new Set(fallbacksOf(config).map((each) => each.tool))) {
     const found = uses.some((use) => use.tool === tool) ? [] : await examineUse(context, { tool, required: false });
-    findings.push(
-      ...found.map((each) =>
-        each.level === "fail" ? warn({ cause: `fallback: ${each.cause}`, next: each.next }) : each,
-      ),
-    );
+    for (const each of found)
+      findings.push(each.level === "fail" ? warn({ cause: `fallback: ${each.cause}`, next: each.next }) : each);
   }
   const out = factsOfTools(project, config, Date.now()).filter(({ reason }) => reason !== undefined);
   return orOk([...findings, ...out.map(({ text }) => warn({ cause: text }))], "no routine calls one");
@@ -54,10 +50,7 @@ async function examineUse({ config, project, signal }: Examination, { tool, exec
   }
   if (tool === "command") return [examineCommand(config.ai.command, project.root)];
   const install = `Install it with \`${ADAPTERS[tool].install}\`.`;
-  const program = await examineProgram([executable ?? tool], install, signal);
-  const old =
-    program.level === "ok" && faultIfOld(tool, program.cause.slice((executable ?? tool).length).split("(")[0] ?? "");
-  if (old) return [fail({ cause: old.cause, next: old.next })];
+  const program = await examineProgram([executable ?? tool], install, signal, (version) => faultIfOld(tool, version));
   return program.level === "ok" ? [program, ...examineBilling(tool, config)] : [program];
 }
 

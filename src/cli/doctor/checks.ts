@@ -7,8 +7,7 @@ import { cut } from "../../os/text.ts";
 import { formatDuration, MINUTE, SECOND } from "../../os/time.ts";
 import { baseEnvironment, findBash } from "../../runner/environment.ts";
 import { surveyFolder } from "../setup/survey.ts";
-import { describeExit, type Finding, fail, ok, orOk, warn } from "./findings.ts";
-import type { Examination } from "./routines.ts";
+import { describeExit, type Examination, type Finding, fail, ok, orOk, warn } from "./examination.ts";
 
 const LONGEST_CHECK_MS = 2 * MINUTE;
 

@@ -1,45 +1,21 @@
-import type { ChosenTool } from "../../ai/tools.ts";
 import { captureChild } from "../../os/child.ts";
 import { readText } from "../../os/files.ts";
 import { count, someOf } from "../../os/text.ts";
 import { orProblem, type Problem } from "../../os/user-error.ts";
-import { AI_TOOLS, type AiTool } from "../../project/config/ai-tools.ts";
+import { AI_TOOLS } from "../../project/config/ai-tools.ts";
 import { CONFIG_FILE } from "../../project/config/load.ts";
-import { type Config, HOOKS } from "../../project/config/schema.ts";
-import { type Project, shown } from "../../project/layout.ts";
-import type { Agent } from "../../project/messages/agents.ts";
+import { HOOKS } from "../../project/config/schema.ts";
+import { shown } from "../../project/layout.ts";
 import { fieldText, type Message } from "../../project/messages/message.ts";
 import { isMarkdownPath, readMarkdownRoutine } from "../../project/routines/markdown.ts";
 import { defaultRoutine, findRoutine, type Routine, requireRoutine } from "../../project/routines/routines.ts";
 import { replacementFor } from "../../project/routines/shipped.ts";
 import { findBash, preChecker } from "../../runner/environment.ts";
 import { routeWithoutAsking, routingCandidates } from "../../runner/routing.ts";
-import { type Finding, fail, ok, orOk, warn } from "./findings.ts";
-
-/** The project under examination, and what earlier subjects found out for later ones. */
-export interface Examination {
-  /** In a letsdo project, `.decree/` may not exist, and doctor does not make it. */
-  project: Project;
-  config: Config;
-  signal: AbortSignal;
-  routines: RoutineUse[];
-  /** The agents that can start, and the AI CLIs that they will call. */
-  agents: Agent[];
-  agentAiUses: AiUse[];
-}
-
-/** A routine that the project uses, and how it calls an AI: through `decree ai`, or a tool by name. */
-interface RoutineUse {
-  routine: Routine;
-  aiCalls: (AiTool | "decree ai")[];
-  /** The waiting messages that go to it. */
-  messages: Message[];
-  /** False for an AI routine that nothing asks for, such as those that `init` leaves in a project of plain shell. */
-  required: boolean;
-}
+import { type Examination, type Finding, fail, ok, orOk, type RoutineUse, warn } from "./examination.ts";
 
 /** Which routines the waiting messages go to, and which messages have nowhere to go. */
-function findRoutineUses({ project, config }: Examination, waiting: Message[]) {
+function findRoutineUses({ project, config, waiting }: Examination) {
   const candidates = routingCandidates(project, config);
   const unasked = routeWithoutAsking(project, config);
   const unnamed = unasked ?? defaultRoutine(config);
@@ -69,21 +45,24 @@ const AI_CALL = new RegExp(
   "g",
 );
 
+const scriptAt = (path: string): string => replacementFor(path) ?? readText(path) ?? "";
+
 function routineUseOf(routine: Routine): RoutineUse {
   if (isMarkdownPath(routine.path)) {
     const tool = orProblem(() => readMarkdownRoutine(routine.path)).value?.tool;
     return { routine, aiCalls: [tool ?? "decree ai"], messages: [], required: true };
   }
-  const script = replacementFor(routine.path) ?? readText(routine.path) ?? "";
-  const lines = script.split("\n").map((line) => line.trim().slice(0, 500));
+  const lines = scriptAt(routine.path)
+    .split("\n")
+    .map((line) => line.trim().slice(0, 500));
   const code = lines.filter((line) => !line.startsWith("#"));
   const names = code.flatMap((line) => [...line.matchAll(AI_CALL)].map(([, name]) => name));
   const aiCalls = [...new Set(names.map((name) => (name === "decree develop" ? "decree ai" : name)))];
   return { routine, aiCalls: aiCalls as RoutineUse["aiCalls"], messages: [], required: aiCalls.length === 0 };
 }
 
-export async function examineRoutines(context: Examination, waiting: Message[]): Promise<Finding[]> {
-  const { routines, findings } = findRoutineUses(context, waiting);
+export async function examineRoutines(context: Examination): Promise<Finding[]> {
+  const { routines, findings } = findRoutineUses(context);
   context.routines = routines;
   const unchecked: string[] = [];
   for (const { routine, required } of routines) {
@@ -128,7 +107,7 @@ type Examined = { problem?: Problem; has_pre_check?: boolean };
 async function examineScript({ project, signal }: Examination, { path }: Routine): Promise<Examined> {
   const file = shown(project, path);
   // A pre-check exits near the top, so bash would meet a mistake further down only during a run.
-  const input = isMarkdownPath(path) ? "" : (replacementFor(path) ?? readText(path) ?? "").replace(/^\uFEFF|\r/g, "");
+  const input = isMarkdownPath(path) ? "" : scriptAt(path).replace(/^\uFEFF|\r/g, "");
   const argv = [findBash(), "-n", "-O", "extglob"];
   const parsed = await captureChild({ argv, input, cwd: project.root, env: {}, signal });
   const [, line, cause] = /line (\d+): (?!warning)(.*)/.exec(parsed.stderr) ?? [];
@@ -136,11 +115,4 @@ async function examineScript({ project, signal }: Examination, { path }: Routine
   const { failure, has_pre_check } = await preChecker(project, signal)(path);
   const next = "Fix that, then run `decree verify`.";
   return failure ? { problem: { file, cause: `the pre-check failed: ${failure}`, next } } : { has_pre_check };
-}
-
-/** A call of an AI that the project may make. `tool` is undefined if none is set and none is installed. */
-export interface AiUse {
-  tool: ChosenTool | undefined;
-  required: boolean;
-  executable?: string;
 }

@@ -4,14 +4,13 @@ import { count, someOf } from "../../os/text.ts";
 import { gateSettingsIn } from "../../project/config/gate-settings.ts";
 import type { Config } from "../../project/config/schema.ts";
 import { isInDecreeFolder, type Project } from "../../project/layout.ts";
-import type { Message } from "../../project/messages/message.ts";
 import { listUncommitted } from "../../workspace/final-commit.ts";
 import { whyCheckoutIsBusy } from "../../workspace/landing.ts";
 import { findRepository, fromRoot, toText } from "../../workspace/repository.ts";
 import { findSetup } from "../../workspace/setup.ts";
 import { boardFolders } from "../../workspace/snapshot.ts";
 import { listWorktrees } from "../../workspace/worktree-folders.ts";
-import { type Finding, fail, ok, warn } from "./findings.ts";
+import { type Examination, type Finding, fail, ok, warn } from "./examination.ts";
 
 const TURN_ON = "in .decree/config.yml";
 
@@ -39,24 +38,19 @@ export async function examineWorkspace(project: Project, config: Config): Promis
   const boards = boardFolders(project.root).map((folder) => `${folder}/`);
   const unseen = files.filter((path) => !isInDecreeFolder(path) && !boards.some((board) => path.startsWith(board)));
   const cause = `a worktree lacks these uncommitted files: ${someOf(unseen)}`;
+  const next = "Commit those that the work needs. A private one belongs in .gitignore, and then in .worktreeinclude.";
   return [
     ok(`runs work in a worktree, and land as commits; ${count(made.length, "worktree")} made so far`),
     examineSetup(repo.top, `${repo.top}/${toText(repo.prefix)}`.replace(/\/$/, ""), config.setup),
     ...(busy ? [warn(busy)] : []),
-    ...(unseen.length > 0
-      ? [
-          warn({
-            cause,
-            next: "Commit those that the work needs. A private one belongs in .gitignore, and then in .worktreeinclude.",
-          }),
-        ]
-      : []),
+    ...(unseen.length > 0 ? [warn({ cause, next })] : []),
     ...review,
   ];
 }
 
 /** Says nothing unless the config, a waiting message or an agent asks for the sandbox. */
-export function examineSandbox(config: Config, messages: Message[]): Finding[] {
+export function examineSandbox({ config, waiting, agents }: Examination): Finding[] {
+  const messages = [...waiting, ...agents.flatMap(({ file }) => file ?? [])];
   const entries = [config, ...Object.values(config.routines), ...Object.values(config.shared_routines)];
   const settings = [...entries, ...messages.map((message) => gateSettingsIn(message, () => {}))];
   if (!settings.some(({ sandbox }) => sandbox)) return [];

@@ -2,7 +2,7 @@ import { count } from "../../os/text.ts";
 import { clockTime, DAY, formatDuration } from "../../os/time.ts";
 import type { RunEvent, WaitKind } from "../../runner/events.ts";
 import { type Cost, costText, totalCost } from "../render/run-text.ts";
-import { cell, color } from "../terminal.ts";
+import { cell, color, GAP, joined, type Part, pad, shorten, widest } from "../terminal.ts";
 
 type EventOf<T extends RunEvent["type"]> = Extract<RunEvent, { type: T }>;
 
@@ -82,7 +82,6 @@ export function applyEvent(state: FooterState, event: RunEvent, now: number): vo
 /** The room that the footer has, and whether keys are being read. */
 type FooterSpace = { width: number; height: number; keys: boolean };
 
-const GAP = "  ";
 const WAIT_LABELS: Record<WaitKind, string> = {
   checkout: "Paused",
   limit: "Usage limit",
@@ -110,31 +109,19 @@ export function footerRows(state: FooterState, { width, height, keys }: FooterSp
 /** A row for each worker. Where not all fit, those that have a run come first. */
 function workerRows({ workers }: FooterState, width: number, height: number, now: number): string[] {
   const all = [...(workers ?? [])];
-  const shown =
-    all.length <= height
-      ? all
-      : all.toSorted(([, a], [, b]) => Number(!a.run) - Number(!b.run)).slice(0, Math.max(0, height - 1));
-  const column = Math.max(...shown.map(([name]) => cell(name).length));
+  const busyFirst = all.toSorted(([, a], [, b]) => Number(!a.run) - Number(!b.run));
+  const shown = all.length <= height ? all : busyFirst.slice(0, Math.max(0, height - 1));
+  const column = widest(shown.map(([name]) => cell(name)));
   const rows = shown.map(([name, worker]) => {
-    const { run } = worker;
-    const doing = joined(
-      run &&
-        runRow(
-          { ...worker, run: { ...run, attempt: run.attempt && { ...run.attempt, routine: "" } } },
-          width - column,
-          now,
-        ),
-      run?.cost && costText(run.cost, true),
-      waitRow(worker, width - column, now),
-    );
-    return joined(color.dim(cell(name).padEnd(column)), doing || color.cyan(WAIT_LABELS.idle));
+    const cost = costText(worker.run?.cost ?? {}, true);
+    const doing = spaced(runRow(worker, width - column, now, false), cost, waitRow(worker, width - column, now));
+    return spaced(color.dim(pad(cell(name), column)), doing || color.cyan(WAIT_LABELS.idle));
   });
-  return shown.length < all.length && height > 0
-    ? [...rows, color.dim(`and ${all.length - shown.length} more workers`)]
-    : rows;
+  const hidden = all.length - shown.length;
+  return hidden > 0 && height > 0 ? [...rows, color.dim(`and ${hidden} more workers`)] : rows;
 }
 
-function runRow({ run }: FooterState, width: number, now: number): string {
+function runRow({ run }: FooterState, width: number, now: number, withRoutine = true): string {
   if (!run) return "";
   const { attempt, checking } = run;
   const elapsed = formatDuration(now - run.startedAt);
@@ -142,31 +129,36 @@ function runRow({ run }: FooterState, width: number, now: number): string {
   const phase = attempt ? `${checking ? "checking" : "attempt"} ${nth}` : "starting";
   const paint = attempt && attempt.attempt > 1 ? color.yellow : String;
   const name = cell(run.name);
-  const full = joined(color.bold(name), paint(phase), attempt?.routine && `via ${cell(attempt.routine)}`, elapsed);
+  const full = spaced(
+    color.bold(name),
+    paint(phase),
+    withRoutine && attempt && `via ${cell(attempt.routine)}`,
+    elapsed,
+  );
   if (Bun.stringWidth(full) <= width) return full;
   // Shorten the name from the left, since an id starts with only its day and time.
-  const room = Math.max(8, width - Bun.stringWidth(GAP + joined(phase, elapsed)));
-  return joined(color.bold(Bun.sliceAnsi(name, -room, undefined, "…")), paint(phase), elapsed);
+  const room = Math.max(8, width - Bun.stringWidth(GAP + spaced(phase, elapsed)));
+  return spaced(color.bold(Bun.sliceAnsi(name, -room, undefined, "…")), paint(phase), elapsed);
 }
 
 function waitRow({ wait }: FooterState, width: number, now: number): string {
   if (!wait) return "";
   const label = (wait.kind === "idle" ? color.cyan : color.yellow)(WAIT_LABELS[wait.kind]);
   const reason = cell(wait.reason);
-  if (!wait.until) return joined(label, reason);
+  if (!wait.until) return spaced(label, reason);
   const until = Date.parse(wait.until);
   const left = until - now >= 2 * DAY ? `${Math.floor((until - now) / DAY)}d` : formatDuration(until - now + 999);
   const at = width >= 60 ? ` (${clockTime(until, now)})` : "";
-  if (wait.kind !== "idle") return joined(label, `${left} left${at}`, color.dim(reason));
+  if (wait.kind !== "idle") return spaced(label, `${left} left${at}`, color.dim(reason));
   const when = ` in ${left}${at}`;
-  return joined(label, shorten(reason, Math.max(8, width - Bun.stringWidth(label + GAP + when))) + when);
+  return spaced(label, shorten(reason, Math.max(8, width - Bun.stringWidth(label + GAP + when))) + when);
 }
 
 function totalsRow(state: FooterState, width: number, now: number): string {
   const { progress } = state;
   const all = [state, ...(state.workers?.values() ?? [])];
   const dead = all.reduce((sum, each) => sum + each.dead, 0);
-  const figures = joined(
+  const figures = spaced(
     progress ? `${progress.current ?? progress.done} of ${progress.total}` : `${state.done} done`,
     state.commits !== undefined && count(state.commits, "commit"),
     dead > 0 && color.red(`${dead} dead`),
@@ -182,17 +174,8 @@ function totalsRow(state: FooterState, width: number, now: number): string {
 function keyHints({ held, quitting }: FooterState): string {
   if (quitting) return color.yellow("stopping after this run");
   const hint = (key: string, text: string): string => `${color.bold(key)} ${color.dim(text)}`;
-  if (held) return joined(color.yellow("next run held"), hint("p", "let go"), hint("q", "stop"));
-  return joined(hint("p", "hold next"), hint("q", "stop after this"));
+  if (held) return spaced(color.yellow("next run held"), hint("p", "let go"), hint("q", "stop"));
+  return spaced(hint("p", "hold next"), hint("q", "stop after this"));
 }
 
-function joined(...parts: (string | false | undefined)[]): string {
-  return parts.filter(Boolean).join(GAP);
-}
-
-function shorten(text: string, width: number): string {
-  if (width <= 0) return "";
-  const cut = Bun.sliceAnsi(text, 0, width, "…");
-  // A wide character that straddles the edge is kept whole.
-  return Bun.stringWidth(cut) > width ? shorten(text, width - 1) : cut;
-}
+const spaced = (...parts: Part[]): string => joined(parts, GAP);

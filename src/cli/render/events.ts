@@ -10,9 +10,10 @@ import type { Write } from "./streams.ts";
 
 const LIMIT_TAG = "[Claude token limit]";
 
-/** Renders events as the lines that scripts rely on. The daemon's have a prefix, and when piped they end with the time. */
+/** Renders events as the lines that scripts rely on. The daemon's have a prefix, and when piped end with the time. */
 export function plainRenderer(out: Write, err: Write, daemon: boolean): Emit {
   let atLineStart = true;
+  let migration: string | undefined;
   let banner = "";
   let lastDied = false;
   let lastOutput: Tail | undefined;
@@ -28,28 +29,30 @@ export function plainRenderer(out: Write, err: Write, daemon: boolean): Emit {
   const tell = (text: string): unknown => line(err, printable(text));
   const complain = (level: "error" | "warning", problem: Problem): unknown => line(err, problemLine(level, problem));
   const warn = (cause: string): unknown => complain("warning", { cause });
-  /** Whether `decree ai` has just printed this problem to the same place, so that it need not be repeated. */
-  const wasJustShown = (problem: Problem): boolean =>
-    lastOutput?.text().includes(`error: ${describeProblem(problem)}\n`) === true && outputsAreJoined();
+  /** Whether `decree ai` has just printed this to the same place, so that it need not be repeated. */
+  const wasJustSaid = (text: string): boolean =>
+    lastOutput?.text().includes(`${text}\n`) === true && outputsAreJoined();
+  const wasJustShown = (problem: Problem): boolean => wasJustSaid(`error: ${describeProblem(problem)}`);
 
   const finished = (record: RunRecord): void => {
     const id = record.message_id;
     lastDied = record.outcome === "dead";
     if (record.outcome === "cancelled") say(`${id} was cancelled.`, color.yellow);
     if (!lastDied) return;
-    const exhausted = `max retries exhausted for ${id} (exit code: ${record.exit_code})`;
-    const cause =
-      record.attempts >= (record.max_attempts ?? Infinity)
-        ? exhausted
-        : record.reason === toldReason
-          ? `${id} gets no further attempt`
-          : `${id}: ${record.reason}`;
+    // A migration's death stops the queue, and that stop says what to do.
+    const stopFollows = record.migration !== undefined && record.migration === migration;
+    const isTold = record.blocked ? wasJustShown({ cause: record.reason ?? "" }) : record.reason === toldReason;
+    if (record.blocked && isTold && stopFollows) return;
+    const isExhausted = !record.blocked && record.attempts >= (record.max_attempts ?? Infinity);
+    const why = isTold ? `${id} gets no further attempt` : `${id}: ${record.reason}`;
+    const cause = isExhausted ? `max retries exhausted for ${id} (exit code: ${record.exit_code})` : why;
     const next = `It is in .decree/inbox/dead/; \`decree retry ${shellWord(record.task ?? id)}\` queues it again.`;
-    complain("error", { cause, next: record.migration && banner ? undefined : next });
+    complain("error", { cause, next: stopFollows ? undefined : next });
   };
   const stopped = ({ kind, problem }: Stop): void => {
-    if (kind === "failed" && banner && lastDied) tell(`${banner} FAILED`);
+    if (kind === "failed" && migration && lastDied) tell(`${banner} FAILED`);
     if (kind === "ai" && wasJustShown(problem)) tell("Stopped: the work is still pending.");
+    else if (kind === "budget" && wasJustShown({ cause: problem.cause })) tell(`Stopped. ${problem.next ?? ""}`.trim());
     else if (kind === "failed" || kind === "ai" || kind === "setup") complain("error", problem);
     else if (!(daemon && (kind === "signal" || kind === "quit"))) tell(`Stopped: ${describeProblem(problem)}`);
   };
@@ -63,11 +66,12 @@ export function plainRenderer(out: Write, err: Write, daemon: boolean): Emit {
         atLineStart = event.chunk.at(-1) === 10;
         return out(event.chunk);
       case "migration_started":
+        migration = event.migration;
         banner = `[Migration ${event.index}/${event.total}: ${event.migration}]`;
         return say(banner, color.bold);
       case "run_started":
         lastOutput = toldReason = undefined;
-        if (!event.migration && event.trigger !== "chain") banner = "";
+        if (!event.migration && event.trigger !== "chain") migration = undefined;
         return;
       case "attempt_started": {
         lastOutput = undefined;
@@ -77,27 +81,27 @@ export function plainRenderer(out: Write, err: Write, daemon: boolean): Emit {
       case "check_started":
         return say(`check: ${event.command}`, color.dim);
       case "attempt_failed": {
+        // The run ends with it, and says why then.
+        if (event.blocked) return;
         toldReason = event.reason;
         const why = wasJustShown({ cause: event.reason }) ? "" : `: ${event.reason}`;
         return warn(`attempt ${event.attempt}/${event.max_attempts} of ${event.id} failed${why}`);
       }
       case "wait_started":
-        return event.kind === "idle" || (event.kind === "limit" && isOver(event.until))
-          ? undefined
-          : tell(waitText(event, lastOutput?.text().includes(`${event.reason}\n`) === true && outputsAreJoined()));
+        if (event.kind === "idle" || (event.kind === "limit" && Date.parse(event.until ?? "") <= Date.now())) return;
+        return tell(waitText(event, wasJustSaid(event.reason)));
       case "wait_ended":
         if (event.kind !== "limit") return;
         if (event.migration) return tell(`${LIMIT_TAG} Retrying migration: ${event.migration}`);
         return tell(`${LIMIT_TAG} Retrying message: ${event.id}`);
-      case "landed":
-        return say(
-          `landed ${event.commit.slice(0, 7)}${event.branch === "HEAD" ? "" : ` on ${event.branch}`}`,
-          color.green,
-        );
+      case "landed": {
+        const where = event.branch === "HEAD" ? "" : ` on ${event.branch}`;
+        return say(`landed ${event.commit.slice(0, 7)}${where}`, color.green);
+      }
       case "run_finished":
         return finished(event.record);
       case "migration_recorded":
-        return banner.endsWith(` ${event.migration}]`) ? undefined : say(`${event.migration} is now processed.`);
+        return event.migration === migration ? undefined : say(`${event.migration} is now processed.`);
       case "follow_up_refused":
         return warn(`a follow-up of ${event.id} was refused and is now ${event.file}: ${event.reason}`);
       case "cron_fired":
@@ -112,8 +116,6 @@ export function plainRenderer(out: Write, err: Write, daemon: boolean): Emit {
   };
 }
 
-const isOver = (until = ""): boolean => Date.parse(until) <= Date.now();
-
 function waitText({ kind, reason, until }: Extract<RunEvent, { type: "wait_started" }>, wasTold: boolean): string {
   if (kind === "checkout") return `Paused: ${reason}`;
   if (until === undefined) return `Waiting: ${reason}.`;
@@ -122,7 +124,8 @@ function waitText({ kind, reason, until }: Extract<RunEvent, { type: "wait_start
   const [time = "", date] = clockTime(at, now).split(" ").reverse();
   const when = `${time} (${Math.floor(seconds / 60)}m ${seconds % 60}s)`;
   if (kind !== "limit") return `Waiting until ${when}${date ? ` on ${date}` : ""}: ${reason}`;
-  return `${LIMIT_TAG} Usage limit reached. Waiting until ${when} to retry.${date ? ` That is on ${date}.` : ""}${wasTold ? "" : `\n  ${reason}`}`;
+  const notice = `${LIMIT_TAG} Usage limit reached. Waiting until ${when} to retry.${date ? ` That is on ${date}.` : ""}`;
+  return wasTold ? notice : `${notice}\n  ${reason}`;
 }
 
 export function jsonLine(event: object): string {

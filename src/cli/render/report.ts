@@ -4,9 +4,9 @@ import { clockTime, formatDuration, localTime, SECOND } from "../../os/time.ts";
 import { describeCause } from "../../os/user-error.ts";
 import type { Project } from "../../project/layout.ts";
 import { type NightRun, presentOutcome, readNight } from "../../runs/night.ts";
-import { flagNeed, listNeeds, type Need } from "../needs-you.ts";
-import { readStatus } from "../status-facts.ts";
-import { color, screenWidth, wrapLine } from "../terminal.ts";
+import { readStatus } from "../status/facts.ts";
+import { flagNeed, listNeeds, type Need } from "../status/needs.ts";
+import { color, joined, pad, screenWidth, shorten, widest, wrapLine } from "../terminal.ts";
 import { costText, paintState, totalCost } from "./run-text.ts";
 
 export type Report = Awaited<ReturnType<typeof readReport>>;
@@ -31,12 +31,17 @@ export async function readReport(project: Project, now: number, since?: number) 
 export function reportData({ project, needs, runs }: Report): object {
   return {
     needs_you: needs.map((need) => ({
-      ...{ id: need.id ?? null, kind: need.kind },
-      ...{ text: maskSecrets(needText(need)), next: need.next ?? null },
+      id: need.id ?? null,
+      kind: need.kind,
+      text: maskSecrets(needText(need)),
+      next: need.next ?? null,
     })),
     runs: runs.map((run) => ({
-      ...{ id: run.id, migration: run.migration ?? null, task: run.task ?? null },
-      ...{ outcome: presentOutcome(project, run), commit: run.commit ?? null },
+      id: run.id,
+      migration: run.migration ?? null,
+      task: run.task ?? null,
+      outcome: presentOutcome(project, run),
+      commit: run.commit ?? null,
       flags: run.flags.map(({ kind, text }) => ({ kind, text: maskSecrets(text) })),
       summary: maskSecrets(run.summary() ?? ""),
     })),
@@ -46,58 +51,54 @@ export function reportData({ project, needs, runs }: Report): object {
 /** Every piece is escaped and starts no line, so nothing that an AI wrote becomes a heading, a link or HTML. */
 export function reportMarkdown(report: Report): string {
   const { heading, totals, needs, rows, moreNeeds, moreRows } = layOut(report);
-  const needLines = needs.map(
-    ({ kind, text, next }) => `- **${kind}**: ${escaped(text)}${next && ` ${escaped(next)}`}`,
-  );
+  const needLines = needs.map(({ kind, text, next }) => `**${kind}**: ${escaped(text)} ${escaped(next)}`);
   const rowLines = rows.map(({ title, name, outcome, facts, summary }) => {
-    const head = `- **${escaped(title)}**${name && ` (${escaped(name)})`}: ${escaped([outcome, ...facts].join(", "))}.`;
-    return summary ? `${head} ${escaped(shortened(summary, 300))}` : head;
+    const head = `**${escaped(title)}**${name && ` (${escaped(name)})`}`;
+    return `${head}: ${escaped(joined([outcome, facts], ", "))}. ${escaped(shorten(summary, 300))}`;
   });
-  const section = (title: string, lines: string[], more: string): string[] =>
-    lines.length > 0 ? [`## ${title}`, [...lines, ...(more ? [`- ${more}`] : [])].join("\n")] : [];
-  return [
-    `# ${heading}`,
-    [totals, needs.length === 0 && "Nothing needs you."].filter(Boolean).join(" "),
-    ...section("Needs you", needLines, moreNeeds),
-    ...section("Runs", rowLines, moreRows),
-  ].join("\n\n");
+  const section = (title: string, items: string[]): string => {
+    const list = joined(items.map((item) => item && `- ${item.trimEnd()}`));
+    return list && `## ${title}\n\n${list}`;
+  };
+  const sections = [section("Needs you", [...needLines, moreNeeds]), section("Runs", [...rowLines, moreRows])];
+  return joined([`# ${heading}`, totals, ...sections], "\n\n");
 }
 
+/** Leaves the summaries out if the report then fits the screen, so that what needs you does not scroll off its top. */
 export function reportForTerminal(report: Report): string {
-  const { heading, totals, needs, rows, moreNeeds, moreRows } = layOut(report);
+  const layout = layOut(report);
+  const [full, brief] = [terminalText(layout, false), terminalText(layout, true)];
+  const fits = (text: string): boolean => text.split("\n").length < (process.stdout.rows || 24);
+  return !fits(full) && fits(brief) ? brief : full;
+}
+
+function terminalText({ heading, totals, needs, rows, moreNeeds, moreRows }: Layout, brief: boolean): string {
   const width = screenWidth();
-  const fitted = (text: string, indent: string): string => wrapLine(text, width, indent);
   const needLines = needs.flatMap(({ kind, text, next }) => {
     const label = (kind === "flag" || kind === "waiting" ? color.yellow : color.red)(kind.padEnd(8));
     const indent = " ".repeat(10);
-    return [fitted(`  ${label}${text}`, indent), next && color.dim(fitted(indent + next, indent))];
+    if (brief) return wrapLine(`  ${label}${text} ${next}`.trimEnd(), width, indent);
+    return [wrapLine(`  ${label}${text}`, width, indent), next && color.dim(wrapLine(indent + next, width, indent))];
   });
-  const widest = (texts: string[]): number => Math.max(0, ...texts.map((text) => Bun.stringWidth(text)));
-  const pad = (text: string, to: number): string => text + " ".repeat(Math.max(0, to - Bun.stringWidth(text)));
   const outcomeWidth = widest(rows.map(({ outcome }) => outcome));
   const indent = " ".repeat(outcomeWidth + 4);
   const room = width - indent.length;
   // The number is enough for `undo`, `retry` and `log`.
   const labels = rows.map(({ name, title }) => `${/^\d+(?=\D)/.exec(name)?.[0] ?? name} ${title}`.trim());
-  const labelWidth = Math.min(widest(labels), room - widest(rows.map(({ facts }) => `  ${facts.join(", ")}`)));
+  const labelWidth = Math.min(widest(labels), room - 2 - widest(rows.map(({ facts }) => facts)));
   const rowLines = rows.flatMap(({ outcome, facts, summary }, at) => {
-    const rest = `  ${facts.join(", ")}`;
-    const head = color.bold(pad(shortened(labels[at] ?? "", Math.max(16, room - rest.length)), labelWidth));
-    return [
-      fitted(`  ${pad(paintState(outcome), outcomeWidth)}  ${head}${color.dim(rest)}`, indent),
-      summary && indent + shortened(summary, room),
-    ];
+    const label = color.bold(pad(shorten(labels[at] ?? "", Math.max(16, room - 2 - facts.length)), labelWidth));
+    const head = `  ${pad(paintState(outcome), outcomeWidth)}  ${label}  ${color.dim(facts)}`;
+    return [wrapLine(head, width, indent), summary && !brief ? indent + shorten(summary, room) : ""];
   });
   const section = (title: string, lines: string[], more: string): string =>
-    lines.length > 0 ? [color.bold(`${title}:`), ...lines, more && `  ${more}`].filter(Boolean).join("\n") : "";
-  return [
-    fitted(`${color.bold(`${heading}:`)} ${totals}${needs.length === 0 ? " Nothing needs you." : ""}`, "  "),
-    section("Needs you", needLines, moreNeeds),
-    section("Runs", rowLines, moreRows),
-  ]
-    .filter(Boolean)
-    .join("\n\n");
+    lines.length > 0 ? joined([color.bold(`${title}:`), ...lines, more && `  ${more}`]) : "";
+  const runsTitle = brief ? "Runs (`decree report | less` adds the summaries)" : "Runs";
+  const sections = [section("Needs you", needLines, moreNeeds), section(runsTitle, rowLines, moreRows)];
+  return joined([wrapLine(`${color.bold(`${heading}:`)} ${totals}`, width, "  "), ...sections], "\n\n");
 }
+
+type Layout = ReturnType<typeof layOut>;
 
 /** What the report says, as plain lines that each form dresses in its own way. */
 function layOut({ project, runs, needs, since, now }: Report) {
@@ -118,12 +119,13 @@ function layOut({ project, runs, needs, since, now }: Report) {
   const tally = [...Map.groupBy(work.length > 0 ? work : runs, outcomeOf)].map(
     ([outcome, { length }]) => `${length} ${plain(outcome)}`,
   );
+  const totals = runs.length > 0 ? `${[...tally, ...spentOn(runs)].join(", ")}.` : none;
   return {
     heading: `Report for ${from === to ? to : `${from} to ${to}`}`,
-    totals: runs.length > 0 ? `${[...tally, ...spentOn(runs)].join(", ")}.` : none,
+    totals: needs.length > 0 ? totals : `${totals} Nothing needs you.`,
     needs: needs.slice(0, MOST_LINES).map((need) => ({
       kind: need.kind,
-      text: shortened(plain(needText(need)), 500).replace(/[^.!?…]$/, "$&."),
+      text: shorten(plain(needText(need)), 500).replace(/[^.!?…]$/, "$&."),
       next: plain(need.next),
     })),
     moreNeeds: more(needs.length - MOST_LINES, "other"),
@@ -143,10 +145,13 @@ function rowOf(group: NightRun[], outcome: string) {
     group.length === 1 && Number(run.attempts) > 0 ? count(Number(run.attempts), "attempt") : "",
     ...spentOn(group, true),
   ];
-  const ownTitle = shortened(plain(title).replace(`${name}: `, "").trim(), 100);
+  const ownTitle = shorten(plain(title).replace(`${name}: `, "").trim(), 100);
   return {
-    ...{ title: ownTitle || name, name: ownTitle && name, outcome: plain(outcome) },
-    ...{ facts: facts.filter(Boolean), summary: plain(run.summary()) },
+    title: ownTitle || name,
+    name: ownTitle && name,
+    outcome: plain(outcome),
+    facts: joined(facts, ", "),
+    summary: plain(run.summary()),
   };
 }
 
@@ -172,18 +177,17 @@ function plain(text: unknown): string {
   return printableLine(cut(Bun.stripANSI(maskSecrets(String(text ?? ""))), 2000)).trim();
 }
 
-function shortened(text: string, width: number): string {
-  return Bun.stringWidth(text) <= width ? text : `${Bun.sliceAnsi(text, 0, width - 1).trimEnd()}…`;
-}
-
-/** A simple code span; or what a forge acts on even when it is escaped: `@name`, `#12`, a URL. */
-const CODE = /`[^`<[]+`|((?<!\w)@[\w/-]+|#\d+|\bGH-\d+|(?:https?:\/\/|www\.)[^\s`<[)]+)/;
+/** A code span; or what a forge acts on even when it is escaped: `@name`, `#12`, a URL. */
+const CODE = /`[^`]+`|((?<!\w)@[\w/-]+|#\d+|\bGH-\d+|(?:https?:\/\/|www\.)[^\s`<[)]+)/;
 const MARK = /[\\`*[\]|<]|~(?!\$)|&(?=#?\w+;)|(?<![a-z\d])_|_(?![a-z\d])/;
 const SPECIAL = new RegExp(`${CODE.source}|${MARK.source}`, "gi");
+
+/** Some readers would let a backtick that only a backslash escapes join the next code span's, and so undo that span. */
+const ENTITIES: Record<string, string> = { "<": "&lt;", "`": "&#96;" };
 
 /** Makes one line of text mean itself in markdown. */
 function escaped(text: string): string {
   return text.replace(SPECIAL, (found, bare?: string) =>
-    bare ? `\`${bare}\`` : found.length > 1 ? found : found === "<" ? "&lt;" : `\\${found}`,
+    bare ? `\`${bare}\`` : found.length > 1 ? found : (ENTITIES[found] ?? `\\${found}`),
   );
 }

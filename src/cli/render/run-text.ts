@@ -23,9 +23,11 @@ export function flagsOfRun(run: Omit<RunOverview, "state">): RunFlag[] {
   return flagsIn(run).map((flag) => ({ id: run.message_id, subject: run.migration ?? run.task, ...flag }));
 }
 
-export function flagLine({ id, subject = id, text }: RunFlag): string {
-  return `Flag: ${subject ? `${subject}: ` : ""}${text}`;
+export function flagText({ id, subject = id, text }: RunFlag): string {
+  return subject ? `${subject}: ${text}` : text;
 }
+
+export const flagLine = (flag: RunFlag): string => `Flag: ${flagText(flag)}`;
 
 export function verdictText({ failure, has_pre_check }: Readiness): string {
   if (has_pre_check === false)

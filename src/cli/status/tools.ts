@@ -1,11 +1,11 @@
-import { toolsOut } from "../ai/downtime.ts";
-import { STATES } from "../ai/faults.ts";
-import { toRequest, withFallbacks } from "../ai/request.ts";
-import { toolName } from "../ai/tools.ts";
-import { clockTime, isoTime } from "../os/time.ts";
-import { loadConfig } from "../project/config/load.ts";
-import type { Config } from "../project/config/schema.ts";
-import type { Project } from "../project/layout.ts";
+import { toolsOut } from "../../ai/downtime.ts";
+import { STATES } from "../../ai/faults.ts";
+import { toRequest, withFallbacks } from "../../ai/request.ts";
+import { toolName } from "../../ai/tools.ts";
+import { clockTime, isoTime } from "../../os/time.ts";
+import { loadConfig } from "../../project/config/load.ts";
+import type { Config } from "../../project/config/schema.ts";
+import type { Project } from "../../project/layout.ts";
 
 export const readTools = (project: Project, now: number) => factsOfTools(project, loadConfig(project).config, now);
 

@@ -1,21 +1,22 @@
 import { appendFileSync } from "node:fs";
-import { currentBranch } from "../os/git.ts";
-import { orProblem, type Problem, UserError } from "../os/user-error.ts";
-import type { Project } from "../project/layout.ts";
-import { worksInWorktrees } from "../project/messages/agents.ts";
-import { loadSyncedConfig } from "../project/routines/registry.ts";
-import type { Emit, RunEvent } from "../runner/events.ts";
-import type { Runner } from "../runner/runner.ts";
-import { type Worker, type Workers, workerOf } from "../runner/workers.ts";
-import { readAssignee, readSettings } from "../sources/backlog/assignee.ts";
-import { ensureRunFolders, requireBoard } from "../sources/backlog/board.ts";
-import { missingBacklogCli } from "../sources/backlog/edit.ts";
-import { joinRoster } from "../sources/backlog/roster.ts";
-import { agentSources, refuseParallelHooks, type Team } from "../sources/backlog/source.ts";
-import { type AgentSummary, addToSummary, summaryText, totalsOf } from "./agent-summary.ts";
-import { totalCost } from "./render/run-text.ts";
-import { runSession } from "./session.ts";
-import type { Invocation } from "./table.ts";
+import { currentBranch } from "../../os/git.ts";
+import { orProblem, type Problem, UserError } from "../../os/user-error.ts";
+import type { Project } from "../../project/layout.ts";
+import { worksInWorktrees } from "../../project/messages/agents.ts";
+import { loadSyncedConfig } from "../../project/routines/registry.ts";
+import type { Emit, RunEvent } from "../../runner/events.ts";
+import type { Runner } from "../../runner/runner.ts";
+import { type Worker, type Workers, workerOf } from "../../runner/workers.ts";
+import { readAssignee, readSettings } from "../../sources/backlog/assignee.ts";
+import { ensureRunFolders, requireBoard } from "../../sources/backlog/board.ts";
+import { missingBacklogCli } from "../../sources/backlog/edit.ts";
+import { joinRoster } from "../../sources/backlog/roster.ts";
+import { select } from "../../sources/backlog/select.ts";
+import { agentSources, refuseParallelHooks, type Team } from "../../sources/backlog/source.ts";
+import { taskReader } from "../../sources/backlog/tasks.ts";
+import { runSession } from "../session.ts";
+import type { Invocation } from "../table.ts";
+import { type AgentSummary, addToSummary, newSummary, summaryEvent, summaryText, totalsOf } from "./summary.ts";
 
 /** Runs the agents' workers in this process. `jobs` takes the place of what each agent's file says. */
 export function runAgents(
@@ -35,17 +36,8 @@ export function runAgents(
     const inWorktrees = count > 1 || worksInWorktrees(assignee.agent, loaded.config);
     const parallel = assignee.agent.parallel && !inWorktrees;
     if (parallel) refuseParallelHooks(assignee, loaded.config);
-    const summary: AgentSummary = {
-      agent: name,
-      handle: assignee.handle,
-      startedAt: Date.now(),
-      done: 0,
-      left: 0,
-      runs: [],
-      flags: [],
-      current: new Map(),
-    };
-    return { name, count: once ? 1 : count, inWorktrees, parallel, tool: assignee.agent.tool, summary };
+    const summary = newSummary(name, assignee.handle);
+    return { name, assignee, count: once ? 1 : count, inWorktrees, parallel, summary };
   });
   const missing = missingBacklogCli(settings.backlog, project.root);
   if (missing) throw new UserError(missing);
@@ -57,6 +49,7 @@ export function runAgents(
 
   const isTeam = members.length > 1 || members.some(({ count }) => count > 1);
   const summaries = members.map(({ summary }) => summary);
+  const readTasks = taskReader();
   let writeMetric: WriteMetric | undefined;
   const record = (summary: AgentSummary, worker: number, event: RunEvent): RunEvent => {
     const ended = addToSummary(summary, worker, event);
@@ -90,9 +83,12 @@ export function runAgents(
   };
 
   return runSession({
-    ...{ project, loaded, invocation, looping },
+    project,
+    loaded,
+    invocation,
+    looping,
     parallel: members.every(({ parallel }) => parallel),
-    tools: members.map(({ tool }) => tool),
+    tools: members.map(({ assignee }) => assignee.agent.tool),
     command: `agent ${invocation.has("all") ? "--all" : names[0]}`,
     openSource: openWorkers,
     listen(event) {
@@ -102,21 +98,12 @@ export function runAgents(
     },
     closing() {
       if (!writeMetric) return {};
+      // A worker counts the open tasks before it takes one, and may have been stopped after that run.
+      for (const { assignee, summary } of members.filter(({ summary }) => summary.runs.length > 0))
+        summary.left = orProblem(() => select(project, assignee, readTasks(board)).left).value ?? summary.left;
       for (const summary of summaries) writeMetric("session_stop", totalsOf(summary));
-      const event = summaries.map((each) => ({
-        type: "summary",
-        ...totalsOf(each),
-        ...totalCost(each.runs),
-        runs: each.runs,
-        flags: each.flags,
-      }));
-      return {
-        err: summaries
-          .filter(({ runs }) => !once || runs.length > 0)
-          .map(summaryText)
-          .join(""),
-        event,
-      };
+      const told = summaries.filter(({ runs }) => !once || runs.length > 0);
+      return { err: told.map(summaryText).join(""), event: summaries.map(summaryEvent) };
     },
   });
 }

@@ -1,8 +1,8 @@
-import { printable } from "../os/text.ts";
-import { formatDuration, SECOND } from "../os/time.ts";
-import type { RunEvent } from "../runner/events.ts";
-import { type Cost, costText, flagLine, flagsOfRun, type RunFlag, totalCost } from "./render/run-text.ts";
-import { columns } from "./terminal.ts";
+import { printable } from "../../os/text.ts";
+import { formatDuration, SECOND } from "../../os/time.ts";
+import type { RunEvent } from "../../runner/events.ts";
+import { type Cost, costText, flagLine, flagsOfRun, type RunFlag, totalCost } from "../render/run-text.ts";
+import { columns, joined } from "../terminal.ts";
 
 interface TaskRun extends Cost {
   task: string;
@@ -29,6 +29,10 @@ const MOST_ROWS = 10;
 
 /** An agent may run for months, so only the latest are kept. */
 const MOST_FLAGS = 50;
+
+export function newSummary(agent: string, handle: string): AgentSummary {
+  return { agent, handle, startedAt: Date.now(), done: 0, left: 0, runs: [], flags: [], current: new Map() };
+}
 
 /** Adds an event to the summary. Returns the run that the event ends, if it ends one. */
 export function addToSummary(summary: AgentSummary, worker: number, event: RunEvent): TaskRun | undefined {
@@ -62,6 +66,11 @@ export function totalsOf({ agent, handle, startedAt, left, runs }: AgentSummary)
   return { agent, handle, ...counts, session_s: (Date.now() - startedAt) / SECOND, runs_s: secondsOf(runs) };
 }
 
+export function summaryEvent(summary: AgentSummary): object {
+  const { runs, flags } = summary;
+  return { type: "summary", ...totalsOf(summary), ...totalCost(runs), runs, flags };
+}
+
 export function summaryText(summary: AgentSummary): string {
   const { agent, done, failed, interrupted, left, session_s, runs_s } = totalsOf(summary);
   const { runs } = summary;
@@ -80,7 +89,7 @@ export function summaryText(summary: AgentSummary): string {
     ...summary.flags.map(flagLine),
     cost && `Total cost: ${cost}`,
   ];
-  return `\n${printable(lines.filter(Boolean).join("\n"))}\n`;
+  return `\n${printable(joined(lines))}\n`;
 }
 
 function secondsOf(runs: TaskRun[]): number {

@@ -1,34 +1,34 @@
 import { existsSync } from "node:fs";
-import { toolsOut } from "../ai/downtime.ts";
-import { otherBranch } from "../ai/wait.ts";
-import { readText, statIfReadable } from "../os/files.ts";
-import { DAY, isoTime } from "../os/time.ts";
-import { describeOnOneLine, orProblem, type Problem } from "../os/user-error.ts";
-import { listMarkdown, type Project, shown, stemOf } from "../project/layout.ts";
-import { readReceipt } from "../project/migrations/receipts.ts";
-import { isPaused } from "../project/queue/control.ts";
-import { readDaemonState } from "../project/queue/daemon-state.ts";
-import { listInbox } from "../project/queue/inbox.ts";
-import { findOverlooked } from "../project/queue/overlooked.ts";
-import { sumUsage, type Usage } from "../runs/calls.ts";
-import { recentRunIds, recordIfReadable } from "../runs/folders.ts";
-import { listUnfinished } from "../runs/journal.ts";
-import { migrationOf } from "../runs/origin.ts";
-import { overviewReader, type RunOverview } from "../runs/overview.ts";
-import { listDeadLetters, type QueuedFile } from "../runs/queue.ts";
-import { listFlagged, unseenInReceipts } from "../runs/unseen-flags.ts";
-import { findWithoutReceipt } from "../sources/migrations/drift.ts";
+import { toolsOut } from "../../ai/downtime.ts";
+import { otherBranch } from "../../ai/wait.ts";
+import { readText, statIfReadable } from "../../os/files.ts";
+import { DAY, isoTime } from "../../os/time.ts";
+import { describeOnOneLine, orProblem, type Problem } from "../../os/user-error.ts";
+import { listMarkdown, type Project, shown, stemOf } from "../../project/layout.ts";
+import { readReceipt } from "../../project/migrations/receipts.ts";
+import { isPaused } from "../../project/queue/control.ts";
+import { readDaemonState } from "../../project/queue/daemon-state.ts";
+import { listInbox } from "../../project/queue/inbox.ts";
+import { findOverlooked } from "../../project/queue/overlooked.ts";
+import { sumUsage, type Usage } from "../../runs/calls.ts";
+import { recentRunIds, recordIfReadable } from "../../runs/folders.ts";
+import { listUnfinished, type UnfinishedRun } from "../../runs/journal.ts";
+import { migrationOf } from "../../runs/origin.ts";
+import { overviewReader, type RunOverview } from "../../runs/overview.ts";
+import { listDeadLetters, type QueuedFile } from "../../runs/queue.ts";
+import { listFlagged, unseenInReceipts } from "../../runs/unseen-flags.ts";
+import { findWithoutReceipt } from "../../sources/migrations/drift.ts";
 import {
   holdOfLetter,
   listHolds,
   stopsOutOfOrder,
   surveyMigrations,
   warningsOf,
-} from "../sources/migrations/survey.ts";
-import { stashNotice } from "../workspace/past-runs.ts";
-import { listWorktrees } from "../workspace/worktree-folders.ts";
-import { upgradeIfOld } from "./find-project.ts";
-import { flagsOfRun, type RunFlag } from "./render/run-text.ts";
+} from "../../sources/migrations/survey.ts";
+import { stashNotice } from "../../workspace/past-runs.ts";
+import { listWorktrees } from "../../workspace/worktree-folders.ts";
+import { upgradeIfOld } from "../find-project.ts";
+import { flagsOfRun, type RunFlag } from "../render/run-text.ts";
 
 /** All that `status` reports, in the shape of its JSON. */
 export type Status = Awaited<ReturnType<typeof readStatus>>;
@@ -53,14 +53,11 @@ export async function readStatus(project: Project, now: number) {
   const begun = unfinished.map(({ id }) => id);
   const inbox = tolerate(() => listInbox(project, () => begun)) ?? [];
   const deadLetters = tolerate(() => listDeadLetters(project)) ?? [];
+  const letters = tolerate(() => readDeadLetterFacts(project, deadLetters)) ?? [];
   const recent = (tolerate(() => recentRunIds(project, RECENT)) ?? []).map(overviewOf);
   const runs = [...new Set([...begun, ...recent.map((run) => run.message_id)])]
     .map(overviewOf)
     .filter((run) => run.pending);
-  // A task that waits in the checkout cannot go on there on another branch, even once its wait is over.
-  const elsewhere = unfinished.flatMap(({ id, live, wait, worktree, origin, branch }) =>
-    origin.kind === "task" && wait && !live && !worktree ? (otherBranch(project.root, branch, id) ?? []) : [],
-  );
   const running = unfinished.flatMap(({ id, live, holder: { pid, command }, current, attempts }) => {
     const { routine, start = "" } = runs.find((run) => run.message_id === id) ?? {};
     const attempt = current?.number ?? Math.max(1, attempts.length);
@@ -77,18 +74,18 @@ export async function readStatus(project: Project, now: number) {
   const stash = stashNotice(project);
   if (stash) flags.push({ kind: "stash", text: describeOnOneLine(stash) });
   const hasAgents = [project.state, project.root].some((folder) => existsSync(`${folder}/agents`));
-  const { readTeamFacts } = hasAgents ? await import("./status-agents.ts") : {};
+  const { readTeamFacts } = hasAgents ? await import("./agents.ts") : {};
   const cron = tolerate(() => listMarkdown(project.cron))?.length ? await readCron(project, now, problems) : null;
   // Parsing the config takes time that a project with one working tool need not spend.
   const hasTools = tolerate(
     () => toolsOut(project, now).length > 0 || /^[^#\n]*fallback/im.test(readText(project.config) ?? ""),
   );
-  const { readTools } = hasTools ? await import("./status-tools.ts") : {};
+  const { readTools } = hasTools ? await import("./tools.ts") : {};
   return {
     migrations,
     inbox,
     dead: deadLetters.map(({ name }) => name),
-    dead_letters: tolerate(() => readDeadLetterFacts(project, deadLetters)) ?? [],
+    dead_letters: letters,
     running: running[0] ?? null,
     /** Runs in worktrees, and those of agents with `parallel: true`, run beside the first. */
     all_running: running,
@@ -106,15 +103,23 @@ export async function readStatus(project: Project, now: number) {
     recent,
     ai: recent.some((run) => run.ai) ? addUpUsage(recentRunIds(project, MOST_ADDED_UP).map(overviewOf), now) : null,
     /** Why chains cannot go on until a person acts. */
-    holds: [...(tolerate(() => listHolds(project, deadLetters).map(({ stop }) => stop.problem)) ?? []), ...elsewhere],
+    holds: [...letters.flatMap(({ hold }) => hold ?? []), ...(tolerate(() => heldByBranch(project, unfinished)) ?? [])],
     /** Those that `report` has not yet shown. */
     flags,
     problems,
   };
 }
 
+function heldByBranch(project: Project, unfinished: UnfinishedRun[]): Problem[] {
+  // A task that waits in the checkout cannot go on there on another branch, even once its wait is over.
+  const tasks = unfinished.flatMap(({ id, live, wait, worktree, origin, branch }) =>
+    origin.kind === "task" && wait && !live && !worktree ? (otherBranch(project.root, branch, id) ?? []) : [],
+  );
+  return [...listHolds(project, []).map(({ stop }) => stop.problem), ...tasks];
+}
+
 async function readCron(project: Project, now: number, problems: Problem[]) {
-  const { listCronFiles, nextCronJob } = await import("../sources/cron/files.ts");
+  const { listCronFiles, nextCronJob } = await import("../../sources/cron/files.ts");
   const files = listCronFiles(project, now);
   for (const { problem } of files) if (problem) problems.push(problem);
   const next = nextCronJob(files, now);
@@ -138,8 +143,18 @@ function addUpUsage(runs: RunOverview[], now: number) {
 }
 
 const NO_MIGRATIONS: ReturnType<typeof readMigrationFacts> = {
-  ...{ total: 0, processed: 0, pending: [], edited: [], missing: [] },
-  ...{ drafts: [], skipped: [], undone: [], no_receipt: [], stop: undefined, unblocked: [], warnings: [] },
+  total: 0,
+  processed: 0,
+  pending: [],
+  edited: [],
+  missing: [],
+  drafts: [],
+  skipped: [],
+  undone: [],
+  no_receipt: [],
+  stop: undefined,
+  unblocked: [],
+  warnings: [],
   receiptFlags: [],
 };
 
@@ -148,24 +163,29 @@ const LOOK_AHEAD = 200;
 
 function readMigrationFacts(project: Project, deadLetters: QueuedFile[]) {
   const survey = surveyMigrations(project, LOOK_AHEAD);
-  const { ledger, queue, read, broken, edited } = survey;
+  const { ledger, queue, read, broken, renames, edited } = survey;
   const { all, pending, missing } = queue;
   const stops = read.map((migration) => survey.stopOf(migration));
   // A broken file stops the queue before anything runs, wherever it stands.
   const [after, problem] = broken[0] ? [0, broken[0]] : [stops.findIndex(Boolean), stops.find(Boolean)];
+  const next = broken[0] ? undefined : read[after];
   const dead = new Set(deadLetters.map(({ origin }) => migrationOf(origin)?.name));
   const isHeld = problem !== undefined || dead.has(pending[0]);
   const passing = isHeld && !broken[0] ? stopsOutOfOrder(survey, (name) => !dead.has(name)) : [];
   const latest = all.filter(ledger.has).slice(-LOOK_AHEAD);
   const receipts = new Map(latest.map((name) => [name, readReceipt(project, name)]));
   return {
-    ...{ total: all.length, processed: all.length - pending.length, pending, edited, missing },
+    total: all.length,
+    processed: all.length - pending.length,
+    pending,
+    edited,
+    missing,
     drafts: read.filter(({ draft }) => draft).map(({ name }) => name),
     skipped: latest.filter((name) => receipts.get(name)?.outcome === "skipped"),
     undone: latest.filter((name) => receipts.get(name)?.outcome === "undone"),
     no_receipt: findWithoutReceipt(ledger, queue),
     /** Where `process` will stop, and how many migrations it can run before that. */
-    stop: problem && { after, problem },
+    stop: problem && { after, problem, draft: next?.draft === true && !renames.has(next.name) },
     /** Those behind a dead migration or a stop that `process --keep-going` can run. */
     unblocked: [...passing].flatMap(([name, stop]) =>
       stop || (!dead.has(pending[0]) && pending.indexOf(name) < after) ? [] : name,
@@ -175,18 +195,19 @@ function readMigrationFacts(project: Project, deadLetters: QueuedFile[]) {
   };
 }
 
-/** Reports the dead letters: first those that hold the queue, then the newest. */
+/** First those that hold the queue, then the newest. */
 function readDeadLetterFacts(project: Project, deadLetters: QueuedFile[]): DeadLetterFacts[] {
-  const reports = deadLetters.map((deadLetter) => {
-    const at = statIfReadable(deadLetter.path)?.mtimeMs ?? Date.now();
-    return { at, report: factsOfDeadLetter(project, deadLetter, at) };
-  });
-  reports.sort((a, b) => Number(b.report.holds_queue) - Number(a.report.holds_queue) || b.at - a.at);
-  return reports.map(({ report }) => report);
+  return deadLetters
+    .map((letter) => ({ letter, at: statIfReadable(letter.path)?.mtimeMs ?? Date.now() }))
+    .sort((a, b) => b.at - a.at)
+    .map(({ letter, at }) => factsOfDeadLetter(project, letter, at))
+    .sort((a, b) => Number(b.holds_queue) - Number(a.holds_queue));
 }
 
 function factsOfDeadLetter(project: Project, deadLetter: QueuedFile, since: number) {
   const { name, path, id = stemOf(name), origin, refusal } = deadLetter;
+  const record = refusal ? undefined : recordIfReadable(project, id);
+  const hold = holdOfLetter(project, deadLetter)?.stop.problem;
   return {
     name,
     file: shown(project, path),
@@ -194,13 +215,15 @@ function factsOfDeadLetter(project: Project, deadLetter: QueuedFile, since: numb
     refused: refusal !== undefined,
     /** The run whose log tells more: its own, or a refused follow-up's parent. */
     run: refusal ? refusal.parent : id,
-    reason: refusal ? refusal.reason : recordIfReadable(project, id)?.reason,
+    reason: (refusal ?? record)?.reason,
+    blocked: record?.blocked === true,
     since: isoTime(since),
     /** The migration that it is, or that began its chain. */
     migration: migrationOf(origin)?.name,
     task: origin.kind === "task" ? origin.task : undefined,
     cron: origin.kind === "cron" ? origin.name : undefined,
     /** Whether later migrations wait until it is retried or skipped. */
-    holds_queue: holdOfLetter(project, deadLetter) !== undefined,
+    holds_queue: hold !== undefined,
+    hold,
   };
 }

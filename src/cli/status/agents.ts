@@ -1,15 +1,15 @@
-import { isoTime } from "../os/time.ts";
-import { orProblem } from "../os/user-error.ts";
-import { type Project, stemOf } from "../project/layout.ts";
-import { listAgents } from "../project/messages/agents.ts";
-import { sumAiUsage } from "../runs/calls.ts";
-import { readUnfinished } from "../runs/journal.ts";
-import { readAssignee, readSettings } from "../sources/backlog/assignee.ts";
-import { requireBoard } from "../sources/backlog/board.ts";
-import { listClaims, wasEditedSince } from "../sources/backlog/claims.ts";
-import { listWorkers, type WorkerState } from "../sources/backlog/roster.ts";
-import { isDone } from "../sources/backlog/select.ts";
-import { keyOf, taskReader } from "../sources/backlog/tasks.ts";
+import { isoTime } from "../../os/time.ts";
+import { orProblem } from "../../os/user-error.ts";
+import { type Project, stemOf } from "../../project/layout.ts";
+import { listAgents } from "../../project/messages/agents.ts";
+import { sumAiUsage } from "../../runs/calls.ts";
+import { readUnfinished } from "../../runs/journal.ts";
+import { readAssignee, readSettings } from "../../sources/backlog/assignee.ts";
+import { requireBoard } from "../../sources/backlog/board.ts";
+import { listClaims, wasEditedSince } from "../../sources/backlog/claims.ts";
+import { listWorkers, type WorkerState } from "../../sources/backlog/roster.ts";
+import { isDone } from "../../sources/backlog/select.ts";
+import { type Task, taskReader } from "../../sources/backlog/tasks.ts";
 
 /** The part of `status` that is about agents. */
 export function readTeamFacts(project: Project) {
@@ -41,7 +41,8 @@ function factsOfWorker(project: Project, { run: id, waiting, ...worker }: Worker
     run: run?.id ?? null,
     task: run?.origin.kind === "task" ? run.origin.task : null,
     start: run ? isoTime(run.startedAt) : null,
-    ...{ cost_usd, cost_is_estimate },
+    cost_usd,
+    cost_is_estimate,
     waiting: waiting ?? (run ? null : { kind: "idle", reason: "waiting for a task", until: undefined }),
   };
 }
@@ -56,19 +57,18 @@ function listUntaken(project: Project, names: string[]) {
   const setAside = new Set(
     listClaims(project, project.skipped).flatMap((claim) => (wasEditedSince(claim, tasks) ? [] : claim.key)),
   );
+  const isTaken = (task: Task): boolean =>
+    !setAside.has(task.key) &&
+    assignees.some(({ owns, wants, hasFinished }) => (owns(task) || wants(task)) && !hasFinished(task));
   return [...tasks.byKey.values()]
     .flat()
-    .filter((task) => !isDone(board, task))
-    .filter(
-      (task) =>
-        setAside.has(keyOf(task.id)) ||
-        !assignees.some(({ owns, wants, hasFinished }) => (owns(task) || wants(task)) && !hasFinished(task)),
-    )
-    .map(({ id, title, status, assignees }) => ({
+    .filter((task) => !isDone(board, task) && !isTaken(task))
+    .sort((a, b) => a.key.length - b.key.length || (a.key < b.key ? -1 : 1))
+    .map(({ id, key, title, status, assignees }) => ({
       id,
       title,
       status,
       assignees,
-      set_aside: setAside.has(keyOf(id)) || undefined,
+      set_aside: setAside.has(key) || undefined,
     }));
 }

@@ -1,10 +1,11 @@
 // What needs a person, for `status`, `report` and `notify` alike.
-import { count, shellWord, someOf } from "../os/text.ts";
-import { clockTime } from "../os/time.ts";
-import type { Problem } from "../os/user-error.ts";
-import { stemOf } from "../project/layout.ts";
-import { flagLine, type RunFlag } from "./render/run-text.ts";
-import type { DeadLetterFacts, Status } from "./status-facts.ts";
+import { count, shellWord, someOf } from "../../os/text.ts";
+import { clockTime } from "../../os/time.ts";
+import type { Problem } from "../../os/user-error.ts";
+import { stemOf } from "../../project/layout.ts";
+import { flagLine, flagText, type RunFlag } from "../render/run-text.ts";
+import type { CommandName } from "../table.ts";
+import type { DeadLetterFacts, Status } from "./facts.ts";
 
 export interface Need extends Problem {
   /** `stopped`: a run was cut off. `problem`: something else is in the way of work, such as a broken file. */
@@ -21,15 +22,13 @@ export interface Need extends Problem {
 export function listNeeds(status: Status, now: number): Need[] {
   const { migrations, holds, dead_letters: letters } = status;
   const problems = (list: Problem[]): Need[] => list.map((problem) => ({ ...problem, kind: "problem" }));
-  const holding = letters.filter(({ holds_queue }) => holds_queue);
-  const holdOf = ({ name }: DeadLetterFacts): Problem | undefined =>
-    holds.find(({ cause }) => cause.startsWith(`${stemOf(name)}, `));
+  const heldByLetters = new Set(letters.map(({ hold }) => hold));
   return [
     ...problems(status.paused ? [PAUSED, ...status.problems] : status.problems),
-    ...holding.map((letter) => deadNeed(letter, holdOf(letter) ?? aboutOther(letter))),
-    ...problems(holds.filter((hold) => !holding.some((letter) => holdOf(letter) === hold))),
+    ...letters.flatMap((letter) => (letter.hold ? deadNeed(letter, letter.hold) : [])),
+    ...problems(holds.filter((hold) => !heldByLetters.has(hold))),
     ...aboutDeadLetters(status),
-    ...problems(migrations.stop && !stopsAtDraft(status) ? [migrations.stop.problem] : []),
+    ...problems(migrations.stop && !migrations.stop.draft ? [migrations.stop.problem] : []),
     ...aboutUnfinished(status, now),
     ...problems(status.agents.flatMap((agent) => aboutStoppedAgent(agent, status))),
     ...problems(status.next_cron && !status.daemon ? [NO_DAEMON] : []),
@@ -42,7 +41,8 @@ export function listNeeds(status: Status, now: number): Need[] {
 export function adviceFor(status: Status, now: number): Problem[] {
   // The status has a line of its own for a wait that a runner will end.
   const needs = listNeeds(status, now).filter(({ kind, canWait }) => kind !== "waiting" || !canWait);
-  const draft = stopsAtDraft(status) ? status.migrations.stop?.problem : undefined;
+  const { stop } = status.migrations;
+  const draft = stop?.draft ? stop.problem : undefined;
   const problems = needs.map(({ file, line, cause, next }) => ({ file, line, cause, next }));
   return [...problems, draft, aboutWork(status)].filter((advice) => advice !== undefined);
 }
@@ -50,103 +50,71 @@ export function adviceFor(status: Status, now: number): Problem[] {
 const PAUSED: Problem = { cause: "the project is paused, so no run starts", next: "Run `decree resume`." };
 const NO_DAEMON: Problem = { cause: "no cron job fires without a daemon", next: "Run `decree daemon`." };
 
-const stopsAtDraft = ({ migrations: { stop } }: Status): boolean => stop?.problem.cause.endsWith(" a draft") ?? false;
+/** A command to type, as the advice shows it. */
+const decree = (command: CommandName, word: string, flags = ""): string =>
+  `\`decree ${command} ${shellWord(word)}${flags}\``;
 
 /** The kinds of flag that the run's diff explains better than its output does. */
 const ABOUT_FILES = ["test_change", "review_note", "decree_files", "uncommitted_work"];
 
 export function flagNeed(flag: RunFlag): Need {
-  const [{ id }, cause] = [flag, flagLine(flag)];
-  const next = id && `Read \`decree log ${shellWord(id)}${ABOUT_FILES.includes(flag.kind) ? " --diff" : ""}\`.`;
-  return { kind: "flag", id, cause, text: cause.replace("Flag: ", ""), next, canWait: true };
+  const { id, kind } = flag;
+  const next = id && `Read ${decree("log", id, ABOUT_FILES.includes(kind) ? " --diff" : "")}.`;
+  return { kind: "flag", id, cause: flagLine(flag), text: flagText(flag), next, canWait: true };
 }
-
-const isBlocked = ({ reason }: DeadLetterFacts): boolean => String(reason).startsWith("the AI is blocked");
 
 function deadNeed(letter: DeadLetterFacts, problem: Problem, subject?: string): Need {
-  const { name, run, migration, task, refused, reason = "no reason is on record" } = letter;
-  const kind = isBlocked(letter) ? "blocked" : "dead";
-  const own = letter.holds_queue ? `${stemOf(name)}, a follow-up of ${migration}` : (migration ?? task ?? stemOf(name));
-  return {
-    ...problem,
-    kind,
-    id: run ?? stemOf(name),
-    text: `${subject ?? own}: ${refused ? "refused: " : ""}${reason}`,
-  };
+  const { name, run, migration, task, refused, blocked, hold, reason = "no reason is on record" } = letter;
+  const own = hold ? `${stemOf(name)}, a follow-up of ${migration}` : (migration ?? task ?? stemOf(name));
+  const text = `${subject ?? own}: ${refused ? "refused: " : ""}${reason}`;
+  return { ...problem, kind: blocked ? "blocked" : "dead", id: run ?? stemOf(name), text };
 }
 
-/** Those that hold no chain. */
+/** Those that hold no chain. A cron job's make one need. */
 function aboutDeadLetters({ dead_letters: letters, migrations, all_running, recent }: Status): Need[] {
-  const pending = new Set(migrations.pending);
-  const isRunning = (name?: string): boolean =>
-    recent.some(({ migration, message_id }) => migration === name && all_running.some(({ id }) => id === message_id));
-  const groups = Map.groupBy(letters, (letter) => letter.cron ?? letter).values();
-  return [...groups].flatMap(([letter, ...earlier]) => {
-    if (!letter || letter.holds_queue) return [];
-    const { migration, refused, task, cron } = letter;
-    if (earlier.length > 0) {
-      const subject = `the cron job ${cron}, ${earlier.length + 1} times`;
-      return deadNeed(letter, aboutFailingCronJob(letter, earlier.length + 1), subject);
-    }
-    if (!migration || refused) return deadNeed(letter, task ? aboutTaskGivenUp(letter) : aboutOther(letter));
-    if (isRunning(migration)) return [];
-    return deadNeed(letter, pending.has(migration) ? aboutFailedMigration(letter) : aboutRecordedFailure(letter));
+  const pending = new Set<string | undefined>(migrations.pending);
+  const running = recent.filter(({ message_id }) => all_running.some(({ id }) => id === message_id));
+  return [...Map.groupBy(letters, (letter) => letter.cron ?? letter).values()].flatMap((group) => {
+    const letter = group[0] as DeadLetterFacts;
+    const { migration, refused, hold, cron = "", run = "" } = letter;
+    if (hold || (migration && !refused && running.some((each) => each.migration === migration))) return [];
+    if (group.length === 1) return deadNeed(letter, aboutDeadLetter(letter, pending.has(migration)));
+    const cause = `the cron job ${cron} has left ${group.length} dead letters, which hold nothing up`;
+    const next = `Read ${decree("log", run)}, the latest. Drop them all with ${decree("skip", `cron:${cron}`)}.`;
+    return deadNeed(letter, { cause, next }, `the cron job ${cron}, ${group.length} times`);
   });
 }
 
-function aboutFailedMigration(letter: DeadLetterFacts): Problem {
-  const { migration = "", run = "" } = letter;
-  const word = shellWord(migration);
-  if (isBlocked(letter)) {
-    const next = `Answer with \`decree retry ${word} -m TEXT\`, or pass over it with \`decree skip ${word}\`.`;
-    return { cause: `${migration} is blocked and still pending`, next };
+function aboutDeadLetter(letter: DeadLetterFacts, isPending: boolean): Problem {
+  const { name, run = "", task, blocked } = letter;
+  const migration = letter.refused ? undefined : letter.migration;
+  const word = (isPending && migration) || task || stemOf(name);
+  const [log, retry, skip] = [decree("log", task ?? run), decree("retry", word), decree("skip", word)];
+  if (task) {
+    const cause = `${task} was given up, and its agent passes over it unless it has been edited since`;
+    return { cause, next: `Read ${log}, then edit the task or run ${retry}; or set it aside with ${skip}.` };
   }
-  return {
-    cause: `${migration} failed and is still pending`,
-    next: `Read \`decree log ${shellWord(run)}\`, fix the cause and run \`decree process\`; or pass over it with \`decree skip ${word}\`.`,
-  };
-}
-
-/** The Rust decree 0.3 put a failed migration in the ledger and went on. */
-function aboutRecordedFailure({ migration = "", name, run = "" }: DeadLetterFacts): Problem {
-  const deadLetter = shellWord(stemOf(name));
-  return {
-    cause: `${migration} failed, and is no longer pending`,
-    next: `Read \`decree log ${shellWord(run)}\`. Run it again with \`decree retry ${deadLetter}\`, or drop it with \`decree skip ${deadLetter}\`.`,
-  };
-}
-
-function aboutTaskGivenUp({ task = "" }: DeadLetterFacts): Problem {
-  const word = shellWord(task);
-  return {
-    cause: `${task} was given up, and its agent passes over it unless it has been edited since`,
-    next: `Read \`decree log ${word}\`, then edit the task or run \`decree retry ${word}\`; or set it aside with \`decree skip ${word}\`.`,
-  };
-}
-
-function aboutFailingCronJob({ cron = "", run = "" }: DeadLetterFacts, times: number): Problem {
-  return {
-    cause: `the cron job ${cron} has left ${times} dead letters, which hold nothing up`,
-    next: `Read \`decree log ${shellWord(run)}\`, the latest. Drop them all with \`decree skip ${shellWord(`cron:${cron}`)}\`.`,
-  };
-}
-
-function aboutOther({ name }: DeadLetterFacts): Problem {
-  const word = shellWord(stemOf(name));
-  return {
-    cause: `the dead letter ${stemOf(name)} holds nothing up`,
-    next: `Run \`decree retry ${word}\` to queue it again, or \`decree skip ${word}\` to drop it.`,
-  };
+  if (!migration) {
+    const next = `Run ${retry} to queue it again, or ${skip} to drop it.`;
+    return { cause: `the dead letter ${word} holds nothing up`, next };
+  }
+  // The Rust decree 0.3 put a failed migration in the ledger and went on.
+  if (!isPending) {
+    const next = `Read ${log}. Run it again with ${retry}, or drop it with ${skip}.`;
+    return { cause: `${migration} failed, and is no longer pending`, next };
+  }
+  const next = blocked
+    ? `Answer with ${decree("retry", word, " -m TEXT")}, or pass over it with ${skip}.`
+    : `Read ${log}, fix the cause and run \`decree process\`; or pass over it with ${skip}.`;
+  return { cause: `${migration} ${blocked ? "is blocked and" : "failed and is"} still pending`, next };
 }
 
 /** Advises starting an agent that has queued runs, unless they are covered as cut off or waiting. */
 function aboutStoppedAgent({ name, running, queued }: Status["agents"][number], status: Status): Problem | [] {
   const begun = new Set([...status.interrupted, ...status.all_waiting.map(({ id }) => id)]);
   if (running || queued.some((id) => begun.has(id))) return [];
-  return {
-    cause: `the agent ${name} has ${count(queued.length, "run")} queued, and is not running`,
-    next: `Run \`decree agent ${shellWord(name)}\`.`,
-  };
+  const cause = `the agent ${name} has ${count(queued.length, "run")} queued, and is not running`;
+  return { cause, next: `Run ${decree("agent", name)}.` };
 }
 
 /** The runs that wait, and those that were cut off. */
@@ -158,7 +126,7 @@ function aboutUnfinished({ all_waiting, interrupted, recent, agents, daemon }: S
     const agent = owner?.name ?? /^agent:(.+)/s.exec(String(runOf(id)?.trigger))?.[1];
     const byDaemon = !agent && daemon && !runOf(id)?.migration ? "The daemon" : undefined;
     const present = owner?.running ? `The agent ${agent}` : byDaemon;
-    return { start: `Run \`decree ${agent ? `agent ${shellWord(agent)}` : "process"}\``, present };
+    return { start: `Run ${agent ? decree("agent", agent) : "`decree process`"}`, present };
   };
   const waits = all_waiting.map(({ id, kind, reason, until, pid }): Need => {
     const { start, present } = takerOf(id);
@@ -166,14 +134,15 @@ function aboutUnfinished({ all_waiting, interrupted, recent, agents, daemon }: S
     const isTaken = pid !== null || present !== undefined;
     if (kind === "checkout") {
       const next = isTaken
-        ? `To give the work up, run \`decree cancel ${shellWord(id)}\`.`
+        ? `To give the work up, run ${decree("cancel", id)}.`
         : `${start} after that; it goes on where it stopped.`;
       return { ...need, cause: `${id} is paused: ${reason}`, next };
     }
-    const [at, text] = [Date.parse(until), `${id} waits until ${clockTime(Date.parse(until) || now, now)}: ${reason}`];
+    const at = Date.parse(until) || now;
+    const text = `${id} waits until ${clockTime(at, now)}: ${reason}`;
     const watch = "It goes on by itself. Watch it with `decree log --follow`.";
     if (isTaken) return { ...need, cause: text, next: watch, canWait: true };
-    const sooner = `To try sooner, first run \`decree retry ${shellWord(id)}\``;
+    const sooner = `To try sooner, first run ${decree("retry", id)}`;
     const how = at > now ? `it waits until ${clockTime(at, now)}, then goes on. ${sooner}` : "the wait is over";
     return { ...need, cause: `no runner is left to take up ${id}`, text, next: `${start}: ${how}.` };
   });
