@@ -50,13 +50,22 @@ export interface Permissions {
 
 export type Billing = NonNullable<AiCall["billing"]>;
 
+type ErrorKind = FaultKind | "limit" | "outage" | "context" | "failed";
+
 /** `kind` is the tool's own word for it, and outranks the text. The HTTP `status` is the last resort. */
 export interface ToolError {
   text: string;
-  kind?: FaultKind | "limit" | "outage" | "context" | "failed";
+  kind?: ErrorKind;
   status?: number;
   /** A request to the model failed, as opposed to the tool's run as a whole. */
   ofRequest?: boolean;
+}
+
+/** A table from a tool's names for errors to their kinds. */
+export function errorKinds(namesByKind: { [Kind in ErrorKind]?: string[] }): Record<string, ErrorKind> {
+  return Object.fromEntries(
+    Object.entries(namesByKind).flatMap(([kind, names]) => names.map((name) => [name, kind as ErrorKind])),
+  );
 }
 
 /** The streams of all the tools, in one vocabulary. */

@@ -68,12 +68,10 @@ export function faultIfMissing(request: CallRequest): Fault | undefined {
 /** `answer` is what the tool's `--version` printed. */
 export function faultIfOld(tool: AiTool, answer: string): Fault | undefined {
   const [version, least] = [/\d+\.\d+\.\d+/.exec(answer)?.[0], ADAPTERS[tool].minimumVersion];
-  if (!version || sortable(version) >= sortable(least)) return undefined;
+  if (!version || Bun.semver.order(version, least) >= 0) return undefined;
   const cause = `${tool} ${version} is too old: decree needs ${least} or later`;
   return { kind: "version", cause, next: fixFor("version", { tool, env: {} }) };
 }
-
-const sortable = (version: string): string => version.replace(/\d+/g, (number) => number.padStart(9, "0"));
 
 /** Only a tool that has refused its arguments is asked for its version, so a call that goes well starts no more. */
 export async function askVersion(request: CallRequest, signal: AbortSignal): Promise<Fault | undefined> {

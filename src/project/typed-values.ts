@@ -1,4 +1,4 @@
-// People type a command after `check:` as they would in a shell, and YAML reads some commands as something else.
+// Reads YAML as people type it. A command after `check:` is typed as in a shell, and YAML would misread some.
 
 /** Keys whose value is a command or a sentence, in which a colon or a quoted `#` is text. */
 const TEXT_KEY = /^(check|setup|notify|command|ai[-_]?(router|interactive)|description)$/i;
@@ -40,4 +40,10 @@ export function aboutCurlyQuotes(what: string, value: string): { cause: string; 
   if (!/^\s*@?[“”„‘’‚«»]/.test(value)) return undefined;
   const cause = `${what} ${value.slice(0, 60)} is in curly quotes, which are read as part of it`;
   return { cause, next: "Type straight quotes, or none." };
+}
+
+/** Keys that differ only in letter case, dashes or underscores are the same key. */
+export function sameKey(a: string, b: string): boolean {
+  const bare = (key: string): string => key.toLowerCase().replace(/[-_]/g, "");
+  return a === b || bare(a) === bare(b);
 }

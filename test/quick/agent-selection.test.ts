@@ -2,7 +2,7 @@ import { describe, expect, test } from "bun:test";
 import * as fs from "node:fs";
 import fc from "fast-check";
 import { orProblem } from "../../src/os/user-error.ts";
-import { dependenciesOf } from "../../src/sources/backlog/select.ts";
+import { dependenciesOf } from "../../src/sources/backlog/dependencies.ts";
 import { parseTask } from "../../src/sources/backlog/tasks.ts";
 import { boardConfig, FINISH, makeBoardProject, taskPath, tasksGiven, taskText } from "../support/board.ts";
 import { fakeAi } from "../support/fake-ai.ts";

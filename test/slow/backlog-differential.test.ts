@@ -2,7 +2,7 @@ import { expect, test } from "bun:test";
 import { join } from "node:path";
 import fc from "fast-check";
 import { requireBoard } from "../../src/sources/backlog/board.ts";
-import { dependenciesOf } from "../../src/sources/backlog/select.ts";
+import { dependenciesOf } from "../../src/sources/backlog/dependencies.ts";
 import { taskReader } from "../../src/sources/backlog/tasks.ts";
 import { withBacklogCli } from "../support/board.ts";
 import { makeProject, repoRoot } from "../support/project.ts";

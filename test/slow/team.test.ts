@@ -46,6 +46,13 @@ describe("a task that a person takes away", () => {
   });
 });
 
+test("an agent takes its workspace from a shared develop routine, as it does its check", async () => {
+  const config = "shared_routines:\n  develop:\n    workspace: checkout\n";
+  const project = makeTeamRepo({ 1: TAKEN }, `${WRITE}; ${FINISH}`, { config });
+  await succeeds(project.drain());
+  expect([project.exists("TASK-1.txt"), project.landed()]).toEqual([true, []]);
+});
+
 describe("boards as people keep them", () => {
   test("one that git ignores is copied and written back, and never committed", async () => {
     const run = `[ $task = TASK-2 ] || ${WRITE}; ${FINISH}\necho A note >>"$file"
@@ -65,6 +72,30 @@ mkdir -p backlog/completed; [ $task = TASK-1 ] || mv "$file" backlog/completed/;
     expect([project.git("log", "--format=%s").length, project.landed()]).toEqual([4, ["TASK-1"]]);
     expect(project.git("status", "--porcelain", "backlog/tasks")).toEqual([]);
     expect(project.read("../home/checks")).toBe("\n\n");
+  });
+
+  test("one that is not copied does not stay Done when a kill ends the last attempt", async () => {
+    const run = `${WRITE}; (cd "$DECREE_CHECKOUT"; ${FINISH}); ${HOLD}`;
+    const project = makeTeamRepo({ 1: TAKEN }, run, { uncommitted: "backlog", agent: message({ max_attempts: 1 }) });
+    project.git("init", "-q", "backlog");
+    const agent = project.start(["agent", "dev", "--once"]);
+    await waitFor(() => project.inHome("at-TASK-1"));
+    agent.kill("SIGKILL");
+    await agent.done;
+    expect((await project.drain()).code).toBe(1);
+    expect([project.read(taskPath(1)), project.landed()]).toEqual([
+      expect.stringMatching(/status: In Progress.*gave up/s),
+      [],
+    ]);
+  });
+
+  test("a secret in a task does not reach the prompt", async () => {
+    const env = { SHOP_API_KEY: "sk-123456789" };
+    const project = makeTeamRepo({ 1: { ...TAKEN, body: "It failed with sk-123456789." } }, `${WRITE}; ${FINISH}`, {
+      env,
+    });
+    await succeeds(project.drain());
+    expect(project.ai.calls()[0].prompt).toContain("It failed with [masked SHOP_API_KEY].");
   });
 
   test("BACKLOG_CWD leads the AI to its copy", async () => {

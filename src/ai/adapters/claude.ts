@@ -1,5 +1,5 @@
 import { sumUsage } from "../../runs/calls.ts";
-import type { Adapter, Permissions, StreamEvent, ToolError } from "../adapter.ts";
+import { type Adapter, errorKinds, type Permissions, type StreamEvent } from "../adapter.ts";
 import {
   actionStarted,
   byField,
@@ -17,17 +17,29 @@ const STREAM_FLAGS = ["--output-format", "stream-json", "--verbose"];
 const INPUT_TOKENS = ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"];
 const MODEL_INPUT_TOKENS = ["inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens"];
 
-/** The values of `api_error`, and then those of the coarser `error`. A `rate_limit` may be a limit or a throttle. */
-const ERRORS: Record<string, ToolError["kind"]> = {
-  ...{ no_response: "outage", computer_slept: "outage", oauth_refresh_lock_timeout: "outage" },
-  ...{ oauth_refresh_store_refused: "logged-out", oauth_refresh_disk_full: "logged-out" },
-  ...{ stored_login_refused: "logged-out", named_profile_unusable: "logged-out" },
-  ...{ request_forbidden: "account", network_edge_blocked: "account", long_context_credits_required: "no-credit" },
-  ...{ claude_code_version_too_old: "version", dlp_request_denied: "failed", safety_monitor_blocked: "failed" },
-  ...{ authentication_failed: "logged-out", cloud_credential_error: "logged-out", billing_error: "no-credit" },
-  ...{ oauth_org_not_allowed: "account", account_on_hold: "account", verification_required: "account" },
-  ...{ model_not_found: "model", server_error: "outage", overloaded: "outage", max_output_tokens: "failed" },
-};
+/** The values of `api_error` and of the coarser `error`. A `rate_limit` may be a limit or a throttle. */
+const ERRORS = errorKinds({
+  outage: ["no_response", "computer_slept", "oauth_refresh_lock_timeout", "server_error", "overloaded"],
+  "logged-out": [
+    "oauth_refresh_store_refused",
+    "oauth_refresh_disk_full",
+    "stored_login_refused",
+    "named_profile_unusable",
+    "authentication_failed",
+    "cloud_credential_error",
+  ],
+  account: [
+    "request_forbidden",
+    "network_edge_blocked",
+    "oauth_org_not_allowed",
+    "account_on_hold",
+    "verification_required",
+  ],
+  "no-credit": ["long_context_credits_required", "billing_error"],
+  version: ["claude_code_version_too_old"],
+  failed: ["dlp_request_denied", "safety_monitor_blocked", "max_output_tokens"],
+  model: ["model_not_found"],
+});
 
 export const claude: Adapter = {
   interactive: (prompt) => ["claude", "--", prompt],

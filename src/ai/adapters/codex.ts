@@ -25,10 +25,8 @@ export const codex: Adapter = {
       return text.startsWith("Reconnecting") ? [{ type: "retrying", error: { text } }] : [];
     },
     "turn.failed"(event) {
-      return [
-        { type: "failed", error: { text: textAt(event, "error.message"), ofRequest: true } },
-        { type: "finished" },
-      ];
+      const error = { text: textAt(event, "error.message"), ofRequest: true };
+      return [{ type: "failed", error }, { type: "finished" }];
     },
     "turn.completed"(event) {
       const usage = usageAt(event, ["usage.input_tokens"], ["usage.output_tokens"]);

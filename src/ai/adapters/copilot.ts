@@ -1,13 +1,15 @@
 import { parseJson } from "../../os/files.ts";
-import type { Adapter, Permissions, StreamEvent, ToolError } from "../adapter.ts";
+import { type Adapter, errorKinds, type Permissions, type StreamEvent } from "../adapter.ts";
 import { actionStarted, byField, instantAt, lookUp, numberAt, pick, textAt } from "../output.ts";
 
-/** The values of `errorCode`, and then those of the coarser `errorType`. A `rate_limit` may also be a throttle. */
-const ERRORS: Record<string, ToolError["kind"]> = {
-  ...{ user_weekly_rate_limited: "limit", billing_not_configured: "account" },
-  ...{ authentication: "logged-out", authorization: "account", policy: "account" },
-  ...{ quota: "no-credit", context_limit: "context" },
-};
+/** The values of `errorCode` and of the coarser `errorType`. A `rate_limit` may also be a throttle. */
+const ERRORS = errorKinds({
+  limit: ["user_weekly_rate_limited"],
+  account: ["billing_not_configured", "authorization", "policy"],
+  "logged-out": ["authentication"],
+  "no-credit": ["quota"],
+  context: ["context_limit"],
+});
 
 export const copilot: Adapter = {
   interactive: (prompt) => ["copilot", `--interactive=${prompt}`],

@@ -1,5 +1,5 @@
 import { parseJson } from "../../os/files.ts";
-import { type Adapter, hasFlag, type StreamEvent, type ToolError } from "../adapter.ts";
+import { type Adapter, errorKinds, hasFlag, type StreamEvent } from "../adapter.ts";
 import { readNotice } from "../notices.ts";
 import { actionStarted, byField, lookUp, numberAt, pick, textAt, usageAt } from "../output.ts";
 
@@ -10,12 +10,14 @@ const LOG_FLAGS = ["--print-logs", "--log-level", "ERROR"];
 const STREAM_ERROR = /message="stream error".* small=false .*error\.error="(?:AI_\w+: )?(.*)"/;
 const INPUT_TOKENS = ["tokens.input", "tokens.cache.read", "tokens.cache.write"];
 const LOGGED_ERROR = / message=failed .*?\berror="(\w+): ([^"]*)/;
-const ERRORS: Record<string, ToolError["kind"]> = {
-  ...{ ProviderAuthError: "logged-out", ProviderNoProvidersError: "logged-out", ProviderInitError: "setup" },
-  ...{ ProviderModelNotFoundError: "model", ProviderNoModelsError: "model", ProviderNotFoundError: "model" },
-  ...{ ProviderHeaderTimeoutError: "outage", ProviderResponseStreamError: "outage" },
-  ...{ ContextOverflowError: "context", ContentFilterError: "failed", MessageOutputLengthError: "failed" },
-};
+const ERRORS = errorKinds({
+  "logged-out": ["ProviderAuthError", "ProviderNoProvidersError"],
+  setup: ["ProviderInitError"],
+  model: ["ProviderModelNotFoundError", "ProviderNoModelsError", "ProviderNotFoundError"],
+  outage: ["ProviderHeaderTimeoutError", "ProviderResponseStreamError"],
+  context: ["ContextOverflowError"],
+  failed: ["ContentFilterError", "MessageOutputLengthError"],
+});
 
 export const opencode: Adapter = {
   interactive: (prompt) => ["opencode", `--prompt=${prompt}`],

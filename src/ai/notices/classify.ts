@@ -65,8 +65,8 @@ function kindOf(text: string, wait: number | undefined): Notice["kind"] | undefi
 /** The sentence inside a JSON body says more to a person than the body does. */
 function summarise(text: string): string {
   if (/\bstatus": ?"rejected"/.test(text)) return "The usage limit has been reached";
-  const sentences = [...text.matchAll(/(?:"(?:message|result)": ?|error\.error=)"([^"{]{8,})"/g)];
-  return cut(sentences[0]?.[1] ?? text, LONGEST_TEXT).trim();
+  const sentence = /(?:"(?:message|result)": ?|error\.error=)"([^"{]{8,})"/.exec(text)?.[1];
+  return cut(sentence ?? text, LONGEST_TEXT).trim();
 }
 
 /** A notice is short, so patterns only ever see this much of a line, and hostile input stays cheap. */

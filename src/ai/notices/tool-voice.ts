@@ -19,7 +19,7 @@ export function isToolSpeaking(line: string, notice: Notice): boolean {
 
 /** Whether a line has an AI's name, or words that only an AI tool uses. */
 export function namesAi(line: string): boolean {
-  return anyOf(AI_NAMED).test(line) || SIGNATURE.test(line) || AI_ACCOUNT.test(line);
+  return SIGNATURE.test(line) || AI_ACCOUNT.test(line);
 }
 
 /** How the tools' own sentences begin, where the fault comes later in them or names no tool. */
@@ -31,7 +31,7 @@ const OWN_SENTENCE = atStart(
 );
 
 /** A name inside a path, such as /home/pi or .claude/, says nothing. */
-const AI_NAMED = `(?<![\\w/.@-])${says.AI_NAME}\\b(?![/@])`;
+const AI_NAMED = `(?<![\\w/.@-])${AI_NAME}\\b(?![/@])`;
 const ACCOUNT_OPENING = atStart(
   `(?:your |the |you are |you're )?(?:${says.LOGGED_OUT.source}|${says.NO_CREDIT.source}|${says.ACCOUNT.source})`,
 );

@@ -1,6 +1,6 @@
 import { Document, isAlias, isMap, isScalar, type Node, type Pair, visit, type YAMLMap } from "yaml";
+import { sameKey } from "../typed-values.ts";
 import { parseAsTyped } from "../yaml.ts";
-import { sameKey } from "./load.ts";
 
 /** Entries to change in one block: a map of changes below a key, a value for it, or undefined to remove it. */
 export interface Changes {

@@ -1,7 +1,8 @@
 import { parseJson } from "../../os/files.ts";
 import { parseSwitch } from "../../os/text.ts";
+import { type Form, LIST, numberForm, type OnBadValue, readField, TOOL } from "../messages/field-forms.ts";
 import { fieldText, type Message } from "../messages/message.ts";
-import { type AiTool, toolNamed } from "./ai-tools.ts";
+import type { AiTool } from "./ai-tools.ts";
 
 /** What the gates are told. An absent `review` is not `false`: it still has a changed old test reviewed. */
 export interface GateSettings {
@@ -27,21 +28,24 @@ export function gateSettingsOf(block: ConfigBlock = {}): GateSettings {
   return { check, checkRetries: check_retries, review, protect, mayChange: may_change, sandbox };
 }
 
-/** Those of a message or an agent's file. `onBadValue` hears of each that is left out, and of the rule that it breaks. */
-export function gateSettingsIn(message: Message, onBadValue: (key: string, rule: string) => void): GateSettings {
-  const read = <T>(key: string, rule: string, parse: (text: string) => T | undefined): T | undefined => {
-    const text = fieldText(message, key);
-    const value = text === undefined ? undefined : parse(text);
-    if (text !== undefined && value === undefined) onBadValue(key, rule);
-    return value;
-  };
+/** Those of a message or an agent's file. */
+export function gateSettingsIn(message: Message, onBadValue?: OnBadValue): GateSettings {
   return {
     check: message.fields.has("check") ? (fieldText(message, "check") ?? "") : undefined,
-    checkRetries: read("check_retries", "a whole number", (text) => (/^\d{1,9}$/.test(text) ? +text : undefined)),
-    review: read("review", "true, false or {tool, model}", parseReview),
-    protect: read("protect", "a list of paths or globs", parseGlobs),
-    mayChange: read("may_change", "a list of paths or globs", parseGlobs),
-    sandbox: read("sandbox", "true, false or a list of paths", parseSandbox),
+    checkRetries: readField(message, "check_retries", RERUNS, onBadValue),
+    review: readField(message, "review", REVIEW, onBadValue),
+    protect: readField(message, "protect", GLOBS, onBadValue),
+    mayChange: readField(message, "may_change", GLOBS, onBadValue),
+    sandbox: readField(message, "sandbox", SANDBOX, onBadValue),
+  };
+}
+
+/** How many attempts a message or an agent's file asks for, and how long each may take. */
+export function limitsIn(message: Message, onBadValue?: OnBadValue): { maxAttempts?: number; timeoutS?: number } {
+  const attemptsKey = message.fields.has("max_attempts") ? "max_attempts" : "max_retries";
+  return {
+    maxAttempts: readField(message, attemptsKey, ATTEMPTS, onBadValue),
+    timeoutS: readField(message, "timeout_s", SECONDS, onBadValue),
   };
 }
 
@@ -52,23 +56,25 @@ export function nearestGateSettings(...nearestFirst: GateSettings[]): GateSettin
   return Object.fromEntries(found.filter(([, value]) => value !== undefined));
 }
 
-function parseReview(text: string): GateSettings["review"] {
-  const block = text.startsWith("{") ? parseJson<Record<string, unknown>>(text) : undefined;
-  if (!block) return parseSwitch(text);
-  const { tool: named, model, ...rest } = block;
-  const tool = toolNamed(named ? String(named) : undefined);
-  return (named && !tool) || Object.keys(rest).length > 0 ? undefined : { tool, model: model ? `${model}` : undefined };
-}
+const RERUNS = numberForm("a whole number", /^\d{1,9}$/);
+const ATTEMPTS = numberForm("a whole number, 1 or more", /^0*[1-9]\d{0,8}$/);
+const SECONDS = numberForm("a number of seconds", /^\d+(\.\d+)?$/);
+const GLOBS: Form<string[]> = { ...LIST, rule: "a list of paths or globs" };
 
-/** A bare word is more likely a mistyped switch than a path. */
-function parseSandbox(text: string): GateSettings["sandbox"] {
-  return parseSwitch(text) ?? (/[[/]/.test(text) ? parseGlobs(text) : undefined);
-}
+const REVIEW: Form<GateSettings["review"]> = {
+  rule: "true, false or {tool, model}",
+  parse(text) {
+    const block = text.startsWith("{") ? parseJson<Record<string, unknown>>(text) : undefined;
+    if (!block) return parseSwitch(text);
+    const { tool: named, model, ...rest } = block;
+    const tool = named ? TOOL.parse(String(named)) : undefined;
+    if ((named && !tool) || Object.keys(rest).length > 0) return undefined;
+    return { tool, model: model ? String(model) : undefined };
+  },
+};
 
-/** A YAML list, or globs with commas between them. A comma inside braces belongs to its glob. */
-function parseGlobs(text: string): string[] | undefined {
-  const parsed = parseJson<unknown[]>(text);
-  const items = Array.isArray(parsed) ? parsed : /^\{"/.test(text) ? [{}] : text.split(/\n|,(?![^{]*\})/);
-  if (items.some((item) => item && typeof item === "object")) return undefined;
-  return items.map((item) => String(item ?? "").trim()).filter(Boolean);
-}
+const SANDBOX: Form<GateSettings["sandbox"]> = {
+  rule: "true, false or a list of paths",
+  // A bare word is more likely a mistyped switch than a path.
+  parse: (text) => parseSwitch(text) ?? (/[[/]/.test(text) ? LIST.parse(text) : undefined),
+};

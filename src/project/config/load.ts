@@ -4,7 +4,7 @@ import { cut, nearestWord, parseSwitch } from "../../os/text.ts";
 import { type Problem, UserError } from "../../os/user-error.ts";
 import { readUserText } from "../../os/user-text.ts";
 import type { Project } from "../layout.ts";
-import { aboutCurlyQuotes } from "../typed-values.ts";
+import { aboutCurlyQuotes, sameKey } from "../typed-values.ts";
 import { parseYaml } from "../yaml.ts";
 import { type Config, configSchema } from "./schema.ts";
 
@@ -48,12 +48,6 @@ export function parseConfig(text: string): LoadedConfig {
   });
 }
 
-/** Keys that differ only in letter case, dashes or underscores are the same key. */
-export function sameKey(a: string, b: string): boolean {
-  const bare = (key: string): string => key.toLowerCase().replace(/[-_]/g, "");
-  return a === b || bare(a) === bare(b);
-}
-
 /** valibot drops an entry named `prototype` or `constructor`, so each routine's name has a prefix while it is parsed. */
 const NAME_MARK = "/";
 const unmark = (key: string): string => (key.startsWith(NAME_MARK) ? key.slice(1) : key);
@@ -82,16 +76,12 @@ function tidy(value: unknown, schema: Shape, path: string[], complain: Complain)
   if (value === null) return type === "object" ? {} : path.at(-1) === "check" ? "" : undefined;
   const curly = typeof value === "string" && aboutCurlyQuotes(path.join("."), value);
   if (curly) complain(path, curly);
-  if (typeof value !== "object" && !item) return coerceScalar(value as string, type);
-  if (typeof value !== "object")
-    return tidy(
-      String(value)
-        .split(/[,\s]+(?![^{]*\})/)
-        .filter(Boolean),
-      schema,
-      path,
-      () => {},
-    );
+  if (typeof value !== "object") {
+    if (!item) return coerceScalar(value as string, type);
+    // A list may be typed as words on one line. Any curly quote has been told of.
+    const words = String(value).split(/[,\s]+(?![^{]*\})/);
+    return tidy(words.filter(Boolean), schema, path, () => {});
+  }
   if (Array.isArray(value)) {
     if (item) return value.map((each) => tidy(each, item, path, complain));
     // valibot would take a list for an object.

@@ -1,19 +1,13 @@
-import { parseJson } from "../../os/files.ts";
 import { cut, nearestWord, shellWord } from "../../os/text.ts";
 import { orProblem, UserError, usageError } from "../../os/user-error.ts";
 import { readUserText } from "../../os/user-text.ts";
-import { AI_TOOLS, type AiTool, toolNamed } from "../config/ai-tools.ts";
-import {
-  GATE_KEYS,
-  type GateSettings,
-  gateSettingsIn,
-  gateSettingsOf,
-  nearestGateSettings,
-} from "../config/gate-settings.ts";
-import { type Config, WORKSPACES } from "../config/schema.ts";
+import type { AiTool } from "../config/ai-tools.ts";
+import { GATE_KEYS, type GateSettings, gateSettingsIn, limitsIn } from "../config/gate-settings.ts";
+import { type Config, type RegistryEntry, WORKSPACES } from "../config/schema.ts";
 import { listMarkdown, type Project, stemOf } from "../layout.ts";
+import { type Form, LIST, numberForm, readField, respellKeys, TOOL } from "./field-forms.ts";
 import { splitFrontMatter } from "./front-matter.ts";
-import { fieldError, fieldSwitch, fieldText, type Message, parseMessage, warnOfTypos } from "./message.ts";
+import { fieldSwitch, fieldText, type Message, parseMessage, warnOfTypos } from "./message.ts";
 
 /** `agents/<name>.md`: settings in the front matter, and the prompt below it. */
 export interface Agent extends GateSettings {
@@ -23,10 +17,10 @@ export interface Agent extends GateSettings {
   model?: string;
   tool?: AiTool;
   timeoutS?: number;
-  maxRetries?: number;
+  maxAttempts?: number;
   doneStatus?: string;
   types: string[];
-  skills: string[];
+  labels: string[];
   parallel: boolean;
   /** How many tasks it works at once. */
   jobs?: number;
@@ -39,6 +33,7 @@ const OWN_KEYS = [
   ...GATE_KEYS,
   "timeout_s",
   "max_retries",
+  "max_attempts",
   "done_status",
   "types",
   "skills",
@@ -48,6 +43,10 @@ const OWN_KEYS = [
   "workspace",
 ];
 export const JOBS = { form: /^0*[1-9]\d?$/, rule: "a whole number from 1 to 99" };
+const WORKSPACE: Form<Agent["workspace"]> = {
+  rule: "worktree or checkout",
+  parse: (text) => WORKSPACES.find((name) => name === text.toLowerCase()),
+};
 
 export const agentsFolder = (project: Project): string => `${project.root}/agents`;
 
@@ -78,65 +77,54 @@ export function refuseMistypedAgent(project: Project, name: string): void {
 
 export function readAgent(project: Project, name: string): Agent {
   const fileName = listMarkdown(agentsFolder(project)).find((each) => stemOf(each) === name);
-  if (!fileName) return { name, types: [], skills: [], parallel: false };
+  if (!fileName) return { name, types: [], labels: [], parallel: false };
   const path = `agents/${fileName}`;
   const read = parseAgentFile(readUserText(`${project.root}/${path}`, path), path);
-  const fields = [...read.fields].map(([key, field]) => [key.toLowerCase().replaceAll("-", "_"), field] as const);
-  const file: Message = { ...read, fields: new Map(fields) };
-  const meant = (key: string): string | undefined => nearestWord(key, ["model", ...OWN_KEYS], key.length > 4 ? 2 : 1);
+  const file = respellKeys(read, [...OWN_KEYS, "model", "tools", "name", "description"]);
   const model = fieldText(file, "model");
-  // In a Claude Code sub-agent's file, `skills` are Claude's own, and say nothing of tasks.
   const has = (key: string): boolean => file.fields.has(key);
   const isSubAgent = model === "inherit" || has("tools") || (has("name") && has("description"));
   const unused = Object.entries(isSubAgent ? SUB_AGENT_KEYS : {}).filter(([key]) => has(key));
+  const meant = (key: string): string | undefined => nearestWord(key, ["model", ...OWN_KEYS], key.length > 4 ? 2 : 1);
   file.warnings = [
     ...read.warnings,
-    ...warnOfTypos(path, file.fields, (key) => (key in SUB_AGENT_KEYS ? key : meant(key))),
+    ...warnOfTypos(path, file.fields, (key) => (key === "tools" ? key : meant(key))),
     ...unused.map(([key, problem]) => ({ file: path, line: file.fields.get(key)?.line, ...problem })),
   ];
   return {
     name,
     file,
     model: model === "inherit" ? undefined : model,
-    tool: toolOf(file),
-    ...gateSettingsIn(file, (key, rule) => {
-      throw fieldError(file, key, `${key} must be ${rule}`, "Correct it, or remove the line.");
-    }),
-    timeoutS: numberOf(file, "timeout_s", /^\d+(\.\d+)?$/, "a number of seconds"),
-    maxRetries: numberOf(file, "max_retries", /^0*[1-9]\d*$/, "a whole number, 1 or more"),
+    tool: readField(file, "tool", TOOL),
+    ...gateSettingsIn(file),
+    ...limitsIn(file),
     doneStatus: fieldText(file, "done_status"),
-    types: listOf(file, "types"),
-    skills: [...listOf(file, "labels"), ...(isSubAgent ? [] : listOf(file, "skills"))],
+    types: readField(file, "types", LIST) ?? [],
+    labels: (isSubAgent ? ["labels"] : ["labels", "skills"]).flatMap((key) => readField(file, key, LIST) ?? []),
     parallel: fieldSwitch(file, "parallel") ?? false,
-    jobs: numberOf(file, "jobs", JOBS.form, JOBS.rule),
-    workspace: workspaceOf(file),
+    jobs: readField(file, "jobs", numberForm(JOBS.rule, JOBS.form)),
+    workspace: readField(file, "workspace", WORKSPACE),
   };
 }
 
-/** An agent that changes only the board needs no worktree, unless its own file asks for one. */
-export function worksInWorktrees({ workspace, jobs = 1, parallel }: Agent, config: Config): boolean {
-  const inherited = parallel ? undefined : (config.routines.develop?.workspace ?? config.workspace);
-  return jobs > 1 || (workspace ?? inherited) === "worktree";
-}
-
+/** The keys of a Claude Code sub-agent's file that do not mean here what they mean there. */
 const SUB_AGENT_KEYS = {
-  tools: { cause: "`tools` is not enforced by decree", next: "To limit what the AI may do, see `ai.permissions`." },
+  tools: { cause: "`tools` is not enforced by decree", next: "To limit what the AI may do, see `ai.allow`." },
   skills: {
     cause: "this looks like a Claude Code sub-agent, so its `skills` claim no task",
     next: "To take unassigned tasks by their labels, list those as `labels`.",
   },
 };
 
-function workspaceOf(file: Message): Agent["workspace"] {
-  const text = fieldText(file, "workspace");
-  const workspace = WORKSPACES.find((name) => name === text?.toLowerCase());
-  if (workspace || text === undefined) return workspace;
-  throw fieldError(file, "workspace", `workspace must be worktree or checkout, not "${cut(text, 60)}"`, "Correct it.");
+/** The entry from which an agent takes the settings that its file lacks. */
+export function developEntry({ routines, shared_routines }: Config): RegistryEntry | undefined {
+  return routines.develop ?? shared_routines.develop;
 }
 
-/** What an agent's file lacks, it takes from the `develop` entry. */
-export function agentGates(agent: Agent, { routines, shared_routines }: Config): GateSettings {
-  return nearestGateSettings(agent, gateSettingsOf(routines.develop ?? shared_routines.develop));
+/** An agent that changes only the board needs no worktree, unless its own file asks for one. */
+export function worksInWorktrees({ workspace, jobs = 1, parallel }: Agent, config: Config): boolean {
+  const inherited = parallel ? undefined : (developEntry(config)?.workspace ?? config.workspace);
+  return jobs > 1 || (workspace ?? inherited) === "worktree";
 }
 
 /** letsdo ignores front matter that is not YAML. So does decree, unless that would drop a setting such as the check. */
@@ -148,25 +136,4 @@ function parseAgentFile(text: string, file: string): Message {
   if (typeof header === "string" || settings.test(header.yaml)) throw new UserError(problem);
   const warning = { ...problem, cause: `${problem.cause}; the front matter is ignored` };
   return { file, fields: new Map(), body: header.body, warnings: [warning] };
-}
-
-function toolOf(file: Message): AiTool | undefined {
-  const text = fieldText(file, "tool");
-  const tool = toolNamed(text);
-  if (tool || text === undefined) return tool;
-  throw fieldError(file, "tool", `tool must be one of ${AI_TOOLS.join(", ")}, not "${cut(text, 60)}"`, "Correct it.");
-}
-
-function numberOf(file: Message, key: string, form: RegExp, rule: string): number | undefined {
-  const text = fieldText(file, key);
-  if (text === undefined) return undefined;
-  if (form.test(text)) return Number(text);
-  throw fieldError(file, key, `${key} must be ${rule}, not "${cut(text, 60)}"`, "Correct it, or remove the line.");
-}
-
-/** A YAML list, or words with commas between them. */
-function listOf(file: Message, key: string): string[] {
-  const text = fieldText(file, key) ?? "";
-  const parsed = parseJson(text);
-  return (Array.isArray(parsed) ? parsed : text.split(",")).map((each) => String(each ?? "").trim()).filter(Boolean);
 }

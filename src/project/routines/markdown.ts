@@ -1,14 +1,16 @@
 // A markdown routine is a prompt. Its front matter says where the answer goes, and which routines follow.
 import { existsSync, lstatSync, realpathSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
-import { KIB, parseJson, readHead, statOf } from "../../os/files.ts";
+import { KIB, readHead, statOf } from "../../os/files.ts";
 import { cut, nearestWord } from "../../os/text.ts";
 import { orProblem } from "../../os/user-error.ts";
 import { readUserText } from "../../os/user-text.ts";
-import { AI_TOOLS, type AiTool, toolNamed } from "../config/ai-tools.ts";
-import { CONFIG_FILE, placesOf, sameKey } from "../config/load.ts";
+import type { AiTool } from "../config/ai-tools.ts";
+import { CONFIG_FILE, placesOf } from "../config/load.ts";
 import { isMarkdown } from "../layout.ts";
+import { LIST, readField, respellKeys, TOOL } from "../messages/field-forms.ts";
 import { fieldError, fieldSwitch, fieldText, type Message, misspeltField, parseMessage } from "../messages/message.ts";
+import { sameKey } from "../typed-values.ts";
 
 export interface MarkdownRoutine {
   /** Its body is the prompt. */
@@ -34,9 +36,7 @@ export function hasDescription(path: string): boolean {
 
 export function readMarkdownRoutine(path: string): MarkdownRoutine {
   const name = path.replace(/^.*\/(?=\.decree\/routines\/)/s, "");
-  const read = parseMessage(readUserText(path, name).replaceAll("\r\n", "\n"), name);
-  const keyOf = (typed: string): string => KEYS.find((key) => sameKey(key, typed)) ?? typed;
-  const file = { ...read, fields: new Map([...read.fields].map(([key, field]) => [keyOf(key), field])) };
+  const file = respellKeys(parseMessage(readUserText(path, name).replaceAll("\r\n", "\n"), name), KEYS);
   const refuse = (key: string, cause: string, next: string): never => {
     throw fieldError(file, key, cause, next);
   };
@@ -48,20 +48,17 @@ export function readMarkdownRoutine(path: string): MarkdownRoutine {
   }
   const description =
     fieldText(file, "description") ??
-    refuse("description", read.warnings[0]?.cause ?? "the description is empty", "Correct the front matter.");
+    refuse("description", file.warnings[0]?.cause ?? "the description is empty", "Correct the front matter.");
   if (file.body.trim() === "") refuse("", "this routine has no prompt", "Write it below the front matter.");
-  const [tool, output, next = ""] = ["tool", "output", "next"].map((key) => fieldText(file, key));
-  if (tool && !toolNamed(tool))
-    refuse("tool", `tool must be one of ${AI_TOOLS.join(", ")}, not "${cut(tool, 60)}"`, "Correct it.");
+  const output = fieldText(file, "output");
   if (/^[[{]/.test(file.fields.get("output")?.yaml ?? "") || /^[“”„‘’]|\\/.test(output ?? ""))
     refuse("output", `output must be one path, not ${cut(output ?? "", 60)}`, "Write it as in reports/{name}.md.");
-  const listed = parseJson(next);
   return {
     file,
     description,
     output: output?.replace(/\$\{(\w+)\}|\$(DECREE_\w+|message_\w+)/g, "{$1$2}"),
-    next: (Array.isArray(listed) ? listed : next.split(",")).map((each) => String(each ?? "").trim()).filter(Boolean),
-    tool: toolNamed(tool),
+    next: readField(file, "next", LIST) ?? [],
+    tool: readField(file, "tool", TOOL),
     model: fieldText(file, "model"),
     readOnly: fieldSwitch(file, "read_only") ?? false,
   };

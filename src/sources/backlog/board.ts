@@ -59,7 +59,9 @@ export function requireBoard(start: string): Board {
   const open = statuses.filter((status) => !closed.has(plainName(status)));
   return {
     ...place,
-    ...{ statuses, doneStatus: statuses[doneAt] ?? "", closed },
+    statuses,
+    doneStatus: statuses[doneAt] ?? "",
+    closed,
     activeStatus: activeAmong(open, initial),
     autoCommit: scalarIn(text, "auto_?[cC]ommit").toLowerCase() === "true",
     priorities: listIn(text, "priorities", place.config) ?? ["High", "Medium", "Low"],

@@ -1,5 +1,5 @@
 import { realpathSync } from "node:fs";
-import { listNames, readText, removeFile, writeAtomic } from "../../os/files.ts";
+import { listNames, readText, writeAtomic } from "../../os/files.ts";
 import { shortSum } from "../../os/text.ts";
 import { orProblem } from "../../os/user-error.ts";
 import { type Project, projectAt } from "../../project/layout.ts";
@@ -44,8 +44,6 @@ export function listSharers(project: Project, board: Board): Project[] {
 /** In a dead letter: hashes of the task as it was before and after the note was written. git may bring either back. */
 export const TASK_SUM = "decree_task_sum";
 
-export const MOST_PASSES = 10;
-
 export interface GivenUp extends Claim {
   /** A person has seen it, and run `decree skip`. */
   skipped: boolean;
@@ -62,20 +60,6 @@ export function listGivenUp(project: Project, agent: string): GivenUp[] {
 export function wasEditedSince(letter: Claim, tasks: Tasks): boolean {
   const [then, now] = [fieldText(letter.message, TASK_SUM), sumOf(tasks, letter.key)];
   return then !== undefined && now !== undefined && !then.split(" ").includes(now);
-}
-
-/** How often agents have handed this task on without finishing it. */
-export function passesOf(project: Project, key: string): number {
-  return Number(readText(passesFile(project, key))) || 0;
-}
-
-export function setPasses(project: Project, key: string, passes: number): void {
-  if (passes === 0) removeFile(passesFile(project, key));
-  else writeAtomic(passesFile(project, key), `${passes}\n`);
-}
-
-function passesFile(project: Project, key: string): string {
-  return `${project.state}/agents/${encodeURIComponent(key)}.passes`;
 }
 
 /** A hash of a task's file. Line ends do not count, since git may change them. */

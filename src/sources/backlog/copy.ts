@@ -24,7 +24,7 @@ export async function takeBoard(
   const { assignee } = context;
   const { tasks, task } = await lookUp(context, key);
   const { activeStatus, autoCommit } = tasks.board;
-  const isOpen = task && (assignee.owns(task) || assignee.wants(task)) && !assignee.hasFinished(task);
+  const isOpen = task && assignee.mayTake(task) && !assignee.hasFinished(task);
   // For an agent that only prepares tasks, that status may be past its own.
   const begins =
     isOpen &&
@@ -45,30 +45,37 @@ export async function takeBoard(
   }
   unlockCheckout(runner);
   mkdirSync(cliFolder(repo), { recursive: true });
-  return placeIn(repo, tasks.board);
+  return placeOfCopy(repo.top, tasks.board);
 }
 
 /** Where the CLI keeps the lock under which it gives out ids to all of a repository's worktrees. */
 export const cliFolder = ({ commonDir }: Repository): string => `${commonDir}/backlog.md`;
 
-/** A board outside the repository, behind a link or in a repository of its own cannot land with the code, so it is not copied. */
-function placeIn({ top }: Repository, board: Board): BoardPlace | undefined {
-  const root = realpathSync(board.root);
-  const [dir = "", config = ""] = [board.dir, board.config].map((path) => join(root, relative(board.root, path)));
-  if (!existsSync(dir) || realpathSync(dir) !== dir || findGitFolder(dir)?.top !== top) return undefined;
+/** The same board, were its project's folder `root`. */
+function movedTo(root: string, board: Board): Board {
+  const moved = (path: string): string => join(root, relative(board.root, path));
+  return { ...board, root, dir: moved(board.dir), config: moved(board.config) };
+}
+
+/**
+ * Where the board lies in the repository that holds `folder`. One that is outside it, behind a link or in a repository
+ * of its own cannot land with the code, so it is not copied.
+ */
+export function placeOfCopy(folder: string, board: Board): BoardPlace | undefined {
+  const top = findGitFolder(realpathSync(folder))?.top;
+  const { root, dir, config } = movedTo(realpathSync(board.root), board);
+  if (!top || !existsSync(dir) || realpathSync(dir) !== dir || findGitFolder(dir)?.top !== top) return undefined;
   const paths = config.startsWith(`${dir}/`) ? [dir] : [dir, config];
   return { root: toBytes(relative(top, root)), paths: paths.map((path) => toBytes(relative(top, path))) };
 }
 
-/** The agent's context with the board as the run sees it. */
-export function contextIn(context: AgentContext, { worktree }: Run): AgentContext {
+/** The agent's context with the run's copy of the board, if it has one. */
+export function withCopy(context: AgentContext, { worktree }: Run): AgentContext | undefined {
   const { top, board: place } = worktree?.state ?? {};
-  if (!top || !place) return context;
-  const { board } = context.readTasks();
-  const root = resolve(top, toText(place.root));
-  const [dir = "", config = ""] = [board.dir, board.config].map((path) => join(root, relative(board.root, path)));
+  if (!top || !place) return undefined;
+  const board = movedTo(resolve(top, toText(place.root)), context.readTasks().board);
   const read = taskReader();
-  return { ...context, readTasks: () => read({ ...board, root, dir, config }) };
+  return { ...context, readTasks: () => read(board) };
 }
 
 /** Someone has finished the task or given it away while it ran, so the run goes on with none of its work. */

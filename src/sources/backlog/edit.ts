@@ -8,8 +8,9 @@ import { describeCause, orProblem, type Problem } from "../../os/user-error.ts";
 import { Stopped } from "../../runner/events.ts";
 import type { Runner } from "../../runner/runner.ts";
 import type { Failure } from "../../runs/entries.ts";
-import type { Assignee, Settings } from "./assignee.ts";
-import { type Board, indexOfName } from "./board.ts";
+import type { Assignee } from "./assignee.ts";
+import type { Board } from "./board.ts";
+import type { Settings } from "./settings.ts";
 import type { Task, Tasks } from "./tasks.ts";
 
 /** What an agent works with during one run. */
@@ -125,7 +126,6 @@ export function bringBack({ runner }: AgentContext, board: Board, { id, path }: 
 /** The status that reopens a task. Undefined if it has an open one already. */
 export function reopenedStatus(assignee: Assignee, { statuses, activeStatus }: Board, task: Task): string | undefined {
   if (!assignee.hasFinished({ ...task, completed: false })) return undefined;
-  return statuses[
-    Math.max(0, Math.min(indexOfName(statuses, activeStatus), statuses.indexOf(assignee.doneStatus) - 1))
-  ];
+  const beforeItsEnd = statuses.slice(0, statuses.indexOf(assignee.doneStatus));
+  return beforeItsEnd.includes(activeStatus) ? activeStatus : (beforeItsEnd.at(-1) ?? statuses[0]);
 }

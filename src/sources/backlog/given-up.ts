@@ -1,8 +1,8 @@
-// The note that tells the board of a task that its agent has given up.
+// An agent gives a task up after its last attempt or too many hand-overs, and tells the board so in a note.
 
 import { existsSync } from "node:fs";
 import { relative } from "node:path";
-import { writeAtomic } from "../../os/files.ts";
+import { readText, removeFile, writeAtomic } from "../../os/files.ts";
 import { askGit } from "../../os/git.ts";
 import { cut, shellWord } from "../../os/text.ts";
 import { orProblem } from "../../os/user-error.ts";
@@ -12,9 +12,25 @@ import { runFolder } from "../../runs/folders.ts";
 import { readUnfinished } from "../../runs/journal.ts";
 import { type RunRecord, readRunRecord } from "../../runs/record.ts";
 import type { Board } from "./board.ts";
-import { type Claim, listGivenUp, setPasses, sumOf, TASK_SUM } from "./claims.ts";
+import { type Claim, listGivenUp, sumOf, TASK_SUM } from "./claims.ts";
+import { placeOfCopy } from "./copy.ts";
 import { type AgentContext, bringBack, editTask, lookUp, reopenedStatus } from "./edit.ts";
 import { readTaskText, type Task } from "./tasks.ts";
+
+export const MOST_HAND_OVERS = 10;
+
+const handOversFile = (project: Project, key: string): string =>
+  `${project.state}/agents/${encodeURIComponent(key)}.passes`;
+
+/** How often agents have handed this task on without finishing it. */
+export function handOversOf(project: Project, key: string): number {
+  return Number(readText(handOversFile(project, key))) || 0;
+}
+
+export function setHandOvers(project: Project, key: string, handOvers: number): void {
+  if (handOvers === 0) removeFile(handOversFile(project, key));
+  else writeAtomic(handOversFile(project, key), `${handOvers}\n`);
+}
 
 /** A run that is still live writes its own note. */
 export function lacksNote(project: Project, { id = "", message }: Claim): boolean {
@@ -42,8 +58,8 @@ export async function noteGivenUp(context: AgentContext, ownRun?: string): Promi
     const reason = cut(record?.reason ?? "its run failed", 1000);
     const { tasks, task } = await lookUp(context, letter.key);
     const before = sumOf(tasks, letter.key);
-    // A run in a worktree has not touched the real board, so a task that is finished there is someone else's doing.
-    const reopens = record?.workspace !== "worktree";
+    // A run that had a copy has not touched the real board, so a task that is finished there is someone else's doing.
+    const reopens = !record?.workspace || !placeOfCopy(project.root, tasks.board);
     if (task && (!task.completed || (reopens && bringBack(context, tasks.board, task)))) {
       const notes = record && unlandedNotes(project, record, tasks.board, task);
       const text = `${letter.agent} gave up on this task: ${reason}. ${notes ? `It had noted: ${notes} ` : ""}See \`decree log ${shellWord(id)}\`. To have it tried again, edit the task or run \`decree retry ${task.id}\`.`;
@@ -51,7 +67,7 @@ export async function noteGivenUp(context: AgentContext, ownRun?: string): Promi
       const problem = await editTask(context, task.id, { status, comment: { author: "@decree", text } });
       if (problem) runner.warnOnce(problem);
     }
-    setPasses(project, letter.key, 0);
+    setHandOvers(project, letter.key, 0);
     const sum = `${before} ${sumOf((await lookUp(context, letter.key)).tasks, letter.key)}`;
     const { path } = letter;
     // `retry` or `skip` may have taken the dead letter meanwhile.

@@ -21,12 +21,13 @@ import { type RunState, staysPaused } from "../../runs/state.ts";
 import { whyNoRunCanStart } from "../../workspace/landing.ts";
 import { findRepository } from "../../workspace/repository.ts";
 import { inboxReader } from "../inbox.ts";
-import { type Assignee, missingFile, readAssignee, type Settings } from "./assignee.ts";
+import { type Assignee, missingFile, readAssignee } from "./assignee.ts";
 import { requireBoard } from "./board.ts";
 import { ownerOf, shareBoard, TASK_SUM, wasEditedSince } from "./claims.ts";
 import type { AgentContext } from "./edit.ts";
 import { lacksNote, noteGivenUp } from "./given-up.ts";
 import { select, type TaskSelection } from "./select.ts";
+import type { Settings } from "./settings.ts";
 import { taskWork } from "./task-work.ts";
 import { keyOf, readTaskText, type Task, type Tasks, taskReader } from "./tasks.ts";
 
@@ -34,6 +35,8 @@ import { keyOf, readTaskText, type Task, type Tasks, taskReader } from "./tasks.
 interface Look extends TaskSelection {
   context: AgentContext;
   tasks: Tasks;
+  /** It waits for something that no file event tells of: a killed worker, or the end of a rebase or of a pause. */
+  mustPoll?: boolean;
 }
 
 /** What the workers of one process share. */
@@ -44,9 +47,6 @@ export interface Team {
   /** For each worker that is still at work: whether a task is ready for it. */
   workers: Map<Source, { agent: string; isReady(): boolean }>;
 }
-
-/** For what no file event tells of: a worker that was killed, the end of a rebase or of a pause. */
-const POLL_MS = STILL_MS;
 
 /**
  * The sources of one agent's workers: what is left of its own chains, then one task at a time, chosen afresh. Of the
@@ -62,10 +62,10 @@ export function agentSources(project: Project, name: string, inWorktrees: boolea
   const read = taskReader();
   const announce = lookAnnouncer();
   /** The keys of tasks whose runs have ended a worker, and would end the next. */
-  const harmful = new Set<string>();
+  const fatalTasks = new Set<string>();
   let done = 0;
-  let looksSoon = false;
   let toldIdle = false;
+  const isAtWork = ({ running }: TaskSelection): boolean => running.some(({ agent }) => agent === name);
 
   const sourceFor = (runner: Runner): Worker["source"] => {
     const { clock, looping } = runner;
@@ -91,13 +91,13 @@ export function agentSources(project: Project, name: string, inWorktrees: boolea
       });
       if (problem && !looping) throw new UserError(problem);
       if (problem) return void runner.warnOnce(problem);
-      const ready = value.ready.filter((each) => !isResting(runner, each.run) && !harmful.has(keyOf(each.id)));
-      const unsteady = ready.length > 0 ? whyHoldStill(runner, inWorktrees) : undefined;
-      if (unsteady && !looping) throw new Stopped({ kind: "pending", problem: unsteady });
-      if (unsteady) runner.warnOnce(unsteady);
-      const waitsForOthers = value.running.some(({ agent }) => drains || agent === name);
-      looksSoon = announce(value, done) || waitsForOthers || value.ready.length > 0;
-      return { ...value, ready: unsteady ? [] : ready };
+      const ready = value.ready.filter((each) => !isResting(runner, each.run) && !fatalTasks.has(keyOf(each.id)));
+      const gitProblem = ready.length > 0 ? whyNoTaskCanStart(runner, inWorktrees) : undefined;
+      if (gitProblem && !looping) throw new Stopped({ kind: "pending", problem: gitProblem });
+      if (gitProblem) runner.warnOnce(gitProblem);
+      const isHalfWritten = announce(value, done);
+      const mustPoll = drains || isHalfWritten || isAtWork(value) || value.ready.length > 0;
+      return { ...value, ready: gitProblem ? [] : ready, mustPoll };
     };
 
     const claimNext = (): Job | undefined => {
@@ -131,23 +131,20 @@ export function agentSources(project: Project, name: string, inWorktrees: boolea
           if (seen && (await tidyDeadLetters(seen))) continue;
           if (seen?.ready[0] || followUps.hasWork()) return true;
           const waits = looping || mayGetWork(seen);
-          const handle = seen?.context.assignee.handle;
-          if (seen && !toldIdle && !drains && !seen.running.some(({ agent }) => agent === name)) {
-            runner.emit({
-              type: "note",
-              text: `No task is ready for ${handle}.${looping ? " Watching the board." : ""}`,
-            });
+          if (seen && !toldIdle && !drains && !isAtWork(seen)) {
+            const text = `No task is ready for ${seen.context.assignee.handle}.`;
+            runner.emit({ type: "note", text: looping ? `${text} Watching the board.` : text });
             toldIdle = true;
           }
-          if (seen && waits && !isIdle)
-            runner.emit({ type: "wait_started", kind: "idle", reason: `waiting for a task for ${handle}` });
-          isIdle ||= seen !== undefined && waits;
+          if (seen && waits && !isIdle) {
+            const reason = `waiting for a task for ${seen.context.assignee.handle}`;
+            runner.emit({ type: "wait_started", kind: "idle", reason });
+            isIdle = true;
+          }
           if (!waits || reachedItsLimit(runner)) return false;
-          const untilDeadline = (deadlineOf(runner) ?? Number.POSITIVE_INFINITY) - clock.now();
-          await watch?.wait(
-            Math.min(settings.waitS * SECOND, untilDeadline, looksSoon || drains ? POLL_MS : Infinity),
-            runner.idleSignal,
-          );
+          const untilDeadline = (deadlineOf(runner) ?? Infinity) - clock.now();
+          const timeoutMs = Math.min(settings.waitS * SECOND, untilDeadline, seen?.mustPoll ? STILL_MS : Infinity);
+          await watch?.wait(timeoutMs, runner.idleSignal);
           // Let file events gather: one edit makes several, and a busy inbox a stream of them.
           await clock.sleep(50, runner.idleSignal);
         }
@@ -173,7 +170,7 @@ export function agentSources(project: Project, name: string, inWorktrees: boolea
       next: () => (runner.lock.held && followUps.next()) || claimNext(),
       leave(error) {
         team.workers.delete(source);
-        if (taken && !(error instanceof Stopped)) harmful.add(taken);
+        if (taken && !(error instanceof Stopped)) fatalTasks.add(taken);
       },
     };
     team.workers.set(source, { agent: name, isReady: () => look()?.ready[0] !== undefined });
@@ -189,7 +186,7 @@ function isResting({ looping, clock, startedAt }: Runner, run?: RunState): boole
 }
 
 /** In a rebase or on an old commit, the board shows tasks as open that were finished long ago. */
-function whyHoldStill({ project, looping }: Runner, inWorktrees: boolean): Problem | undefined {
+function whyNoTaskCanStart({ project, looping }: Runner, inWorktrees: boolean): Problem | undefined {
   const inGit = currentBranch(project.root) !== undefined;
   const problem = inGit ? whyNoRunCanStart(findRepository(project.root), looping || inWorktrees) : undefined;
   return problem && { ...problem, cause: `no task is started, since ${problem.cause}` };

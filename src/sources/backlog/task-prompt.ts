@@ -5,7 +5,7 @@ import builtInPrompt from "../../../templates/agent.md" with { type: "text" };
 import briefing from "../../../templates/agent-briefing.md" with { type: "text" };
 import { gatesBriefing } from "../../ai/gates-briefing.ts";
 import { KIB, readText } from "../../os/files.ts";
-import { maskedTail } from "../../os/secrets.ts";
+import { maskedTail, maskSecrets } from "../../os/secrets.ts";
 import { fillTemplate, shellWord } from "../../os/text.ts";
 import type { Run } from "../../runner/job.ts";
 import { type AiCall, promptFile } from "../../runs/calls.ts";
@@ -33,22 +33,23 @@ const IN_WORKTREE = `This folder is a worktree of your own, with a copy of the b
 export function promptFor(context: AgentContext, run: Run, board: Board, task: Task): string {
   const { assignee } = context;
   const { agent, handle, doneStatus } = assignee;
+  const backlog = backlogCommand(context, run);
   const prompt = (agent.file?.body.trim() || builtInPrompt).trim();
   return fillTemplate(briefing, {
     name: () => agent.name,
     handle: () => handle,
     id: () => task.id,
     file: () => relative(run.workspace.dir, task.path),
-    task: () => readTaskText(board, task.path).trim(),
-    backlog: () => backlogCommand(context, run),
+    task: () => maskSecrets(readTaskText(board, task.path).trim()),
+    backlog: () => backlog,
     statuses: () => board.statuses.join(", "),
     begin: () =>
       run.worktree
         ? IN_WORKTREE
-        : `When you begin: \`${backlogCommand(context, run)} task edit ${task.id} --status ${shellWord(board.activeStatus)}\``,
+        : `When you begin: \`${backlog} task edit ${task.id} --status ${shellWord(board.activeStatus)}\``,
     done_status: () => shellWord(doneStatus),
     gates: () => gatesBriefing(run.journal.state.plan ?? {}),
-    history: () => (run.worktree?.state.startedRed ? `\n${STARTED_RED}` : "") + historyOf(run),
+    history: () => (run.worktree?.state.startedRed ? `\n${STARTED_RED}` : "") + maskSecrets(historyOf(run)),
     prompt: () => (run.worktree ? prompt.replace(COMMIT_STEP, "") : prompt),
   });
 }

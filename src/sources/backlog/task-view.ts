@@ -3,9 +3,9 @@ import type { TaskView } from "../../gates/gate.ts";
 import { describeCause, orProblem } from "../../os/user-error.ts";
 import { listAgents } from "../../project/messages/agents.ts";
 import { bareHandle } from "./assignee.ts";
-import { indexOfName, plainName } from "./board.ts";
+import { indexOfName } from "./board.ts";
 import { type AgentContext, lookUp } from "./edit.ts";
-import { idInName, keyOf, parseTask, readTaskText, type Tasks } from "./tasks.ts";
+import { idInName, isDone, keyOf, parseTask, readTaskText, type Tasks } from "./tasks.ts";
 
 /** An agent's task as the gates see it. `context` gives the board where the AI works. */
 export function taskView(context: () => AgentContext, id: string): TaskView {
@@ -18,20 +18,21 @@ export function taskView(context: () => AgentContext, id: string): TaskView {
     taskIn(path, text) {
       const task = orProblem(() => parseTask(text.replace(/^\uFEFF/, ""), path)).value;
       if (!task || /\/archive\/tasks\//.test(path)) return undefined;
-      const closed = /\/completed\//.test(path) || context().readTasks().board.closed.has(plainName(task.status));
+      const closed = isDone(context().readTasks().board, { ...task, completed: path.includes("/completed/") });
       return { id: keyOf(task.id).toUpperCase(), closed };
     },
     async lookUp() {
       const { tasks, task } = await lookUp(context(), keyOf(id));
       if (!task) return whyMissing(tasks, id);
-      const { board } = tasks;
       const [finished, handedOn] = [assignee.hasFinished(task), assignee.hasHandedOn(task)];
       const agents = listAgents(runner.project).map((name) => name.toLowerCase());
       const isAgent = (handle: string): boolean => agents.includes(bareHandle(handle));
-      const stopsShort = doneStatus !== board.doneStatus;
       return {
-        ...{ text: readTaskText(board, task.path), status: task.status, finished, handedOn },
-        tooFar: task.completed ? stopsShort : finished && indexOfName([doneStatus], task.status) < 0,
+        text: readTaskText(tasks.board, task.path),
+        status: task.status,
+        finished,
+        handedOn,
+        tooFar: task.completed ? !assignee.closesTasks : finished && indexOfName([doneStatus], task.status) < 0,
         strangers: handedOn ? task.assignees.filter((handle) => !isAgent(handle)) : [],
       };
     },

@@ -1,14 +1,14 @@
 import type { AiOptions } from "../../ai/tools.ts";
 import { selfCommand } from "../../os/child.ts";
-import { agentGates } from "../../project/messages/agents.ts";
+import { gateSettingsOf, nearestGateSettings } from "../../project/config/gate-settings.ts";
+import { developEntry } from "../../project/messages/agents.ts";
 import { cancelledStop } from "../../runner/control.ts";
 import type { Command, Run, Work } from "../../runner/job.ts";
 import type { RunRecord } from "../../runs/record.ts";
 import type { Board } from "./board.ts";
-import { MOST_PASSES, passesOf, setPasses } from "./claims.ts";
-import { cliFolder, contextIn, takeBoard, withdraw } from "./copy.ts";
+import { cliFolder, takeBoard, withCopy, withdraw } from "./copy.ts";
 import { type AgentContext, editOrStop, editTask, lookUp, reopen } from "./edit.ts";
-import { noteGivenUp } from "./given-up.ts";
+import { handOversOf, MOST_HAND_OVERS, noteGivenUp, setHandOvers } from "./given-up.ts";
 import { backlogCommand, promptFor, promptToResume } from "./task-prompt.ts";
 import { taskView } from "./task-view.ts";
 import { keyOf, type Task, type Tasks } from "./tasks.ts";
@@ -18,28 +18,28 @@ export function taskWork(context: AgentContext, id: string): Work {
   const { runner, settings, assignee } = context;
   const { agent } = assignee;
   const key = keyOf(id);
-  const passes = passesOf(runner.project, key);
+  const handOvers = handOversOf(runner.project, key);
   const say = (text: string): Command => ({ argv: [runner.bash, "-c", 'printf "%s\\n" "$1"', "bash", text] });
   const routine = `agent ${agent.name}`;
-  const afterRun = (record: RunRecord): Promise<void> => updateBoard(context, key, passes, record);
-  if (passes >= MOST_PASSES) {
-    const reason = `agents have passed ${id} around ${passes} times without finishing it`;
+  const afterRun = (record: RunRecord): Promise<void> => updateBoard(context, key, handOvers, record);
+  if (handOvers >= MOST_HAND_OVERS) {
+    const reason = `agents have passed ${id} around ${handOvers} times without finishing it`;
     const task = { ...taskView(() => context, id), lookUp: async () => reason };
     const command = (): Command => say("The AI is not started.");
     return { settings: { routine, maxAttempts: 1, check: "" }, command, task, afterRun };
   }
   /** The task as the AI got it in this attempt. */
   let given: Task | undefined;
+  /** Set while the AI works on a copy of the board. */
+  let copy: AgentContext | undefined;
+  /** The last attempt took the task off the real board, which is a failure and no person's wish. */
   let wasLostByAi = false;
-  /** With the board as the AI sees it, which in a worktree is a copy. */
-  let seen = context;
-  const maxAttempts = agent.maxRetries ?? settings.maxRetries;
   return {
     settings: {
       routine,
-      maxAttempts,
+      maxAttempts: agent.maxAttempts ?? settings.maxRetries,
       timeoutS: agent.timeoutS,
-      ...agentGates(agent, runner.config),
+      ...nearestGateSettings(agent, gateSettingsOf(developEntry(runner.config))),
       workspace: context.inWorktrees ? "worktree" : undefined,
     },
     callsAi: () => true,
@@ -50,29 +50,30 @@ export function taskWork(context: AgentContext, id: string): Work {
       return Math.min(first * 2 ** (failures - 1), settings.retryCapS);
     },
     async command(run) {
-      seen = contextIn(context, run);
+      copy = withCopy(context, run);
       // Whose task it is, only the real board can say.
       const { tasks, task } = await lookUp(context, key);
       if (!wasLostByAi && isTakenAway(context, tasks, key)) cancel(run, id);
-      given = task && (assignee.owns(task) || assignee.wants(task)) ? task : undefined;
-      if (seen !== context && given && assignee.hasFinished(given)) given = undefined;
-      if (seen !== context && !given) await withdraw(run, id);
-      if (!given) return say(`${id} is no longer a task of ${assignee.handle}, so the AI is not started.`);
-      if (seen === context && !assignee.owns(given)) await editOrStop(context, id, { assignees: [assignee.handle] });
-      const shown = seen === context ? undefined : await lookUp(seen, key);
-      const prompt = (): string =>
-        promptFor(context, run, shown?.task ? shown.tasks.board : tasks.board, shown?.task ?? (given as Task));
-      const resumed = run.waited && promptToResume(run);
-      return { ...aiCommand(context, run, tasks.board), input: resumed || prompt() };
+      // On the real board, an earlier attempt may itself have set a status that its work has not earned.
+      given = task && assignee.mayTake(task) && !(copy && assignee.hasFinished(task)) ? task : undefined;
+      if (!given) {
+        if (copy) await withdraw(run, id);
+        return say(`${id} is no longer a task of ${assignee.handle}, so the AI is not started.`);
+      }
+      if (!copy && !assignee.owns(given)) await editOrStop(context, id, { assignees: [assignee.handle] });
+      const copied = copy && (await lookUp(copy, key));
+      const [board, shown] = copied?.task ? [copied.tasks.board, copied.task] : [tasks.board, given];
+      const input = (run.waited && promptToResume(run)) || promptFor(context, run, board, shown);
+      return { ...aiCommand(context, run, tasks.board), input };
     },
-    task: taskView(() => seen, id),
+    task: taskView(() => copy ?? context, id),
     async isHandOver(run) {
-      const { task } = await lookUp(contextIn(context, run), key);
+      const { task } = await lookUp(withCopy(context, run) ?? context, key);
       return task !== undefined && assignee.hasHandedOn(task) && !assignee.hasFinished(task);
     },
     aiOptions: aiOptionsOf(context),
     async afterFailure(failure) {
-      if (!given || seen !== context) return;
+      if (!given || copy) return;
       await reopen(context, given, failure);
       wasLostByAi = isTakenAway(context, context.readTasks(), key);
     },
@@ -84,7 +85,7 @@ export function taskWork(context: AgentContext, id: string): Work {
 function isTakenAway({ assignee }: AgentContext, { byKey, unreadable }: Tasks, key: string): boolean {
   const task = byKey.get(key)?.[0];
   if (!task) return !unreadable.some(({ id }) => keyOf(id) === key);
-  return task.assignees.length === 0 && !assignee.wants(task) && !assignee.hasFinished(task);
+  return task.assignees.length === 0 && !assignee.mayTake(task) && !assignee.hasFinished(task);
 }
 
 /** Ends the run as `decree cancel` would, since nothing is left to do and nothing has failed. */
@@ -115,16 +116,16 @@ function aiCommand(context: AgentContext, run: Run, board: Board): Command {
   };
 }
 
-async function updateBoard(context: AgentContext, key: string, passes: number, record: RunRecord): Promise<void> {
+async function updateBoard(context: AgentContext, key: string, handOvers: number, record: RunRecord): Promise<void> {
   if (record.outcome !== "done") return noteGivenUp(context, record.message_id);
   context.onSuccess();
   const { runner, settings, assignee } = context;
-  const { tasks, task } = await lookUp(context, key);
+  const { task } = await lookUp(context, key);
   if (!task) return;
-  const handedOn = assignee.hasHandedOn(task);
-  const closed = task.completed || (assignee.hasFinished(task) && assignee.doneStatus === tasks.board.doneStatus);
-  setPasses(runner.project, key, handedOn && !closed ? passes + 1 : 0);
-  const outcome = handedOn && !closed ? `was handed to ${task.assignees.join(", ")}` : `is ${task.status}`;
+  const isClosed = task.completed || (assignee.hasFinished(task) && assignee.closesTasks);
+  const handedOn = assignee.hasHandedOn(task) && !isClosed;
+  setHandOvers(runner.project, key, handedOn ? handOvers + 1 : 0);
+  const outcome = handedOn ? `was handed to ${task.assignees.join(", ")}` : `is ${task.status}`;
   runner.emit({ type: "note", text: `${task.id} ${outcome}.` });
   if (!settings.timeComment || task.completed) return;
   const [minutes, seconds] = [Math.floor(record.duration_s / 60), record.duration_s % 60];

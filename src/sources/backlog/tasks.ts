@@ -6,7 +6,7 @@ import { readUserText } from "../../os/user-text.ts";
 import { plainTaskId } from "../../project/queue/inbox.ts";
 import { aboutCurlyQuotes } from "../../project/typed-values.ts";
 import { parseYaml } from "../../project/yaml.ts";
-import type { Board } from "./board.ts";
+import { type Board, plainName } from "./board.ts";
 
 /** What choosing a task needs to know of it. */
 export interface Task {
@@ -46,16 +46,20 @@ export function keyOf(id: string): string {
   return /^\d/.test(key) ? `task-${key}` : key;
 }
 
+export function isDone({ closed }: Board, task: Pick<Task, "completed" | "status">): boolean {
+  return task.completed || closed.has(plainName(task.status));
+}
+
 export function readTaskText({ root }: Board, path: string): string {
   return readUserText(path, relative(root, path));
 }
 
 /** Returns a function that reads a board. Called over and over, it parses only the files that have changed. */
 export function taskReader(): (board: Board) => Tasks {
-  let known: Map<string, { print: string; task: Task }> | undefined;
+  let known: Map<string, { seenAs: string; task: Task }> | undefined;
   return (board) => {
     const tasks: Tasks = { board, byKey: new Map(), unreadable: [], warnings: [] };
-    const seen: typeof known = new Map();
+    const current: typeof known = new Map();
     for (const { name, path, file, completed } of listTaskFiles(board)) {
       const { value: task, problem } = orProblem(() => {
         if (!isTaskName(name, board.prefix)) {
@@ -63,17 +67,17 @@ export function taskReader(): (board: Board) => Tasks {
           throw new UserError({ file, cause: "Backlog.md does not see a file with this name", next });
         }
         // A command that looks once should not pay for fingerprints.
-        const print = known ? fingerprint(path) : "";
+        const seenAs = known ? fingerprint(path) : "";
         const before = known?.get(path);
-        const task = print !== "" && before?.print === print ? before.task : readTask(path, file, completed);
-        seen.set(path, { print, task });
+        const task = seenAs !== "" && before?.seenAs === seenAs ? before.task : readTask(path, file, completed);
+        current.set(path, { seenAs, task });
         return task;
       });
       if (task?.warning && !completed) tasks.warnings.push(task.warning);
       if (task) tasks.byKey.set(task.key, [...(tasks.byKey.get(task.key) ?? []), task]);
       else tasks.unreadable.push({ id: idInName(name), path, problem: { ...problem, file } });
     }
-    known = seen;
+    known = current;
     return tasks;
   };
 }
