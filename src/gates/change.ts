@@ -43,6 +43,7 @@ async function hasChanged({ edits, calls, task, state }: Attempt): Promise<boole
   if (others.some(isEvidence)) return true;
   // Its file may have moved, as into `completed/`.
   const sides = read(own);
-  const [before, after] = (["before", "after"] as const).map((side) => sides.find((each) => each[side])?.[side] ?? "");
-  return withoutProgress(before ?? "") !== withoutProgress(after ?? "");
+  const before = sides.find((each) => each.before)?.before ?? "";
+  const after = sides.find((each) => each.after)?.after ?? "";
+  return withoutProgress(before) !== withoutProgress(after);
 }

@@ -4,9 +4,9 @@ import { runGit } from "../os/git.ts";
 import { cut, someOf } from "../os/text.ts";
 import { formatDuration, HOUR, SECOND } from "../os/time.ts";
 import { failureAt } from "../runs/entries.ts";
-import { toBytes, toText } from "../workspace/repository.ts";
+import { pathsOf, toBytes, toText } from "../workspace/repository.ts";
 import { copyIncluded } from "../workspace/setup.ts";
-import type { Gate } from "./gate.ts";
+import { type Gate, placeIn } from "./gate.ts";
 
 /** The project's or the message's own command must exit 0. */
 export const checkGate: Gate = async (attempt) => {
@@ -27,7 +27,7 @@ export const ignoredFilesGate: Gate = async (attempt) => {
   const { worktree, workspace, state, plan, runDir } = attempt;
   const { dir } = workspace;
   if (!attempt.edited || !plan.check || !(worktree || state.snapshots)) return undefined;
-  const kept = new Set((await attempt.edits()).files.map(({ path }) => path));
+  const kept = new Set(pathsOf((await attempt.edits()).files));
   const top = worktree?.state.top ?? dir;
   const edited = state.calls.flatMap((call) => call.files_changed ?? []).map((path) => resolve(dir, path));
   const written = [...new Set([...edited, ...(state.written ?? [])])]
@@ -35,7 +35,8 @@ export const ignoredFilesGate: Gate = async (attempt) => {
     .map((path) => relative(dir, path))
     .filter((path) => !kept.has(path) && !path.startsWith(".decree/"));
   if (written.length === 0) return undefined;
-  const [ask, input] = [["check-ignore", "-z", "--stdin"], toBytes(written.join("\0"))];
+  const ask = ["check-ignore", "-z", "--stdin"];
+  const input = toBytes(written.join("\0"));
   // It exits 1 if none of them is ignored.
   const answer = await (worktree ? worktree.git(["-C", dir, ...ask], input) : runGit(dir, ask, input)).catch(() => "");
   const ignored = toText(answer).split("\0").filter(Boolean);
@@ -51,7 +52,7 @@ export const ignoredFilesGate: Gate = async (attempt) => {
     path.includes("node_modules/") ||
     (statIfReadable(`${dir}/${path}`)?.birthtimeMs ?? 0) < (state.current?.startedAt ?? 0);
   if (ignored.some(wasThere)) worktree.contents({ setupSum: undefined });
-  for (const path of ignored) moveFile(`${dir}/${path}`, `${runDir}/ignored/${path.replaceAll("../", "")}`);
+  for (const path of ignored) moveFile(`${dir}/${path}`, placeIn(`${runDir}/ignored`, path));
   copyIncluded(worktree.repo.top, top, included, included);
   attempt.movedAway = ignored;
   return undefined;

@@ -45,13 +45,13 @@ export interface Attempt {
   stop(problem: Problem): never;
 }
 
-/** Whether the run has made an editing call. An earlier attempt's edits may still be there, even if this one made none. */
+/** Whether the run has made an editing call. An earlier attempt's edits may be there, even if this one made none. */
 export const hasEdited = ({ state }: Attempt): boolean => state.calls.some((call) => !call.read_only);
 
 /** Something that must pass before the work counts. Its failure is the attempt's. */
 export type Gate = (attempt: Attempt) => Promise<Failure | undefined>;
 
-/** Whether a glob names this path from the project's root, or a folder above it. With no slash it may lie at any depth. */
+/** Whether a glob names this path from the project's root, or a folder above it; with no slash, at any depth. */
 export function matchesAny(globs: string[] | undefined, path: string): boolean {
   const name = path.normalize();
   const matches = (glob: string): boolean => new Bun.Glob(glob.replace(/^!/, "\\!")).match(name);
@@ -62,6 +62,9 @@ export function matchesAny(globs: string[] | undefined, path: string): boolean {
     return isWithin(name, glob) || depths.some((each) => matches(each) || matches(`${each}/**`));
   });
 }
+
+/** Where a copy of a project's file goes in one of the run's folders, even if the file lies above the project. */
+export const placeIn = (folder: string, path: string): string => `${folder}/${path.replaceAll("../", "")}`;
 
 /** An agent's task and its board, as the gates see them. Paths are from the project's root. */
 export interface TaskView {

@@ -9,24 +9,23 @@ import { plainTaskId, taskIdOfFile } from "../project/queue/inbox.ts";
 
 /** A command that cannot have changed the files that it names, unless it hands them to another. */
 const ONLY_READS = /^(cat|ls|head|tail|wc|grep|rg|tree|stat|diff|sed -n|git (add|diff|log|show|status))\b[^>]*$/;
+const HANDS_ON = /xargs|\$\(|`|\bread\b/;
 const WRITES = /^(>|(tee|cp|mv|touch) |(sed|perl) (.* )?-\w*i)/;
+
+/** One command of a line. `pathsOf` gives the absolute paths that a word of it may mean. */
+type Command = { line: string; text: string; words: string[]; pathsOf(word: string): string[] };
 
 /** Gives the test for an absolute path. `cwd` is where the call began, and `checkout` the real project's folder. */
 export function pathNamer(actions: Action[], cwd: string, checkout: string): (path: string, gone: boolean) => boolean {
-  const [exact, loose, folders] = [new Set<string>(), new Set<string>(), new Set([cwd])];
-  for (const { kind, targets } of actions) {
-    for (const target of kind === "edit" ? targets : []) exact.add(resolve(cwd, target));
-    const command = kind === "command" ? unwrapped(targets[0] ?? "") : "";
-    for (const part of partsOf(command.replace(/\$\{?DECREE_CHECKOUT\}?/g, () => checkout))) {
-      if (ONLY_READS.test(part) && !/xargs|\$\(|`|\bread\b/.test(command)) continue;
-      const words = wordsOf(part);
-      const paths = [...folders].flatMap((folder) => words.map((word) => resolve(folder, word)));
-      // A shell may keep its folder from one command to the next.
-      if (words[0] === "cd" && words[1] && folders.size < 20)
-        for (const folder of [...folders]) folders.add(resolve(folder, words[1]));
-      else for (const path of paths) loose.add(path);
-    }
-  }
+  const edits = actions.flatMap(({ kind, targets }) => (kind === "edit" ? targets : []));
+  const exact = new Set(edits.map((target) => resolve(cwd, target)));
+  const lines = linesOf(actions).map((line) => line.replace(/\$\{?DECREE_CHECKOUT\}?/g, () => checkout));
+  const mayWrite = ({ text, line }: Command): boolean => !ONLY_READS.test(text) || HANDS_ON.test(line);
+  const loose = new Set(
+    commandsOf(lines, cwd)
+      .filter(mayWrite)
+      .flatMap(({ words, pathsOf }) => words.flatMap(pathsOf)),
+  );
   // A glob counts only below a folder that it spells out, since `/**` is more often a comment's start.
   const isGlob = (path: string): boolean =>
     /[*?[{]/.test(path) && dirname(path.replace(/[*?[{].*/s, "x")).length > checkout.length;
@@ -38,26 +37,20 @@ export function pathNamer(actions: Action[], cwd: string, checkout: string): (pa
   return (path, gone) => exact.has(path) || isLoose(path) || (isInNamed(path) && (gone || names.has(basename(path))));
 }
 
-/** The absolute paths that commands write by hand, with a redirection, `tee`, `cp` or the like. A build's are not here. */
+/** The absolute paths that commands write by hand, as with a redirection, `tee` or `cp`, and not by a build. */
 export function writtenByCommands(actions: Action[], cwd: string): string[] {
-  const [paths, folders] = [new Set<string>(), new Set([cwd])];
-  const commands = actions.flatMap(({ kind, targets }) => (kind === "command" ? unwrapped(targets[0] ?? "") : []));
-  for (const part of commands.flatMap(partsOf)) {
-    const words = wordsOf(part);
-    const target = words[0] === "cd" && folders.size < 20 && words[1];
-    if (target) for (const folder of [...folders]) folders.add(resolve(folder, target));
-    if (!WRITES.test(part)) continue;
-    const last = /^(cp|mv) /.test(part) ? wordsOf(part.replace(/^.* (?=\S)/s, ""))[0] : undefined;
+  const writing = commandsOf(linesOf(actions), cwd).filter(({ text }) => WRITES.test(text));
+  const paths = writing.flatMap(({ text, words, pathsOf }) => {
+    const last = /^(cp|mv) /.test(text) ? wordsOf(text.replace(/^.* (?=\S)/s, ""))[0] : undefined;
     const names = last ? [last, ...words.map((word) => `${last}/${basename(word)}`)] : words;
-    for (const folder of folders) for (const name of names) paths.add(resolve(folder, name));
-  }
-  return [...paths];
+    return names.flatMap(pathsOf);
+  });
+  return [...new Set(paths)];
 }
 
 /** Gives the test for a file of the board, which the `backlog` command names by its task's id. */
 export function taskNamer(actions: Action[]): (path: string, isNew: boolean) => boolean {
-  const commands = actions.flatMap(({ kind, targets }) => (kind === "command" ? targets.map(unwrapped) : []));
-  const ofBacklog = commands.filter((command) => /backlog(?![\w/])/i.test(command));
+  const ofBacklog = linesOf(actions).filter((command) => /backlog(?![\w/])/i.test(command));
   const edits = ofBacklog.filter((command) => !/^\S+ task (view|list)\b[^;&|\n]*$/.test(command));
   const numberOf = (id: string): string => plainTaskId(id).replace(/^\D*/, "");
   // The number that follows an option, as in `--check-ac 2`, is not an id.
@@ -65,6 +58,26 @@ export function taskNamer(actions: Action[]): (path: string, isNew: boolean) => 
   const numbers = new Set(ids.filter((word) => /^(\p{L}+-)?\d[\d.]*$/u.test(word)).map(numberOf));
   const isOfTask = (path: string): boolean => /\/(tasks|completed)\//.test(path);
   return (path, isNew) => edits.length > 0 && (isNew || !isOfTask(path) || numbers.has(numberOf(taskIdOfFile(path))));
+}
+
+function linesOf(actions: Action[]): string[] {
+  return actions.flatMap(({ kind, targets }) => (kind === "command" ? targets.map(unwrapped) : []));
+}
+
+/** A shell may keep its folder from one line to the next, so a path may start from any that a `cd` has led to. */
+function commandsOf(lines: string[], cwd: string): Command[] {
+  const commands: Command[] = [];
+  let folders = [cwd];
+  for (const line of lines) {
+    for (const text of partsOf(line)) {
+      const words = wordsOf(text);
+      const from = folders;
+      const pathsOf = (word: string): string[] => from.map((folder) => resolve(folder, word));
+      if (words[0] === "cd" && words[1] && folders.length < 20) folders = [...new Set([...from, ...pathsOf(words[1])])];
+      else commands.push({ line, text, words, pathsOf });
+    }
+  }
+  return commands;
 }
 
 /** codex tells of each command as the argument of a shell. */

@@ -14,7 +14,7 @@ import { makeCommit, pathsOf, toBytes, toText } from "../workspace/repository.ts
 import { filesIn } from "../workspace/walk.ts";
 import type { Worktree } from "../workspace/worktree.ts";
 import { checkGate } from "./check.ts";
-import { type Attempt, type Gate, hasEdited } from "./gate.ts";
+import { type Attempt, type Gate, hasEdited, placeIn } from "./gate.ts";
 import { findTestChanges, mayJudge, type TestChange } from "./old-tests/changes.ts";
 import { findDefinition, runsFile } from "./old-tests/definition.ts";
 import { declaresTests, isCode, isTestFile } from "./old-tests/test-code.ts";
@@ -24,6 +24,8 @@ export const oldTestsGate: Gate = async (attempt) => {
   if (!hasEdited(attempt)) return undefined;
   const { plan, workspace, worktree, runDir } = attempt;
   const edits = await attempt.edits();
+  if (attempt.state.snapshots?.failed === "last" && attempt.state.snapshots.revision)
+    attempt.flag("test_change", "git could not take a snapshot of the work, so old tests may have changed unseen.");
   const changes = changedTests(edits, plan.check, workspace.dir);
   const checkOutput = attempt.lastOutput;
   const oldFail = worktree && plan.check && changes.length > 0 && (await failsWithOld(attempt, worktree, changes));
@@ -32,7 +34,7 @@ export const oldTestsGate: Gate = async (attempt) => {
     const reason = weakened ?? (unchecked || (oldFail && "is changed, and the check fails with the old versions back"));
     if (!reason) return [];
     if (!edits.inherited?.includes(path)) return { path, reason };
-    const copy = `${runDir}/old-tests/${path.replaceAll("../", "")}`;
+    const copy = placeIn(`${runDir}/old-tests`, path);
     if (before !== undefined) writeAtomic(copy, before);
     const where = before === undefined ? "" : `; the old text is in ${copy}`;
     return { path, reason: `${reason}, as an earlier run that failed has left it${where}` };

@@ -1,5 +1,5 @@
-// A worktree shares its repository with the checkout. What a run does there is in no diff, and no gate can take it back,
-// since a person may have done it. So it is flagged, even if the attempt fails.
+// A worktree shares its repository with the checkout. What a run does there is in no diff, and no gate can take it
+// back, since a person may have done it. So it is flagged, even if the attempt fails.
 import { relative, resolve } from "node:path";
 import { readText } from "../os/files.ts";
 import { someOf } from "../os/text.ts";

@@ -1,12 +1,12 @@
 import { existsSync } from "node:fs";
-import { dirname } from "node:path";
+import { basename, dirname } from "node:path";
 import { moveInto, writeAtomic } from "../os/files.ts";
 import { someOf } from "../os/text.ts";
 import { failureAt, type Plan } from "../runs/entries.ts";
 import type { Edit } from "../workspace/edits.ts";
 import { RUNS_AND_QUEUES, readVersion } from "../workspace/listing.ts";
 import { pathsOf } from "../workspace/repository.ts";
-import { type Attempt, type Gate, matchesAny } from "./gate.ts";
+import { type Attempt, type Gate, matchesAny, placeIn } from "./gate.ts";
 
 export const STEERING = "Files that steer decree were added or changed during the run";
 
@@ -37,10 +37,10 @@ export function isMovedFrom(touched: Edit[], { path, before, after }: Edit): boo
 /** Keeps the AI's version of a file in the run's folder, before its change is undone. */
 export function keepUndone(runDir: string, attempt: number, dir: string, path: string): void {
   const bytes = readVersion(`${dir}/${path}`)?.bytes;
-  const copy = `${runDir}/undone/${attempt}/${path.replaceAll("../", "")}`;
+  const copy = placeIn(`${runDir}/undone/${attempt}`, path);
   if (!bytes) return;
   writeAtomic(`${runDir}/undone/new`, bytes, { mode: 0o600 });
-  moveInto(`${runDir}/undone/new`, dirname(copy), copy.slice(dirname(copy).length + 1));
+  moveInto(`${runDir}/undone/new`, dirname(copy), basename(copy));
 }
 
 /** Takes these files out of the run's work. */
@@ -59,7 +59,7 @@ export const protectedGate: Gate = async (attempt) => {
     worktree ? existsSync(`${project.root}/${path}`) || (before !== "" && !worktree.state.earlier) : before !== "";
   const touched = files.filter(({ path, before }) => isProtected(path, existed(path, before), plan));
   const paths = pathsOf(touched);
-  const moved = files.filter((file) => isMovedFrom(touched, file)).map(({ path }) => path);
+  const moved = pathsOf(files.filter((file) => isMovedFrom(touched, file)));
   await undo(attempt, [...new Set([...moved, ...paths])]);
   const undone = [...new Set([...(state.current?.undone ?? []), ...paths])];
   if (undone.length > 0) {
@@ -71,11 +71,8 @@ export const protectedGate: Gate = async (attempt) => {
   const flagFiles = (kind: string, text: string, names: string[]): void => {
     if (names.length > 0) attempt.flag(kind, `${text}: ${someOf(names, 10)}`);
   };
-  const own = files.filter(({ path }) => isDecreesFile(path)).map(({ path }) => path);
-  if (worktree) flagFiles("decree_files", STEERING, own);
-  const settings = files
-    .map(({ path }) => path)
-    .filter((path) => TOOL_SETTINGS.test(path) && !matchesAny(plan.mayChange, path));
+  if (worktree) flagFiles("decree_files", STEERING, pathsOf(files).filter(isDecreesFile));
+  const settings = pathsOf(files).filter((path) => TOOL_SETTINGS.test(path) && !matchesAny(plan.mayChange, path));
   flagFiles("tool_settings", "An AI tool's settings or the commit hooks were changed, for later runs too", settings);
   flagFiles("uncommitted_work", "The run changed or deleted files that held your uncommitted work", uncommitted);
   const outOfReach = unread.filter((path) => isProtected(path, true, plan));

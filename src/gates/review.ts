@@ -52,7 +52,7 @@ function objection({ findings, allowed, verdict }: Review, refused: Question[]):
     "Put the old text back and make the code pass it.",
     verdict === "FAIL" && said && `The reviewer says: ${said}`,
   ];
-  return { stage: "old tests", exitCode: 1, reason: printableLine(reason.filter(Boolean).join(" ")) };
+  return failureAt("old tests", printableLine(reason.filter(Boolean).join(" ")));
 }
 
 async function askForReview(attempt: Attempt, inQuestion: Question[]): Promise<Review> {
@@ -71,9 +71,16 @@ async function askForReview(attempt: Attempt, inQuestion: Question[]): Promise<R
   const diffFile = `${workspace.dir}/.decree/review-${state.id}.diff`;
   try {
     const prompt = reviewPrompt({
-      ...{ root: project.root, runDir, message, plan, state, diffFile },
+      root: project.root,
+      runDir,
+      message,
+      plan,
+      state,
+      diffFile,
       evidence: { ...evidence, inQuestion },
-      ...{ diff, unread: edits.unread, handedOn: typeof standing === "object" && standing.handedOn },
+      diff,
+      unread: edits.unread,
+      handedOn: typeof standing === "object" && standing.handedOn,
     });
     let why = "";
     for (const text of [prompt, prompt + NO_VERDICT]) {

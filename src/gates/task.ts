@@ -28,11 +28,11 @@ export const taskGate: Gate = async ({ task, edited, flag }) => {
 export const boardGate: Gate = async (attempt) => {
   const { task, plan, edited } = attempt;
   if (!task || !edited) return undefined;
-  const versions = await tasksChanged(attempt, task);
   const reasons: string[] = [];
-  for (const [id, sides] of Map.groupBy(versions, (each) => each.id)) {
-    const [before, after] = (["before", "after"] as const).map((side) => sides.find((each) => each.side === side));
-    const paths = [...new Set(pathsOf(sides))];
+  for (const [id, versions] of Map.groupBy(await tasksChanged(attempt, task), (each) => each.id)) {
+    const before = versions.find(({ side }) => side === "before");
+    const after = versions.find(({ side }) => side === "after");
+    const paths = [...new Set(pathsOf(versions))];
     if (!before || [id, id.toLowerCase(), ...paths].some((name) => matchesAny(plan.mayChange, name))) continue;
     const isOwn = task.isOwnFile(before.path);
     const reason = isOwn
@@ -40,14 +40,17 @@ export const boardGate: Gate = async (attempt) => {
       : !before.closed && after?.closed && `the AI set ${id}, which is not its task, to Done`;
     if (!isOwn && !before.closed && !after)
       attempt.flag("task_removed", `The run took ${id}, which was open, off the board.`);
-    if (reason) reasons.push(reason);
-    if (reason) await undo(attempt, paths);
+    if (!reason) continue;
+    reasons.push(reason);
+    await undo(attempt, paths);
   }
   return reasons.length > 0 ? failure(`${reasons.join("; ")}. That was undone`) : undefined;
 };
 
+type TaskVersion = { id: string; closed: boolean; side: "before" | "after"; text: string; path: string };
+
 /** Each side of each task file that the run has changed. */
-async function tasksChanged({ edits }: Attempt, { taskIn }: TaskView) {
+async function tasksChanged({ edits }: Attempt, { taskIn }: TaskView): Promise<TaskVersion[]> {
   const { files, read } = await edits();
   return read(files.filter(({ path }) => /(^|\/)(tasks|completed)\/[^/]+\.md$/.test(path))).flatMap((file) =>
     (["before", "after"] as const).flatMap((side) => {

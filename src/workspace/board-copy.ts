@@ -1,9 +1,11 @@
-// A task's worktree builds on a commit of its own: the branch's tip, with the board as the checkout has it. So the run's
-// changes to the board are kept, judged and shown as its code is. That commit never lands, and a board file is never
-// merged: it lands only over the very version that the run was given.
+// A task's worktree builds on a commit of its own: the branch's tip, with the board as the checkout has it. So the
+// run's changes to the board are kept, judged and shown as its code is. That commit never lands, and a board file is
+// never merged: it lands only over the very version that the run was given.
 
+import type { Stats } from "node:fs";
 import { basename } from "node:path";
 import { runGit } from "../os/git.ts";
+import { SECOND } from "../os/time.ts";
 import { isStray } from "../project/layout.ts";
 import { plainTaskId } from "../project/queue/inbox.ts";
 import type { BoardPlace, WorktreeState } from "../runs/entries.ts";
@@ -17,6 +19,7 @@ import {
   type Repository,
   storeFiles,
 } from "./repository.ts";
+import { stampOf } from "./snapshot.ts";
 import { filesIn } from "./walk.ts";
 
 export function isOnBoard(board: BoardPlace | undefined, path: string): boolean {
@@ -52,13 +55,13 @@ async function storeBoard(repo: Repository, board: BoardPlace): Promise<Map<stri
   const skips = (path: string): boolean => !isBoardFile(board, path);
   for (let tries = 1; ; tries++) {
     const files = board.paths.flatMap((path) => filesIn(repo.top, path, { skips }));
-    const look = () =>
-      files.map((path) => lstatOf(repo, path)).map((stat) => [stat?.size, stat?.ctimeMs ?? 0] as const);
+    const look = (): (Stats | undefined)[] => files.map((path) => lstatOf(repo, path));
     const before = look();
     const isLast = tries === 5;
     const stored = await storeFiles(repo, files).catch((error) => (isLast ? Promise.reject(error) : undefined));
-    const isEmptied = before.some(([size, changedAt]) => size === 0 && Math.abs(Date.now() - changedAt) < 1000);
-    if (stored && (isLast || (!isEmptied && Bun.deepEquals(before, look())))) return stored;
+    const isEmptied = before.some((stat) => stat?.size === 0 && Math.abs(Date.now() - stat.ctimeMs) < SECOND);
+    const isSteady = !isEmptied && Bun.deepEquals(before.map(stampOf), look().map(stampOf));
+    if (stored && (isLast || isSteady)) return stored;
     await Bun.sleep(10 * tries);
   }
 }

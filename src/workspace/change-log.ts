@@ -9,6 +9,7 @@ export interface ChangeLog {
   last: Snapshot;
   /** The facts of each file when the run resumed. Absent while it is not at work. */
   resumed?: Facts;
+  resumedAt?: number;
   /** `from` and `to` are the sides of the run's diff. A rollback puts `back` in place; without it the file stays. */
   files: Map<string, { from: Version; to: Version; back?: Version }>;
   /** Those of `files` that an earlier run of the same job left changed. */

@@ -40,7 +40,7 @@ type Checkout = { project: Project; journal: Journal; repo: Repository; id: stri
  */
 type SavedLog = ChangeLog & { rollback?: Rollback; endedCalls?: Set<string | undefined>; uncommitted?: Set<string> };
 
-/** Without the git hooks, snapshots only tell the gates what an AI has changed: no ref is kept, and nothing rolled back. */
+/** Without the git hooks, snapshots only tell the gates what an AI has changed, and no ref is kept. */
 const rollsBack = ({ state }: Journal): boolean => state.gitHooks.includes("baseline");
 const isRunner = ({ state }: Journal): boolean => state.holder.pid === process.pid;
 const note = (text: string): Happening => ({ type: "note", text });
@@ -83,7 +83,7 @@ async function withLockedLog<T>(
   }
 }
 
-/** Before an editing AI call: takes the baseline if there is none. Returns whether git's snapshots cover the project. */
+/** Before an editing AI call: takes the baseline if there is none. Returns whether snapshots cover the project. */
 export async function ensureBaseline(project: Project, journal: Journal): Promise<boolean> {
   inheritListed(project, journal.state);
   const git = findGitFolder(project.root);
@@ -109,11 +109,8 @@ export async function peekAtWork(project: Project, journal: Journal): Promise<Wo
   if (!journal.state.snapshots) return undefined;
   return withLockedLog(project, journal, async (checkout, log) => {
     if (!log) return undefined;
-    const { repo, folder } = checkout;
-    // The folder's time says when the run resumed, and a snapshot may write there.
-    const { atimeMs, mtimeMs } = fs.statSync(folder);
+    const { repo } = checkout;
     recordChanges(repo, log, await snapshot(checkout, "decree: gates", log, true), authorOf(journal, log, "run"));
-    if (fs.statSync(folder).mtimeMs !== mtimeMs) fs.utimesSync(folder, atimeMs / 1000, mtimeMs / 1000);
     const all = [...log.files].map(([path, { from, to }]) => ({ path, before: from.entry, after: to.entry }));
     const differences = all.filter(({ before, after }) => before !== after);
     const unread = [...log.staying].flatMap(([path, why]) => (log.files.has(path) || /^ignored/.test(why) ? [] : path));
@@ -150,7 +147,14 @@ async function startWork(checkout: Checkout, earlier?: SavedLog): Promise<void> 
   if (earlier) recordChanges(repo, log, now, authorOf(journal, log, "unknown"));
   else inheritInGit(project, journal.state, repo, log);
   log.resumed = facts;
+  log.resumedAt = fileSystemTime(checkout.folder);
   save(checkout, log, await changesOf(checkout, log));
+}
+
+/** Files' times come from a clock of their own, which lags the system's or, on a network disk, is another machine's. */
+function fileSystemTime(folder: string): number {
+  fs.writeFileSync(`${folder}/now`, ".");
+  return fs.statSync(`${folder}/now`).mtimeMs;
 }
 
 /** Records what has changed since the last snapshot. If the run was at work, that is put down to `atWork`. */
@@ -205,20 +209,23 @@ async function finishReset(checkout: Checkout, log: SavedLog, afterKill: boolean
   const warn = (text: string): unknown => flags.push({ kind: "not_rolled_back", text });
   if (journal.state.snapshots?.failed) warn("A snapshot failed, so some of the failed work may remain.");
   if (refusal) warn(`The failed work could not be stashed, so it stays in the tree: ${refusal.cause}`);
-  const said = flags.map((flag): Happening => ({ type: "flag", flag }));
-  if (rollback && !refusal) {
-    const outcome = flags.length === 0 ? "Restored the baseline." : "Rolled back only part of the failed work.";
-    const taken = [...rollback.files.keys()];
-    const howTo = `\`git restore --source=${rollback.stash.slice(0, 12)} FILE\` brings one back`;
-    const kept = `The stash "${rollback.name}" has the files that changed during the attempts, and ${howTo}`;
-    said.unshift(note(`${outcome} ${kept}: ${nameFiles(repo, taken)}`));
-    // Where a stream names the AI's edits, any other change is a command's or a person's.
-    const edited = new Set(journal.state.calls.flatMap((call) => call.files_changed ?? []));
-    const unnamed = taken.filter((path) => !edited.has(fromRoot(repo, path)));
-    const text = `The rollback also took out changes that no edit of the AI's made. If any were yours, ${howTo}: ${nameFiles(repo, unnamed)}`;
-    if (edited.size > 0 && unnamed.length > 0) said.push({ type: "flag", flag: { kind: "rolled_back", text } });
-  }
-  save(checkout, log, await changesOf(checkout, log), ...said);
+  const taken = rollback && !refusal ? tellWhatWasTaken(checkout, rollback, flags.length === 0) : [];
+  const staying = flags.map((flag): Happening => ({ type: "flag", flag }));
+  save(checkout, log, await changesOf(checkout, log), ...taken, ...staying);
+}
+
+function tellWhatWasTaken({ repo, journal }: Checkout, { name, stash, files }: Rollback, isAll: boolean): Happening[] {
+  const outcome = isAll ? "Restored the baseline." : "Rolled back only part of the failed work.";
+  const howTo = (paths: string[]): string =>
+    `\`git restore --source=${stash.slice(0, 12)} FILE\` brings one back: ${nameFiles(repo, paths)}`;
+  const taken = [...files.keys()];
+  const told = note(`${outcome} The stash "${name}" has the files that changed in the attempts, and ${howTo(taken)}`);
+  // Where a stream names the AI's edits, any other change is a command's or a person's.
+  const edited = new Set(journal.state.calls.flatMap((call) => call.files_changed ?? []));
+  const unnamed = taken.filter((path) => !edited.has(fromRoot(repo, path)));
+  if (edited.size === 0 || unnamed.length === 0) return [told];
+  const text = `The rollback took out files that the AI did not edit itself. If the change was yours, ${howTo(unnamed)}`;
+  return [told, { type: "flag", flag: { kind: "rolled_back", text } }];
 }
 
 function authorOf(journal: Journal, log: SavedLog, atWork: Author, endsAttempt = false): Author {
@@ -241,9 +248,8 @@ async function snapshot(
   const wasCreated = (path: string): boolean => log?.files.get(path)?.from.entry === "";
   // A file that is older than the resume, and was not among the files then, has come from somewhere else.
   const known = log?.resumed && new Set(log.resumed.values().map(([, , inode]) => inode));
-  const resumedAt = fs.statSync(folder).mtimeMs;
   const wasMovedIn = (stat: fs.Stats): boolean =>
-    known?.has(stat.ino) === false && stat.nlink === 1 && (stat.birthtimeMs || stat.mtimeMs) < resumedAt;
+    known?.has(stat.ino) === false && stat.nlink === 1 && (stat.birthtimeMs || stat.mtimeMs) < (log?.resumedAt ?? 0);
   const options = { message, previous: log?.last, folder, outputs, wasCreated, wasMovedIn };
   // A second try, since another program may delete a temporary file between git's listing it and reading it.
   const now = await takeSnapshot(repo, options).catch(() => takeSnapshot(repo, options));
@@ -258,7 +264,7 @@ async function snapshot(
 
 let outputs: string[] | undefined;
 
-/** The inodes of the files that this process's output goes to. Only a runner's count: any other's are the run's work. */
+/** The inodes of the files that this process prints to. Only a runner's count: any other's are the run's work. */
 export function ownOutputs(): string[] | undefined {
   const streams = (): fs.Stats[] => [1, 2].flatMap((fd) => orProblem(() => fs.fstatSync(fd)).value ?? []);
   outputs ??= streams()

@@ -1,5 +1,5 @@
-// A checkout run that dies or stops may leave work behind, which the next would take for the project as it was. So that
-// work is remembered, and the next run of the same job inherits it: the gates judge it as they would an earlier attempt's.
+// A checkout run that dies or stops may leave work behind, which the next would take for the project as it was. So the
+// next run of the same job inherits that work, and the gates judge it as they would an earlier attempt's.
 import { removeFile } from "../os/files.ts";
 import { shortSum } from "../os/text.ts";
 import { orProblem } from "../os/user-error.ts";

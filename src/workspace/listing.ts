@@ -40,7 +40,9 @@ export const RUNS_AND_QUEUES: RegExp = /^\.decree\/(runs|inbox|outbox|state)(\/|
 /** What tools write by themselves. Without git, nothing else says which files are no part of the project. */
 export const NEVER_READ: RegExp =
   /(^|\/)(\.git|node_modules|target|\.venv|__pycache__|\.pytest_cache|\.DS_Store|\.decree-\d+\.tmp|\.locks)$/;
-const [LARGEST_KEPT, LARGEST_PROTECTED, MOST_KEPT] = [4 * MIB, 100 * MIB, 256 * MIB];
+const LARGEST_KEPT: number = 4 * MIB;
+const LARGEST_PROTECTED: number = 100 * MIB;
+const MOST_KEPT: number = 256 * MIB;
 
 export const privateFolder = (project: Project, id: string): string => `${project.state}/snapshots/${id}`;
 const listingFile = (project: Project, id: string, name: string | number): string =>
@@ -83,7 +85,7 @@ export function compareListing(
   }
 }
 
-/** A file for which `isShared` holds counts from its latest version, if someone else has changed it between two calls. */
+/** A file that `isShared` counts from its latest version, if someone else has changed it between two calls. */
 export function addToWork(project: Project, id: string, changes: ListedChange[], isShared?: PathTest): void {
   if (changes.length === 0) return;
   // A routine may make several calls at once.

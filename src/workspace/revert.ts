@@ -6,7 +6,8 @@ import { RUN_TRAILER } from "./landing.ts";
 import { makeCommit, parseDifferences, RAW_DIFF, type Repository, splitLines, toText } from "./repository.ts";
 import type { Worktree } from "./worktree.ts";
 
-export const [MIGRATION_TRAILER, UNDO_TRAILER] = ["Decree-Migration", "Decree-Undo"];
+export const MIGRATION_TRAILER = "Decree-Migration";
+export const UNDO_TRAILER = "Decree-Undo";
 
 export interface LoggedCommit {
   commit: string;
@@ -35,7 +36,11 @@ export async function readLog({ top }: Repository, args: string[]): Promise<Logg
  * The commits that a migration has landed, newest first, back to the time before that it was undone. `run` is its
  * receipt's, which finds it after a rename. `wasUndone` says that an undo has followed them.
  */
-export async function findLandings(repo: Repository, name: string, run?: string) {
+export async function findLandings(
+  repo: Repository,
+  name: string,
+  run?: string,
+): Promise<{ commits: LoggedCommit[]; wasUndone: boolean }> {
   const all = [`--grep=${RUN_TRAILER}: `, "HEAD"];
   // Another project in the repository may have a migration of the same name. But git may be ignoring the receipts.
   const own = await readLog(repo, [...all, "--full-history", "--", `:(literal)${toText(repo.prefix)}.decree/receipts`]);

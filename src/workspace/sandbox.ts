@@ -23,12 +23,30 @@ const CACHES: Record<string, string[]> = {
   dotnet: [".nuget/packages"],
 };
 const CACHE_VARIABLES = [
-  ...["npm_config_cache", "NPM_CONFIG_CACHE", "YARN_CACHE_FOLDER", "BUN_INSTALL_CACHE_DIR", "CARGO_TARGET_DIR"],
-  ...["GOCACHE", "GOMODCACHE", "PIP_CACHE_DIR", "UV_CACHE_DIR", "GRADLE_USER_HOME"],
+  "npm_config_cache",
+  "NPM_CONFIG_CACHE",
+  "YARN_CACHE_FOLDER",
+  "BUN_INSTALL_CACHE_DIR",
+  "CARGO_TARGET_DIR",
+  "GOCACHE",
+  "GOMODCACHE",
+  "PIP_CACHE_DIR",
+  "UV_CACHE_DIR",
+  "GRADLE_USER_HOME",
 ];
 const KEYS = [
-  ...[".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".config/gcloud", ".config/gh"],
-  ...[".password-store", ".local/share/keyrings", ".netrc", ".git-credentials"],
+  ".ssh",
+  ".gnupg",
+  ".aws",
+  ".azure",
+  ".kube",
+  ".docker",
+  ".config/gcloud",
+  ".config/gh",
+  ".password-store",
+  ".local/share/keyrings",
+  ".netrc",
+  ".git-credentials",
 ];
 
 /** `listed` is the `sandbox` setting, and `env` is that of one of the run's steps. */

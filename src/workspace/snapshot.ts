@@ -1,5 +1,5 @@
-// A snapshot is a commit of the project's files at one moment: HEAD's tree, with each file that `git status` lists as it
-// is on disk. Whatever it leaves out is never rolled back.
+// A snapshot is a commit of the project's files at one moment: HEAD's tree, with each file that `git status` lists as
+// it is on disk. Whatever it leaves out is never rolled back.
 
 import * as fs from "node:fs";
 import { basename, join } from "node:path";

@@ -72,7 +72,7 @@ const tidy = (text: string): string =>
     .replace(/[ \t\r]+$/gm, "")
     .trimEnd();
 const squeezed = (code: string): string => code.replace(/[\s;,]/g, "").replace(/['`]/g, '"');
-/** A runner finds tests by their files' names, so a test that moves to a name of another kind may no longer run. Cargo does not. */
+/** Runners other than Cargo find tests by file name, so a test that moves to a name of another kind may not run. */
 const kindOf = (path: string): string =>
   path.endsWith(".rs") ? "rust" : `${isCode(path)} ${isTestFile(basename(path))}`;
 const quote = (text: string): string => `"${cut(text, 80)}"`;

@@ -6,7 +6,7 @@ import { parseJson } from "../../os/files.ts";
  * `phony` has the paths of the targets that make no file, and so are not run once a file has their name. */
 export type Definition = Record<"scripts" | "targets" | "files" | "phony", Set<string>>;
 
-/** A stretch of a file's text. Those with a key can be told apart and exchanged. `code` is a doc test as a plain test. */
+/** A stretch of a file. Those with a key can be told apart and exchanged. `code` is a doc test as a plain test. */
 export type Block = { key?: string; text: string; code?: string };
 
 const DEFAULT_GOAL = "";
@@ -98,7 +98,7 @@ function makeBlocks(text: string): Block[] {
   });
 }
 
-/** Keeps the keys only of the targets' rules, of the variables that they use, and of what changes how every rule runs. */
+/** Keeps the keys only of the targets' rules, of their variables, and of what changes how every rule runs. */
 export function reachedBlocks(makefile: string, targets: Set<string>): Block[] {
   const blocks = makeBlocks(makefile);
   const names = new Set([...targets, "$SHELL", "$.SHELLFLAGS", "$MAKEFLAGS", ".IGNORE"]);
