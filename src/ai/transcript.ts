@@ -1,7 +1,7 @@
 import { MIB } from "../os/files.ts";
 import { type AiCall, sumUsage, type Usage, unpricedIfNoCost } from "../runs/calls.ts";
 import type { Wait } from "../runs/entries.ts";
-import type { Action, Billing, StreamEvent, ToolError } from "./adapter.ts";
+import type { Action, Billing, StreamEvent, SubAgent, ToolError } from "./adapter.ts";
 import { describeAction, oneLine } from "./output.ts";
 
 /** What a call has to say while it runs. */
@@ -52,6 +52,8 @@ export class Transcript {
   deniedEdit?: Action;
   /** The last things that the AI said and did, a line each, for a tool that takes over. */
   readonly trail: string[] = [];
+  /** The sub-agents that have ended, and whose usage has not been asked for yet. */
+  readonly subAgents: SubAgent[] = [];
   private heldText = "";
   /** What the call had used at the tool's last full report, or when this turn began. */
   private baseUsage: Usage = {};
@@ -82,6 +84,7 @@ export class Transcript {
     else if (event.type === "model" && event.name) call.model = event.name;
     else if (event.type === "billing") this.setBilling(event.billing);
     else if (event.type === "usage") this.addUsage(event.usage);
+    else if (event.type === "sub_agent") this.subAgents.push(event.subAgent);
     else if (event.type === "unpriced") this.addUnpriced(event.message, event.usage);
     else if (event.type === "text") this.addText(event.text, event.partial);
     else if (event.type === "action_started") this.startAction(event.id, event.action);

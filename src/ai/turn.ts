@@ -8,6 +8,7 @@ import { type Notice, readDirectCall, readNotice } from "./notices.ts";
 import { oneLine, readLines } from "./output.ts";
 import type { CallFiles } from "./record.ts";
 import type { CallRequest } from "./request.ts";
+import { usageOfSubAgent } from "./sub-agents.ts";
 import { confine } from "./tool-state.ts";
 import { ADAPTERS } from "./tools.ts";
 import type { OnCallEvent, Transcript, Turn } from "./transcript.ts";
@@ -74,6 +75,9 @@ export async function runTurn(context: TurnContext, prompt: string, session?: st
   }).finally(silence.stop);
   logLines.end();
   start.end(exitCode);
+  for (const subAgent of transcript.subAgents.splice(0)) {
+    transcript.take({ type: "usage", usage: await usageOfSubAgent(request, subAgent, context.signal) });
+  }
   files.saveSoon();
   const meaning = request.tool === "command" || endedBy ? undefined : ADAPTERS[request.tool].readExit?.(exitCode);
   return { code: exitCode, silenced: endedBy !== undefined && silence.signal.aborted, log: log.text(), meaning };

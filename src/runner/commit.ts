@@ -81,7 +81,8 @@ async function findNewIgnored(run: Run, worktree: Worktree): Promise<string[]> {
   return listed.split("\0").filter((path) => path && !included.includes(toText(path)) && isNew(path));
 }
 
-async function whyUncommittable({ repo, state, git }: Worktree, staged: Difference[]): Promise<string | undefined> {
+async function whyUncommittable(worktree: Worktree, staged: Difference[]): Promise<string | undefined> {
+  const { repo, state } = worktree;
   const hasMarkers = (path: string): boolean =>
     existsSync(`${state.top}/${path}`) &&
     /^<{7} .*\n[\s\S]*^>{7} /m.test(readFileSync(`${state.top}/${path}`, "latin1"));
@@ -90,8 +91,32 @@ async function whyUncommittable({ repo, state, git }: Worktree, staged: Differen
   const modules = readText(`${state.top}/.gitmodules`);
   const nested = staged.filter(({ path, before, after }) => !before && isSubmodule(after) && !modules?.includes(path));
   if (nested.length > 0) return nestedRepository(nameFiles(repo, pathsOf(nested)));
-  const dirty = modules && (await git(["submodule", "foreach", "--quiet", "--recursive", "git status --porcelain"]));
-  return dirty ? "files inside a submodule were changed, and would not land with this repository's commit" : undefined;
+  return modules ? whySubmodulesCannotLand(worktree, staged) : undefined;
+}
+
+/** A submodule's own files and commits are only in the worktree, and go with it. */
+async function whySubmodulesCannotLand(
+  { repo, state, git }: Worktree,
+  staged: Difference[],
+): Promise<string | undefined> {
+  if (await git(["submodule", "foreach", "--quiet", "--recursive", "git status --porcelain"]))
+    return "files inside a submodule were changed, and would not land with this repository's commit";
+  for (const { path, after } of staged) {
+    if (!isSubmodule(after) || !existsSync(`${state.top}/${toText(path)}/.git`)) continue;
+    const unpublished = await git([
+      "-C",
+      toText(path),
+      "rev-list",
+      "-1",
+      blobOf(after),
+      "--not",
+      "--remotes",
+      "--tags",
+    ]);
+    if (unpublished)
+      return `the submodule ${nameFiles(repo, [path])} is at a commit that its remote lacks, so no clone could have it`;
+  }
+  return undefined;
 }
 
 /** Returns why the hooks refused, if they did. */

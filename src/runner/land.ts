@@ -74,7 +74,6 @@ export async function land(run: Run, worktree: Worktree): Promise<Failure | unde
       failure = await catchUp(run, worktree);
       if (failure || inTheWay) return failure ? undefined : inTheWay;
       worktree.update({ landing: await makeFinalCommit(project, worktree, commitMessage(run), ledgerEntry(run)) });
-      if (journal.state.calls.length > 0) journal.sync();
     }
   };
   let kept: string | undefined;

@@ -3,15 +3,20 @@
 import { readFileSync } from "node:fs";
 import { ifExists } from "../os/files.ts";
 import { runGit } from "../os/git.ts";
+import { shortSum } from "../os/text.ts";
 import { problemOf, UserError } from "../os/user-error.ts";
-import { type Project, STARTER_FILES } from "../project/layout.ts";
+import { isInDecreeFolder, type Project, STARTER_FILES } from "../project/layout.ts";
 import { type LedgerEntry, readLedger } from "../project/migrations/ledger.ts";
 import { formatReceipt, readReceipt, receiptName } from "../project/migrations/receipts.ts";
 import type { Landing } from "../runs/entries.ts";
 import { isBoardFile, isOnBoard } from "./board-copy.ts";
 import {
+  type Difference,
   findIgnored,
+  isWithin,
+  lstatOf,
   makeCommit,
+  parentsOf,
   parseDifferences,
   pathsOf,
   RAW_DIFF,
@@ -31,80 +36,150 @@ export async function listUncommitted({ top }: Repository, pathspecs: string[]):
   return new Map(rows.filter((row) => !isInstalled(row)).map((row) => [row.slice(3), /^[?A]/.test(row)]));
 }
 
-/** `message` is for a run that has no commit of its own. The result has `from` and `to` equal if there is nothing to land. */
+/** `message` is for a run that has no commit of its own. `from` and `to` are equal if there is nothing to land. */
 export async function makeFinalCommit(
   project: Project,
   worktree: Worktree,
   message: string,
-  entry?: LedgerEntry,
+  given?: LedgerEntry,
 ): Promise<Landing> {
-  const { repo, git } = worktree;
+  const { repo } = worktree;
   const { base, saved = base, board } = worktree.state;
   const tip = board?.tip ?? base;
-  const isKnown = entry && readLedger(project).has(entry.name);
-  const replaces = isKnown ? { name: entry.name, receipt: readReceipt(project, entry.name) } : undefined;
-  const landing = { from: tip, to: tip, own: [], entry, replaces };
-  if (saved === base && !entry) return landing;
-  const show = ["diff-tree", "--always", "--format=%B", "--encoding=UTF-8", ...RAW_DIFF, "--stdin"];
-  const [{ copied, written, isOwn }, shown, { sign, identity }] = await Promise.all([
-    findOwnFiles(project, repo, entry),
-    saved === base ? `${toBytes(message)}\0` : git(show, `${saved} ${base}\n`),
-    worktree.settings(),
+  const nothing = { from: tip, to: tip, own: [], entry: given, replaces: given && entryInLedger(project, given.name) };
+  if (saved === base && !given) return nothing;
+  const paths = ownPaths(repo, given?.name);
+  const [work, copied, writable] = await Promise.all([
+    readWork(worktree, paths),
+    copyOwnFiles(project, repo, paths),
+    findWritable(repo, paths.receipt ? [paths.receipt, paths.ledger] : []),
   ]);
-  if (saved === base && copied.size + written.size === 0) return landing;
-  const text = shown.slice(0, shown.indexOf("\0"));
-  // What the run did to the ledger, a receipt or its own migration does not land.
-  const changes = parseDifferences(shown.slice(text.length)).filter(({ path }) => !isOwn(path));
-  const onBoard = board && changes.filter(({ path }) => isBoardFile(board, path));
-  const boardPaths = pathsOf(onBoard ?? []);
-  const ignored = await findIgnored(repo, boardPaths);
-  const work = changes.filter(
-    ({ path }) => !isOnBoard(board, path) || (boardPaths.includes(path) && !ignored.includes(path)),
-  );
-  if (board && work.length === 0) return { ...landing, board: onBoard };
-  const entries = [...new Map([...work.map(({ path, after }): [string, TreeEntry] => [path, after]), ...copied])];
-  const who = (role: string): string =>
-    ["NAME", "EMAIL"].map((field) => identity[`GIT_${role}_${field}`]?.replace(/[<>\n]/g, "")).join(" <");
-  const people = { author: `${who("AUTHOR")}>`, committer: `${who("COMMITTER")}>` };
-  const draft = { message: toText(text), people, parents: [tip], entries, files: [...written] };
-  const { commit, tree } = await makeCommit(repo, draft);
-  const signed =
-    sign &&
-    (await runGit(repo.top, ["commit-tree", "-S", "-p", tip, tree], text, identity).catch((error: unknown) => {
-      const next = "Unlock your signing key, or turn commit.gpgSign off. Then run decree again; the work is kept.";
-      throw new UserError({ cause: `git could not sign the commit: ${problemOf(error)?.cause}`, next });
-    }));
-  return { ...landing, to: (signed || commit).trim(), own: [...copied.keys(), ...written.keys()], board: onBoard };
+  const entry = given && {
+    ...given,
+    receipt: given.receipt && { ...given.receipt, changes_sum: sumOfChanges(work.changes) },
+  };
+  const written = new Map<string, string>();
+  if (entry?.receipt && writable.has(paths.receipt)) written.set(paths.receipt, toBytes(formatReceipt(entry.receipt)));
+  if (entry && writable.has(paths.ledger)) written.set(paths.ledger, ledgerWith(project, entry.name));
+  const own = [...copied.keys(), ...written.keys()];
+  const isEmpty = board ? work.changes.length === 0 : saved === base && own.length === 0;
+  if (isEmpty) return { ...nothing, board: work.onBoard };
+  const entries = new Map([...work.changes.map(({ path, after }) => [path, after] as const), ...copied]);
+  const to = await commitOnto(worktree, tip, work.message ?? toBytes(message), entries, written);
+  return { ...nothing, to, own, entry, board: work.onBoard };
 }
 
-async function findOwnFiles(project: Project, repo: Repository, entry?: LedgerEntry) {
-  const folder = `${repo.prefix}.decree`;
-  const [ledger, receipts, config] = [`${folder}/processed.md`, `${folder}/receipts/`, `${folder}/config.yml`];
-  const migrationFile = (name: string): string => `${folder}/migrations/${toBytes(name)}`;
-  const [migration, receipt] = entry ? [migrationFile(entry.name), receipts + toBytes(receiptName(entry.name))] : [];
-  const isOwn = (path: string): boolean => path === ledger || path === migration || path.startsWith(receipts);
-  const uncommitted = await listUncommitted(repo, [`:(literal)${project.dir}`]);
-  const starters = uncommitted.get(config) ? STARTER_FILES.map((name) => `${folder}/${name}`) : [];
+/** The same for a commit and its rebased copy, unless the new base has changed one of its files. */
+export function sumOfChanges(changes: Difference[]): string {
+  const work = changes.filter(({ path }) => !isInDecreeFolder(path));
+  return shortSum(work.map(({ path, before, after }) => `${path}\0${before}\0${after}\0`).join(""));
+}
+
+function entryInLedger(project: Project, name: string): LedgerEntry | undefined {
+  return readLedger(project).has(name) ? { name, receipt: readReceipt(project, name) } : undefined;
+}
+
+/** decree's files as git names them. `migration` and `receipt` are empty for a run that is no migration's. */
+type OwnPaths = Record<"folder" | "ledger" | "migration" | "receipt", string>;
+
+function ownPaths({ prefix }: Repository, name?: string): OwnPaths {
+  const folder = `${prefix}.decree`;
+  return {
+    folder,
+    ledger: `${folder}/processed.md`,
+    migration: name ? `${folder}/migrations/${toBytes(name)}` : "",
+    receipt: name ? `${folder}/receipts/${toBytes(receiptName(name))}` : "",
+  };
+}
+
+interface CheckedWork {
+  /** As the commit hooks have left it. Absent if the run has made no commit. */
+  message?: string;
+  /** What goes into the commit. */
+  changes: Difference[];
+  /** For a task: its changes to the board, which reach the checkout even where git ignores them. */
+  onBoard?: Difference[];
+}
+
+async function readWork({ repo, git, state }: Worktree, paths: OwnPaths): Promise<CheckedWork> {
+  const { base, saved = base, board } = state;
+  if (saved === base) return { changes: [], onBoard: board && [] };
+  const show = ["diff-tree", "--always", "--format=%B", "--encoding=UTF-8", ...RAW_DIFF, "--stdin"];
+  const shown = await git(show, `${saved} ${base}\n`);
+  const message = shown.slice(0, shown.indexOf("\0"));
+  // What the run did to the ledger, a receipt or its own migration does not land.
+  const isOwn = (path: string): boolean =>
+    path === paths.ledger || path === paths.migration || isWithin(path, `${paths.folder}/receipts`);
+  const all = parseDifferences(shown.slice(message.length)).filter(({ path }) => !isOwn(path));
+  const onBoard = board && all.filter(({ path }) => isBoardFile(board, path));
+  const boardPaths = new Set(pathsOf(onBoard ?? []));
+  const committable = boardPaths.difference(new Set(await findIgnored(repo, [...boardPaths])));
+  return { message, changes: all.filter(({ path }) => !isOnBoard(board, path) || committable.has(path)), onBoard };
+}
+
+/** Stores the checkout's uncommitted migration, its other receipts and, the first time, the files that `init` wrote. */
+async function copyOwnFiles(project: Project, repo: Repository, paths: OwnPaths): Promise<Map<string, TreeEntry>> {
+  const { folder, migration, receipt } = paths;
+  const [migrations, receipts] = [`${folder}/migrations/`, `${folder}/receipts/`];
+  // The migration is seldom committed yet, so it is stored while git finds that out.
+  const [uncommitted, stored] = await Promise.all([
+    listUncommitted(repo, [`:(literal)${project.dir}`]),
+    storeFiles(repo, migration ? [migration] : []),
+  ]);
+  if (!uncommitted.has(migration)) stored.clear();
+  const starters = uncommitted.get(`${folder}/config.yml`) ? STARTER_FILES.map((name) => `${folder}/${name}`) : [];
   // A skipped migration's file goes with its receipt, or a clone would find it missing.
   const isProcessed = (path: string): boolean =>
-    path.startsWith(migrationFile("")) && uncommitted.has(`${receipts}${path.slice(migrationFile("").length)}.json`);
-  const wanted = (path: string): boolean => starters.includes(path) || (!!entry && (isOwn(path) || isProcessed(path)));
-  const written = new Map<string, string>();
-  if (entry?.receipt && receipt) written.set(receipt, toBytes(formatReceipt(entry.receipt)));
-  if (entry) written.set(ledger, ledgerWith(project, entry.name));
-  const paths = [...uncommitted.keys()].filter((path) => wanted(path) && !written.has(path));
-  const [copied, ignored] = await Promise.all([storeFiles(repo, paths), findIgnored(repo, [...written.keys()])]);
-  for (const path of ignored) written.delete(path);
-  // Only git knows whether such line ends belong in the repository.
-  if (written.get(ledger)?.includes("\r")) {
-    const store = ["hash-object", "-w", "--stdin", `--path=${toText(ledger)}`];
-    copied.set(ledger, `100644 ${(await runGit(repo.top, store, written.get(ledger))).trim()}`);
-    written.delete(ledger);
-  }
-  return { copied, written, isOwn };
+    path.startsWith(migrations) && uncommitted.has(`${receipts}${path.slice(migrations.length)}.json`);
+  const isWanted = (path: string): boolean => {
+    if (!migration) return starters.includes(path);
+    if ([migration, receipt, paths.ledger].includes(path)) return false;
+    return starters.includes(path) || path.startsWith(receipts) || isProcessed(path);
+  };
+  return new Map([...stored, ...(await storeFiles(repo, [...uncommitted.keys()].filter(isWanted)))]);
+}
+
+/** Those of these paths at which git would keep a file: they are not ignored, and no link leads to them. */
+async function findWritable(repo: Repository, paths: string[]): Promise<Set<string>> {
+  const isLink = (path: string): boolean => lstatOf(repo, path)?.isSymbolicLink() ?? false;
+  const plain = paths.filter((path) => ![path, ...parentsOf(path)].some(isLink));
+  return new Set(plain).difference(new Set(await findIgnored(repo, plain)));
 }
 
 function ledgerWith(project: Project, name: string): string {
   const text = ifExists(() => readFileSync(project.ledger, "latin1")) ?? "";
   return readLedger(project).has(name) ? text : `${text}${/[^\n]$/.test(text) ? "\n" : ""}${toBytes(name)}\n`;
+}
+
+/** Commits stored `entries` and the texts of `written` as the person would: in their name, and signed if they sign. */
+async function commitOnto(
+  { repo, settings }: Worktree,
+  tip: string,
+  message: string,
+  entries: Map<string, TreeEntry>,
+  written: Map<string, string>,
+): Promise<string> {
+  const { sign, identity } = await settings();
+  const { plain = [], withCr = [] } = Object.groupBy(written, ([, text]) => (text.includes("\r") ? "withCr" : "plain"));
+  // Only git knows whether such line ends belong in the repository.
+  for (const [path, text] of withCr) {
+    const blob = await runGit(repo.top, ["hash-object", "-w", "--stdin", `--path=${toText(path)}`], text);
+    entries.set(path, `100644 ${blob.trim()}`);
+  }
+  const field = (name: string): string | undefined => identity[`GIT_${name}`]?.replace(/[<>\n]/g, "");
+  const who = (role: string): string => `${field(`${role}_NAME`)} <${field(`${role}_EMAIL`)}>`;
+  const { commit, tree } = await makeCommit(repo, {
+    message: toText(message),
+    people: { author: who("AUTHOR"), committer: who("COMMITTER") },
+    parents: [tip],
+    entries: [...entries],
+    files: plain,
+  });
+  if (!sign) return commit;
+  try {
+    return (await runGit(repo.top, ["commit-tree", "-S", "-p", tip, tree], message, identity)).trim();
+  } catch (error) {
+    const next = "Unlock your signing key, or turn commit.gpgSign off. Then run decree again; the work is kept.";
+    throw new UserError({ cause: `git could not sign the commit: ${problemOf(error)?.cause}`, next });
+  }
 }

@@ -7,7 +7,7 @@ import { dirname } from "node:path";
 import { ifExists, removeFile, statOf } from "../os/files.ts";
 import { currentBranch, runGit } from "../os/git.ts";
 import { shellWord, shortSum } from "../os/text.ts";
-import { errorCode, orProblem, type Problem } from "../os/user-error.ts";
+import { errorCode, orProblem, type Problem, problemOrThrow } from "../os/user-error.ts";
 import type { Project } from "../project/layout.ts";
 import { addToLedger, removeFromLedger } from "../project/migrations/ledger.ts";
 import type { Landing, WorktreeState } from "../runs/entries.ts";
@@ -15,6 +15,7 @@ import type { Journal } from "../runs/journal.ts";
 import type { GitSettings } from "./git-settings.ts";
 import { findInTheWay, isSubmodule } from "./in-the-way.ts";
 import {
+  blobOf,
   type Difference,
   fromRoot,
   lookAt,
@@ -93,11 +94,19 @@ export async function resumeLanding(
   return outcome;
 }
 
-/** Resolves to the commit on the branch, which is empty if there was nothing to commit. Undefined if the branch has moved. */
-async function moveCheckout(project: Project, worktree: Lander, landing: Landing, journal: Journal) {
+/**
+ * Resolves to the commit on the branch, which is empty if there was nothing to commit; to what is in the way; or to
+ * undefined if the branch has moved.
+ */
+async function moveCheckout(
+  project: Project,
+  worktree: Lander,
+  landing: Landing,
+  journal: Journal,
+): Promise<string | Problem | undefined> {
   const { repo } = worktree;
   const { from, to, entry, board = [] } = landing;
-  const { id, branch } = journal.state;
+  const { id, branch, calls } = journal.state;
   const record = (): void => addToLedger(project, entry ? [entry] : []);
   if (from === to && board.length === 0) {
     record();
@@ -113,83 +122,129 @@ async function moveCheckout(project: Project, worktree: Lander, landing: Landing
   const busy = lock ? whyCheckoutIsBusy(repo, branch) : indexIsLocked(repo);
   if (busy || tip !== from) return busy;
 
-  const [index, staging] = [`${folder}/index`, `${project.outbox}/.landing`];
-  copyIndex(repo, index);
-  // In a sparse index, update-index would add a file beside its folder's entry.
-  const git = (args: string[], input?: string): Promise<string> =>
-    runGit(repo.top, ["-c", "index.sparse=false", ...args], input, { GIT_INDEX_FILE: index });
-  const [differences, staged, { fileMode }] = await Promise.all([
-    git(["diff-tree", ...RAW_DIFF, from, to]).then(parseDifferences),
-    git(["diff-index", "--cached", ...RAW_DIFF, from]).then(parseDifferences),
+  using draft = openDraft(repo, `${folder}/index`, `${project.outbox}/.landing`);
+  const reading = Promise.all([
+    draft.git(["diff-tree", ...RAW_DIFF, from, to]).then(parseDifferences),
+    draft.git(["diff-index", "--cached", ...RAW_DIFF, from]).then(parseDifferences),
     worktree.settings(),
   ]);
+  // An AI's work would hurt to repeat, so the note of its landing must outlast a power cut.
+  if (calls.length > 0) journal.sync();
+  const [differences, staged, { fileMode }] = await reading;
   const onBoard = new Set(pathsOf(board));
   const own = new Set([...landing.own, ...onBoard]);
   // The board comes last, so that a task says Done only once its code is there.
   const work = [...differences.filter(({ path }) => !own.has(path)), ...board];
-  const lookInTheWay = async (): Promise<Problem | undefined> => {
-    const stagedCode = staged.filter(({ path }) => !onBoard.has(path));
-    const paths = await findInTheWay(repo, work, stagedCode, fileMode);
-    // A stash of everything would take the uncommitted migration and ledger too.
-    const words = paths.length > 10 ? "FILES" : paths.map((path) => shellWord(fromRoot(repo, path))).join(" ");
-    const next = `Commit or stash your changes there (\`git stash -u -- ${words}\`), or move them away.`;
-    return paths.length > 0
-      ? { cause: `landing would overwrite your changes in ${nameFiles(repo, paths)}`, next }
-      : undefined;
+  const stagedCode = staged.filter(({ path }) => !onBoard.has(path));
+  const look = (): Promise<string[]> => findInTheWay(repo, work, stagedCode, fileMode);
+  const stamps = stampsOf(repo, work);
+  const [early] = await Promise.all([look(), writeDraft(draft, differences, work)]);
+  // A last look at the files' times leaves an editor almost no time to save one unseen.
+  const inTheWay = stamps && stamps === stampsOf(repo, work) ? early : await look();
+  if (lastMergeAt(repo) !== mergedAt && !worktree.state.begunLanding) return undefined;
+  if (inTheWay.length > 0) return wouldOverwrite(repo, inTheWay);
+
+  worktree.update({ begunLanding: true });
+  moveFiles(repo, { ...repo, top: draft.files }, work);
+  record();
+  if (from === to) return "";
+  // The index moves before the branch. Otherwise the person's next commit would silently revert the run.
+  installIndex(draft);
+  const refreshing = refreshIndex(draft, differences);
+  return await moveBranch(repo, landing, id, branch).finally(() => refreshing);
+}
+
+function wouldOverwrite(repo: Repository, paths: string[]): Problem {
+  // A stash of everything would take the uncommitted migration and ledger too.
+  const words = paths.length > 10 ? "FILES" : paths.map((path) => shellWord(fromRoot(repo, path))).join(" ");
+  return {
+    cause: `landing would overwrite your changes in ${nameFiles(repo, paths)}`,
+    next: `Commit or stash your changes there (\`git stash -u -- ${words}\`), or move them away.`,
   };
-  const zero = "0".repeat(to.length);
-  const enter = (entries: Omit<Difference, "before">[]): Promise<string> => {
+}
+
+/** The checkout as it will be, made ready aside: a copy of its index, and a folder with the new files. */
+interface Draft extends Disposable {
+  repo: Repository;
+  index: string;
+  files: string;
+  /** Runs git in the checkout, on that copy. */
+  git(args: string[], input?: string): Promise<string>;
+}
+
+function openDraft(repo: Repository, index: string, files: string): Draft {
+  const removeFiles = (): void => fs.rmSync(files, { recursive: true, force: true });
+  copyIndex(repo, index);
+  removeFiles();
+  fs.mkdirSync(files, { recursive: true });
+  return {
+    repo,
+    index,
+    files,
+    // In a sparse index, update-index would add a file beside its folder's entry.
+    git: (args, input) => runGit(repo.top, ["-c", "index.sparse=false", ...args], input, { GIT_INDEX_FILE: index }),
+    [Symbol.dispose]: removeFiles,
+  };
+}
+
+/** Enters the commit's `differences` in the draft's index, and writes the files of `work`. */
+async function writeDraft(
+  { repo, index, files, git }: Draft,
+  differences: Difference[],
+  work: Difference[],
+): Promise<void> {
+  const enter = (entries: Difference[]): Promise<string> => {
+    // Deletions come first, since a file may take a folder's place.
     const rows = entries
       .toSorted((a, b) => a.after.length - b.after.length)
-      .map(({ path, after }) => `${after || `0 ${zero}`}\t${path}\0`);
+      .map(({ path, before, after }) => `${after || `0 ${blobOf(before)}`}\t${path}\0`);
     return git(["update-index", "-z", "--index-info"], rows.join(""));
   };
+  const toWrite = work.filter(({ after }) => after && !isSubmodule(after));
   // Files are written from the index, so those of a board that git ignores are in it for that long.
-  const uncommitted = board.filter(({ path, after }) => after && !differences.some((each) => each.path === path));
-  const files = work
-    .filter(({ after }) => after && !isSubmodule(after))
-    .map(({ path }) => `${path}\0`)
-    .join("");
-  fs.rmSync(staging, { recursive: true, force: true });
-  fs.mkdirSync(staging, { recursive: true });
+  const committed = new Set(pathsOf(differences));
+  const ignored = toWrite.filter(({ path }) => !committed.has(path));
+  await enter([...differences, ...ignored]);
   // git converts files by the attributes on disk. With no file there, it takes the new ones from the index.
-  const place = work.some(({ path }) => path.endsWith(".gitattributes")) ? [`--work-tree=${staging}`] : [];
-  const writeOut = async (): Promise<void> => {
-    await enter([...differences, ...uncommitted]);
-    if (files) await git([...place, "checkout-index", "-z", "--stdin", `--prefix=${staging}/`], files);
-    if (uncommitted.length === 0) return;
-    copyIndex(repo, index);
-    await enter(differences);
-  };
-  const stamps = stampsOf(repo, work);
-  const [early] = await Promise.all([lookInTheWay(), writeOut()]);
-  // A last look at the files' times leaves an editor almost no time to save one unseen.
-  const inTheWay = stamps && stamps === stampsOf(repo, work) ? early : await lookInTheWay();
-  const givesWay = lastMergeAt(repo) !== mergedAt && !worktree.state.begunLanding;
-  if (!inTheWay && !givesWay) {
-    worktree.update({ begunLanding: true });
-    moveFiles(repo, { ...repo, top: staging }, work);
-    record();
-  }
-  fs.rmSync(staging, { recursive: true, force: true });
-  if (givesWay) return undefined;
-  if (inTheWay || from === to) return inTheWay ?? "";
-  // Without this, scripts that use git's plumbing would see every landed file as changed.
-  const landedPaths = differences.flatMap(({ path, after }) => (after ? `:(literal)${path}\0` : [])).join("");
-  await git(["add", "--refresh", "--pathspec-from-file=-", "--pathspec-file-nul"], landedPaths).catch(() => undefined);
-  // The index moves before the branch. Otherwise the person's next commit would silently revert the run.
-  fs.renameSync(index, `${repo.gitDir}/index`);
+  const place = work.some(({ path }) => path.endsWith(".gitattributes")) ? [`--work-tree=${files}`] : [];
+  const list = toWrite.map(({ path }) => `${path}\0`).join("");
+  if (list) await git([...place, "checkout-index", "-z", "--stdin", `--prefix=${files}/`], list);
+  if (ignored.length === 0) return;
+  copyIndex(repo, index);
+  await enter(differences);
+}
+
+/** The draft keeps its index, which git only ever replaces whole. */
+function installIndex({ repo, index }: Draft): void {
+  const link = `${index}.new`;
+  removeFile(link);
+  fs.linkSync(index, link);
+  fs.renameSync(link, `${repo.gitDir}/index`);
+}
+
+/** Notes the landed files' times, without which scripts that use git's plumbing would see them as changed. */
+async function refreshIndex(draft: Draft, differences: Difference[]): Promise<void> {
+  const list = differences.flatMap(({ path, after }) => (after ? `:(literal)${path}\0` : [])).join("");
+  const refresh = draft.git(["add", "--refresh", "--pathspec-from-file=-", "--pathspec-file-nul"], list);
+  await refresh.then(() => installIndex(draft)).catch(problemOrThrow);
+}
+
+/** Resolves to the new commit, or to undefined if a commit that the person began before the lock got in first. */
+async function moveBranch(
+  repo: Repository,
+  { from, to }: Landing,
+  id: string,
+  branch?: string,
+): Promise<string | undefined> {
   const move = (ref: string): Promise<string> => runGit(repo.top, ["update-ref", "-m", `decree: ${id}`, ref, to, from]);
   try {
     await move("HEAD");
   } catch (error) {
-    // A commit that the person began before the lock may have got in first.
     if ((await tipOf(repo)) === from) throw error;
     return undefined;
   }
   // `git switch -c` takes no lock on the index, so HEAD may have become a new branch meanwhile.
-  if (branch !== "HEAD" && currentBranch(repo.top) !== branch)
-    await move(`refs/heads/${branch}`).catch(() => undefined);
+  if (branch !== "HEAD" && currentBranch(repo.top) !== branch) await move(`refs/heads/${branch}`).catch(problemOrThrow);
   return to;
 }
 

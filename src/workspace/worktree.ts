@@ -27,6 +27,7 @@ import {
   RAW_DIFF,
   type Repository,
   tipOf,
+  toBytes,
   toText,
 } from "./repository.ts";
 import { copyIncluded, listIncluded } from "./setup.ts";
@@ -235,10 +236,12 @@ export function openWorktree(project: Project, journal: Journal): Worktree {
         journal.state.plan?.check && git(["clean", "-fdq"]),
       ]);
       const staged = parseDifferences(splitDiff(diff).list);
-      const { dependencies = [], work = [] } = Object.groupBy(staged, ({ path, before }) =>
-        !before && IN_DEPENDENCIES.test(path) ? "dependencies" : "work",
+      // These stay out even after `git add --force`, since what is copied in may be secret.
+      const included = new Set(worktree.contents().included?.map(toBytes));
+      const { leftOut = [], work = [] } = Object.groupBy(staged, ({ path, before }) =>
+        !before && (IN_DEPENDENCIES.test(path) || included.has(path)) ? "leftOut" : "work",
       );
-      const paths = dependencies.map(({ path }) => `${path}\0`).join("");
+      const paths = leftOut.map(({ path }) => `${path}\0`).join("");
       if (paths) await git(["update-index", "--force-remove", "-z", "--stdin"], paths);
       stagedDiff = start === base && !paths ? diff : undefined;
       return work;

@@ -158,8 +158,11 @@ describe("when the branch has moved", () => {
   });
 
   test("conflict markers never land, and the last attempt starts from the new tip", async () => {
-    const line = `echo work >>app; ${personCommits("app", "mine")}`;
-    const project = makeWorktreeRepo({ files: { app: "old\n" }, migrations: { "1.md": shell(line) } });
+    const project = makeWorktreeRepo({
+      files: { app: "old\n" },
+      routines: { asks: `echo "$DECREE_PREVIOUS_FAILURE"; echo work >>app; ${personCommits("app", "mine")}` },
+      migrations: { "1.md": forRoutine("asks", "Work") },
+    });
     await project.exits(0, "process");
     expect([project.read("app"), project.record("").attempt_log[0].reason]).toEqual([
       "mine\nwork\n",

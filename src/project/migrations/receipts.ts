@@ -25,6 +25,8 @@ export interface Receipt {
   run?: string;
   summary?: string;
   files?: string[];
+  /** Of what its commit changed, so that `undo` can tell whether a person has rewritten that commit. */
+  changes_sum?: string;
   flags?: Flag[];
   cost_usd?: number;
   /** The part of `cost_usd` that reviews took. */

@@ -1,0 +1,146 @@
+// What lands from a worktree is what was checked, once, and nothing that must stay out.
+import { describe, expect, test } from "bun:test";
+import { forRoutine } from "../support/repo.ts";
+import { makeWorktreeRepo, personCommits, shell } from "../support/worktrees.ts";
+
+/** A migration whose first step has the check and writes `first`. Its later steps are scripts with no check. */
+function makeChain(check, ...steps) {
+  const names = steps.map((_, at) => `step${at}`);
+  const sendNext = (at) => (names[at] ? `decree send --routine ${names[at]} go` : "");
+  return makeWorktreeRepo({
+    files: { price: "100\n", app: "old\n" },
+    routines: Object.fromEntries(names.map((name, at) => [name, `${steps[at]}\n${sendNext(at + 1)}`])),
+    migrations: {
+      "1.md": `---\nroutine: sh\ncheck: 'echo >>"$HOME/checks"; ${check}'\n---\necho 1 >first; ${sendNext(0)}\n`,
+    },
+  });
+}
+const checksOf = (project) => project.read(project.inHome("checks")).length;
+const DOUBLE = "echo $(($(cat price) * 2)) >price";
+
+describe("a chain whose later steps have no check", () => {
+  test("does not land if one of them breaks the earlier check", async () => {
+    const project = makeChain("test ! -e bad", "touch bad", "true");
+    await project.exits(1, "process");
+    expect([project.subjects(), project.record("-2").reason]).toEqual([[], expect.stringContaining("check failed")]);
+    const { runs } = await project.json("report");
+    expect(runs.map(({ outcome }) => outcome)).toEqual(["pending", "pending", "dead"]);
+  });
+
+  test("may pass through a state that fails it", async () => {
+    const project = makeChain("test ! -e bad", "touch bad", "mv bad good");
+    await project.exits(0, "process");
+    expect([project.landed(), checksOf(project)]).toEqual([["first", "good"], 2]);
+    expect((await project.json("report")).runs.map(({ outcome }) => outcome)).toEqual(["done", "done", "done"]);
+  });
+
+  test("is not checked again if nothing has changed", async () => {
+    const project = makeChain("true", "true");
+    await project.exits(0, "process");
+    expect([project.landed(), checksOf(project)]).toEqual([["first"], 1]);
+  });
+
+  test.each(["true", 'echo "$DECREE_PREVIOUS_FAILURE"'])("does not land on a tip where it fails: %s", async (step) => {
+    const project = makeChain("test ! -e theirs", `${step}; ${personCommits("theirs", "mine")}`);
+    await project.exits(1, "process");
+    expect([project.subjects(), project.exists("first")]).toEqual([["mine"], false]);
+  });
+});
+
+describe("a script that its landing sends back", () => {
+  const line = `${DOUBLE}; echo work >>app; ${personCommits("app", "mine")}`;
+
+  test("starts from the new tip, and so makes its change once", async () => {
+    const project = makeWorktreeRepo({ files: { price: "100\n", app: "old\n" }, migrations: { "1.md": shell(line) } });
+    await project.exits(0, "process");
+    expect([project.read("price"), project.read("app"), project.record("").attempts]).toEqual([
+      "200\n",
+      "mine\nwork\n",
+      1,
+    ]);
+  });
+
+  test("keeps the work of its chain's earlier steps", async () => {
+    const project = makeChain("true", DOUBLE, line);
+    await project.exits(0, "process");
+    expect([project.read("price"), project.read("app"), project.landed()]).toEqual([
+      "400\n",
+      "mine\nwork\n",
+      ["app", "first", "price"],
+    ]);
+  });
+
+  test("lands nothing if the conflict is in an earlier step's work", async () => {
+    const project = makeChain("true", `echo new >app; ${personCommits("first", "mine")}`);
+    await project.exits(1, "process");
+    expect([project.subjects(), project.record("-1").reason]).toEqual([
+      ["mine"],
+      expect.stringContaining("conflict in first"),
+    ]);
+  });
+});
+
+test("the check does not see an empty folder, which no commit can hold", async () => {
+  const project = makeWorktreeRepo({
+    config: "check: test -d data",
+    migrations: { "1.md": shell("mkdir -p data; touch app") },
+  });
+  await project.exits(1, "process");
+  expect(project.subjects()).toEqual([]);
+});
+
+test("changes that git was told to overlook land all the same", async () => {
+  const hide = "git update-index --assume-unchanged b gone; git update-index --skip-worktree c";
+  const project = makeWorktreeRepo({
+    files: { a: "", b: "", c: "", gone: "" },
+    migrations: { "1.md": shell(`${hide}; echo new | tee a b c; rm gone`) },
+  });
+  project.must("git config core.ignoreStat true");
+  await project.exits(0, "process");
+  expect(project.landed()).toEqual(["a", "b", "c", "gone"]);
+});
+
+test("a file that .worktreeinclude copied in is not committed, even after `git add --force`", async () => {
+  const project = makeWorktreeRepo({
+    files: { ".gitignore": ".env\n", ".worktreeinclude": ".env\n" },
+    migrations: { "1.md": shell("git add --force .env; touch app") },
+  });
+  project.write(".env", "KEY=1\n");
+  await project.exits(0, "process");
+  expect(project.landed()).toEqual(["app"]);
+});
+
+test("a script that writes only ignored files is flagged, and one that writes nothing is not", async () => {
+  const project = makeWorktreeRepo({
+    files: { ".gitignore": "out/\n" },
+    routines: { rests: "true" },
+    migrations: { "1.md": shell("mkdir out; touch out/a.png; sleep 0.02"), "2.md": forRoutine("rests", "Rest") },
+  });
+  await project.exits(0, "process");
+  expect((await project.flags()).split("\n")).toEqual([expect.stringMatching(/out\/a.png.*`workspace: checkout`/)]);
+});
+
+test("a submodule may move to a commit of its remote's, but not to one made in the worktree", async () => {
+  const project = makeWorktreeRepo({
+    config: "max_attempts: 1",
+    migrations: {
+      "1.md": shell("git -C lib checkout -q HEAD~"),
+      "2.md": shell("git -C lib commit -q --allow-empty -m three"),
+    },
+  });
+  project.must(`git init -q ../lib; for n in one two; do git -C ../lib commit -q --allow-empty -m $n; done
+    git -c protocol.file.allow=always submodule add -q "$PWD/../lib" lib; git commit -qm lib`);
+  await project.exits(1, "process");
+  expect([project.ledger(), project.landed(), project.record("-2-").reason]).toEqual([
+    ["1.md"],
+    ["lib"],
+    expect.stringContaining("its remote lacks"),
+  ]);
+});
+
+test("nothing is committed beyond a link that stands for .decree/", async () => {
+  const project = makeWorktreeRepo({ migrations: { "1.md": shell("touch app") } });
+  project.must("git rm -rq --cached .decree; git commit -qm moved; mv .decree ../decree; ln -s ../decree .decree");
+  await project.exits(0, "process");
+  expect([project.linesOf("git show --name-only --format="), project.ledger()]).toEqual([["app"], ["1.md"]]);
+});
