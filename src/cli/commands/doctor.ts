@@ -86,8 +86,9 @@ async function examine(report: (subject: string, findings: Finding[]) => void, s
   await look("config", () => (problem ? [fail(problem)] : orOk(value.warnings.map(warn), "valid")));
 
   const waiting: Message[] = [];
-  await look("ledger", () => examineLedger(surveyMigrations(project)));
-  await look("migrations", () => examineMigrations(surveyMigrations(project), waiting));
+  const { value: survey, problem: unread } = orProblem(() => surveyMigrations(project));
+  await look("ledger", () => (survey ? examineLedger(survey) : [fail(unread)]));
+  await look("migrations", () => (survey ? examineMigrations(survey, waiting) : [fail(unread)]));
   await look("inbox", () => examineInbox(project, waiting));
   await look("dead-letters", () => examineDeadLetters(project));
   await look("cron", () => examineCron(project, waiting));
@@ -146,8 +147,9 @@ function examineInbox(project: Project, waiting: Message[]): Finding[] {
 }
 
 function examineDeadLetters(project: Project): Finding[] {
-  const blocking = listHolds(project).map(({ stop }) => fail(stop.problem));
-  const names = listDeadLetters(project).map(({ name }) => stemOf(name));
+  const letters = listDeadLetters(project);
+  const blocking = listHolds(project, letters).map(({ stop }) => fail(stop.problem));
+  const names = letters.map(({ name }) => stemOf(name));
   if (blocking.length > 0 || names.length === 0) return orOk(blocking, "none");
   const next = "Read why with `decree log ID`, then run `decree retry ID` or `decree skip ID`.";
   return [warn({ cause: `${count(names.length, "dead letter")}, holding nothing up: ${someOf(names)}`, next })];

@@ -10,6 +10,7 @@ import type { Project } from "../../project/layout.ts";
 import type { Agent } from "../../project/messages/agents.ts";
 import type { Message } from "../../project/messages/message.ts";
 import type { Routine } from "../../project/routines/routines.ts";
+import type { PreCheck } from "../../runner/environment.ts";
 
 /** The project under examination, and what earlier subjects found out for later ones. */
 export interface Examination {
@@ -17,6 +18,8 @@ export interface Examination {
   project: Project;
   config: Config;
   signal: AbortSignal;
+  /** Set by the first script that is examined. */
+  preCheck?: PreCheck;
   /** The messages that will run. */
   waiting: Message[];
   routines: RoutineUse[];

@@ -104,7 +104,8 @@ function oldGitHooks({ project, config }: Examination): Finding[] {
 
 type Examined = { problem?: Problem; has_pre_check?: boolean };
 
-async function examineScript({ project, signal }: Examination, { path }: Routine): Promise<Examined> {
+async function examineScript(context: Examination, { path }: Routine): Promise<Examined> {
+  const { project, signal } = context;
   const file = shown(project, path);
   // A pre-check exits near the top, so bash would meet a mistake further down only during a run.
   const input = isMarkdownPath(path) ? "" : scriptAt(path).replace(/^\uFEFF|\r/g, "");
@@ -112,7 +113,8 @@ async function examineScript({ project, signal }: Examination, { path }: Routine
   const parsed = await captureChild({ argv, input, cwd: project.root, env: {}, signal });
   const [, line, cause] = /line (\d+): (?!warning)(.*)/.exec(parsed.stderr) ?? [];
   if (cause) return { problem: { file, line: Number(line), cause, next: "Correct the script." } };
-  const { failure, has_pre_check } = await preChecker(project, signal)(path);
+  context.preCheck ??= preChecker(project, signal);
+  const { failure, has_pre_check } = await context.preCheck(path);
   const next = "Fix that, then run `decree verify`.";
   return failure ? { problem: { file, cause: `the pre-check failed: ${failure}`, next } } : { has_pre_check };
 }
