@@ -119,6 +119,9 @@ async function whySubmodulesCannotLand(
   return undefined;
 }
 
+/** A hook's own shell, saying that a program is not on PATH. That is a fault of the set-up, which no attempt mends. */
+const MISSING_PROGRAM = /(?:pre-commit|commit-msg): (?:line )?\d+: (?:exec: )?([\w.+-]+): (?:command )?not found$/m;
+
 /** Returns why the hooks refused, if they did. */
 async function commit(run: Run, worktree: Worktree, staged: Difference[]): Promise<string | undefined> {
   const { hooksPath, identity } = await worktree.settings();
@@ -144,6 +147,9 @@ async function commit(run: Run, worktree: Worktree, staged: Difference[]): Promi
   if (result && !succeeded(result)) {
     await run.runner.emit({ type: "output", id: run.id, chunk: Buffer.from(result.output) });
     if (!hasHooks) throw new UserError({ cause: `git ${describeExit(result)}` });
+    const missing = MISSING_PROGRAM.exec(result.output)?.[1];
+    const next = "Install it, or put it on decree's PATH; then run decree again. The work so far is kept.";
+    if (missing) throw new UserError({ cause: `a commit hook calls ${missing}, which is not installed`, next });
     return `the repository's commit hooks refused the commit: git ${describeExit(result)}`;
   }
   await worktree.save(result ? undefined : worktree.state.base, !hasHooks);

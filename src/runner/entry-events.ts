@@ -1,6 +1,7 @@
 import { fieldText } from "../project/messages/message.ts";
 import { sumAiUsage } from "../runs/calls.ts";
-import type { Entry } from "../runs/entries.ts";
+import type { Entry, Wait } from "../runs/entries.ts";
+import { GOES_ON } from "./events.ts";
 import type { Run } from "./job.ts";
 import { tryOrWarn } from "./runner.ts";
 
@@ -15,14 +16,7 @@ export function entryEmitter(run: Run): (entry: Entry) => void {
     if (entry.type.startsWith("wait_")) run.onEntry?.();
     if (entry.type === "wait_started" && !entry.wait.refused) {
       kind = entry.wait.kind;
-      const reason = kind === "retry" ? "the delay between attempts" : entry.wait.reason;
-      runner.emit({
-        type: "wait_started",
-        id,
-        kind,
-        reason,
-        until: kind === "checkout" ? undefined : entry.wait.until,
-      });
+      runner.emit({ type: "wait_started", id, kind, ...describeWait(entry.wait) });
     } else if (entry.type === "wait_ended" && kind) {
       runner.emit({ type: "wait_ended", id, kind, migration: fieldText(run.message, "migration") });
     } else if (entry.type === "worktree" && entry.worktree?.landed?.commit && !toldLanding) {
@@ -44,4 +38,9 @@ export function entryEmitter(run: Run): (entry: Entry) => void {
       runner.emit({ type: "cost_changed", id, cost_usd, cost_is_estimate, unpriced_tokens });
     }
   };
+}
+
+function describeWait({ kind, reason, until }: Wait): { reason: string; until?: string } {
+  if (kind === "checkout") return { reason: `${reason} ${GOES_ON}` };
+  return { reason: kind === "retry" ? "the delay between attempts" : reason, until };
 }

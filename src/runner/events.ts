@@ -57,6 +57,9 @@ export interface Stop {
   problem: Problem;
 }
 
+/** What a person is told of a pause that a live runner waits out. The journal outlives the runner, and leaves it out. */
+export const GOES_ON = "decree then goes on by itself.";
+
 /** Unwinds a run to the top of the runner, leaving its message pending. */
 export class Stopped extends Error {
   constructor(readonly stop: Stop) {

@@ -6,10 +6,12 @@ import { chainOf, LAND } from "../project/queue/inbox.ts";
 import { entryOfChain } from "../runs/chain.ts";
 import type { Failure } from "../runs/entries.ts";
 import { migrationOf } from "../runs/origin.ts";
+import { SUPERSEDED } from "../runs/record.ts";
 import { isPastRoutine } from "../runs/state.ts";
-import { makeFinalCommit } from "../workspace/final-commit.ts";
+import { differencesBetween } from "../workspace/board-copy.ts";
+import { makeFinalCommit, ownPaths } from "../workspace/final-commit.ts";
 import { resumeLanding, whyCheckoutIsBusy } from "../workspace/landing.ts";
-import { keepRef } from "../workspace/repository.ts";
+import { keepRef, tipOf } from "../workspace/repository.ts";
 import { installHint } from "../workspace/setup.ts";
 import type { Worktree } from "../workspace/worktree.ts";
 import { checkBudget } from "./budget.ts";
@@ -56,42 +58,63 @@ function withNoStepLeft({ id, job }: Run, refusal: Failure): Failure {
 
 /** Returns why the work must go back to the routine, if it must. */
 export async function land(run: Run, worktree: Worktree): Promise<Failure | undefined> {
-  const { id, runner, journal } = run;
-  const { project } = runner;
-  const [{ repo }, { place }] = [worktree, run.job];
+  const { id, runner } = run;
   if (!worktree.state.checked) worktree.update({ checked: true });
   let failure: Failure | undefined;
-  const tryLanding = async (): Promise<Problem | undefined> => {
-    await takeCheckout(runner);
-    for (;;) {
-      const { landing } = worktree.state;
-      const readying = landing && place && place.index < place.total ? worktree.getReady(landing.to) : undefined;
-      const inTheWay = await resumeLanding(project, worktree, journal).finally(() => readying);
-      if (worktree.state.landed) return undefined;
-      const problem = whyCheckoutIsBusy(repo, journal.state.branch);
-      if (problem || (inTheWay && !worktree.state.board)) return inTheWay ?? problem;
-      // What is in the way may be a task that has just been edited, which is the AI's to take in.
-      failure = await catchUp(run, worktree);
-      if (failure || inTheWay) return failure ? undefined : inTheWay;
-      worktree.update({ landing: await makeFinalCommit(project, worktree, commitMessage(run), ledgerEntry(run)) });
-    }
-  };
   let kept: string | undefined;
   await pauseWhile(run, async () => {
-    const problem = await tryLanding();
+    const outcome = await tryLanding(run, worktree);
     const { saved = "" } = worktree.state;
-    if (problem && kept !== saved) await keepRef(repo, id, "paused", { commit: saved });
-    kept = saved;
-    return problem;
+    if (outcome.obstacle && kept !== saved) await keepRef(worktree.repo, id, "paused", { commit: saved });
+    [failure, kept] = [outcome.failure, saved];
+    return outcome.obstacle;
   });
-  const { worktrees } = runner;
-  const hint = worktree.state.landed && installHint(worktree.state.changes?.files ?? []);
+  const { landed, landing, changes } = worktree.state;
+  if (!landed?.commit) return failure;
+  const hint = installHint(changes?.files ?? []);
   if (hint) runner.emit({ type: "note", text: hint });
-  if (!worktree.state.landed) return failure;
   // Work that has landed has passed its check, and has left nothing uncommitted for the next run to look for.
+  const { worktrees } = runner;
   for (const check of worktrees.redChecks.keys()) worktrees.redChecks.set(check, false);
-  if (worktree.state.landing?.entry && worktrees.ledgerSize !== undefined) worktrees.ledgerSize++;
-  return failure;
+  if (landing?.entry && worktrees.ledgerSize !== undefined) worktrees.ledgerSize++;
+  return undefined;
+}
+
+/** Gives neither once the run has landed. An `obstacle` is the person's to clear, and a `failure` is the work's. */
+async function tryLanding(run: Run, worktree: Worktree): Promise<{ obstacle?: Problem; failure?: Failure }> {
+  const { runner, journal, job } = run;
+  const hasNextRun = job.place !== undefined && job.place.index < job.place.total;
+  await takeCheckout(runner);
+  for (;;) {
+    const { landing } = worktree.state;
+    const readying = landing && hasNextRun ? worktree.getReady(landing.to) : undefined;
+    const inTheWay = await resumeLanding(runner.project, worktree, journal).finally(() => readying);
+    if (worktree.state.landed) return {};
+    const busy = whyCheckoutIsBusy(worktree.repo, journal.state.branch);
+    if (busy || (inTheWay && !worktree.state.board)) return { obstacle: inTheWay ?? busy };
+    if (await giveWayIfRecorded(run, worktree)) return {};
+    // What is in the way may be a task that has just been edited, which is the AI's to take in.
+    const failure = await catchUp(run, worktree);
+    if (failure) return { failure };
+    if (inTheWay) return { obstacle: inTheWay };
+    worktree.update({ landing: await makeFinalCommit(runner.project, worktree, commitMessage(run), ledgerEntry(run)) });
+  }
+}
+
+/** A pull during the run may bring a commit in which someone else has done or skipped the same migration. */
+async function giveWayIfRecorded({ id, runner, journal, job }: Run, worktree: Worktree): Promise<boolean> {
+  const { repo, state } = worktree;
+  const name = migrationOf(job.origin)?.name;
+  if (!name || !readLedger(runner.project).has(name)) return false;
+  const brought = await differencesBetween(repo, journal.state.firstBase ?? state.base, await tipOf(repo));
+  if (!brought.some(({ path, after }) => after && path === ownPaths(repo, name).receipt)) return false;
+  await worktree.stopWork(SUPERSEDED);
+  const text = `A commit that came to the branch during the run has ${name} in its ledger, so this run landed nothing. \`decree log ${shellWord(id)} --diff\` shows its work.`;
+  journal.append(
+    { type: "flag", flag: { kind: SUPERSEDED, text } },
+    { type: "worktree", worktree: { ...worktree.state, landed: {} } },
+  );
+  return true;
 }
 
 function ledgerEntry(run: Run): ReturnType<typeof entryOfChain> | undefined {

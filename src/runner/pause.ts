@@ -1,16 +1,17 @@
 import { isoTime, MINUTE, SECOND } from "../os/time.ts";
 import { describeOnOneLine, type Problem } from "../os/user-error.ts";
 import { unlockCheckout } from "./checkout-lock.ts";
-import { Stopped } from "./events.ts";
+import { GOES_ON, Stopped } from "./events.ts";
 import type { Run } from "./job.ts";
 import { stopIfAsked } from "./runner.ts";
 
 /** A run that waits for the person's checkout. A daemon goes on with other work, and comes back to it. */
 export class Paused extends Stopped {
-  readonly obstacle: Problem;
-  constructor(told: Problem, obstacle: Problem) {
+  constructor(
+    told: Problem,
+    readonly obstacle: Problem,
+  ) {
     super({ kind: "paused", problem: told });
-    this.obstacle = obstacle;
   }
 }
 
@@ -23,10 +24,9 @@ export async function pauseWhile(
   const { clock, attended, looping } = runner;
   const stays = attended && !looping;
   for (let problem = await attempt(); problem; problem = await attempt()) {
-    const then =
-      stays || looping ? "decree then goes on by itself." : "Then run decree again; it goes on where it stopped.";
+    const then = looping ? GOES_ON : "Then run decree again; it goes on where it stopped.";
     const told = { cause: `${id} is paused: ${problem.cause}`, next: `${problem.next} ${then}` };
-    const reason = describeOnOneLine(stays || looping ? { ...told, cause: problem.cause } : problem);
+    const reason = describeOnOneLine(problem);
     // The longer that it has lasted, the less often a daemon looks.
     const delay = Math.min(Math.max((clock.now() - journal.state.startedAt) / 10, 2 * SECOND), 2 * MINUTE);
     const wait = {

@@ -72,6 +72,9 @@ export interface Changes {
   files: string[];
 }
 
+/** The kind of flag on a run that landed nothing, since a pull had brought its migration in as processed. */
+export const SUPERSEDED = "superseded";
+
 /** How many changed files a record or a receipt lists. */
 export const MOST_FILES = 200;
 

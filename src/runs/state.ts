@@ -56,6 +56,8 @@ export interface RunState extends Opening {
   gitHooks: GitHookWish[];
   snapshots?: Snapshots;
   worktree?: WorktreeState;
+  /** The commit on which its work began, before any rebase. */
+  firstBase?: string;
   flags: Flag[];
   spent: Spent;
   charged: Spent;
@@ -135,7 +137,7 @@ function changesBy(entry: Entry, state: RunState): Partial<RunState> {
     case "snapshots":
       return { snapshots: entry.snapshots };
     case "worktree":
-      return { worktree: entry.worktree };
+      return { worktree: entry.worktree, firstBase: state.firstBase ?? entry.worktree?.base };
     case "in_review":
       return { inReview: entry.inReview };
     case "develops":

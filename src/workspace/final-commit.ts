@@ -82,7 +82,7 @@ function entryInLedger(project: Project, name: string): LedgerEntry | undefined 
 /** decree's files as git names them. `migration` and `receipt` are empty for a run that is no migration's. */
 type OwnPaths = Record<"folder" | "ledger" | "migration" | "receipt", string>;
 
-function ownPaths({ prefix }: Repository, name?: string): OwnPaths {
+export function ownPaths({ prefix }: Repository, name?: string): OwnPaths {
   const folder = `${prefix}.decree`;
   return {
     folder,

@@ -160,7 +160,7 @@ describe("when the branch has moved", () => {
   test("conflict markers never land, and the last attempt starts from the new tip", async () => {
     const project = makeWorktreeRepo({
       files: { app: "old\n" },
-      routines: { asks: `echo "$DECREE_PREVIOUS_FAILURE"; echo work >>app; ${personCommits("app", "mine")}` },
+      routines: { asks: `echo "\${DECREE_PREVIOUS_FAILURE:-}"; echo work >>app; ${personCommits("app", "mine")}` },
       migrations: { "1.md": forRoutine("asks", "Work") },
     });
     await project.exits(0, "process");

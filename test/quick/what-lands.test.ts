@@ -1,6 +1,6 @@
 // What lands from a worktree is what was checked, once, and nothing that must stay out.
 import { describe, expect, test } from "bun:test";
-import { forRoutine } from "../support/repo.ts";
+import { cloneOf, forRoutine } from "../support/repo.ts";
 import { makeWorktreeRepo, personCommits, shell } from "../support/worktrees.ts";
 
 /** A migration whose first step has the check and writes `first`. Its later steps are scripts with no check. */
@@ -40,11 +40,14 @@ describe("a chain whose later steps have no check", () => {
     expect([project.landed(), checksOf(project)]).toEqual([["first"], 1]);
   });
 
-  test.each(["true", 'echo "$DECREE_PREVIOUS_FAILURE"'])("does not land on a tip where it fails: %s", async (step) => {
-    const project = makeChain("test ! -e theirs", `${step}; ${personCommits("theirs", "mine")}`);
-    await project.exits(1, "process");
-    expect([project.subjects(), project.exists("first")]).toEqual([["mine"], false]);
-  });
+  test.each(["true", 'echo "${DECREE_PREVIOUS_FAILURE:-}"'])(
+    "does not land on a tip where it fails: %s",
+    async (step) => {
+      const project = makeChain("test ! -e theirs", `${step}; ${personCommits("theirs", "mine")}`);
+      await project.exits(1, "process");
+      expect([project.subjects(), project.exists("first")]).toEqual([["mine"], false]);
+    },
+  );
 });
 
 describe("a script that its landing sends back", () => {
@@ -131,7 +134,7 @@ test("a submodule may move to a commit of its remote's, but not to one made in t
   project.must(`git init -q ../lib; for n in one two; do git -C ../lib commit -q --allow-empty -m $n; done
     git -c protocol.file.allow=always submodule add -q "$PWD/../lib" lib; git commit -qm lib`);
   await project.exits(1, "process");
-  expect([project.ledger(), project.landed(), project.record("-2-").reason]).toEqual([
+  expect([project.ledger(), project.landed(), project.record("-2-0").reason]).toEqual([
     ["1.md"],
     ["lib"],
     expect.stringContaining("its remote lacks"),
@@ -143,4 +146,30 @@ test("nothing is committed beyond a link that stands for .decree/", async () => 
   project.must("git rm -rq --cached .decree; git commit -qm moved; mv .decree ../decree; ln -s ../decree .decree");
   await project.exits(0, "process");
   expect([project.linesOf("git show --name-only --format="), project.ledger()]).toEqual([["app"], ["1.md"]]);
+});
+
+test.each(["process", "skip 1"])("work does not land once a pull has brought in another clone's `%s`", async (did) => {
+  const pull = 'mkdir "$HOME/once" && git -C "$DECREE_CHECKOUT" pull -q "$(cat "$HOME/other")"';
+  const line = `echo "$HOME" >"$(basename "$(dirname "$HOME")")"; [ ! -e "$HOME/other" ] || { ${pull}; }`;
+  const project = makeWorktreeRepo({ migrations: { "1.md": shell(line), "2.md": shell("touch next") } });
+  project.commit("the migrations");
+  const other = cloneOf(project);
+  await other.run(...did.split(" "), ...(did === "process" ? ["1"] : []));
+  other.must("git add -A; git commit -q --allow-empty -m theirs");
+  project.write(project.inHome("other"), other.dir);
+  expect(await project.exits(0, "process")).toMatch(/1\.md +done/);
+  expect([project.subjects().slice(-2), project.receipt("1.md"), await project.flags()]).toEqual([
+    ["theirs", "touch next"],
+    other.receipt("1.md"),
+    expect.stringContaining("landed nothing"),
+  ]);
+});
+
+test.each(["sh", "bash"])("a %s hook that calls a missing program stops decree, and costs no attempt", async (sh) => {
+  const project = makeWorktreeRepo({ migrations: { "1.md": shell("touch app") } });
+  project.must(`printf '#!/usr/bin/env ${sh}\\nno-such-linter\\n' >.git/hooks/pre-commit; chmod +x .git/hooks/*`);
+  expect(await project.exits(4, "process")).toContain("calls no-such-linter, which is not installed");
+  project.program("no-such-linter", "true");
+  await project.exits(0, "process");
+  expect([project.landed(), project.record("").attempts]).toEqual([["app"], 1]);
 });

@@ -8,6 +8,7 @@ import { findOverlooked } from "../../project/queue/overlooked.ts";
 import { loadSyncedConfig } from "../../project/routines/registry.ts";
 import { preChecker } from "../../runner/environment.ts";
 import type { RunEvent } from "../../runner/events.ts";
+import { SUPERSEDED } from "../../runs/record.ts";
 import { findNamed, type Selection } from "../../sources/migrations/needs.ts";
 import { type PreviewItem, previewQueue } from "../../sources/migrations/preview.ts";
 import { migrationSource } from "../../sources/migrations/source.ts";
@@ -122,7 +123,7 @@ function addToSummary(summary: Summary, event: RunEvent): void {
     if (lost) summary.processed--;
     if (lost) lost.outcome = "pending";
   } else if (event.type === "run_finished") {
-    const { outcome, duration_s, ai } = event.record;
+    const { outcome, duration_s, ai, flags } = event.record;
     summary.flags.push(...flagsOfRun(event.record));
     if (!row || !last) return;
     if (ai) {
@@ -130,7 +131,8 @@ function addToSummary(summary: Summary, event: RunEvent): void {
       Object.assign(row, last.recorded);
     }
     // A migration is done only once it is in the ledger.
-    if (row.outcome !== "dead" && !(row.is_migration && outcome === "done")) row.outcome = outcome;
+    const awaitsLedger = row.is_migration && outcome === "done" && !flags?.some(({ kind }) => kind === SUPERSEDED);
+    if (row.outcome !== "dead" && !awaitsLedger) row.outcome = outcome;
     row.duration_s += duration_s;
     if (ai?.input_tokens !== undefined) row.tokens = (row.tokens ?? 0) + ai.input_tokens + (ai.output_tokens ?? 0);
   }
