@@ -1,11 +1,12 @@
 // A worktree shares its repository with the checkout. What a run does there is in no diff, and no gate can take it
 // back, since a person may have done it. So it is flagged, even if the attempt fails.
 import { relative, resolve } from "node:path";
-import { readText } from "../os/files.ts";
+import { mayBeAfter, readText } from "../os/files.ts";
+import { askGit } from "../os/git.ts";
 import { someOf } from "../os/text.ts";
 import { orProblem } from "../os/user-error.ts";
 import type { Journal } from "../runs/journal.ts";
-import { tipOf } from "../workspace/repository.ts";
+import { lstatOf, type Repository, splitLines, tipOf, toBytes } from "../workspace/repository.ts";
 import type { Worktree } from "../workspace/worktree.ts";
 import { gitFolderOf } from "../workspace/worktree-folders.ts";
 
@@ -19,7 +20,11 @@ export function watchOutside({ repo, dir, state: { top } }: Worktree, journal: J
     ".git/info/exclude": `${textOf(`${repo.commonDir}/info/exclude`).match(/^(?!#|.*\.claude\/).+/gm)}`,
   });
   const reflog = `${gitFolderOf(repo, top)}/logs/HEAD`;
-  const [before, logged, earlierCalls] = [settings(), textOf(reflog).length, journal.state.calls.length];
+  const before = settings();
+  const logged = textOf(reflog).length;
+  const stashes = listStashes(repo);
+  const earlierCalls = journal.state.calls.length;
+  const startedAt = Date.now();
   return async () => {
     const { branch } = journal.state;
     const calls = journal.state.calls.slice(earlierCalls).filter((call) => !call.read_only);
@@ -33,9 +38,26 @@ export function watchOutside({ repo, dir, state: { top } }: Worktree, journal: J
       .flatMap((path) => (path.startsWith(`${top}/`) ? [] : relative(repo.top, path)))
       .filter((path) => !/^\.\.\/|(^|\/)\.decree\//.test(path));
     if (written.length > 0) flag(`The AI edited your checkout, where no gate judges it: ${someOf(written)}`);
+    for (const stash of stashes.difference(listStashes(repo))) {
+      if (wasAppliedInCheckout(repo, stash, startedAt)) continue;
+      const back = `git stash store -m restored ${stash.slice(0, 12)}`;
+      flag(
+        `A stash of yours went during the run. If the AI popped it, it is in the run's work. To get it back: ${back}`,
+      );
+    }
     const newEntries = textOf(reflog).slice(logged);
-    const own = [...newEntries.matchAll(/^\w+ (\w+) [^\t]*\tcommit\b/gm)].map(([, commit]) => commit);
+    const own = [...newEntries.matchAll(/^\w+ (\w+) [^\t\n]*\tcommit\b/gm)].map(([, commit]) => commit);
     const tip = own.length > 0 ? await tipOf(repo, branch).catch(() => "") : "";
     if (own.includes(tip)) flag(`The run put a commit of its own on ${branch}, past the gates: ${tip.slice(0, 7)}`);
   };
+}
+
+/** All worktrees share one stash list, so an AI's `git stash pop` may take the person's. */
+function listStashes({ commonDir }: Repository): Set<string> {
+  return new Set(splitLines(textOf(`${commonDir}/logs/refs/stash`)).map((line) => line.split(" ")[1] ?? ""));
+}
+
+function wasAppliedInCheckout(repo: Repository, stash: string, since: number): boolean {
+  const paths = askGit(repo.top, "stash", "show", "--name-only", "-z", "--include-untracked", stash)?.split("\0") ?? [];
+  return paths.some((path) => path && mayBeAfter(lstatOf(repo, toBytes(path))?.ctimeMs ?? 0, since));
 }

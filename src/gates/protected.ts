@@ -2,7 +2,11 @@ import { existsSync } from "node:fs";
 import { basename, dirname } from "node:path";
 import { moveInto, writeAtomic } from "../os/files.ts";
 import { someOf } from "../os/text.ts";
+import { gateSettingsIn } from "../project/config/gate-settings.ts";
+import type { Project } from "../project/layout.ts";
+import { fieldText, messageIfReadable } from "../project/messages/message.ts";
 import { failureAt, type Plan } from "../runs/entries.ts";
+import type { RunState } from "../runs/state.ts";
 import type { Edit } from "../workspace/edits.ts";
 import { RUNS_AND_QUEUES, readVersion } from "../workspace/listing.ts";
 import { pathsOf } from "../workspace/repository.ts";
@@ -13,6 +17,8 @@ export const STEERING = "Files that steer decree were added or changed during th
 /** What the AI CLIs take permissions and hooks from, and the commit hooks. A change holds for every later run. */
 const TOOL_SETTINGS =
   /(^|\/)(\.(claude|gemini|pi)\/settings[\w.]*\.json|\.codex\/config\.toml|opencode\.jsonc?|\.mcp\.json|\.(husky|githooks)\/[^/]+|\.pre-commit-config\.yaml|\.?lefthook\.ya?ml)$/;
+
+const MESSAGE = /^(\.decree\/(inbox|outbox|migrations|cron)|agents)\/[^/]+\.md$/i;
 
 export const isLedger = (path: string): boolean => /^\.decree\/(processed\.(md|sum)$|receipts\/)/.test(path);
 
@@ -26,6 +32,21 @@ export function isProtected(path: string, existed: boolean, { protect, mayChange
   if (isLedger(path)) return true;
   if (matchesAny(mayChange, path)) return false;
   return matchesAny(protect, path) || (isDecreesFile(path) && (existed || path.startsWith(".decree/instructions/")));
+}
+
+export const OWN_GATES = "a message of the AI's cannot set check, review, protect, may_change, sandbox or workspace";
+
+/** Whether a file, at this path from `dir`, is a message that would run under other gates than this run's. */
+export function setsOwnGates(project: Project, { plan, worktree }: RunState, dir: string, path: string): boolean {
+  if (!MESSAGE.test(path) || matchesAny(plan?.mayChange, path)) return false;
+  const message = messageIfReadable(project, `${dir}/${path}`);
+  if (!message) return false;
+  const own = gateSettingsIn(message, () => {});
+  const differs = (key: keyof typeof own): boolean => own[key] !== undefined && !Bun.deepEquals(own[key], plan?.[key]);
+  const leavesWorktree = !!worktree && fieldText(message, "workspace")?.toLowerCase() === "checkout";
+  const leavesSandbox = !!plan?.sandbox && own.sandbox !== true && differs("sandbox");
+  const skipsReview = own.review === false && differs("review");
+  return leavesWorktree || leavesSandbox || skipsReview || (["check", "protect", "mayChange"] as const).some(differs);
 }
 
 /** Whether a new file of decree's is one of these under another name, or lies in the place of its folder. */
@@ -59,9 +80,16 @@ export const protectedGate: Gate = async (attempt) => {
     worktree ? existsSync(`${project.root}/${path}`) || (before !== "" && !worktree.state.earlier) : before !== "";
   const touched = files.filter(({ path, before }) => isProtected(path, existed(path, before), plan));
   const paths = pathsOf(touched);
+  // In the checkout a person may have written one, so only the guard of the call can tell.
+  const messages = pathsOf(files).filter(
+    (path) =>
+      worktree && !paths.includes(path) && isDecreesFile(path) && setsOwnGates(project, state, worktree.dir, path),
+  );
   const moved = pathsOf(files.filter((file) => isMovedFrom(touched, file)));
-  await undo(attempt, [...new Set([...moved, ...paths])]);
-  const undone = [...new Set([...(state.current?.undone ?? []), ...paths])];
+  await undo(attempt, [...new Set([...moved, ...paths, ...messages])]);
+  const undone = [
+    ...new Set([...(state.current?.undone ?? []), ...paths, ...messages.map((path) => `${path} (${OWN_GATES})`)]),
+  ];
   if (undone.length > 0) {
     const kept = `${runDir.slice(project.root.length + 1)}/undone`;
     const lift = undone.every(isLedger) ? "" : " Only a person can allow it, with `may_change`.";
