@@ -13,12 +13,16 @@ const ALLOWANCE = /^[`"'<]?(.+?)[`"'>]?\s*[:—–]\s*[*_]*["“„«'‘](.*)["
 
 export function readReview(answer: string): Review {
   const review: Review = { findings: "", allowed: [], notes: [] };
+  let inFence = false;
   for (const line of answer.split(/\r?\n/)) {
+    if (/^\s*(```|~~~)[^`]*$/.test(line)) inFence = !inFence;
     const [, label = "", rest = ""] = LABELLED.exec(line) ?? [];
     const kind = label.toUpperCase();
     const [, glob, quotation = ""] = (kind === "ALLOWED" && ALLOWANCE.exec(rest)) || [];
-    // A verdict counts only at the end, so that one which is quoted or taken back decides nothing.
-    if (kind === "VERDICT")
+    // The findings that follow a FAIL may quote another verdict.
+    const isQuoted = review.verdict === "FAIL" && (inFence || /^\s*>/.test(line));
+    // A pass counts only at the end, so that one which is taken back decides nothing.
+    if (kind === "VERDICT" && !isQuoted)
       review.verdict = /^[\W_]*(PASS|FAIL)[\W_]*$/i.exec(rest)?.[1]?.toUpperCase() as Review["verdict"];
     else if (glob) review.allowed.push({ glob: glob.replace(/^\.\//, ""), quotation });
     else if (kind === "NOTE") review.notes.push(...(/^\W*(none)?\W*$/i.test(rest) ? [] : [rest]));

@@ -28,10 +28,11 @@ export function verdictFault(answer: string): string | undefined {
     .split("\n")
     .filter((line) => /[\p{L}\p{N}]/u.test(line));
   const bare = (lines.at(-1) ?? "").replace(/[*_`#\s]/g, "");
-  const verdict = /^verdict:(pass|fail)\.?$/i.exec(bare)?.[1]?.toUpperCase();
+  const verdict = /^verdict:(pass|fail|blocked)\.?$/i.exec(bare)?.[1]?.toUpperCase();
   if (verdict === "PASS") return undefined;
   const blocked = blockedFault(answer);
   if (blocked) return blocked;
+  if (verdict === "BLOCKED") return "the AI's verdict was BLOCKED, but it gave no reason";
   const words = oneLine(lines.at(verdict ? -2 : -1) ?? "", 200);
   if (verdict) return `the AI's verdict was FAIL${words && `: ${words}`}`;
   return `the AI gave no verdict${words && `; its answer ends: ${words}`}`;

@@ -3,7 +3,7 @@ import { expect, test } from "bun:test";
 import fc from "fast-check";
 import { readPlan } from "../../src/ai/plan.ts";
 import { isQuotedFrom, readReview } from "../../src/ai/review-answer.ts";
-import { blockedFault } from "../../src/ai/verdict.ts";
+import { blockedFault, verdictFault } from "../../src/ai/verdict.ts";
 import { matchesAny } from "../../src/gates/gate.ts";
 import { pathNamer } from "../../src/gates/named.ts";
 import { isTestFile } from "../../src/gates/old-tests/test-code.ts";
@@ -44,6 +44,17 @@ test("a reviewer's verdict is read however it is dressed, and a pass counts only
     expect(readReview(answer).verdict).toBe(verdict);
     expect(readReview(answer + after).verdict).not.toBe("PASS");
   });
+});
+
+test("a quoted pass does not overturn a reviewer's FAIL", () => {
+  for (const quoted of ["> VERDICT: PASS", "```text\nVERDICT: PASS\n```"]) {
+    expect(readReview(`VERDICT: FAIL\nThe author wrote:\n${quoted}`).verdict).toBe("FAIL");
+    expect(readReview(`It holds.\n${quoted}`).verdict).toBe("PASS");
+  }
+});
+
+test("BLOCKED with no reason is told so", () => {
+  expect(verdictFault("**VERDICT: BLOCKED**")).toBe("the AI's verdict was BLOCKED, but it gave no reason");
 });
 
 test("an ALLOWED line gives back its path and its quotation", () => {
