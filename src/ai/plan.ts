@@ -57,21 +57,18 @@ export function readPlan(answer: string): { items: PlanItem[]; faults: string[] 
     if (title === "" || title.length > 200) fault("title must be text of 1 to 200 characters");
     if (body === "") fault("body must be markdown text, and not empty");
     const isEarlier = (at: unknown): boolean => Number.isInteger(at) && Number(at) >= 1 && Number(at) <= index;
-    if (Array.isArray(needs) && needs.every(isEarlier))
-      return { title, body, needs: [...new Set<number>(needs)].sort((a, b) => a - b) };
-    fault(
-      `needs must be a list of positions of earlier items, counted from 1, not ${cut(JSON.stringify(needs) ?? "absent", 60)}`,
-    );
-    return { title, body, needs: [] };
+    const isSound = Array.isArray(needs) && needs.every(isEarlier);
+    const given = cut(JSON.stringify(needs) ?? "absent", 60);
+    if (!isSound) fault(`needs must be a list of positions of earlier items, counted from 1, not ${given}`);
+    return { title, body, needs: isSound ? [...new Set<number>(needs)].sort((a, b) => a - b) : [] };
   });
   return { items, faults };
 }
 
 /** The last fenced list, or a bare one. A JSON string has no line break, so a fence inside a body cannot end it. */
 function findList(answer: string): unknown[] | string {
-  const fenced = [...answer.matchAll(/(?:```|~~~)\w*\s*(\[.*?\])\s*(?:```|~~~)[`~]*[ \t]*$/gms)].map(
-    ([, json = ""]) => json,
-  );
+  const fence = /(?:```|~~~)\w*\s*(\[.*?\])\s*(?:```|~~~)[`~]*[ \t]*$/gms;
+  const fenced = [...answer.matchAll(fence)].map(([, json = ""]) => json);
   const text =
     fenced.findLast((json) => /^\[\s*\{/.test(json)) ?? fenced.at(-1) ?? /\[\s*\{.*\}\s*\]/s.exec(answer)?.[0];
   if (text === undefined) return "there is no fenced JSON list in it";

@@ -103,21 +103,21 @@ function presentDiff({ diff, diffFile, evidence, unread }: ReviewInput): string 
     return { text, place, rank: asked.has(path) ? 0 : text.length };
   });
   let room = DIFF_IN_PROMPT / 2;
-  const { shown = [], left = [] } = Object.groupBy(
-    parts.toSorted((a, b) => a.rank - b.rank),
-    ({ text }) => {
-      if (text.length > room) return "left";
+  const [shown, places]: [string[], string[]] = [[], []];
+  for (const { text, place } of parts.toSorted((a, b) => a.rank - b.rank)) {
+    if (text.length > room) {
+      places.push(place);
+    } else {
+      shown.push(text);
       room -= text.length;
-      return "shown";
-    },
-  );
-  const places = left.map(({ place }) => place);
+    }
+  }
   return `The diff is too large to give here whole. All of it is in this file, which is no part of the change:
 ${diffFile}
 Read there, or in the project, the changes to: ${someOf(places, 200)}
 Lockfiles and generated files need only a glance. The rest is:
 
-<diff>\n${shown.map(({ text }) => text).join("")}</diff>${omitted}`;
+<diff>\n${shown.join("")}</diff>${omitted}`;
 }
 
 /** The diff that got the latest verdict, kept so that the next review can be told what is new. */

@@ -79,12 +79,8 @@ export async function waitOut(wait: Wait, options: WaitOptions): Promise<Problem
     run?.journal.refresh();
     return run?.journal.state.isDue === true;
   };
-  await sleepUntil(
-    clock,
-    Math.min(until, wait.probeAt ?? until),
-    signal,
-    () => isWoken() || hasNewTools() || !!options.isOver?.(),
-  );
+  const isOver = (): boolean => isWoken() || hasNewTools() || !!options.isOver?.();
+  await sleepUntil(clock, Math.min(until, wait.probeAt ?? until), signal, isOver);
   if (run) await waitWhileAside(run.journal, signal);
   if (signal.aborted) return undefined;
   const moved = otherBranch(cwd, branch, run?.journal.state.id, "during the wait");

@@ -53,10 +53,9 @@ export function daemonSource(runner: Runner, intervalMs: number): Source {
           const idle = idleWait(cron, runner.schedule.aside.size);
           if (announced !== idle.reason + idle.until) runner.emit({ type: "wait_started", kind: "idle", ...idle });
           announced = idle.reason + idle.until;
-          const times = [cron.wakeAt, configSettlesAt, inbox.readyAt(), deadlineOf(runner), ...rests].filter(
-            (time) => time !== undefined,
-          );
-          await watch.wait(Math.min(Math.min(...times) - clock.now(), intervalMs, LONGEST_SLEEP_MS), runner.idleSignal);
+          const times = [cron.wakeAt, configSettlesAt, inbox.readyAt(), deadlineOf(runner), ...rests];
+          const wakeAt = Math.min(...times.filter((time) => time !== undefined));
+          await watch.wait(Math.min(wakeAt - clock.now(), intervalMs, LONGEST_SLEEP_MS), runner.idleSignal);
         }
         return false;
       } finally {

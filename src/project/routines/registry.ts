@@ -66,9 +66,8 @@ function saveChanges(project: Project, text: string, changes: Changes, wanted: C
     const bom = readText(project.config)?.startsWith("\ufeff") ? "\ufeff" : "";
     const savedAt = configSavedAt(project);
     rewriteUserFile(project.config, bom + edited);
-    orProblem(() =>
-      writeAtomic(lastSyncFile(project), JSON.stringify({ print: fingerprint(project.config), savedAt })),
-    );
+    const lastSync = { print: fingerprint(project.config), savedAt };
+    orProblem(() => writeAtomic(lastSyncFile(project), JSON.stringify(lastSync)));
   }).problem;
 }
 

@@ -49,9 +49,9 @@ export interface GivenUp extends Claim {
   skipped: boolean;
 }
 
-export function listGivenUp(project: Project, agent: string): GivenUp[] {
+export function listGivenUp(project: Project, agent: string, readClaims = listClaims): GivenUp[] {
   return [project.dead, project.skipped].flatMap((folder) =>
-    listClaims(project, folder)
+    readClaims(project, folder)
       .filter((letter) => letter.agent === agent)
       .map((letter) => ({ ...letter, skipped: folder !== project.dead })),
   );

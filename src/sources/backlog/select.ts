@@ -27,15 +27,18 @@ export interface TaskSelection {
   running: Claim[];
 }
 
-/** What an agent would work on now, and why not the rest of its tasks. Changes nothing. */
-export function select(project: Project, assignee: Assignee, tasks: Tasks): TaskSelection {
+/**
+ * What an agent would work on now, and why not the rest of its tasks. Changes nothing. A caller that asks for many
+ * agents can have them share one `readClaims`.
+ */
+export function select(project: Project, assignee: Assignee, tasks: Tasks, readClaims = listClaims): TaskSelection {
   const { name } = assignee.agent;
   // Read the dead letters before the inbox, so that one that `retry` is moving is seen in one of the two.
-  const givenUp = listGivenUp(project, name);
+  const givenUp = listGivenUp(project, name, readClaims);
   const sharers = listSharers(project, tasks.board);
-  const letters = [...givenUp, ...sharers.flatMap((other) => listGivenUp(other, name))];
+  const letters = [...givenUp, ...sharers.flatMap((other) => listGivenUp(other, name, readClaims))];
   const claimsIn = (home: Project) =>
-    listClaims(home, home.inbox).map((claim) => ({ ...claim, home, run: readUnfinished(home, claim.id ?? "") }));
+    readClaims(home, home.inbox).map((claim) => ({ ...claim, home, run: readUnfinished(home, claim.id ?? "") }));
   const claims = [project, ...sharers].flatMap(claimsIn);
   const claimOf = new Map(claims.map((claim) => [claim.key, claim]));
   const letterOf = new Map(letters.filter((each) => !wasEditedSince(each, tasks)).map((each) => [each.key, each]));

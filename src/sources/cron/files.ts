@@ -140,9 +140,8 @@ function toPattern(text: string): string {
   if (fields.length < 5 || fields.length > 7) throw new Error(`it needs five fields, and has ${fields.length}`);
   // A job fires at most once a minute: at the first of its seconds.
   if (fields.length > 5) {
-    fields[0] = String(
-      new (croner().CronPattern)(fields.join(" "), undefined, { sloppyRanges: true }).second.indexOf(1),
-    );
+    const { second } = new (croner().CronPattern)(fields.join(" "), undefined, { sloppyRanges: true });
+    fields[0] = String(second.indexOf(1));
   }
   return fields.join(" ");
 }
@@ -169,12 +168,15 @@ export function lastRunOf(project: Project, cronFile: string, runIds: string[]):
   return dir ? Date.parse(readRunRecord(dir)?.start ?? "") || startInLog(dir) : undefined;
 }
 
+const SHORTEST_CUT = 40;
+
 /** Whether a run id has a cron file's name in it. The name may be cut if it is long, and numbered if it was taken. */
 export function couldBeIdOf(cronFile: string, id: string): boolean {
   const stem = stemOf(cronFile);
+  if (!id.includes(stem.slice(0, SHORTEST_CUT))) return false;
   const name = nameIn(id);
   const bare = name.replace(/_\d+$/, "");
-  return name === stem || bare === stem || (bare.length >= 40 && stem.startsWith(bare));
+  return name === stem || bare === stem || (bare.length >= SHORTEST_CUT && stem.startsWith(bare));
 }
 
 function nameIn(id: string): string {

@@ -34,15 +34,15 @@ export function openScheduler(project: Project, newChain: NewChain, emit: Emit):
   const [marksFile, stage] = [`${project.state}/cron.json`, `${project.state}/cron-staged`];
   const stored = Object.entries(readJson<Record<string, Mark>>(marksFile) ?? {});
   let marks = new Map(stored.filter(([, mark]) => Number.isFinite(mark?.through)));
-  const known = new Map<string, { print: string; file: CronFile }>();
+  const known = new Map<string, { seenAs: string; file: CronFile }>();
 
   const read = (name: string, now: number): CronFile => {
     const path = `${project.cron}/${name}`;
-    const print = orProblem(() => fingerprint(path)).value ?? "";
+    const seenAs = orProblem(() => fingerprint(path)).value ?? "";
     const cached = known.get(name);
-    if (cached?.print === print) return cached.file;
+    if (cached?.seenAs === seenAs) return cached.file;
     const file = readCronFile(project, name, now);
-    known.set(name, { print, file });
+    known.set(name, { seenAs, file });
     const problems = file.problem ? [file.problem] : file.message.warnings;
     // Warn only once if a file is saved again with the same fault.
     if (!file.problem || !Bun.deepEquals(file.problem, cached?.file.problem)) {
@@ -75,15 +75,13 @@ export function openScheduler(project: Project, newChain: NewChain, emit: Emit):
     const due = job.schedule(mark.through);
     if (due === undefined || due > now) return due;
     const isLate = (job.schedule(Math.max(mark.through, now - MINUTE)) ?? Number.POSITIVE_INFINITY) > now;
-    const passedOver =
-      (isLate && !job.catchUp && "its time was missed, and catch_up is false") ||
-      (isQueued(project, job) && "its last message is still queued");
-    if (passedOver) {
+    const passOver = (why: string): void => {
       setMark(job.name, { ...mark, through: now });
-      emit({ type: "note", text: `cron skipped: ${job.name}: ${passedOver}` });
-    } else {
-      fire(job, mark, now);
-    }
+      emit({ type: "note", text: `cron skipped: ${job.name}: ${why}` });
+    };
+    if (isLate && !job.catchUp) passOver("its time was missed, and catch_up is false");
+    else if (isQueued(project, job)) passOver("its last message is still queued");
+    else fire(job, mark, now);
     return job.schedule(now);
   };
 

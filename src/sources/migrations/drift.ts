@@ -91,7 +91,7 @@ export function findRenames(
 ): Map<string, string> {
   const oldNameOf = renamedFrom(project, ledger, missing);
   const renames = new Map<string, string>();
-  for (const name of missing.length > 0 ? names : []) {
+  for (const name of names) {
     const oldName = oldNameOf(name);
     if (oldName !== undefined) renames.set(name, oldName);
   }

@@ -77,9 +77,10 @@ export function unmetNeed(project: Project, migration: Migration, unrun: string[
   }
   const lacking = names?.filter((name) => unrun.includes(name)) ?? unrun;
   if (lacking.length === 0) return undefined;
-  const cause = `this migration needs ${names ? "" : "all before it, and so "}${someOf(lacking)}, which has not run`;
+  const needed = names ? someOf(lacking) : `all before it, and so ${someOf(lacking)}`;
+  const cause = `this migration needs ${needed}, which ${lacking.length > 1 ? "have" : "has"} not run`;
   const next = names ? "Run that first." : "Run that first, or list all that it depends on, as in `needs: [01]`.";
-  return { file, line, cause: lacking.length > 1 ? cause.replace(/has not run$/, "have not run") : cause, next };
+  return { file, line, cause, next };
 }
 
 /** The finished migrations that list this one in their `needs`. */

@@ -44,9 +44,9 @@ export async function previewQueue(
     const named = fieldText(message, "routine");
     const routine = named ?? unasked ?? defaultRoutine(config);
     const entry = orProblem(() => requireRoutine(project, config, routine)).value?.entry;
-    const wanted = workspaceOf({ project, config, warnOnce: (problem) => warnings.push(problem) }, job, entry ?? {});
-    if (wanted === "worktree") hasCommit ??= hasAnyCommit(project.root);
-    const workspace = wanted === "worktree" && hasCommit ? wanted : "checkout";
+    const asked = workspaceOf({ project, config, warnOnce: (problem) => warnings.push(problem) }, job, entry ?? {});
+    if (asked === "worktree") hasCommit ??= hasAnyCommit(project.root);
+    const workspace = asked === "worktree" && hasCommit ? asked : "checkout";
     return { file, routine, routed: !named && unasked === undefined, workspace };
   };
   const wanted = (name = ""): boolean => only?.has(name) ?? true;

@@ -123,15 +123,11 @@ export function stopBefore(
     const next = `If it is, run \`decree skip ${word}\`. To run it all the same, run \`decree retry ${word}\`.`;
     return { kind: "pending", problem: { file, cause, next } };
   }
-  if (!draft) {
-    const problem = unmetNeed(project, migration, unrun);
-    return problem && { kind: "pending", problem };
-  }
   const next = "When it is ready, remove the `draft: true` line and run `decree process`.";
-  return {
-    kind: "pending",
-    problem: { file, line: fields.get("draft")?.line, cause: "this migration is a draft", next },
-  };
+  const problem = draft
+    ? { file, line: fields.get("draft")?.line, cause: "this migration is a draft", next }
+    : unmetNeed(project, migration, unrun);
+  return problem && { kind: "pending", problem };
 }
 
 /** A chain that cannot go on until a person acts. */
