@@ -130,6 +130,16 @@ export function refuseIfRunning(runs: UnfinishedRun[]): void {
   throw new UserError({ cause, next: `Let it finish, or stop decree (pid ${running.holder.pid}) first.` });
 }
 
+/** Throws if an undo may yet land. It would write its receipt over whatever had happened to its migration meanwhile. */
+export function refuseDuringUndo({ unfinished }: Queues): void {
+  const undo = unfinished.find(
+    ({ holder, live, worktree }) => holder.command === "undo" && (live || worktree?.landing),
+  );
+  if (!undo) return;
+  const next = undo.live ? "Let it finish first." : "Let `decree process` finish it first.";
+  throw new UserError({ cause: `the ledger cannot be changed while the run ${undo.id} is unfinished`, next });
+}
+
 /** Adds to the journal of a run that this process does not hold. */
 export function tellRun(project: Project, id: string, ...happenings: Happening[]): void {
   using journal = joinJournal(journalFile(project, id));

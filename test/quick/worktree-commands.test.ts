@@ -1,7 +1,7 @@
 import { expect, test } from "bun:test";
 import { existsSync } from "node:fs";
 import { makeProject, message } from "../support/project.ts";
-import { makeRepo, passes } from "../support/repo.ts";
+import { HOLD, makeRepo, passes } from "../support/repo.ts";
 import { makeWorktreeRepo, shell } from "../support/worktrees.ts";
 
 test("the dry run, the summary, status and log tell of worktrees, commits and dead work", async () => {
@@ -80,4 +80,16 @@ test("cancel takes the names that retry does, and a whole name wins over a migra
   await project.exits(0, "send", "Tidy up");
   await project.exits(0, "cancel", "tidy-up");
   await project.exits(0, "retry", "tidy-up");
+});
+
+test("retry and skip are refused during an undo, which says what a signal left", async () => {
+  const config = `check: 'test -e a || { ${HOLD}; }'`;
+  const project = makeWorktreeRepo({ config, migrations: { "01.md": shell("touch a") } });
+  await project.exits(0, "process");
+  const undo = project.start(["undo", "01"]);
+  await project.held();
+  for (const command of ["retry", "skip"]) expect(await project.exits(1, command, "01")).toContain("is unfinished");
+  undo.kill("SIGTERM");
+  expect(await undo.done).toMatchObject({ code: 143, stderr: expect.stringContaining("01.md was not undone") });
+  await project.exits(0, "retry", "01");
 });

@@ -25,6 +25,7 @@ import {
   ofMigrations,
   type Queues,
   readQueues,
+  refuseDuringUndo,
   refuseIfRunning,
   tellRun,
 } from "../targets.ts";
@@ -107,6 +108,7 @@ function resolve(queues: Queues, words: string[]) {
   const namedMigrations = words.length > 0 ? [...named, ...pending] : [];
   const woken = [...new Set([...namedBy(words, unfinished), ...ofMigrations(unfinished, namedMigrations)])];
   refuseIfRunning(woken);
+  if (pending.length > 0) refuseDuringUndo(queues);
   const files = [...namedBy(words, waiting), ...ofMigrations([...waiting, ...followUps], named)];
   return { pending, toQueue, woken, files };
 }

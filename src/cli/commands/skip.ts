@@ -35,6 +35,7 @@ import {
   ofMigrations,
   type Queues,
   readQueues,
+  refuseDuringUndo,
   refuseIfRunning,
   tellRun,
 } from "../targets.ts";
@@ -92,6 +93,7 @@ function skip(queues: Queues, words: string[], through: boolean) {
   const targets = findTargets(queues, words);
   const { named, chosen, forgotten } = chooseMigrations(queues, targets.named, through);
   refuseIfRunning(ofMigrations(unfinished, chosen));
+  if (named.size > 0) refuseDuringUndo(queues);
   const dropped = [...new Set([...targets.chosen, ...filesToDrop(queues, named, chosen)])];
   // A migration that a follow-up holds up has done its own work. It loses that step, and is recorded as its chain ends.
   const recorded = chosen.filter((name) => ledger.has(name) || ofMigrations(dropped, [name], "follow-up").length === 0);

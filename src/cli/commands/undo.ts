@@ -7,16 +7,17 @@ import { unlockCheckout } from "../../runner/checkout-lock.ts";
 import { type Emit, Stopped } from "../../runner/events.ts";
 import { Paused } from "../../runner/pause.ts";
 import { createRunner } from "../../runner/runner.ts";
+import { listUnfinished } from "../../runs/journal.ts";
 import { doneThatNeed } from "../../sources/migrations/needs.ts";
 import { type Undone, undoMigration } from "../../sources/migrations/undo.ts";
 import { projectToWorkIn } from "../find-project.ts";
 import { plainRenderer } from "../render/events.ts";
 import { openStreams } from "../render/streams.ts";
-import type { ExitCode, Invocation } from "../table.ts";
+import type { Invocation } from "../table.ts";
 import { findTargets, readQueues } from "../targets.ts";
 import { printProblem } from "../terminal.ts";
 
-export async function run({ args, has, json, print }: Invocation): Promise<ExitCode> {
+export async function run({ args, has, json, print }: Invocation): Promise<void> {
   const project = projectToWorkIn();
   const [name] = findTargets({ ...readQueues(project), deadLetters: [] }, args).named;
   if (!name) throw new UserError({ cause: `'${args[0]}' is not a migration, and only a migration can be undone` });
@@ -37,9 +38,14 @@ export async function run({ args, has, json, print }: Invocation): Promise<ExitC
     print({ migration: name, dry_run: dryRun, ...undone }, printable(resultText(name, dryRun, undone)));
   } catch (error) {
     if (!(error instanceof Stopped)) throw error;
-    if (signal.aborted) return exitCodeOfSignal(signal);
-    const { cause, next = "" } = error instanceof Paused ? error.obstacle : error.stop.problem;
-    throw new UserError({ cause: `${name} was not undone: ${cause}`, next }, EXIT.stoppedEarly);
+    const exitCode = signal.aborted ? exitCodeOfSignal(signal) : EXIT.stoppedEarly;
+    const { cause, next } = error instanceof Paused ? error.obstacle : error.stop.problem;
+    // An undo leaves a journal only once its landing has begun.
+    if (listUnfinished(project).some(({ holder }) => holder.pid === process.pid)) {
+      const next = `Run \`decree undo ${shellWord(name)}\` again to finish it.`;
+      throw new UserError({ cause: `the undo of ${name} was cut off as it landed: ${cause}`, next }, exitCode);
+    }
+    throw new UserError({ cause: `${name} was not undone: ${cause}`, next }, exitCode);
   } finally {
     unlockCheckout(runner);
   }

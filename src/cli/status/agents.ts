@@ -4,12 +4,12 @@ import { type Project, stemOf } from "../../project/layout.ts";
 import { listAgents } from "../../project/messages/agents.ts";
 import { sumAiUsage } from "../../runs/calls.ts";
 import { readUnfinished } from "../../runs/journal.ts";
-import { readAssignee, readSettings } from "../../sources/backlog/assignee.ts";
+import { readAssignee } from "../../sources/backlog/assignee.ts";
 import { requireBoard } from "../../sources/backlog/board.ts";
 import { listClaims, wasEditedSince } from "../../sources/backlog/claims.ts";
 import { listWorkers, type WorkerState } from "../../sources/backlog/roster.ts";
-import { isDone } from "../../sources/backlog/select.ts";
-import { type Task, taskReader } from "../../sources/backlog/tasks.ts";
+import { readSettings } from "../../sources/backlog/settings.ts";
+import { isDone, type Task, taskReader } from "../../sources/backlog/tasks.ts";
 
 /** The part of `status` that is about agents. */
 export function readTeamFacts(project: Project) {
@@ -58,8 +58,7 @@ function listUntaken(project: Project, names: string[]) {
     listClaims(project, project.skipped).flatMap((claim) => (wasEditedSince(claim, tasks) ? [] : claim.key)),
   );
   const isTaken = (task: Task): boolean =>
-    !setAside.has(task.key) &&
-    assignees.some(({ owns, wants, hasFinished }) => (owns(task) || wants(task)) && !hasFinished(task));
+    !setAside.has(task.key) && assignees.some(({ mayTake, hasFinished }) => mayTake(task) && !hasFinished(task));
   return [...tasks.byKey.values()]
     .flat()
     .filter((task) => !isDone(board, task) && !isTaken(task))
