@@ -43,13 +43,15 @@ export function openNotifier(runner: Runner) {
   const { project, clock } = runner;
   const tally = { done: 0, dead: 0 };
   const commands = new Set<Promise<unknown>>();
-  let line: Promise<unknown> = Promise.resolve();
+  let sending: Promise<unknown> = Promise.resolve();
 
-  const update = (change: (notices: Notices) => unknown): void => {
+  const update = (change?: (notices: Notices) => void): void => {
     if (!runner.config.notify.trim()) return;
-    tryOrWarn(runner, () => {
-      if (changeNotices(project, (notices) => [change(notices), notices.unsent.length][1])) line = line.then(sendAll);
-    });
+    const changeAndSend = (notices: Notices): void => {
+      change?.(notices);
+      if (notices.unsent.length > 0) sending = sending.then(sendAll);
+    };
+    tryOrWarn(runner, () => changeNotices(project, changeAndSend));
   };
   const sendAll = async (): Promise<void> => {
     while (orProblem(() => changeNotices(project, ({ unsent }) => unsent.length)).value) {
@@ -73,8 +75,6 @@ export function openNotifier(runner: Runner) {
     update(({ told }) => {
       for (const key of ["finished ", `stopped ${runner.command}`, `stopped ${id}`]) delete told[key];
     });
-  const tellStop = (cause: string, subject = runner.command): void =>
-    tell("stopped", subject, cause, `decree ${runner.command} has stopped: ${cause}`);
 
   const tellWait = ({ id, kind, reason, until = "" }: Extract<RunEvent, { type: "wait_started" }>): void => {
     const who = id ?? `decree ${runner.command}`;
@@ -96,7 +96,7 @@ export function openNotifier(runner: Runner) {
   };
 
   // A killed runner may have left some.
-  update(() => {});
+  update();
   return {
     show(event: RunEvent): void {
       if (event.type === "run_finished") {
@@ -109,7 +109,8 @@ export function openNotifier(runner: Runner) {
       } else if (event.type === "paused") {
         tell("waiting", event.id, event.reason, `${event.id} is paused: ${event.reason}`);
       } else if (event.type === "wait_started" && event.kind === "backoff") {
-        tellStop(event.reason, event.id);
+        const summary = `decree ${runner.command} cannot go on${event.id ? ` with ${event.id}` : ""}, and will try again`;
+        tell("stopped", event.id ?? runner.command, event.reason, `${summary}: ${event.reason}`);
       } else if (event.type === "wait_started") {
         tellWait(event);
       } else if (event.type === "warning") {
@@ -119,13 +120,14 @@ export function openNotifier(runner: Runner) {
     /** Tells how the runner has ended, and resolves once every command is over. */
     async close(stop: Stop | undefined): Promise<void> {
       const isTold = stop?.kind === "paused" || (stop?.kind === "failed" && tally.dead > 0);
-      if (stop && !isTold && stop.kind !== "signal" && stop.kind !== "cancelled") tellStop(stop.problem.cause);
+      const cause = stop?.problem.cause ?? "";
+      if (stop && !isTold && stop.kind !== "signal" && stop.kind !== "cancelled")
+        tell("stopped", runner.command, cause, `decree ${runner.command} has stopped: ${cause}`);
       if (runner.command === "process" && runner.signal.reason !== "SIGINT") {
         const runs = `${count(tally.done, "run")} done${tally.dead > 0 ? `, ${tally.dead} dead` : ""}`;
-        const cause = stop?.problem.cause ?? "";
         tell("finished", "", cause, `decree process has ended with ${runs}${cause && `: ${cause}`}`);
       }
-      await line;
+      await sending;
       await Promise.all(commands);
     },
   };

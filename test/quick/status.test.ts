@@ -337,3 +337,9 @@ test("an agent that is stopped during its last task counts no open one", async (
   fakeAi(project, [{ run: `decree stop; ${FINISH.run}` }], "pi");
   expect((await project.run("agent", "dev")).stderr).toContain("1 done, 0 failed, 0 interrupted, 0 left open");
 });
+
+test("cron shows a job's warning although its routine is fine", async () => {
+  const job = message({ cron: '"0 9 * * *"', routine: "develop", enabled: "maybe" });
+  const project = makeProject({ routines: { develop: "true" }, files: { ".decree/cron/a.md": job } });
+  expect((await project.run("cron")).stdout).toContain("the job stays on");
+});

@@ -9,6 +9,7 @@ import type { Project } from "../../project/layout.ts";
 import { agentNameOf, agentsFolder, JOBS, listAgents, refuseMistypedAgent } from "../../project/messages/agents.ts";
 import { missingFile, readAssignee } from "../../sources/backlog/assignee.ts";
 import { findAgentProject, requireBoard } from "../../sources/backlog/board.ts";
+import { type Claim, listClaims } from "../../sources/backlog/claims.ts";
 import { isAgentRunning } from "../../sources/backlog/roster.ts";
 import { select } from "../../sources/backlog/select.ts";
 import { readSettings } from "../../sources/backlog/settings.ts";
@@ -78,17 +79,21 @@ function showAgents(project: Project, { print }: Invocation): void {
   const { value: tasks, problem } = orProblem(() => taskReader()(requireBoard(project.root)));
   const problems = tasks ? [...tasks.unreadable.map((file) => file.problem), ...tasks.warnings] : [problem];
   if (names.length > 0) printWarnings(problems);
-  const rows = names.map((name) => rowOf(project, name, tasks));
+  // Every agent's choice looks at the same dead letters.
+  const claims = new Map<string, Claim[]>();
+  const readClaims: typeof listClaims = (home, folder) =>
+    claims.getOrInsertComputed(folder, () => listClaims(home, folder));
+  const rows = names.map((name) => rowOf(project, name, tasks, readClaims));
   const none = `There are no agents in ${agentsFolder(project)}. To add one, run \`decree agent developer --init\`.`;
   print(rows, rows.length > 0 ? columns(rows.map(cellsOf), "") : printable(none));
 }
 
-function rowOf(project: Project, name: string, tasks: Tasks | undefined): AgentRow {
+function rowOf(project: Project, name: string, tasks: Tasks | undefined, readClaims: typeof listClaims): AgentRow {
   const row = { name, running: isAgentRunning(project, name) };
   if (!tasks) return row;
   const { value: assignee, problem } = orProblem(() => readAssignee(project, name, tasks.board, readSettings().handle));
   if (!assignee) return { ...row, problem: describeCause(problem) };
-  const { ready, left } = select(project, assignee, tasks);
+  const { ready, left } = select(project, assignee, tasks, readClaims);
   return { ...row, handle: assignee.handle, open: left, ready: ready.map(({ id }) => id) };
 }
 

@@ -78,12 +78,12 @@ function background(project: Project, message: Message, first: Message): string[
 }
 
 function closingOf({ next }: MarkdownRoutine, output?: string): string {
-  const fate = output
-    ? ` Your final answer is saved as ${output}, so give that file's whole content and nothing else.`
-    : next.length > 0
-      ? " Your final answer is handed to the next step, so put the whole result in it."
-      : "";
-  return `Nobody will answer a question: make an assumption, and state it.${fate}`;
+  const alone = "Nobody will answer a question: make an assumption, and state it.";
+  if (output)
+    return `${alone} Your final answer is saved as ${output}, so give that file's whole content and nothing else.`;
+  return next.length > 0
+    ? `${alone} Your final answer is handed to the next step, so put the whole result in it.`
+    : alone;
 }
 
 /** A file that git ignores would never leave a worktree, so it goes to the checkout as well. */

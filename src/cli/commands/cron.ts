@@ -77,16 +77,15 @@ function listRows(project: Project, now: number) {
       next_run: iso(file.problem ? undefined : file.schedule(now)),
       problem: file.problem,
       /** Why a job that does fire will not run as meant. */
-      warning: file.problem ? undefined : aboutRoutine(project, config, file.message),
+      warning: file.problem ? undefined : warningOf(project, config, file.message),
     };
   });
 }
 
-function aboutRoutine(project: Project, config: Config, message: Message): Problem | undefined {
+function warningOf(project: Project, config: Config, message: Message): Problem | undefined {
   const name = fieldText(message, "routine");
-  if (name === undefined) return message.warnings[0];
-  const { problem } = orProblem(() => requireRoutine(project, config, name));
-  return problem && { ...problem, file: message.file, line: message.fields.get("routine")?.line };
+  const problem = name === undefined ? undefined : orProblem(() => requireRoutine(project, config, name)).problem;
+  return problem ? { ...problem, file: message.file, line: message.fields.get("routine")?.line } : message.warnings[0];
 }
 
 function cellsOf(row: Row, now: number): string[] {

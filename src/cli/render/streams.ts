@@ -12,22 +12,24 @@ export function openStreams(signal: AbortSignal): { out: Write; err: Write; flus
     if (held) out.write(held);
     held = "";
   };
-  const after =
-    (write: Write): Write =>
-    (data) => {
-      release();
-      return write(data);
-    };
+  const writeAfterHeld = (stream: typeof out, data: string | Uint8Array): ReturnType<Write> => {
+    release();
+    return stream.write(data);
+  };
   const hold = (text: string): ReturnType<Write> => {
     if (!held) setImmediate(release);
     held += text;
-    return held.length > 4 * KIB ? after(out.drained)("") : undefined;
+    if (held.length <= 4 * KIB) return undefined;
+    release();
+    return out.drained();
   };
-  const flush = (): Promise<unknown> => Promise.all([after(out.drained)(""), err.drained()]);
   return {
-    out: (data) => (typeof data === "string" ? hold(data) : after(out.write)(data)),
-    err: after(err.write),
-    flush,
+    out: (data) => (typeof data === "string" ? hold(data) : writeAfterHeld(out, data)),
+    err: (data) => writeAfterHeld(err, data),
+    flush() {
+      release();
+      return Promise.all([out.drained(), err.drained()]);
+    },
   };
 }
 

@@ -149,7 +149,10 @@ function aboutUnfinished({ all_waiting, interrupted, recent, agents, daemon }: S
   const stops = interrupted.map((id): Need => {
     const [{ start, present }, stopped] = [takerOf(id), runOf(id)?.stopped];
     const need = { kind: "stopped", id, cause: `${id} was cut off` } as const;
-    if (stopped) return { ...stopped, ...need, cause: `${id} stopped: ${stopped.cause}` };
+    if (stopped) {
+      const next = present ? `${stopped.next ?? ""} ${present} also tries again by itself.`.trim() : stopped.next;
+      return { ...stopped, ...need, cause: `${id} stopped: ${stopped.cause}`, next };
+    }
     if (runOf(id)?.trigger === "undo") return { ...need, next: "Run the same `decree undo` again." };
     if (present) return { ...need, next: `${present} is running, and will take it up.`, canWait: true };
     return { ...need, next: `${start} to go on.` };
