@@ -107,12 +107,50 @@ describe("undo", () => {
       await project.exits(0, "skip", "2");
       await project.exits(0, "process");
       if (git) project.commit("the night, and more");
-      expect(await project.exits(1, "undo", "1")).toMatch(/commit.*\n.*decree log 1.md --diff/);
+      expect(await project.exits(1, "undo", "1")).toMatch(git ? /commit.*\n.*decree log 1.md --diff/ : /\n +Take/);
       expect(await project.exits(1, "undo", "2")).toContain("it was skipped");
     }
     const project = await afterNight(["touch a", "touch b"]);
     project.must("git log -2 --reverse --format=%B >~/both; git reset -q --soft HEAD~2; git commit -qF ~/both");
     expect(await project.exits(1, "undo", "02")).toContain("squashed");
+  });
+
+  const AMEND = "echo mine >>list; echo mine >mine; git add -A; git commit -q --amend --no-edit";
+  const list = { files: { list: "1\n2\n3\n4\n5\n" } };
+
+  test.each([
+    ["amended into its commit", [], AMEND],
+    [
+      "of another migration that was squashed into its commit",
+      ["echo mine >>list; echo mine >mine"],
+      "git reset -q --soft HEAD~1; git commit -q --amend --no-edit",
+    ],
+  ])("keeps work %s, and a clone refuses", async (_, more, rewrite) => {
+    const project = await afterNight(["touch a; sed -i 1d list", ...more], list);
+    project.must(rewrite);
+    const clone = cloneOf(project);
+    const before = look(clone);
+    expect(await clone.exits(1, "undo", "01")).toMatch(/has been rewritten.*\n.*where it ran/);
+    expect(look(clone)).toEqual(before);
+    expect(await project.exits(0, "undo", "01")).toContain("Only what 01-step.md landed is reverted");
+    expect([project.must("ls"), project.read("list")]).toEqual(["list\nmine\n", "1\n2\n3\n4\n5\nmine\n"]);
+  });
+
+  test("changes nothing if what was amended is in the way", async () => {
+    const project = await afterNight(["echo one >mine"], list);
+    project.must(AMEND);
+    const before = look(project);
+    expect(await project.exits(1, "undo", "01")).toMatch(/conflicts in mine\n.*what was rewritten in/);
+    expect(look(project)).toEqual(before);
+  });
+
+  test("reverts a commit that was only rebased, in a clone too", async () => {
+    const project = await afterNight(["touch a"]);
+    project.must("git checkout -qb other HEAD~1; touch b; git add b; git commit -qm b; git rebase -q other @{-1}");
+    for (const each of [cloneOf(project), project]) {
+      expect(await each.exits(0, "undo", "01")).not.toContain("rewritten");
+      expect(each.must("ls")).toBe("b\n");
+    }
   });
 
   test("tells two projects' migrations of one name apart", async () => {

@@ -4,7 +4,8 @@
 import { realpathSync } from "node:fs";
 import { relative } from "node:path";
 import { checkGate } from "../../gates/check.ts";
-import { currentBranch } from "../../os/git.ts";
+import { parseJson } from "../../os/files.ts";
+import { askGit, currentBranch, runGit } from "../../os/git.ts";
 import { shellWord, someOf } from "../../os/text.ts";
 import { orProblem, UserError } from "../../os/user-error.ts";
 import { gateSettingsOf } from "../../project/config/gate-settings.ts";
@@ -12,7 +13,8 @@ import { isInDecreeFolder, type Project, stemOf, withQueueLock } from "../../pro
 import { composeMessage, fieldText } from "../../project/messages/message.ts";
 import { readLedger } from "../../project/migrations/ledger.ts";
 import { readMigration, sumOfFile } from "../../project/migrations/migrations.ts";
-import { type Receipt, readReceipt } from "../../project/migrations/receipts.ts";
+import { type Receipt, readReceipt, receiptName } from "../../project/migrations/receipts.ts";
+import { chainOf } from "../../project/queue/inbox.ts";
 import { endAttempt, firstFailingGate, startAttempt } from "../../runner/attempt.ts";
 import { commitMessage } from "../../runner/commit-message.ts";
 import { finish, saveRecord } from "../../runner/finish.ts";
@@ -23,12 +25,20 @@ import { discard, isUndo, takeCheckout } from "../../runner/recover.ts";
 import { openRun } from "../../runner/run.ts";
 import type { Runner } from "../../runner/runner.ts";
 import { enterWorktree, setupGate, withGit } from "../../runner/worktree-setup.ts";
-import { plainReceipt } from "../../runs/chain.ts";
+import { plainReceipt, recordsOfChain } from "../../runs/chain.ts";
 import { type Failure, failureAt } from "../../runs/entries.ts";
 import { recordIfReadable } from "../../runs/folders.ts";
 import { listUnfinished } from "../../runs/journal.ts";
 import { migrationOf } from "../../runs/origin.ts";
-import { findRepository, type Repository, tipOf, toBytes } from "../../workspace/repository.ts";
+import { sumOfChanges } from "../../workspace/final-commit.ts";
+import {
+  findRepository,
+  parseDifferences,
+  RAW_DIFF,
+  type Repository,
+  tipOf,
+  toBytes,
+} from "../../workspace/repository.ts";
 import { findLandings, isOfChain, type LoggedCommit, readLog, revert, shallowEdge } from "../../workspace/revert.ts";
 import type { Worktree } from "../../workspace/worktree.ts";
 import { findBoard } from "../backlog/board.ts";
@@ -41,6 +51,9 @@ export interface Undone {
   commit?: string;
 }
 
+/** A commit as decree made it. If the branch has a version with other changes, that is `rewrittenAs`. */
+type Landed = LoggedCommit & { rewrittenAs?: string };
+
 /** Throws if nothing was changed. A dry run does all but the landing. */
 export async function undoMigration(runner: Runner, name: string, dryRun: boolean): Promise<Undone | undefined> {
   const { project } = runner;
@@ -50,21 +63,26 @@ export async function undoMigration(runner: Runner, name: string, dryRun: boolea
   if (wasCutOff && readReceipt(project, name)?.outcome === "undone") return undefined;
   const receipt = readLedger(project).has(name) ? readReceipt(project, name) : undefined;
   const commits = await commitsToUndo(project, name, receipt);
+  const landings = await Promise.all(commits.map((commit) => asLanded(project, name, commit)));
   const run = withQueueLock(project, () => {
     refuseIfBusy(project, name);
     return openRun(runner, jobOf(runner, name, commits, receipt));
   });
   using journal = run.journal;
   try {
+    for (const commit of landings.flatMap(({ rewrittenAs }) => rewrittenAs ?? [])) {
+      const text = `${commit.slice(0, 7)} has been rewritten since it landed. Only what ${name} landed is reverted.`;
+      runner.emit({ type: "note", text });
+    }
     await planRun(run);
     await enterWorktree(run);
     const worktree = run.worktree as Worktree;
     {
       using _ = startAttempt(run);
       const failure =
-        (await withGit("revert the work", () => revertAndCheck(run, worktree, commits))) ??
+        (await withGit("revert the work", () => revertAndCheck(run, worktree, landings))) ??
         (dryRun ? undefined : await withGit("land the undo", () => land(run, worktree)));
-      if (failure) throw await refusal(run, worktree, name, commits, failure);
+      if (failure) throw await refusal(run, worktree, name, landings, failure);
       worktree.release();
       if (!dryRun) await endAttempt(run, undefined);
     }
@@ -77,35 +95,60 @@ export async function undoMigration(runner: Runner, name: string, dryRun: boolea
   }
 }
 
+const BY_HAND = "Take its work out by hand, or write a migration that does.";
+
+function cannotUndo(name: string, why: string, next?: string): UserError {
+  const byHand = `\`decree log ${shellWord(name)} --diff\` shows what it changed. ${BY_HAND}`;
+  return new UserError({ cause: `${name} cannot be undone: ${why}`, next: next ?? byHand });
+}
+
 async function commitsToUndo(project: Project, name: string, receipt?: Receipt): Promise<LoggedCommit[]> {
   const word = shellWord(name);
-  const cannot = (why: string, next: string): UserError =>
-    new UserError({ cause: `${name} cannot be undone: ${why}`, next });
   const repo = currentBranch(project.root) ? findRepository(project.root) : undefined;
   const hasCommit = repo && (await tipOf(repo).catch(() => undefined));
   const { commits = [], wasUndone = false } = hasCommit ? await findLandings(repo, name, receipt?.run) : {};
-  const isProcessed = readLedger(project).has(name);
   if (receipt ? receipt.outcome === "undone" : wasUndone)
     throw new UserError({ cause: `${name} is already undone`, next: `\`decree retry ${word}\` runs it again.` });
-  const byHand = `\`decree log ${word} --diff\` shows what it changed. Take that out by hand, or write a migration that does.`;
   const edge = repo ? shallowEdge(repo) : [];
   const isCutOff =
     commits.length > 0
       ? commits.some(({ commit }) => edge.includes(commit))
       : edge.length > 0 && receipt?.outcome === "done";
-  if (isCutOff)
-    throw cannot(
-      "this clone is shallow, and lacks the history that it needs",
-      "Run `git fetch --unshallow`, and try again.",
-    );
-  if (commits.some(({ isMixed }) => isMixed)) throw cannot("its commit has been squashed with other work", byHand);
+  if (isCutOff) {
+    const why = "this clone is shallow, and lacks the history that it needs";
+    throw cannotUndo(name, why, "Run `git fetch --unshallow`, and try again.");
+  }
+  if (commits.some(({ isMixed }) => isMixed)) throw cannotUndo(name, "its commit has been squashed with other work");
   if (commits.length > 0 && (!receipt?.run || isOfChain(commits[0], receipt.run))) return commits;
-  if (!isProcessed) throw cannot("it is pending, and has landed nothing", `\`decree skip ${word}\` passes over it.`);
+  if (!readLedger(project).has(name))
+    throw cannotUndo(name, "it is pending, and has landed nothing", `\`decree skip ${word}\` passes over it.`);
   if (receipt?.outcome === "skipped")
-    throw cannot("it was skipped, and never ran", `\`decree retry ${word}\` runs it.`);
-  if (!repo) throw cannot("this is not a git repository, so its work was never committed", byHand);
-  const why = "decree made no commit for it on this branch. A run in the checkout commits nothing";
-  throw cannot(why, `${byHand} With \`workspace: worktree\`, later migrations can be undone.`);
+    throw cannotUndo(name, "it was skipped, and never ran", `\`decree retry ${word}\` runs it.`);
+  if (!repo) throw cannotUndo(name, "this is not a git repository, so its work was never committed", BY_HAND);
+  const why = "decree made no commit for it on this branch. Only a run with `workspace: worktree` makes one";
+  throw cannotUndo(name, why);
+}
+
+/**
+ * A person may have amended, squashed or rebased a commit. The checksum in its receipt tells whether it still has just
+ * the migration's changes. If not, the commit that landed stands in, for as long as git and the run's record have it.
+ */
+async function asLanded(project: Project, name: string, logged: LoggedCommit): Promise<Landed> {
+  const { commit, run = "" } = logged;
+  const recorded = recordsOfChain(project, chainOf(run), 0).flatMap((record) => record.commit ?? []);
+  if (recorded.includes(commit)) return logged;
+  // A later run may have replaced the receipt, and git may be ignoring it.
+  const committed = askGit(project.root, "cat-file", "blob", `${commit}:./.decree/receipts/${receiptName(name)}`);
+  const { changes_sum } = parseJson<Receipt>(committed ?? "") ?? readReceipt(project, name) ?? {};
+  for (const candidate of [commit, ...recorded]) {
+    const diff = await runGit(project.root, ["diff-tree", "--root", ...RAW_DIFF, candidate]).catch(() => undefined);
+    if (diff === undefined || sumOfChanges(parseDifferences(diff)) !== changes_sum) continue;
+    return candidate === commit ? logged : { ...logged, commit: candidate, rewrittenAs: commit };
+  }
+  const short = commit.slice(0, 7);
+  const why = `its commit ${short} has been rewritten and may hold other work, and the one that landed is not here`;
+  const next = `Undo it in the checkout where it ran. Or read \`git show ${short}\`, and take its work out by hand.`;
+  throw cannotUndo(name, why, next);
 }
 
 function refuseIfBusy(project: Project, name: string): void {
@@ -154,7 +197,7 @@ async function revertAndCheck(run: Run, worktree: Worktree, commits: LoggedCommi
 }
 
 /** Names the later work that touched the conflicting files, or after a red check, all later work. */
-async function refusal(run: Run, { repo, state }: Worktree, name: string, own: LoggedCommit[], { reason }: Failure) {
+async function refusal(run: Run, { repo, state }: Worktree, name: string, own: Landed[], { reason }: Failure) {
   const { conflicts = [] } = state;
   const paths = conflicts.length > 0 ? conflicts.map((path) => `:(literal)${path}`) : [":(exclude,glob)**/.decree/**"];
   const later = await laterWork(run.runner.project, repo, own, paths);
@@ -167,11 +210,13 @@ async function refusal(run: Run, { repo, state }: Worktree, name: string, own: L
   return new UserError({ cause: `${name} cannot be undone, and nothing has changed: ${why}`, next });
 }
 
-async function laterWork(project: Project, repo: Repository, own: LoggedCommit[], paths: string[]): Promise<string[]> {
+async function laterWork(project: Project, repo: Repository, own: Landed[], paths: string[]): Promise<string[]> {
   const later = await readLog(repo, [`${own.at(-1)?.commit}..HEAD`, "--", ...paths]);
-  const names = later
-    .filter(({ commit, undoes }) => !undoes && !own.some((each) => each.commit === commit))
-    .filter(({ migration }) => !migration || readReceipt(project, migration)?.outcome !== "undone")
-    .map(({ commit, subject, migration }) => migration ?? `${commit.slice(0, 7)} (${subject})`);
+  const names = later.flatMap(({ commit, subject, migration, undoes }) => {
+    if (undoes || own.some((each) => each.commit === commit)) return [];
+    if (own.some(({ rewrittenAs }) => rewrittenAs === commit)) return `what was rewritten in ${commit.slice(0, 7)}`;
+    if (!migration) return `${commit.slice(0, 7)} (${subject})`;
+    return readReceipt(project, migration)?.outcome === "undone" ? [] : migration;
+  });
   return [...new Set(names)];
 }
