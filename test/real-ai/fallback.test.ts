@@ -125,9 +125,11 @@ describe("sub-agents", () => {
     expect(call).toMatchObject({ code: 0, answer: "Main done.", input_tokens: 100 * call.requests });
   });
 
-  test("opencode's are said to be left out", async () => {
-    const call = await callOnce("opencode", [opencodeTask, { shell: "true", times: 5 }, ...ending]);
-    expect(call).toMatchObject({ code: 0, input_tokens: 200, uncounted_agents: 1, unpriced_tokens: 240 });
+  test("opencode's are counted from its record of each, however long", async () => {
+    const long = { shell: "seq 8000", times: 5 };
+    const call = await callOnce("opencode", [opencodeTask, long, ending[0], opencodeTask, ...ending]);
+    expect(call).toMatchObject({ code: 0, answer: "Main done.", requests: 10, input_tokens: 1000 });
+    expect(call.uncounted_agents).toBeUndefined();
   });
 
   // Side by side, because each takes as long as decree lets opencode be silent.

@@ -1,7 +1,8 @@
 import { parseJson } from "../../os/files.ts";
+import { sumUsage, type Usage } from "../../runs/calls.ts";
 import { type Adapter, errorKinds, hasFlag, type StreamEvent } from "../adapter.ts";
 import { readNotice } from "../notices.ts";
-import { actionStarted, byField, lookUp, numberAt, pick, textAt, usageAt } from "../output.ts";
+import { actionStarted, byField, itemsAt, lookUp, numberAt, pick, textAt, usageAt } from "../output.ts";
 
 const READ_ONLY = { "*": "deny", edit: "deny", bash: "deny", read: "allow", grep: "allow", glob: "allow" };
 const REFUSAL = /^The user (rejected permission|has specified a rule)/;
@@ -68,12 +69,11 @@ const readEvent = byField("type", {
     const failure = REFUSAL.test(error) ? "denied" : /unavailable tool/.test(error) ? "absent" : "failed";
     const outcome = textAt(event, "part.state.status") === "completed" ? "ok" : failure;
     const started = actionStarted(pick(event, "part"), "callID", "tool", "state.input");
-    const usage: StreamEvent[] =
-      textAt(event, "part.tool") === "task" ? [{ type: "usage", usage: { uncounted_agents: 1 } }] : [];
+    const usage = textAt(event, "part.tool") === "task" ? [subAgentEnded(pick(event, "part.state"))] : [];
     return [started, { type: "action_ended", id: textAt(event, "part.callID"), outcome }, ...usage];
   },
   step_finish: (event) => [
-    { type: "usage", usage: usageAt(pick(event, "part"), INPUT_TOKENS, ["tokens.output", "tokens.reasoning"], "cost") },
+    { type: "usage", usage: usageOf(pick(event, "part")) },
     ...(textAt(event, "part.reason") === "stop" ? [{ type: "succeeded" } as const] : []),
   ],
   error(event) {
@@ -83,3 +83,28 @@ const readEvent = byField("type", {
     return [{ type: "failed", error: { text, kind, status, ofRequest: name === "APIError" } }];
   },
 });
+
+function usageOf(step: unknown): Usage {
+  return usageAt(step, INPUT_TOKENS, ["tokens.output", "tokens.reasoning"], "cost");
+}
+
+/** A sub-agent has a session of its own. A later task may go on with it, so only this task's messages count. */
+function subAgentEnded(task: unknown): StreamEvent {
+  const session = textAt(task, "metadata.sessionId");
+  const [start, end] = [numberAt(task, "time.start"), numberAt(task, "time.end")];
+  if (!/^\w+$/.test(session) || !start || !end) return { type: "usage", usage: { uncounted_agents: 1 } };
+  const isOfTask = (message: unknown): boolean => {
+    const created = numberAt(message, "info.time.created") ?? 0;
+    return created >= start && created <= end;
+  };
+  const readUsage = (record: unknown): Usage | undefined => {
+    const messages = itemsAt(record, "messages").filter(isOfTask);
+    if (messages.length === 0) return undefined;
+    const parts = messages.flatMap((message) => itemsAt(message, "parts"));
+    const steps = parts.filter((part) => textAt(part, "type") === "step-finish");
+    // It may still be at work in the background, or have had sub-agents of its own.
+    const isPartial = pick(task, "metadata.background") || parts.some((part) => textAt(part, "tool") === "task");
+    return { ...sumUsage(steps.map(usageOf)), uncounted_agents: isPartial ? 1 : undefined };
+  };
+  return { type: "sub_agent", subAgent: { args: ["export", session], readUsage } };
+}
