@@ -153,6 +153,18 @@ describe("undo", () => {
     }
   });
 
+  test("knows a chain's commit in a clone, for a project in a subfolder that changes files above it", async () => {
+    const project = await afterNight(["true"]);
+    project.must("git read-tree --prefix=sub/ -u HEAD~1");
+    project.write("sub/.decree/routines/last.sh", "touch ../above");
+    project.write("sub/.decree/migrations/01-step.md", shell("touch b; decree send --routine last Go"));
+    project.commit("second project");
+    expect((await project.start(["process"], { cwd: "sub" }).done).code).toBe(0);
+    const clone = cloneOf(project);
+    expect((await clone.start(["undo", "01"], { cwd: "sub" }).done).output).toContain("in 2 files");
+    expect([clone.exists("above"), clone.exists("sub/b")]).toEqual([false, false]);
+  });
+
   test("tells two projects' migrations of one name apart", async () => {
     const project = await afterNight(["touch a"]);
     project.must("git read-tree --prefix=sub/ -u HEAD~1");

@@ -140,8 +140,9 @@ async function asLanded(project: Project, name: string, logged: LoggedCommit): P
   // A later run may have replaced the receipt, and git may be ignoring it.
   const committed = askGit(project.root, "cat-file", "blob", `${commit}:./.decree/receipts/${receiptName(name)}`);
   const { changes_sum } = parseJson<Receipt>(committed ?? "") ?? readReceipt(project, name) ?? {};
+  const { top } = findRepository(project.root);
   for (const candidate of [commit, ...recorded]) {
-    const diff = await runGit(project.root, ["diff-tree", "--root", ...RAW_DIFF, candidate]).catch(() => undefined);
+    const diff = await runGit(top, ["diff-tree", "--root", ...RAW_DIFF, candidate]).catch(() => undefined);
     if (diff === undefined || sumOfChanges(parseDifferences(diff)) !== changes_sum) continue;
     return candidate === commit ? logged : { ...logged, commit: candidate, rewrittenAs: commit };
   }
