@@ -78,7 +78,7 @@ export type StreamEvent =
   /** The tokens of one message, from a tool that gives the full count and the cost only in the `usage` that follows. */
   | { type: "unpriced"; message: string; usage: Usage }
   | { type: "sub_agent"; subAgent: SubAgent }
-  /** A message of the AI's or, if `partial`, the next piece of one. The last is the answer. Empty: a new one is coming. */
+  /** A message of the AI's or, if `partial`, its next piece. The last is the answer. Empty: a new one is coming. */
   | { type: "text"; text: string; partial?: boolean }
   | { type: "action_started"; id: string; action: Action }
   /** `absent`: the AI called a tool that it was not given. */

@@ -22,7 +22,7 @@ export interface Downtime {
   /** How many tries in a row have ended like this. */
   tries: number;
   seenAt: number;
-  /** The runner that met it. Only a limit holds beyond that runner: whoever restarts decree may have mended the rest. */
+  /** The runner that met it. Only a limit holds beyond that runner: a restart may follow a fix of the rest. */
   pid: number;
 }
 

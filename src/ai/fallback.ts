@@ -67,7 +67,8 @@ export function handOverNote(shares: Share[]): string {
  * prompt gets it, and only once: a routine may well send the same prompt twice.
  */
 export function sharesBeforeRestart(sum: string, { previous, tool }: CallRequest, calls: AiCall[] = []): Share[] {
-  // A call that waited before any tool began has nothing to resume. An earlier session's follow-ups have been set aside.
+  // A call that waited before any tool began has nothing to resume.
+  // An earlier session's follow-ups have been set aside.
   if (previous?.promptSum !== sum || !previous.session) return [];
   const { session } = previous;
   const same = calls.filter((call) => call.prompt_sum === sum || call.sessions.includes(session));

@@ -3,7 +3,7 @@ import type { Env } from "../os/child.ts";
 import type { AiTool } from "../project/config/ai-tools.ts";
 import type { ChosenTool } from "./tools.ts";
 
-/** Where each tool keeps its sessions and its login. A sandbox never gets a copy, since a refreshed login would be lost. */
+/** Where each tool keeps its sessions and login. A sandbox gets no copy, since a refreshed login would be lost. */
 function stateOfTools(env: Env): Record<AiTool, Mount[]> {
   const home = homeOf(env);
   const folder = (variable: string, usual: string, below = ""): Mount[] =>

@@ -21,7 +21,7 @@ export function withVerdictRequest(prompt: string, { verdict }: CallRequest): st
   return verdict ? `${prompt.trimEnd()}\n\n${VERDICT_REQUEST}\n` : prompt;
 }
 
-/** Why the answer is not a pass, or undefined if it is. Only the last line counts, with or without markdown around it. */
+/** Why the answer is not a pass, or undefined if it is. Only the last line counts, whatever its markdown. */
 export function verdictFault(answer: string): string | undefined {
   const lines = answer
     .slice(-20_000)

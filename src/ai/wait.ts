@@ -33,7 +33,7 @@ export function retryTimes(
 /** A wait is recorded in whole seconds. */
 const toSecond = (ms: number): number => ms - (ms % SECOND);
 
-/** The run that an AI call is part of. Its workspace is told of a wait, so that what changes meanwhile is not its work. */
+/** The run that an AI call is part of. Its workspace is told of a wait, since changes during one are not its work. */
 export interface CallingRun {
   journal: Journal;
   workspace: { stopWork(): Promise<void>; startWork(): Promise<void> };

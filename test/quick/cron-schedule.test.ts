@@ -6,7 +6,7 @@ import { DAY, HOUR, MINUTE, SECOND } from "../../src/os/time.ts";
 import { projectAt } from "../../src/project/layout.ts";
 import { parseMessage } from "../../src/project/messages/message.ts";
 import { chainNamer } from "../../src/runs/new-ids.ts";
-import { readSchedule } from "../../src/sources/cron/files.ts";
+import { listCronFiles, readSchedule } from "../../src/sources/cron/files.ts";
 import { openScheduler } from "../../src/sources/cron/scheduler.ts";
 import { makeProject, message } from "../support/project.ts";
 
@@ -264,4 +264,9 @@ test("any text is a schedule or an error that names the line", () => {
     },
   );
   fc.assert(property, { seed: 4, numRuns: 1000 });
+});
+
+test.each(["enabled: 0", "disabled: true", "Enable: no"])("a job with `%s` stays on, with a warning", (line) => {
+  const { dir } = makeProject({ files: { ".decree/cron/a.md": `---\ncron: "@daily"\n${line}\n---\n` } });
+  expect(listCronFiles(projectAt(dir))).toMatchObject([{ enabled: true, message: { warnings: [{ line: 3 }] } }]);
 });

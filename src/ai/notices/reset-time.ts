@@ -218,7 +218,7 @@ function time(hour: number, minute = "0", second = "0", fraction = "0"): Stated 
   return { time: { hour, minute: +minute, second: +second, millisecond: Math.min(999, Math.round(+fraction * 1000)) } };
 }
 
-/** Where an abbreviation has several meanings, the commonest is first, then the zones that mean their own time by it. */
+/** Of an abbreviation's meanings, the commonest is first, then the zones that mean their own time by it. */
 const ABBREVIATIONS = new Map(
   Object.entries({
     "UTC UT GMT Z WET": "+00:00",

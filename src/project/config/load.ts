@@ -48,7 +48,7 @@ export function parseConfig(text: string): LoadedConfig {
   });
 }
 
-/** valibot drops an entry named `prototype` or `constructor`, so each routine's name has a prefix while it is parsed. */
+/** valibot drops an entry named `prototype` or `constructor`, so routines' names have a prefix during parsing. */
 const NAME_MARK = "/";
 const unmark = (key: string): string => (key.startsWith(NAME_MARK) ? key.slice(1) : key);
 const unmarkNames = (registry: Config["routines"]): Config["routines"] =>

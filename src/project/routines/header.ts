@@ -26,7 +26,7 @@ export function parseRoutineHeader(script: string) {
   return { description: descriptionOf(lines), parameters: parametersOf(script), hasPreCheck: lines.some(usesPreCheck) };
 }
 
-/** Whether a line reads the variable outside a comment. Lines are read apart, since a here-document may hold a lone quote. */
+/** Whether a line reads the variable outside a comment. Each is read alone: a here-document may hold a lone quote. */
 function usesPreCheck(line: string): boolean {
   const mentions = (text: string): boolean => text.includes("DECREE_PRE_CHECK");
   return mentions(line) && (line.match(TOKEN) ?? []).some((token) => !token.startsWith("#") && mentions(token));

@@ -27,7 +27,7 @@ const KEYS = ["description", "output", "next", "tool", "model", "read_only"];
 
 export const isMarkdownPath = (path: string): boolean => isMarkdown(basename(path));
 
-/** Whether a `.md` file is meant as a routine, and is not a README. One with broken front matter counts, to be named. */
+/** Whether a `.md` file is a routine and not a README. One with broken front matter counts, to be named. */
 export function hasDescription(path: string): boolean {
   const head = new TextDecoder().decode(orProblem(() => readHead(path, 64 * KIB)).value);
   const header = /^\s*---[ \t]*[\r\n](.*?)(?:[\r\n]---|$)/s.exec(head)?.[1] ?? "";

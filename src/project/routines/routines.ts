@@ -88,7 +88,7 @@ export function defaultRoutine(config: Config): string {
   return config.default_routine.trim() || "develop";
 }
 
-/** The command that runs a script. One saved with CRLF, CR or a BOM, which bash would misread, is cleaned on the way. */
+/** The command that runs a script. One saved with CRLF, CR or a BOM, which bash would misread, is cleaned first. */
 export function scriptCommand(bash: string, path: string): string[] {
   if (isMarkdownPath(path)) return [...selfCommand(), "answer", path];
   const replacement = replacementFor(path);

@@ -1,4 +1,4 @@
-/** The variables that scripts can rely on, with their meanings. The manual and the routine prompt are filled from it. */
+/** The variables that scripts can rely on. The manual and the routine prompt are filled from it. */
 export const VARIABLES: [name: string, meaning: string][] = [
   ["message_file", "The message, in its run folder"],
   ["message_dir", "The run folder, for anything worth keeping"],

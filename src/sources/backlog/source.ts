@@ -211,7 +211,7 @@ function messageOf({ board }: Tasks, task: Task): Message {
   return composeMessage(task.id, {}, cut(`# ${task.id}: ${singleSpaced(task.title)}\n\n${text}`, MIB));
 }
 
-/** Drops the dead letters of tasks that have been edited since, and writes notes that a crash left out. True if it did. */
+/** Drops the dead letters of tasks edited since, and writes notes that a crash left out. True if it did. */
 async function tidyDeadLetters({ context, tasks, givenUp }: Look): Promise<boolean> {
   const outdated = givenUp.filter((letter) => wasEditedSince(letter, tasks));
   for (const { path } of outdated) removeFile(path);

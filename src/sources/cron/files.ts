@@ -50,6 +50,12 @@ function toJob(name: string, message: Message, now: number): CronJob {
     return value;
   });
   if (!enabled || draft) return { name, message, schedule: () => undefined, catchUp: false, enabled: false };
+  const lookalike = message.fields.entries().find(([key]) => /^(disabled?|enable)$/i.test(key));
+  if (lookalike) {
+    const [key, { line }] = lookalike;
+    const next = "To turn the job off, write `enabled: false`.";
+    message.warnings.push({ file: message.file, line, cause: `only the routine sees the field "${key}"`, next });
+  }
   refuseMisspeltFields(message);
   const schedule = readSchedule(message);
   if (schedule(now - MINUTE) === undefined) {

@@ -18,7 +18,7 @@ import { listUnfinished } from "../../runs/journal.ts";
 import { migrationOf, type Origin } from "../../runs/origin.ts";
 import { listDeadLetters } from "../../runs/queue.ts";
 
-/** What one `process` is asked to run. With neither, it is every migration in order, as far as the first that cannot. */
+/** What one `process` is asked to run. With neither, it is every migration in order, until one cannot run. */
 export interface Selection {
   only?: Set<string>;
   keepGoing?: boolean;

@@ -106,8 +106,8 @@ function findOvertaken({ project, ledger, queue, renames }: Survey): string[] {
 }
 
 /**
- * Why this migration cannot start, if it cannot. `oldName` is the missing one that it may really be, and `unrun` has the
- * pending ones that it would overtake.
+ * Why this migration cannot start, if it cannot. `oldName` is the missing one that it may really be, and `unrun` has
+ * the pending ones that it would overtake.
  */
 export function stopBefore(
   project: Project,
