@@ -87,7 +87,7 @@ function terminalText({ heading, totals, needs, rows, moreNeeds, moreRows }: Lay
   const labels = rows.map(({ name, title }) => `${/^\d+(?=\D)/.exec(name)?.[0] ?? name} ${title}`.trim());
   const labelWidth = Math.min(widest(labels), room - 2 - widest(rows.map(({ facts }) => facts)));
   const rowLines = rows.flatMap(({ outcome, facts, summary }, at) => {
-    const label = color.bold(pad(shorten(labels[at] ?? "", Math.max(16, room - 2 - facts.length)), labelWidth));
+    const label = color.bold(pad(shorten(labels[at] ?? "", Math.max(16, labelWidth)), labelWidth));
     const head = `  ${pad(paintState(outcome), outcomeWidth)}  ${label}  ${color.dim(facts)}`;
     return [wrapLine(head, width, indent), summary && !brief ? indent + shorten(summary, room) : ""];
   });
