@@ -32,7 +32,6 @@ export function readAssignee(project: Project, name: string, board: Board, handl
     /** Its part ends at the board's own Done, and not before. */
     closesTasks,
     owns,
-    wants: (task: Task) => task.assignees.length === 0 && wants(task),
     /** The task is its own, or is nobody's and has one of its `types` or `labels`. */
     mayTake: (task: Task) => (task.assignees.length > 0 ? owns(task) : wants(task)),
     hasFinished: (task: Task) => task.completed || finished.has(plainName(task.status)),
@@ -49,5 +48,3 @@ export function missingFile(project: Project, name: string): Problem {
     next: `To write one, run \`decree agent ${shellWord(name)} --init\`.`,
   };
 }
-
-export { readSettings } from "./settings.ts";

@@ -119,5 +119,3 @@ function sortByRank(board: Board, tasks: Task[]): Task[] {
   );
   return ranked.map(({ task }) => task);
 }
-
-export { isDone } from "./tasks.ts";
