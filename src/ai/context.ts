@@ -163,15 +163,15 @@ function formatMigration({ name, title, summary, asked, files, skipped, undone }
 
 function describeMigration(project: Project, name: string, receipt?: Result, detail?: Detail): EarlierMigration {
   // Comments, such as the hints that `decree new` writes, would crowd out what was asked.
-  const body = cut(migrationBody(project, name), 16 * KIB).replace(/<!--.*?(-->|$)/gs, "");
-  const title = cut(titleOf(body), 120);
+  const body = (): string => cut(migrationBody(project, name), 16 * KIB).replace(/<!--.*?(-->|$)/gs, "");
+  const title = cut(receipt?.title && !receipt.title.includes("<!--") ? receipt.title : titleOf(body()), 120);
   const undone = receipt?.outcome === "undone" || undefined;
   const skipped = receipt && receipt.outcome !== "done" && !undone;
   if (!detail) return { name, title, skipped, undone };
   const shorten = (text: string): string | undefined =>
     text.length > detail.characters ? `${cut(text, detail.characters)}…` : text || undefined;
   const summary = shorten(receipt?.summary ?? "");
-  const asked = summary ? undefined : shorten(body.replace(/\S.*/, "").trim());
+  const asked = summary ? undefined : shorten(body().replace(/\S.*/, "").trim());
   const files = shorten(someOf(receipt?.files ?? [], detail.files));
   return { name, title, summary, asked, files, skipped, undone };
 }

@@ -67,7 +67,7 @@ export function readTail(path: string, bytes: number): string {
   return ifExists(() => withFile(path, "r", (fd) => readBytes(fd, -bytes, bytes).toString())) ?? "";
 }
 
-export function withFile<T>(path: string, flags: string, use: (fd: number) => T): T {
+export function withFile<T>(path: string, flags: string | number, use: (fd: number) => T): T {
   const fd = fs.openSync(path, flags);
   try {
     return use(fd);

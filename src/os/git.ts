@@ -52,7 +52,7 @@ function findOwnGit(): NonNullable<typeof ownGit> {
   const author = { GIT_AUTHOR_NAME: "decree", GIT_AUTHOR_EMAIL: "decree@localhost" };
   return {
     argv: [git, ...SETTINGS.flatMap((setting) => ["-c", setting])],
-    env: { ...inherited, ...committer, ...author, GIT_OPTIONAL_LOCKS: "0", LANGUAGE: "en" },
+    env: { ...inherited, ...committer, ...author, GIT_OPTIONAL_LOCKS: "0", LC_ALL: "C" },
   };
 }
 

@@ -9,6 +9,7 @@ import { someOf } from "../os/text.ts";
 import { HOUR } from "../os/time.ts";
 import { orProblem, problemOf, UserError } from "../os/user-error.ts";
 import { failureAt } from "../runs/entries.ts";
+import { hasCommitHooks } from "../workspace/git-settings.ts";
 import { isSubmodule } from "../workspace/in-the-way.ts";
 import { blobOf, type Difference, lstatOf, nameFiles, pathsOf, toText } from "../workspace/repository.ts";
 import { DEPENDENCY_FOLDERS, type Worktree } from "../workspace/worktree.ts";
@@ -142,8 +143,7 @@ async function commit(run: Run, worktree: Worktree, staged: Difference[]): Promi
     const restaged = await worktree.stage();
     if (!Bun.deepEquals(restaged, staged)) result = restaged.length > 0 ? await runStep(run, step) : undefined;
   }
-  const hooks = ["pre-commit", "prepare-commit-msg", "commit-msg", "post-commit"];
-  const hasHooks = hooks.some((name) => existsSync(`${hooksPath}/${name}`));
+  const hasHooks = hasCommitHooks(await worktree.settings());
   if (result && !succeeded(result)) {
     await run.runner.emit({ type: "output", id: run.id, chunk: Buffer.from(result.output) });
     if (!hasHooks) throw new UserError({ cause: `git ${describeExit(result)}` });

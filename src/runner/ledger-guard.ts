@@ -9,6 +9,7 @@ import { type Project, withQueueLock } from "../project/layout.ts";
 import {
   addToLedger,
   backUp,
+  committedNames,
   hasReceipt,
   type LedgerEntry,
   readBackup,
@@ -78,8 +79,7 @@ export function dropForgedLines({ runner, journal }: Run): void {
   if (runner.parallel || readLedger(project) === runner.ledger) return;
   // A switch to another branch brings the lines that are committed there.
   const hasSwitched = (journal.state.branch ?? currentBranch(project.root)) !== currentBranch(project.root);
-  const committed = hasSwitched ? askGit(project.root, "show", "HEAD:./.decree/processed.md") : undefined;
-  const brought = new Set(committed?.split("\n").map((line) => line.trim()));
+  const brought = hasSwitched ? committedNames(project) : new Set();
   withQueueLock(project, () => {
     const [ledger, known] = [readLedger(project), readBackup(project)];
     const forged = [...ledger.names].filter(

@@ -1,10 +1,10 @@
 import { MIB, readHead } from "../os/files.ts";
 import { orProblem, type ValueOrProblem } from "../os/user-error.ts";
 import { AI_TOOLS } from "../project/config/ai-tools.ts";
-import { gateSettingsIn, gateSettingsOf, nearestGateSettings } from "../project/config/gate-settings.ts";
+import { gateSettingsIn, gateSettingsOf, limitsIn, nearestGateSettings } from "../project/config/gate-settings.ts";
 import { WORKSPACES } from "../project/config/schema.ts";
 import { shown } from "../project/layout.ts";
-import { fieldText, withFields } from "../project/messages/message.ts";
+import { fieldText, type Message, withFields } from "../project/messages/message.ts";
 import { LAND } from "../project/queue/inbox.ts";
 import { isMarkdownPath } from "../project/routines/markdown.ts";
 import { requireRoutine, scriptCommand } from "../project/routines/routines.ts";
@@ -108,8 +108,7 @@ export function workspaceOf(
 ): Plan["workspace"] {
   const typed = fieldText(message, "workspace")?.toLowerCase();
   const own = WORKSPACES.find((name) => name === typed);
-  const cause = "workspace is not worktree or checkout, so only the routine sees it";
-  if (typed && !own) runner.warnOnce({ file: message.file, line: message.fields.get("workspace")?.line, cause });
+  if (typed && !own) warnOfValue(runner, message, "workspace", "worktree or checkout");
   if (origin.kind === "task") return settings.workspace;
   if (origin.kind !== "follow-up") return own ?? settings.workspace ?? (migrationOf(origin) && runner.config.workspace);
   if (unlandedWork(runner.project, chain)) return "worktree";
@@ -121,18 +120,16 @@ export function workspaceOf(
 function nearestSettings(run: Run, work: Work): Plan {
   const { settings } = work;
   const { config } = run.runner;
-  const own = gateSettingsIn(run.message, (key, rule) => warnOfValue(run, key, rule));
-  const gates = nearestGateSettings(own, settings, gateSettingsOf(config));
-  const attemptsKey = run.message.fields.has("max_attempts") ? "max_attempts" : "max_retries";
-  const ownAttempts = numberField(run, attemptsKey, /^0*[1-9]\d{0,8}$/, "a whole number, 1 or more");
-  const ownTimeoutS = numberField(run, "timeout_s", /^\d+(\.\d+)?$/, "a number of seconds");
+  const warn = (key: string, rule: string): void => warnOfValue(run.runner, run.message, key, rule);
+  const gates = nearestGateSettings(gateSettingsIn(run.message, warn), settings, gateSettingsOf(config));
+  const own = limitsIn(run.message, warn);
   const workspace = workspaceOf(run.runner, { ...run, origin: run.job.origin }, settings);
   const check = (gates.check ?? "").trim();
   const projectCheck = (settings.check ?? config.check ?? "").trim();
   return {
     routine: settings.routine,
-    maxAttempts: ownAttempts ?? settings.maxAttempts ?? config.max_attempts ?? config.max_retries ?? 3,
-    timeoutS: ownTimeoutS ?? settings.timeoutS ?? config.timeout_s,
+    maxAttempts: own.maxAttempts ?? settings.maxAttempts ?? config.max_attempts ?? config.max_retries ?? 3,
+    timeoutS: own.timeoutS ?? settings.timeoutS ?? config.timeout_s,
     retryDelayS: settings.retryDelayS ?? config.retry_delay_s ?? 0,
     ...gates,
     check,
@@ -149,15 +146,8 @@ function checkOfChain({ runner, chain, seq }: Run, sandbox: Plan["sandbox"]): Pa
     : undefined;
 }
 
-function numberField(run: Run, key: string, form: RegExp, rule: string): number | undefined {
-  const text = fieldText(run.message, key);
-  if (text === undefined || form.test(text)) return text === undefined ? undefined : Number(text);
-  warnOfValue(run, key, rule);
-  return undefined;
-}
-
 /** The field may be meant for the routine alone, so a value that decree cannot use only warns. */
-function warnOfValue({ message, runner }: Run, key: string, rule: string): void {
+function warnOfValue(runner: Pick<Runner, "warnOnce">, message: Message, key: string, rule: string): void {
   const cause = `${key} is not ${rule}, so only the routine sees it`;
   runner.warnOnce({ file: message.file, line: message.fields.get(key)?.line, cause });
 }

@@ -8,12 +8,13 @@ import { cut, lastLineOf, shellWord, someOf } from "../os/text.ts";
 import { HOUR } from "../os/time.ts";
 import { type Problem, problemOrThrow } from "../os/user-error.ts";
 import { isInDecreeFolder, type Project, withQueueLock } from "../project/layout.ts";
-import { readLedger } from "../project/migrations/ledger.ts";
+import { committedNames, readLedger } from "../project/migrations/ledger.ts";
 import { readReceipt } from "../project/migrations/receipts.ts";
 import { chainOf } from "../project/queue/inbox.ts";
-import { recordsOfChain, unlandedWork } from "../runs/chain.ts";
+import { changedFiles, recordsOfChain, unlandedWork } from "../runs/chain.ts";
 import { type BoardPlace, type Failure, failureAt } from "../runs/entries.ts";
 import { DIFF, messageFile, runFolder } from "../runs/folders.ts";
+import { runsOfMigration } from "../runs/lookup.ts";
 import { migrationOf } from "../runs/origin.ts";
 import { recordFile } from "../runs/record.ts";
 import { isOnBoard, startFrom } from "../workspace/board-copy.ts";
@@ -106,9 +107,8 @@ async function checkUncommitted({ runner, job }: Run, repo: Repository, board?: 
     isOnBoard(board, path) ? [] : fromRoot(repo, path),
   );
   const { own = [], files = [] } = Object.groupBy(uncommitted, (path) => (isInDecreeFolder(path) ? "own" : "files"));
-  const names = own.flatMap((path) => /^\.decree\/receipts\/(.+)\.json$/s.exec(path)?.[1] ?? []).filter(ledger.has);
-  for (const name of migrationOf(job.origin) ? names : []) {
-    const left = files.length > 0 ? files.filter(changedBy(project, name)) : [];
+  for (const name of migrationOf(job.origin) && files.length > 0 ? uncommittedMigrations(project, own) : []) {
+    const left = files.filter(changedBy(project, name));
     const cause = `the work of ${name} lies uncommitted in the checkout, so a worktree would lack it: ${someOf(left)}`;
     if (left.length > 0) throw stopFor({ cause, next: "Commit that work, then run `decree process` again." });
   }
@@ -117,10 +117,21 @@ async function checkUncommitted({ runner, job }: Run, repo: Repository, board?: 
   worktrees.ledgerSize = ledger.names.size;
 }
 
+/** The processed migrations whose line or receipt is not committed. `paths` are decree's own uncommitted files. */
+function uncommittedMigrations(project: Project, paths: string[]): string[] {
+  const ledger = readLedger(project);
+  const byReceipt = paths.flatMap((path) => /^\.decree\/receipts\/(.+)\.json$/s.exec(path)?.[1] ?? []);
+  const committed = paths.includes(".decree/processed.md") ? committedNames(project) : ledger.names;
+  return [...new Set([...byReceipt.filter(ledger.has), ...ledger.names.difference(committed)])];
+}
+
 /** A run with no snapshots has no list of its files, so there a file counts if it was last written while the run worked. */
 function changedBy(project: Project, migration: string): (path: string) => boolean {
-  const { files = [], run } = readReceipt(project, migration) ?? {};
+  const receipt = readReceipt(project, migration);
+  // 1.0 wrote no receipt.
+  const run = receipt ? receipt.run : runsOfMigration(project, migration).at(-1);
   const records = typeof run === "string" ? recordsOfChain(project, chainOf(run), 0) : [];
+  const files = receipt?.files ?? records.flatMap((record) => changedFiles(project, record));
   const unlisted = records.filter(
     (record) => !record.workspace && !existsSync(`${runFolder(project, record.message_id)}/${DIFF}`),
   );

@@ -9,7 +9,8 @@ import { isInDecreeFolder, type Project, STARTER_FILES } from "../project/layout
 import { type LedgerEntry, readLedger } from "../project/migrations/ledger.ts";
 import { formatReceipt, readReceipt, receiptName } from "../project/migrations/receipts.ts";
 import type { Landing } from "../runs/entries.ts";
-import { isBoardFile, isOnBoard } from "./board-copy.ts";
+import { differencesBetween, findClashes, isBoardFile, isOnBoard } from "./board-copy.ts";
+import { hasCommitHooks } from "./git-settings.ts";
 import {
   type Difference,
   findIgnored,
@@ -17,9 +18,7 @@ import {
   lstatOf,
   makeCommit,
   parentsOf,
-  parseDifferences,
   pathsOf,
-  RAW_DIFF,
   type Repository,
   storeFiles,
   type TreeEntry,
@@ -36,7 +35,7 @@ export async function listUncommitted({ top }: Repository, pathspecs: string[]):
   return new Map(rows.filter((row) => !isInstalled(row)).map((row) => [row.slice(3), /^[?A]/.test(row)]));
 }
 
-/** `message` is for a run that has no commit of its own. `from` and `to` are equal if there is nothing to land. */
+/** In the result, `from` and `to` are equal if there is nothing to commit. */
 export async function makeFinalCommit(
   project: Project,
   worktree: Worktree,
@@ -49,10 +48,11 @@ export async function makeFinalCommit(
   const nothing = { from: tip, to: tip, own: [], entry: given, replaces: given && entryInLedger(project, given.name) };
   if (saved === base && !given) return nothing;
   const paths = ownPaths(repo, given?.name);
-  const [work, copied, writable] = await Promise.all([
+  const [work, copied, writable, text] = await Promise.all([
     readWork(worktree, paths),
     copyOwnFiles(project, repo, paths),
     findWritable(repo, paths.receipt ? [paths.receipt, paths.ledger] : []),
+    messageAfterHooks(worktree, message),
   ]);
   const entry = given && {
     ...given,
@@ -61,11 +61,12 @@ export async function makeFinalCommit(
   const written = new Map<string, string>();
   if (entry?.receipt && writable.has(paths.receipt)) written.set(paths.receipt, toBytes(formatReceipt(entry.receipt)));
   if (entry && writable.has(paths.ledger)) written.set(paths.ledger, ledgerWith(project, entry.name));
+  for (const path of work.renamed ?? []) copied.set(path, "");
   const own = [...copied.keys(), ...written.keys()];
   const isEmpty = board ? work.changes.length === 0 : saved === base && own.length === 0;
   if (isEmpty) return { ...nothing, board: work.onBoard };
   const entries = new Map([...work.changes.map(({ path, after }) => [path, after] as const), ...copied]);
-  const to = await commitOnto(worktree, tip, work.message ?? toBytes(message), entries, written);
+  const to = await commitOnto(worktree, tip, text, entries, written);
   return { ...nothing, to, own, entry, board: work.onBoard };
 }
 
@@ -93,28 +94,37 @@ export function ownPaths({ prefix }: Repository, name?: string): OwnPaths {
 }
 
 interface CheckedWork {
-  /** As the commit hooks have left it. Absent if the run has made no commit. */
-  message?: string;
   /** What goes into the commit. */
   changes: Difference[];
   /** For a task: its changes to the board, which reach the checkout even where git ignores them. */
   onBoard?: Difference[];
+  /** The old files of those tasks that the person has renamed, and not committed so. */
+  renamed?: string[];
 }
 
-async function readWork({ repo, git, state }: Worktree, paths: OwnPaths): Promise<CheckedWork> {
-  const { base, saved = base, board } = state;
-  if (saved === base) return { changes: [], onBoard: board && [] };
-  const show = ["diff-tree", "--always", "--format=%B", "--encoding=UTF-8", ...RAW_DIFF, "--stdin"];
-  const shown = await git(show, `${saved} ${base}\n`);
-  const message = shown.slice(0, shown.indexOf("\0"));
+async function readWork(worktree: Worktree, paths: OwnPaths): Promise<CheckedWork> {
+  const { repo } = worktree;
+  const { base, board } = worktree.state;
   // What the run did to the ledger, a receipt or its own migration does not land.
   const isOwn = (path: string): boolean =>
     path === paths.ledger || path === paths.migration || isWithin(path, `${paths.folder}/receipts`);
-  const all = parseDifferences(shown.slice(message.length)).filter(({ path }) => !isOwn(path));
-  const onBoard = board && all.filter(({ path }) => isBoardFile(board, path));
-  const boardPaths = new Set(pathsOf(onBoard ?? []));
-  const committable = boardPaths.difference(new Set(await findIgnored(repo, [...boardPaths])));
-  return { message, changes: all.filter(({ path }) => !isOnBoard(board, path) || committable.has(path)), onBoard };
+  const all = (await worktree.differencesFromBase()).filter(({ path }) => !isOwn(path));
+  if (!board) return { changes: all };
+  const onBoard = all.filter(({ path }) => isBoardFile(board, path));
+  const [ignored, uncommitted] = await Promise.all([
+    findIgnored(repo, pathsOf(onBoard)),
+    differencesBetween(repo, board.tip, base),
+  ]);
+  const tasks = onBoard.filter(({ path }) => !ignored.includes(path));
+  const renamed = pathsOf(findClashes(uncommitted, tasks).filter(({ after }) => !after));
+  return { changes: [...all.filter(({ path }) => !isOnBoard(board, path)), ...tasks], onBoard, renamed };
+}
+
+/** The commit hooks may have rewritten the message of the run's own commit. */
+async function messageAfterHooks({ state, git, settings }: Worktree, message: string): Promise<string> {
+  const { base, saved = base } = state;
+  if (saved === base || !hasCommitHooks(await settings())) return toBytes(message);
+  return git(["diff-tree", "--always", "--no-patch", "--format=format:%B", "--encoding=UTF-8", saved]);
 }
 
 /** Stores the checkout's uncommitted migration, its other receipts and, the first time, the files that `init` wrote. */

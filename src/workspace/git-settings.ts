@@ -1,8 +1,11 @@
+import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { resolve } from "node:path";
 import type { Env } from "../os/child.ts";
+import { fingerprint } from "../os/files.ts";
 import { runGit } from "../os/git.ts";
 import { parseSwitch } from "../os/text.ts";
+import { SECOND } from "../os/time.ts";
 import { type Repository, toText } from "./repository.ts";
 
 /** What the person's git config says about making a commit. */
@@ -15,6 +18,20 @@ export interface GitSettings {
   excludesFile: string;
   /** The person's identity, or decree's where git has none. */
   identity: Env;
+}
+
+let recent: { key: string; at: number; settings: Promise<GitSettings> } | undefined;
+
+/** Runs that start within a second of each other share one reading, unless the repository's config has changed. */
+export function recentGitSettings(repo: Repository): Promise<GitSettings> {
+  const [key, at] = [`${repo.top} ${fingerprint(`${repo.commonDir}/config`)}`, performance.now()];
+  if (recent?.key !== key || at - recent.at > SECOND) recent = { key, at, settings: readGitSettings(repo) };
+  return recent.settings;
+}
+
+export function hasCommitHooks({ hooksPath }: GitSettings): boolean {
+  const names = ["pre-commit", "prepare-commit-msg", "commit-msg", "post-commit"];
+  return names.some((name) => existsSync(`${hooksPath}/${name}`));
 }
 
 export async function readGitSettings({ top, commonDir }: Repository): Promise<GitSettings> {

@@ -4,7 +4,7 @@
 
 import * as fs from "node:fs";
 import { dirname } from "node:path";
-import { ifExists, removeFile, statOf } from "../os/files.ts";
+import { removeFile, statOf } from "../os/files.ts";
 import { currentBranch, runGit } from "../os/git.ts";
 import { shellWord, shortSum } from "../os/text.ts";
 import { errorCode, orProblem, type Problem, problemOrThrow } from "../os/user-error.ts";
@@ -308,7 +308,10 @@ async function findLanded({ top }: Repository, id: string, from: string, tip: st
 /** The copy keeps its time, by which git knows the entries whose files it must read again. */
 function copyIndex({ gitDir }: Repository, copy: string): void {
   for (const path of [copy, `${copy}.lock`]) removeFile(path);
-  ifExists(() => fs.cpSync(`${gitDir}/index`, copy, { preserveTimestamps: true }));
+  const original = statOf(`${gitDir}/index`);
+  if (!original) return;
+  fs.copyFileSync(`${gitDir}/index`, copy);
+  fs.utimesSync(copy, original.atime, original.mtime);
 }
 
 function moveFiles(repo: Repository, staging: Repository, work: Difference[]): void {

@@ -37,9 +37,12 @@ export interface Setup {
 /** The configured setup, or else the one that follows from the nearest lockfiles at or above the project's folder. */
 export function findSetup(top: string, dir: string, configured: string | undefined): Setup {
   let folder = dir;
-  const namesIn = (): string[] => Object.keys(LOCKFILES).filter((name) => existsSync(`${folder}/${name}`));
-  while (namesIn().length === 0 && folder.length > top.length) folder = dirname(folder);
-  const [names, up] = [namesIn(), relative(dir, folder)];
+  let names = lockfilesIn(folder);
+  while (names.length === 0 && folder.length > top.length) {
+    folder = dirname(folder);
+    names = lockfilesIn(folder);
+  }
+  const up = relative(dir, folder);
   // A project that has changed its package manager may still have the old one's lockfile.
   const used = names.filter((name) => LOCKFILES[name] && (!isForNode(name) || name === names.find(isForNode)));
   const derived = [...(up && used.length > 0 ? [`cd ${up}`] : []), ...used.map((name) => LOCKFILES[name])];
@@ -53,6 +56,10 @@ export function findSetup(top: string, dir: string, configured: string | undefin
   };
 }
 
+function lockfilesIn(folder: string): string[] {
+  return Object.keys(LOCKFILES).filter((name) => existsSync(`${folder}/${name}`));
+}
+
 function declaredIn(folder: string): string {
   const manifest = Object.entries(parseJson(readText(`${folder}/package.json`) ?? "") ?? {});
   return JSON.stringify(manifest.filter(([key]) => /^(d|devD|optionalD)ependencies$/.test(key)));
@@ -64,9 +71,11 @@ export async function findEditedDependencies(dir: string, { lockfiles }: Setup, 
   const folders = [...homes].flatMap((home) => [`${home}/node_modules`, `${home}/.venv`]).filter(existsSync);
   if (!stamp) return folders;
   const caches = "( -name __pycache__ -o -name .?* ! -name .bin ! -name .pnpm ) -prune -o".split(" ");
+  // A package is a folder, or a link that `npm link` has made.
+  const files = "( -path ./*/* ! -type d -o -type l )".split(" ");
   const edited: string[] = [];
   for (const cwd of existsSync(stamp) ? folders : []) {
-    const argv = ["find", ".", ...caches, "-path", "./*/*", "!", "-type", "d", "-newer", stamp, "-print", "-quit"];
+    const argv = ["find", ".", ...caches, ...files, "-newer", stamp, "-print", "-quit"];
     if ((await captureChild({ argv, cwd, env: process.env })).stdout) edited.push(cwd);
   }
   return edited;

@@ -1,8 +1,8 @@
 // A project's worktrees are numbered folders outside it, used again by later runs so that their dependencies stay.
 // A worktree belongs to the unfinished run whose journal names it, and is otherwise idle.
-import { mkdirSync, realpathSync, rmSync } from "node:fs";
+import { constants, ftruncateSync, mkdirSync, realpathSync, rmSync, writeSync } from "node:fs";
 import { basename, dirname } from "node:path";
-import { listNames, readJson, readText, removeFile, statOf, writeAtomic } from "../os/files.ts";
+import { listNames, readJson, readText, removeFile, statOf, withFile } from "../os/files.ts";
 import { findGitFolder, runGit } from "../os/git.ts";
 import { shortSum, slugOf } from "../os/text.ts";
 import { orProblem, UserError } from "../os/user-error.ts";
@@ -84,8 +84,11 @@ export function readContents(gitDir: string): Contents {
   return readJson<Contents>(contentsFile(gitDir)) ?? { unproven: true };
 }
 
+/** In place, since replacing a file waits for the disk. One that a kill has torn reads as unproven. */
 export function writeContents(gitDir: string, contents: Contents): void {
-  writeAtomic(contentsFile(gitDir), JSON.stringify(contents));
+  withFile(contentsFile(gitDir), constants.O_WRONLY | constants.O_CREAT, (fd) =>
+    ftruncateSync(fd, writeSync(fd, JSON.stringify(contents))),
+  );
 }
 
 /** The top folders of the project's worktrees, each with whether a run or a chain's unlanded work has it. */

@@ -14,8 +14,8 @@ import type { WorktreeState } from "../runs/entries.ts";
 import { DIFF, runFolder } from "../runs/folders.ts";
 import type { Journal } from "../runs/journal.ts";
 import { MOST_FILES } from "../runs/record.ts";
-import { isOnBoard, startFrom } from "./board-copy.ts";
-import { type GitSettings, readGitSettings } from "./git-settings.ts";
+import { differencesBetween, isOnBoard, startFrom } from "./board-copy.ts";
+import { type GitSettings, recentGitSettings } from "./git-settings.ts";
 import { resumeLanding } from "./landing.ts";
 import {
   type Difference,
@@ -76,6 +76,8 @@ export interface Worktree extends Workspace {
   stage(): Promise<Difference[]>;
   /** Notes that this commit, or else its HEAD, has all the run's work, and writes the run's diff. */
   save(commit?: string, isAsStaged?: boolean): Promise<void>;
+  /** How the saved work, with that of its chain's earlier steps, differs from the base. */
+  differencesFromBase(): Promise<Difference[]>;
   /** Puts a commit of work on a newer base, staged. Returns the files that are left with conflicts. */
   rebase(work: string | undefined, tip: string): Promise<string[]>;
   /** Stages a commit's changes on top of what is there, and returns the same. */
@@ -107,6 +109,7 @@ export function openWorktree(project: Project, journal: Journal): Worktree {
   let readyAt: string | undefined;
   /** The last staging's list of files and patch, if that is the run's whole diff. */
   let stagedDiff: string | undefined;
+  let lastSaved: { from: string; to: string; differences: Difference[] } | undefined;
 
   const checkOut = async (commit: string, withIgnored = false): Promise<void> => {
     readyAt = undefined;
@@ -168,7 +171,7 @@ export function openWorktree(project: Project, journal: Journal): Worktree {
       });
     },
     settings() {
-      settings ??= readGitSettings(repo);
+      settings ??= recentGitSettings(repo);
       return settings;
     },
     contents(change) {
@@ -225,16 +228,15 @@ export function openWorktree(project: Project, journal: Journal): Worktree {
       await excludes;
       // This also leaves alone any branch that the run has made.
       if (readText(`${gitDir}/HEAD`)?.trim() !== base) await git(["update-ref", "--no-deref", "HEAD", base]);
-      const [listed] = await Promise.all([git(["ls-files", "-vz"]), git(["add", "--all"])]);
+      const list = ["ls-files", "-vz", "--cached", "--others", "--directory", "--exclude-standard"];
+      const [listed] = await Promise.all([git(list), git(["add", "--all"])]);
       await addHidden(listed);
       const onBoard = board?.paths.map(toText).filter((path) => existsSync(`${top}/${path}`)) ?? [];
       // git may have been told to ignore the board.
       if (onBoard.length > 0) await git(["--literal-pathspecs", "add", "--force", "--", ...onBoard]);
       // All that is still untracked is empty folders. No commit holds those, so the check must not see them.
-      const [diff] = await Promise.all([
-        git(["diff-index", "--cached", "--raw", "-p", ...RAW_DIFF, base]),
-        journal.state.plan?.check && git(["clean", "-fdq"]),
-      ]);
+      if (listed.includes("/\0")) await git(["clean", "-fdq"]);
+      const diff = await git(["diff-index", "--cached", "--raw", "-p", ...RAW_DIFF, base]);
       const staged = parseDifferences(splitDiff(diff).list);
       // These stay out even after `git add --force`, since what is copied in may be secret.
       const included = new Set(worktree.contents().included?.map(toBytes));
@@ -252,9 +254,15 @@ export function openWorktree(project: Project, journal: Journal): Worktree {
       const known = commit === start ? "" : isAsStaged ? stagedDiff : undefined;
       const { list, patch } = splitDiff(known ?? (await git(["diff-tree", "--raw", "-p", ...RAW_DIFF, start, commit])));
       writeAtomic(`${runFolder(project, id)}/${DIFF}`, Buffer.from(patch, "latin1"));
-      const files = parseDifferences(list).map(({ path }) => fromRoot(repo, path));
+      lastSaved = { from: start, to: commit, differences: parseDifferences(list) };
+      const files = lastSaved.differences.map(({ path }) => fromRoot(repo, path));
       const changes = files.length > 0 ? { from: start, to: commit, files: files.slice(0, MOST_FILES) } : undefined;
       worktree.update({ saved: commit, changes });
+    },
+    async differencesFromBase() {
+      const { base, saved = base } = state();
+      const isKnown = lastSaved?.from === base && lastSaved.to === saved;
+      return (isKnown && lastSaved?.differences) || differencesBetween(repo, base, saved);
     },
     async rebase(work, tip) {
       await checkOut(tip);

@@ -12,7 +12,7 @@ import {
   writeAtomic,
   writeIfChanged,
 } from "../../os/files.ts";
-import { currentBranch } from "../../os/git.ts";
+import { askGit, currentBranch } from "../../os/git.ts";
 import type { Problem } from "../../os/user-error.ts";
 import { readUserText } from "../../os/user-text.ts";
 import { type Project, shown, withQueueLock } from "../layout.ts";
@@ -72,6 +72,11 @@ export function readLedger(project: Project): Ledger {
   };
   cached = { print, ledger };
   return ledger;
+}
+
+/** The names in the ledger of the commit that is checked out. */
+export function committedNames({ root }: Project): Set<string> {
+  return new Set(linesOf(askGit(root, "show", "HEAD:./.decree/processed.md") ?? ""));
 }
 
 function parseSums(text: string): Ledger["sums"] {
