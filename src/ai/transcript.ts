@@ -8,6 +8,8 @@ import { describeAction, oneLine } from "./output.ts";
 type CallEvent =
   | { type: "text"; text: string }
   | { type: "action"; action: Action }
+  /** From then until now the AI was only thinking. */
+  | { type: "idle"; since: number }
   /** One line: the action, and what would permit it. */
   | { type: "denied"; text: string }
   | { type: "billing"; tool: string; billing: Billing }
@@ -38,6 +40,8 @@ export interface Turn {
   /** Whether one of the AI's actions has ended well. */
   acted?: boolean;
   resetAt?: number;
+  /** When the last action ended, or the session began. */
+  idleSince?: number;
 }
 
 const SESSION_ID = /^\w[\w.-]{0,200}$/;
@@ -80,6 +84,7 @@ export class Transcript {
 
   take(event: StreamEvent): void {
     const { call, turn } = this;
+    this.timeIdleness(event);
     if (event.type === "session" && SESSION_ID.test(event.id)) addOnce(call.sessions, event.id);
     else if (event.type === "model" && event.name) call.model = event.name;
     else if (event.type === "billing") this.setBilling(event.billing);
@@ -107,6 +112,16 @@ export class Transcript {
     if (!text) return;
     this.emit({ type: "text", text });
     this.addToTrail(`Said: ${oneLine(text, 600)}`);
+  }
+
+  private timeIdleness({ type }: StreamEvent): void {
+    const { turn } = this;
+    // opencode tells of an action only when it is over, and a stream with no action may be leaving them out.
+    const isTold = this.call.tool !== "opencode" && (type === "action_started" || (type === "succeeded" && turn.acted));
+    if (isTold && turn.idleSince && this.underWay.size === 0 && !turn.hasBackgroundWork)
+      this.emit({ type: "idle", since: turn.idleSince });
+    if (type === "session") turn.idleSince ??= Date.now();
+    if (type === "action_ended" || type === "background") turn.idleSince = Date.now();
   }
 
   private addToTrail(line: string): void {

@@ -2,15 +2,13 @@
 // no hook, later call or later run meets what the AI has done to decree's files, however the attempt ends.
 
 import { statSync } from "node:fs";
-import { basename, relative, resolve } from "node:path";
+import { basename, dirname, relative, resolve } from "node:path";
 import type { Action } from "../ai/adapter.ts";
 import { mayBeAfter, moveInto, readText, statIfReadable } from "../os/files.ts";
 import { askGit } from "../os/git.ts";
 import { someOf } from "../os/text.ts";
 import { orProblem } from "../os/user-error.ts";
-import { gateSettingsIn } from "../project/config/gate-settings.ts";
 import { listMarkdown, type Project, withQueueLock } from "../project/layout.ts";
-import { fieldText, messageIfReadable } from "../project/messages/message.ts";
 import { readBackup, readLedger } from "../project/migrations/ledger.ts";
 import { formatReceipt, receiptName } from "../project/migrations/receipts.ts";
 import { sameTask, taskIdOfFile } from "../project/queue/inbox.ts";
@@ -33,7 +31,16 @@ import { pathsOf } from "../workspace/repository.ts";
 import { boardFolders } from "../workspace/snapshot.ts";
 import { matchesAny } from "./gate.ts";
 import { pathNamer, taskNamer, writtenByCommands } from "./named.ts";
-import { isDecreesFile, isLedger, isMovedFrom, isProtected, keepUndone, STEERING } from "./protected.ts";
+import {
+  isDecreesFile,
+  isLedger,
+  isMovedFrom,
+  isProtected,
+  keepUndone,
+  OWN_GATES,
+  STEERING,
+  setsOwnGates,
+} from "./protected.ts";
 
 /** It is ended for a wait, and started again after it. */
 export interface CallGuard {
@@ -109,14 +116,17 @@ function settle(project: Project, journal: Journal, result: Comparison, isNamed:
   const made = new Set(listedWork(project, id).flatMap(({ path, before }) => (before ? [] : path)));
   const isRecorded = recordedByDecree(project, result.changes);
   const isWork = untrackedTest(project, result);
+  const loosening = new Set<string>();
   const fateOf = (change: ListedChange): "undone" | "work" | "others" | "none" => {
     const { path, before, after } = change;
     const named = isNamed(resolve(project.root, path), !after);
     if (isOnBoard(path)) return named || isOwnTask(path) || namesTask(path, !before) ? "work" : "others";
     if (!isDecreesFile(path)) return (holder.parallel ? named : isWork(path)) ? "work" : "none";
     if (isLedger(path) && isRecorded(change)) return "none";
-    if (!isProtected(path, before !== undefined && !made.has(path), plan)) return named || !worktree ? "work" : "none";
-    return named ? "undone" : "others";
+    if (isProtected(path, before !== undefined && !made.has(path), plan)) return named ? "undone" : "others";
+    if (named && setsOwnGates(project, journal.state, project.root, path)) loosening.add(path);
+    if (loosening.has(path)) return "undone";
+    return named || !worktree ? "work" : "none";
   };
   const { undone = [], work = [], others = [] } = Object.groupBy(result.changes, fateOf);
   const moved = work.filter((change) => isMovedFrom(undone.map(asEdit), asEdit(change)));
@@ -140,7 +150,7 @@ function settle(project: Project, journal: Journal, result: Comparison, isNamed:
   const steering = kept.filter(({ path }) => isDecreesFile(path));
   flagFiles(STEERING, steering);
   flagFiles(NOT_THE_AIS, unexpected);
-  return pathsOf(undone);
+  return pathsOf(undone).map((path) => (loosening.has(path) ? `${path} (${OWN_GATES})` : path));
 }
 
 /** `git update-index` can hide a file's change from the gates and from the commit, while the check still sees it. */
@@ -185,18 +195,8 @@ function refuseFollowUps(
   { since, actions }: Comparison,
   isNamed: Namer,
 ): string[] {
-  const { id, plan, current } = state;
+  const { id, current } = state;
   const outbox = `${(state.worktree && process.env.DECREE_PROJECT_ROOT) || project.root}/.decree/outbox`;
-  const loosens = (path: string): boolean => {
-    const message = messageIfReadable(project, path);
-    const own = message ? gateSettingsIn(message, () => {}) : {};
-    const differs = (key: keyof typeof own): boolean =>
-      own[key] !== undefined && !Bun.deepEquals(own[key], plan?.[key]);
-    const wantsCheckout = message && fieldText(message, "workspace")?.toLowerCase() === "checkout";
-    const getsOut = (state.worktree && wantsCheckout) || (plan?.sandbox && own.sandbox !== true && differs("sandbox"));
-    const skipsReview = own.review === false && differs("review");
-    return Boolean(getsOut) || skipsReview || (["check", "protect", "mayChange"] as const).some(differs);
-  };
   // A parallel agent has no outbox, and a person may put a message in the inbox at any time.
   const queues = { outbox: state.holder.parallel ? "" : outbox, inbox: actions.length > 0 ? project.inbox : "" };
   return Object.entries(queues).flatMap(([queue, folder]) =>
@@ -204,9 +204,9 @@ function refuseFollowUps(
       const [file, path] = [`${folder}/${name}`, `.decree/${queue}/${name}`];
       const isNew = mayBeAfter(orProblem(() => statSync(file)).value?.mtimeMs, since);
       const isTheAis = isNew && (queue === "outbox" || isNamed(file, false));
-      if (!isTheAis || matchesAny(plan?.mayChange, path) || !loosens(file)) return [];
+      if (!isTheAis || !setsOwnGates(project, state, dirname(dirname(folder)), path)) return [];
       moveInto(file, `${runFolder(project, id)}/undone/${current?.number ?? 0}/.decree/${queue}`, name);
-      return `${path} (a message of the AI's cannot set check, review, protect, may_change, sandbox or workspace)`;
+      return `${path} (${OWN_GATES})`;
     }),
   );
 }

@@ -3,7 +3,7 @@
 import { fingerprint, listNames } from "../os/files.ts";
 import { isMarkdown } from "../project/layout.ts";
 import { fieldText, type Message } from "../project/messages/message.ts";
-import { hasChangedSince } from "../workspace/changed-since.ts";
+import { hasChangedSince } from "../workspace/edits.ts";
 import { unlockCheckout } from "./checkout-lock.ts";
 import type { Job, Run } from "./job.ts";
 import { takeCheckout } from "./recover.ts";

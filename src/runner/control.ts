@@ -1,7 +1,6 @@
 // The runner's side of `pause`, `stop` and `cancel`.
 
 import { existsSync } from "node:fs";
-import { noteTestsLeft } from "../gates/old-tests.ts";
 import { moveInto, removeFile } from "../os/files.ts";
 import { SECOND } from "../os/time.ts";
 import { watchFolders } from "../os/watch.ts";
@@ -13,6 +12,7 @@ import { migrationOf, type Origin } from "../runs/origin.ts";
 import { listDeadLetters, listQueued } from "../runs/queue.ts";
 import { type RunRecord, saveRunRecord } from "../runs/record.ts";
 import { isCancelled } from "../runs/state.ts";
+import { noteLeftOver } from "../workspace/left-over.ts";
 import { charge } from "./budget.ts";
 import { Stopped } from "./events.ts";
 import { forget, recordOf } from "./finish.ts";
@@ -100,7 +100,7 @@ export async function endCancelled(run: Run): Promise<void> {
     if (!worktree && gitHooks.includes("rollback") && journal.state.snapshots?.changes)
       await workspace.reset(`decree-failed: ${id} cancelled`);
   }
-  await noteTestsLeft(runner.project, journal);
+  noteLeftOver(runner.project, journal.state);
   // Unless this run has the checkout, the outbox and the ledger there may be another run's.
   if (worktree || (runner.lock.held && !aside)) setOutboxAside(run);
   if (runner.lock.held && !aside) guardLedger(run);

@@ -12,6 +12,7 @@ import { loadSyncedConfig } from "../project/routines/registry.ts";
 import { journalFile, listJournalIds, readUnfinished, takeJournal, tidyJournals } from "../runs/journal.ts";
 import { readRunRecord } from "../runs/record.ts";
 import { CRASH, hasPassed, isCancelled, type RunState } from "../runs/state.ts";
+import { noteLeftOver } from "../workspace/left-over.ts";
 import { charge } from "./budget.ts";
 import { lockCheckout } from "./checkout-lock.ts";
 import { endCancelled } from "./control.ts";
@@ -112,6 +113,7 @@ async function conclude(run: Run, crashed: boolean): Promise<void> {
   if (existsSync(inboxFile(run))) return;
   if (isUndo(state)) runner.emit({ type: "note", text: `${id} was cut off before it landed, so nothing was undone.` });
   const files = state.snapshots?.changes?.files;
+  noteLeftOver(runner.project, state);
   if (files) runner.warnOnce({ cause: `${id} will not go on, and its unfinished work stays in ${someOf(files)}` });
   // A run that had not begun leaves no folder, and its message gets a new id.
   if (isUndo(state) || (!hasBegun(state) && listNames(dir).length <= 1)) discard(run);

@@ -1,6 +1,5 @@
 import { existsSync } from "node:fs";
 import { otherBranch } from "../ai/wait.ts";
-import { noteTestsLeft } from "../gates/old-tests.ts";
 import { currentBranch } from "../os/git.ts";
 import { count } from "../os/text.ts";
 import { isoTime, SECOND, sleepUntil } from "../os/time.ts";
@@ -8,6 +7,7 @@ import { orProblem, type Problem, problemOrThrow } from "../os/user-error.ts";
 import { migrationOf } from "../runs/origin.ts";
 import type { QueuedFile } from "../runs/queue.ts";
 import { hasPassed, isCancelled, needsAttempt, startsAfresh } from "../runs/state.ts";
+import { noteLeftOver } from "../workspace/left-over.ts";
 import { keepsTree, standAsideInWaits } from "./aside.ts";
 import { afterEach, beforeEach, endAttempt, startAttempt } from "./attempt.ts";
 import { charge, checkBudget, deadlineOf } from "./budget.ts";
@@ -66,7 +66,7 @@ async function makeAttempts(run: Run): Promise<Problem | undefined> {
     if (needsAttempt(journal.state)) await waitToRetry(run, work);
   }
   if (!hasPassed(journal.state)) await rollBack(run);
-  await noteTestsLeft(run.runner.project, journal);
+  noteLeftOver(run.runner.project, journal.state);
   // The run's end is recorded under the checkout's lock, which a run in a worktree has let go of.
   await takeCheckout(run.runner);
   stopIfCancelled(run);
@@ -148,7 +148,7 @@ async function suspend(run: Run, error: unknown): Promise<void> {
   const { runner, journal, workspace } = run;
   await workspace.stopWork().catch(problemOrThrow);
   // If its message is edited meanwhile, it never goes on.
-  await noteTestsLeft(runner.project, journal).catch(problemOrThrow);
+  orProblem(() => noteLeftOver(runner.project, journal.state));
   // While this run stands aside, the checkout's outbox and ledger may be another run's.
   const { aside } = journal.state;
   const stop = needsPerson(error) ? (error as Stopped).stop : undefined;

@@ -1,4 +1,4 @@
-import { readdirSync, readlinkSync, type Stats } from "node:fs";
+import { readlinkSync, type Stats } from "node:fs";
 import { runGit } from "../os/git.ts";
 import {
   blobOf,
@@ -12,6 +12,7 @@ import {
   readEntries,
   type TreeEntry,
 } from "./repository.ts";
+import { filesIn } from "./walk.ts";
 
 export const isSubmodule = (entry: TreeEntry): boolean => entry.startsWith("160000");
 
@@ -34,10 +35,6 @@ export async function findInTheWay(
     return after && (newFolders.has(path) || parentsOf(path).some((folder) => byPath.get(folder)?.after));
   });
   const asFolders = [...newFolders].filter((path) => !byPath.has(path) && lookAt(repo, path)?.isDirectory() === false);
-  const filesIn = (folder: string): string[] =>
-    readdirSync(onDisk(repo, folder), "latin1").flatMap((name) =>
-      lookAt(repo, `${folder}/${name}`)?.isDirectory() ? filesIn(`${folder}/${name}`) : `${folder}/${name}`,
-    );
   const [others, missing]: [string[], string[]] = [[], []];
   const toCompare: (Difference & { stat: Stats })[] = [];
   for (const each of work) {
@@ -46,7 +43,7 @@ export async function findInTheWay(
     if (stat && !stat.isDirectory()) toCompare.push({ ...each, stat });
     else if (isSubmodule(after) || !after) continue;
     else if (before && !isSubmodule(before)) (stat ? others : missing).push(path);
-    else if (stat) others.push(...filesIn(path).filter((file) => !byPath.has(file)));
+    else if (stat) others.push(...filesIn(repo.top, path).filter((file) => !byPath.has(file)));
   }
   // A file that a sparse checkout leaves out has not been deleted.
   const listed = new Set(missing.length > 0 ? (await runGit(repo.top, ["ls-files", "-tz"])).split("\0") : []);

@@ -17,6 +17,7 @@ import { checkoutOfRun, findProject, projectAt } from "../../project/layout.ts";
 import type { Wait } from "../../runs/entries.ts";
 import { type Journal, joinJournal } from "../../runs/journal.ts";
 import { openCheckout } from "../../workspace/checkout.ts";
+import { noteIdleTime } from "../../workspace/idle-times.ts";
 import type { Invocation } from "../table.ts";
 import { isTerminal, outputsAreJoined, printWarnings } from "../terminal.ts";
 
@@ -46,6 +47,7 @@ export async function askAi(
   const [show, project] = [showProgress(), findProject(checkoutOfRun())];
   const emit: OnCallEvent = (event) => {
     if (event.type === "action") guard?.note(event.action);
+    if (event.type === "idle" && journal && project) noteIdleTime(project, journal.state, event.since);
     show(event);
   };
   const marked = { ...request, env: { ...request.env, DECREE_AI_CALL: project?.root } };
