@@ -5,10 +5,7 @@ import { askGit } from "../os/git.ts";
 import { someOf } from "../os/text.ts";
 import { HOUR } from "../os/time.ts";
 import { orProblem } from "../os/user-error.ts";
-import type { Project } from "../project/layout.ts";
-import type { Journal } from "../runs/journal.ts";
 import type { Edits } from "../workspace/edits.ts";
-import { noteLeftOver } from "../workspace/left-over.ts";
 import { NEVER_READ } from "../workspace/listing.ts";
 import { makeCommit, pathsOf, toBytes, toText } from "../workspace/repository.ts";
 import { filesIn } from "../workspace/walk.ts";
@@ -42,9 +39,6 @@ export const oldTestsGate: Gate = async (attempt) => {
   attempt.evidence = { inQuestion, checkOutput, oldOutput: oldFail ? attempt.lastOutput : undefined };
   return undefined;
 };
-
-export const noteTestsLeft = async (project: Project, { state }: Journal): Promise<void> =>
-  noteLeftOver(project, state);
 
 /** The changes to the tests and the check's definition that the project in `dir` had before these edits. */
 function changedTests({ files, read }: Edits, check: string, dir: string): TestChange[] {

@@ -179,7 +179,7 @@ test("a worktree run waits for the commit of a checkout run that had no snapshot
   project.write(".decree/migrations/01.md", shell("First."));
   await project.exits(0, "process");
   project.write(".decree/migrations/02.md", message({ routine: "sh", workspace: "worktree" }));
-  expect(await project.exits(4, "process")).toContain("its uncommitted work: 01.md.txt\n");
+  expect(await project.exits(4, "process")).toContain("a worktree would lack it: 01.md.txt\n");
   project.must("git add 01.md.txt; git commit -qm first");
   await project.exits(0, "process");
 });

@@ -1,1 +1,0 @@
-export { hasChangedSince } from "./edits.ts";
