@@ -4,8 +4,7 @@ import { removeFile, writeAtomic } from "../os/files.ts";
 import { maskSecrets } from "../os/secrets.ts";
 import { count, cut, printableLine, someOf } from "../os/text.ts";
 import { type Failure, failureAt } from "../runs/entries.ts";
-import { pathsOf } from "../workspace/repository.ts";
-import { IN_DEPENDENCIES } from "../workspace/worktree.ts";
+import { IN_DEPENDENCIES, pathsOf } from "../workspace/repository.ts";
 import { type Attempt, type Gate, hasEdited, matchesAny } from "./gate.ts";
 
 const NO_VERDICT = `

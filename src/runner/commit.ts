@@ -11,8 +11,16 @@ import { orProblem, problemOf, UserError } from "../os/user-error.ts";
 import { failureAt } from "../runs/entries.ts";
 import { hasCommitHooks } from "../workspace/git-settings.ts";
 import { isSubmodule } from "../workspace/in-the-way.ts";
-import { blobOf, type Difference, lstatOf, nameFiles, pathsOf, toText } from "../workspace/repository.ts";
-import { DEPENDENCY_FOLDERS, type Worktree } from "../workspace/worktree.ts";
+import {
+  blobOf,
+  DEPENDENCY_FOLDERS,
+  type Difference,
+  lstatOf,
+  nameFiles,
+  pathsOf,
+  toText,
+} from "../workspace/repository.ts";
+import type { Worktree } from "../workspace/worktree.ts";
 import { commitMessage } from "./commit-message.ts";
 import { endsChain } from "./follow-ups.ts";
 import type { Run } from "./job.ts";

@@ -9,8 +9,9 @@ import { migrationOf } from "../runs/origin.ts";
 import { SUPERSEDED } from "../runs/record.ts";
 import { isPastRoutine } from "../runs/state.ts";
 import { differencesBetween } from "../workspace/board-copy.ts";
-import { makeFinalCommit, ownPaths } from "../workspace/final-commit.ts";
+import { makeFinalCommit } from "../workspace/final-commit.ts";
 import { resumeLanding, whyCheckoutIsBusy } from "../workspace/landing.ts";
+import { findOwnFiles, type OwnFiles, ownPaths } from "../workspace/own-files.ts";
 import { keepRef, tipOf } from "../workspace/repository.ts";
 import { installHint } from "../workspace/setup.ts";
 import type { Worktree } from "../workspace/worktree.ts";
@@ -32,11 +33,12 @@ const FREE_RETURNS = 2;
 export async function workAndLand(run: Run, work: Work): Promise<Failure | undefined> {
   const { worktree, runner } = run;
   if (isPastRoutine(run.journal.state)) returnHeldFollowUps(run);
+  const ownFiles = worktree && lookAhead(run, worktree);
   for (;;) {
     const conflict = worktree && wouldRepeatItself(run, work) ? await startOver(run, worktree, work) : undefined;
     const failure = conflict ?? (worktree?.state.checked ? undefined : await workAndJudge(run, work));
     if (failure || !worktree || !(worktree.state.checked || endsChain(run))) return failure;
-    const refusal = await withGit("land the work", () => land(run, worktree));
+    const refusal = await withGit("land the work", () => land(run, worktree, ownFiles));
     const { returns = 0 } = worktree.state;
     if (refusal) unlockCheckout(runner);
     if (refusal && run.message.fields.has(LAND)) return withNoStepLeft(run, refusal);
@@ -48,6 +50,12 @@ export async function workAndLand(run: Run, work: Work): Promise<Failure | undef
   }
 }
 
+/** Finds decree's own files once the routine is under way, so that the landing need not. If this fails, it does. */
+async function lookAhead({ runner, job }: Run, { repo }: Worktree): Promise<OwnFiles | undefined> {
+  await new Promise(setImmediate);
+  return findOwnFiles(runner.project, repo, migrationOf(job.origin)?.name).catch(() => undefined);
+}
+
 /** The step that only lands has no routine that could mend the work, so a retry would fail alike. */
 function withNoStepLeft({ id, job }: Run, refusal: Failure): Failure {
   const name = migrationOf(job.origin)?.name;
@@ -57,13 +65,17 @@ function withNoStepLeft({ id, job }: Run, refusal: Failure): Failure {
 }
 
 /** Returns why the work must go back to the routine, if it must. */
-export async function land(run: Run, worktree: Worktree): Promise<Failure | undefined> {
+export async function land(
+  run: Run,
+  worktree: Worktree,
+  ownFiles?: Promise<OwnFiles | undefined>,
+): Promise<Failure | undefined> {
   const { id, runner } = run;
   if (!worktree.state.checked) worktree.update({ checked: true });
   let failure: Failure | undefined;
   let kept: string | undefined;
   await pauseWhile(run, async () => {
-    const outcome = await tryLanding(run, worktree);
+    const outcome = await tryLanding(run, worktree, await ownFiles);
     const { saved = "" } = worktree.state;
     if (outcome.obstacle && kept !== saved) await keepRef(worktree.repo, id, "paused", { commit: saved });
     [failure, kept] = [outcome.failure, saved];
@@ -81,7 +93,11 @@ export async function land(run: Run, worktree: Worktree): Promise<Failure | unde
 }
 
 /** Gives neither once the run has landed. An `obstacle` is the person's to clear, and a `failure` is the work's. */
-async function tryLanding(run: Run, worktree: Worktree): Promise<{ obstacle?: Problem; failure?: Failure }> {
+async function tryLanding(
+  run: Run,
+  worktree: Worktree,
+  earlier?: OwnFiles,
+): Promise<{ obstacle?: Problem; failure?: Failure }> {
   const { runner, journal, job } = run;
   const hasNextRun = job.place !== undefined && job.place.index < job.place.total;
   await takeCheckout(runner);
@@ -97,7 +113,9 @@ async function tryLanding(run: Run, worktree: Worktree): Promise<{ obstacle?: Pr
     const failure = await catchUp(run, worktree);
     if (failure) return { failure };
     if (inTheWay) return { obstacle: inTheWay };
-    worktree.update({ landing: await makeFinalCommit(runner.project, worktree, commitMessage(run), ledgerEntry(run)) });
+    const entry = ledgerEntry(run);
+    const own = await findOwnFiles(runner.project, worktree.repo, entry?.name, earlier);
+    worktree.update({ landing: await makeFinalCommit(runner.project, worktree, commitMessage(run), own, entry) });
   }
 }
 

@@ -19,9 +19,15 @@ import { migrationOf } from "../runs/origin.ts";
 import { recordFile } from "../runs/record.ts";
 import { isOnBoard, startFrom } from "../workspace/board-copy.ts";
 import { openCheckout } from "../workspace/checkout.ts";
-import { listUncommitted } from "../workspace/final-commit.ts";
 import { whyNoRunCanStart } from "../workspace/landing.ts";
-import { findRepository, fromRoot, nameFiles, type Repository, tipOf } from "../workspace/repository.ts";
+import {
+  findRepository,
+  fromRoot,
+  listUncommitted,
+  nameFiles,
+  type Repository,
+  tipOf,
+} from "../workspace/repository.ts";
 import { findEditedDependencies, findSetup } from "../workspace/setup.ts";
 import { openWorktree, type Worktree } from "../workspace/worktree.ts";
 import { chooseWorktree, gitFolderOf } from "../workspace/worktree-folders.ts";

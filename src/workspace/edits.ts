@@ -5,7 +5,7 @@ import { findGitFolder, runGit } from "../os/git.ts";
 import { isInDecreeFolder, type Project } from "../project/layout.ts";
 import type { Journal } from "../runs/journal.ts";
 import { ownOutputs, peekAtWork } from "./checkout.ts";
-import { listUncommitted } from "./final-commit.ts";
+
 import {
   addToWork,
   asEdit,
@@ -20,6 +20,7 @@ import {
   type Difference,
   findRepository,
   fromRoot,
+  listUncommitted,
   lookAt,
   parentsOf,
   parseDifferences,

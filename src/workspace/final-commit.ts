@@ -5,55 +5,41 @@ import { ifExists } from "../os/files.ts";
 import { runGit } from "../os/git.ts";
 import { shortSum } from "../os/text.ts";
 import { problemOf, UserError } from "../os/user-error.ts";
-import { isInDecreeFolder, type Project, STARTER_FILES } from "../project/layout.ts";
+import { isInDecreeFolder, type Project } from "../project/layout.ts";
 import { type LedgerEntry, readLedger } from "../project/migrations/ledger.ts";
-import { formatReceipt, readReceipt, receiptName } from "../project/migrations/receipts.ts";
+import { formatReceipt, readReceipt } from "../project/migrations/receipts.ts";
 import type { Landing } from "../runs/entries.ts";
 import { differencesBetween, findClashes, isBoardFile, isOnBoard } from "./board-copy.ts";
 import { hasCommitHooks } from "./git-settings.ts";
+import type { OwnFiles, OwnPaths } from "./own-files.ts";
+
 import {
   type Difference,
   findIgnored,
   isWithin,
-  lstatOf,
   makeCommit,
-  parentsOf,
   pathsOf,
-  type Repository,
-  storeFiles,
   type TreeEntry,
   toBytes,
   toText,
 } from "./repository.ts";
-import { IN_DEPENDENCIES, type Worktree } from "./worktree.ts";
+import type { Worktree } from "./worktree.ts";
 
-/** The paths under these that differ from HEAD in the checkout, each with whether git has never had it. Installed packages are left out. */
-export async function listUncommitted({ top }: Repository, pathspecs: string[]): Promise<Map<string, boolean>> {
-  const status = ["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules"];
-  const rows = (await runGit(top, [...status, "--", ...pathspecs])).split("\0").filter(Boolean);
-  const isInstalled = (row: string): boolean => row.startsWith("??") && IN_DEPENDENCIES.test(row.slice(3));
-  return new Map(rows.filter((row) => !isInstalled(row)).map((row) => [row.slice(3), /^[?A]/.test(row)]));
-}
+export { listUncommitted } from "./repository.ts";
 
 /** In the result, `from` and `to` are equal if there is nothing to commit. */
 export async function makeFinalCommit(
   project: Project,
   worktree: Worktree,
   message: string,
+  { paths, copied, writable }: OwnFiles,
   given?: LedgerEntry,
 ): Promise<Landing> {
-  const { repo } = worktree;
   const { base, saved = base, board } = worktree.state;
   const tip = board?.tip ?? base;
   const nothing = { from: tip, to: tip, own: [], entry: given, replaces: given && entryInLedger(project, given.name) };
   if (saved === base && !given) return nothing;
-  const paths = ownPaths(repo, given?.name);
-  const [work, copied, writable, text] = await Promise.all([
-    readWork(worktree, paths),
-    copyOwnFiles(project, repo, paths),
-    findWritable(repo, paths.receipt ? [paths.receipt, paths.ledger] : []),
-    messageAfterHooks(worktree, message),
-  ]);
+  const [work, text] = await Promise.all([readWork(worktree, paths), messageAfterHooks(worktree, message)]);
   const entry = given && {
     ...given,
     receipt: given.receipt && { ...given.receipt, changes_sum: sumOfChanges(work.changes) },
@@ -61,11 +47,11 @@ export async function makeFinalCommit(
   const written = new Map<string, string>();
   if (entry?.receipt && writable.has(paths.receipt)) written.set(paths.receipt, toBytes(formatReceipt(entry.receipt)));
   if (entry && writable.has(paths.ledger)) written.set(paths.ledger, ledgerWith(project, entry.name));
-  for (const path of work.renamed ?? []) copied.set(path, "");
-  const own = [...copied.keys(), ...written.keys()];
+  const stored = new Map([...copied, ...(work.renamed ?? []).map((path) => [path, ""] as const)]);
+  const own = [...stored.keys(), ...written.keys()];
   const isEmpty = board ? work.changes.length === 0 : saved === base && own.length === 0;
   if (isEmpty) return { ...nothing, board: work.onBoard };
-  const entries = new Map([...work.changes.map(({ path, after }) => [path, after] as const), ...copied]);
+  const entries = new Map([...work.changes.map(({ path, after }) => [path, after] as const), ...stored]);
   const to = await commitOnto(worktree, tip, text, entries, written);
   return { ...nothing, to, own, entry, board: work.onBoard };
 }
@@ -78,19 +64,6 @@ export function sumOfChanges(changes: Difference[]): string {
 
 function entryInLedger(project: Project, name: string): LedgerEntry | undefined {
   return readLedger(project).has(name) ? { name, receipt: readReceipt(project, name) } : undefined;
-}
-
-/** decree's files as git names them. `migration` and `receipt` are empty for a run that is no migration's. */
-type OwnPaths = Record<"folder" | "ledger" | "migration" | "receipt", string>;
-
-export function ownPaths({ prefix }: Repository, name?: string): OwnPaths {
-  const folder = `${prefix}.decree`;
-  return {
-    folder,
-    ledger: `${folder}/processed.md`,
-    migration: name ? `${folder}/migrations/${toBytes(name)}` : "",
-    receipt: name ? `${folder}/receipts/${toBytes(receiptName(name))}` : "",
-  };
 }
 
 interface CheckedWork {
@@ -127,35 +100,6 @@ async function messageAfterHooks({ state, git, settings }: Worktree, message: st
   return git(["diff-tree", "--always", "--no-patch", "--format=format:%B", "--encoding=UTF-8", saved]);
 }
 
-/** Stores the checkout's uncommitted migration, its other receipts and, the first time, the files that `init` wrote. */
-async function copyOwnFiles(project: Project, repo: Repository, paths: OwnPaths): Promise<Map<string, TreeEntry>> {
-  const { folder, migration, receipt } = paths;
-  const [migrations, receipts] = [`${folder}/migrations/`, `${folder}/receipts/`];
-  // The migration is seldom committed yet, so it is stored while git finds that out.
-  const [uncommitted, stored] = await Promise.all([
-    listUncommitted(repo, [`:(literal)${project.dir}`]),
-    storeFiles(repo, migration ? [migration] : []),
-  ]);
-  if (!uncommitted.has(migration)) stored.clear();
-  const starters = uncommitted.get(`${folder}/config.yml`) ? STARTER_FILES.map((name) => `${folder}/${name}`) : [];
-  // A skipped migration's file goes with its receipt, or a clone would find it missing.
-  const isProcessed = (path: string): boolean =>
-    path.startsWith(migrations) && uncommitted.has(`${receipts}${path.slice(migrations.length)}.json`);
-  const isWanted = (path: string): boolean => {
-    if (!migration) return starters.includes(path);
-    if ([migration, receipt, paths.ledger].includes(path)) return false;
-    return starters.includes(path) || path.startsWith(receipts) || isProcessed(path);
-  };
-  return new Map([...stored, ...(await storeFiles(repo, [...uncommitted.keys()].filter(isWanted)))]);
-}
-
-/** Those of these paths at which git would keep a file: they are not ignored, and no link leads to them. */
-async function findWritable(repo: Repository, paths: string[]): Promise<Set<string>> {
-  const isLink = (path: string): boolean => lstatOf(repo, path)?.isSymbolicLink() ?? false;
-  const plain = paths.filter((path) => ![path, ...parentsOf(path)].some(isLink));
-  return new Set(plain).difference(new Set(await findIgnored(repo, plain)));
-}
-
 function ledgerWith(project: Project, name: string): string {
   const text = ifExists(() => readFileSync(project.ledger, "latin1")) ?? "";
   return readLedger(project).has(name) ? text : `${text}${/[^\n]$/.test(text) ? "\n" : ""}${toBytes(name)}\n`;
@@ -169,10 +113,12 @@ async function commitOnto(
   entries: Map<string, TreeEntry>,
   written: Map<string, string>,
 ): Promise<string> {
-  const { sign, identity } = await settings();
-  const { plain = [], withCr = [] } = Object.groupBy(written, ([, text]) => (text.includes("\r") ? "withCr" : "plain"));
-  // Only git knows whether such line ends belong in the repository.
-  for (const [path, text] of withCr) {
+  const { sign, identity, hasFilters } = await settings();
+  // Only git knows whether it would convert a text, as it does for line ends and for git-crypt.
+  const { plain = [], unsure = [] } = Object.groupBy(written, ([, text]) =>
+    hasFilters || text.includes("\r") ? "unsure" : "plain",
+  );
+  for (const [path, text] of unsure) {
     const blob = await runGit(repo.top, ["hash-object", "-w", "--stdin", `--path=${toText(path)}`], text);
     entries.set(path, `100644 ${blob.trim()}`);
   }

@@ -15,6 +15,8 @@ export interface GitSettings {
   sign: boolean;
   /** Whether the executable bit counts. */
   fileMode: boolean;
+  /** Whether a filter other than that of Git LFS may convert files as they are stored. */
+  hasFilters: boolean;
   excludesFile: string;
   /** The person's identity, or decree's where git has none. */
   identity: Env;
@@ -55,6 +57,7 @@ export async function readGitSettings({ top, commonDir }: Repository): Promise<G
     hooksPath: pathOf("core.hookspath", `${commonDir}/hooks`),
     sign: parseSwitch(config.get("commit.gpgsign") ?? "") ?? config.get("commit.gpgsign") === "1",
     fileMode: parseSwitch(config.get("core.filemode") ?? "") ?? true,
+    hasFilters: config.keys().some((key = "") => /^filter\.(?!lfs\.)/.test(key)),
     excludesFile: pathOf("core.excludesfile", `${env.XDG_CONFIG_HOME || `${homedir()}/.config`}/git/ignore`),
     identity: Object.fromEntries(identity),
   };

@@ -23,6 +23,17 @@ export type TreeEntry = string;
 export type Difference = { path: string; before: TreeEntry; after: TreeEntry };
 export type Commit = { commit: string; tree: string };
 
+/** Never committed, even where no `.gitignore` says so. */
+export const DEPENDENCY_FOLDERS: string[] = [
+  "node_modules",
+  ".venv",
+  "__pycache__",
+  ".pytest_cache",
+  ".mypy_cache",
+  ".tox",
+];
+export const IN_DEPENDENCIES: RegExp = new RegExp(`(^|/)(${DEPENDENCY_FOLDERS.join("|").replaceAll(".", "\\.")})/`);
+
 export const toBytes = (text: string): string => Buffer.from(text).toString("latin1");
 export const toText = (bytes: string): string => Buffer.from(bytes, "latin1").toString();
 export const blobOf = (entry: TreeEntry): string => entry.slice(7);
@@ -191,6 +202,14 @@ export async function storeFiles(repo: Repository, paths: string[]): Promise<Map
 export async function hashFiles({ top }: Repository, paths: string[], flags: string[]): Promise<string[]> {
   const list = paths.map((path) => `${quoted(path)}\n`).join("");
   return list ? splitLines(await runGit(top, ["hash-object", ...flags, "--stdin-paths"], list)) : [];
+}
+
+/** The checkout's paths under these that differ from HEAD, installed packages aside, each with whether it is new. */
+export async function listUncommitted({ top }: Repository, pathspecs: string[]): Promise<Map<string, boolean>> {
+  const status = ["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules"];
+  const rows = (await runGit(top, [...status, "--", ...pathspecs])).split("\0").filter(Boolean);
+  const isInstalled = (row: string): boolean => row.startsWith("??") && IN_DEPENDENCIES.test(row.slice(3));
+  return new Map(rows.filter((row) => !isInstalled(row)).map((row) => [row.slice(3), /^[?A]/.test(row)]));
 }
 
 /** Those of these paths that git ignores. */

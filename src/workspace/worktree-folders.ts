@@ -1,5 +1,5 @@
 // A project's worktrees are numbered folders outside it, used again by later runs so that their dependencies stay.
-// A worktree belongs to the unfinished run whose journal names it, and is otherwise idle.
+// A worktree belongs to the unfinished run or chain that names it, and is otherwise idle.
 import { constants, ftruncateSync, mkdirSync, realpathSync, rmSync, writeSync } from "node:fs";
 import { basename, dirname } from "node:path";
 import { listNames, readJson, readText, removeFile, statOf, withFile } from "../os/files.ts";
@@ -25,12 +25,16 @@ export interface Contents {
 
 const homeOf = ({ root }: Project): string =>
   `${stateHome()}/worktrees/${slugOf(basename(root), 30)}-${shortSum(root)}`;
-const takenIn = (project: Project): (string | undefined)[] => listUnfinished(project).map((run) => run.worktree?.top);
+
+/** The worktrees of unfinished runs, and of chains that wait for their next step. */
+function takenIn(project: Project): (string | undefined)[] {
+  return [...listUnfinished(project).map((run) => run.worktree?.top), ...listUnlanded(project).map(({ top }) => top)];
+}
 
 /** The top folder of a worktree that no run has. The caller holds the queue's lock until its journal names it. */
-export function chooseWorktree(project: Project, repo: Repository, preferred?: string): string {
+export function chooseWorktree(project: Project, repo: Repository, ofChain?: string): string {
+  if (ofChain && listUnfinished(project).every((run) => run.worktree?.top !== ofChain)) return ofChain;
   const taken = takenIn(project);
-  if (preferred && !taken.includes(preferred)) return preferred;
   const { problem } = orProblem(() => mkdirSync(homeOf(project), { recursive: true, mode: 0o700 }));
   const next = "Set XDG_STATE_HOME to a folder that you can write to, or set `workspace: checkout`.";
   if (problem) throw new UserError({ file: homeOf(project), cause: `no worktree can be made: ${problem.cause}`, next });
@@ -94,7 +98,7 @@ export function writeContents(gitDir: string, contents: Contents): void {
 /** The top folders of the project's worktrees, each with whether a run or a chain's unlanded work has it. */
 export function listWorktrees(project: Project): { path: string; in_use: boolean }[] {
   const home = orProblem(() => realpathSync(homeOf(project))).value;
-  const taken = home ? [...takenIn(project), ...listUnlanded(project).map(({ top }) => top)] : [];
+  const taken = home ? takenIn(project) : [];
   const tops = (home ? listNames(home) : []).flatMap((slot) =>
     listNames(`${home}/${slot}`).map((name) => `${home}/${slot}/${name}`),
   );

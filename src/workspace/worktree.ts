@@ -18,9 +18,11 @@ import { differencesBetween, isOnBoard, startFrom } from "./board-copy.ts";
 import { type GitSettings, recentGitSettings } from "./git-settings.ts";
 import { resumeLanding } from "./landing.ts";
 import {
+  DEPENDENCY_FOLDERS,
   type Difference,
   findRepository,
   fromRoot,
+  IN_DEPENDENCIES,
   keepRef,
   lstatOf,
   parseDifferences,
@@ -41,16 +43,7 @@ import {
   writeContents,
 } from "./worktree-folders.ts";
 
-/** Never committed, even where no `.gitignore` says so. */
-export const DEPENDENCY_FOLDERS: string[] = [
-  "node_modules",
-  ".venv",
-  "__pycache__",
-  ".pytest_cache",
-  ".mypy_cache",
-  ".tox",
-];
-export const IN_DEPENDENCIES: RegExp = new RegExp(`(^|/)(${DEPENDENCY_FOLDERS.join("|").replaceAll(".", "\\.")})/`);
+export { DEPENDENCY_FOLDERS, IN_DEPENDENCIES };
 
 export interface Worktree extends Workspace {
   /** The checkout's repository. */
@@ -188,7 +181,7 @@ export function openWorktree(project: Project, journal: Journal): Worktree {
       return runChild({ ...command, cwd: dir, env: { ...command.env, ...env, ...ceiling, ...ownBoard } });
     },
     async open() {
-      const { saved, start, opened } = state();
+      const { saved, start, opened, earlier } = state();
       const isNew = !gitDir || !gitFolderOf(repo, top);
       if (isNew) gitDir = await addWorktree(repo, top, saved ?? start);
       removeStaleLocks(gitDir ?? "");
@@ -198,7 +191,9 @@ export function openWorktree(project: Project, journal: Journal): Worktree {
       excludes = writeExcludes([...included, ...(before.included ?? [])]);
       excludes.catch(() => undefined);
       const isReady = !opened && before.ready?.commit === start && Date.now() < before.ready.until;
-      if (isNew || saved || (!opened && !isReady)) await checkOut(saved ?? start, !opened && before.unproven);
+      // What a chain's earlier steps have built stays for the later ones, even after a failure.
+      const dropsIgnored = !opened && before.unproven && earlier?.top !== top;
+      if (isNew || saved || (!opened && !isReady)) await checkOut(saved ?? start, dropsIgnored);
       copyIncluded(repo.top, top, included, before.included ?? []);
       worktree.contents({ unproven: true, ready: undefined, included });
       if (!opened || isNew) worktree.update({ opened: true, saved: saved ?? start });

@@ -173,3 +173,41 @@ test.each(["sh", "bash"])("a %s hook that calls a missing program stops decree, 
   await project.exits(0, "process");
   expect([project.landed(), project.record("").attempts]).toEqual([["app"], 1]);
 });
+
+test("what a chain's step has built stays for a later step's last attempt, and for its retry", async () => {
+  const project = makeWorktreeRepo({
+    config: "max_attempts: 2",
+    files: { ".gitignore": "dist/\n" },
+    routines: { deploy: 'cat dist/app >>"$HOME/seen"; test -e "$HOME/up"' },
+    migrations: { "1.md": shell("mkdir dist; echo built >dist/app; decree send --routine deploy go") },
+  });
+  await project.exits(1, "process");
+  await project.exits(0, "send", "--routine", "sh", "--set", "workspace=worktree", "touch other");
+  await project.exits(1, "process");
+  project.write(project.inHome("up"), "");
+  await project.exits(0, "retry", project.dead()[0]);
+  await project.exits(0, "process");
+  expect([project.lines(project.inHome("seen")), project.exists("other")]).toEqual([Array(3).fill("built"), true]);
+});
+
+test("the migration lands even if `git gc` runs meanwhile, with its text as it is by then", async () => {
+  const inCheckout = (line) => shell(`sleep 0.1; cd "$DECREE_CHECKOUT"; ${line}`);
+  const project = makeWorktreeRepo({
+    migrations: { "1.md": inCheckout("git gc -q --prune=now"), "2.md": inCheckout("echo >>.decree/migrations/2.md") },
+  });
+  await project.exits(0, "process");
+  expect([project.subjects().length, project.dirty()]).toEqual([2, []]);
+});
+
+test("the ledger and the receipt go through the repository's filters", async () => {
+  const project = makeWorktreeRepo({
+    files: { ".gitattributes": ".decree/receipts/* filter=rot\n" },
+    migrations: { "1.md": shell("touch app") },
+  });
+  project.must("for way in clean smudge; do git config filter.rot.$way 'tr a-z n-za-m'; done");
+  await project.exits(0, "process");
+  expect([project.must("git show HEAD:.decree/receipts/1.md.json"), project.dirty()]).toEqual([
+    expect.stringContaining('"bhgpbzr": "qbar"'),
+    [],
+  ]);
+});
