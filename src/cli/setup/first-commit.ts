@@ -1,8 +1,7 @@
 import { runGit } from "../../os/git.ts";
 import { type Problem, problemOf } from "../../os/user-error.ts";
 import { readGitSettings } from "../../workspace/git-settings.ts";
-import { findRepository, toText } from "../../workspace/repository.ts";
-import { DEPENDENCY_FOLDERS } from "../../workspace/worktree.ts";
+import { DEPENDENCY_FOLDERS, findRepository, toText } from "../../workspace/repository.ts";
 
 /** A folder with no commit often has no `.gitignore` yet either. */
 const LEFT_OUT = [...DEPENDENCY_FOLDERS.map((name) => `${name}/`), ".env", ".env.*", "!.env.example"];
