@@ -35,6 +35,10 @@ export function acceptLedger(runner: Runner): void {
   runner.ledger = ledger;
 }
 
+/** A parallel agent does not have the checkout, so the ledger is not its to guard. */
+const isLedgerUntouched = ({ parallel, project, ledger }: Runner): boolean =>
+  parallel || readLedger(project) === ledger;
+
 /**
  * Puts back the lines and receipts that have vanished since the run began, where their work is still in the tree, and
  * returns the migrations whose work is not. Without `wasAtWork`, a person may have removed a line to have it run again.
@@ -42,8 +46,8 @@ export function acceptLedger(runner: Runner): void {
 export function guardLedger(run: Run, wasAtWork = true): string[] {
   const { runner, journal } = run;
   const { project } = runner;
+  if (isLedgerUntouched(runner)) return [];
   if (wasAtWork) dropForgedLines(run);
-  if (runner.parallel || readLedger(project) === runner.ledger) return [];
   // Another branch rightly has another ledger.
   const branch = currentBranch(project.root);
   if (branch !== (journal.state.branch ?? branch)) return [];
@@ -76,7 +80,7 @@ export function guardLedger(run: Run, wasAtWork = true): string[] {
 /** Takes out the lines that have appeared during the run with no receipt, whoever wrote them. */
 export function dropForgedLines({ runner, journal }: Run): void {
   const { project } = runner;
-  if (runner.parallel || readLedger(project) === runner.ledger) return;
+  if (isLedgerUntouched(runner)) return;
   // A switch to another branch brings the lines that are committed there.
   const hasSwitched = (journal.state.branch ?? currentBranch(project.root)) !== currentBranch(project.root);
   const brought = hasSwitched ? committedNames(project) : new Set();
