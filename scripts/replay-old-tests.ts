@@ -1,5 +1,5 @@
-// Puts a repository's latest commits through the old-tests gate's reading, each as if it were an attempt. It runs no check.
-// Usage: replay-old-tests.ts [COMMIT [COUNT [CHECK]]]
+// Puts a repository's latest commits through the old-tests gate's reading, each as if it were an attempt. It runs no
+// check. Usage: replay-old-tests.ts [COMMIT [COUNT [CHECK]]]
 import { findTestChanges, mayJudge, type Versions } from "../src/gates/old-tests/changes.ts";
 import { findDefinition } from "../src/gates/old-tests/definition.ts";
 import { askGit } from "../src/os/git.ts";

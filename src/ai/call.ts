@@ -51,7 +51,9 @@ interface CallState extends CallOptions {
   comebacks: number;
 }
 
-/** The faults of the first tool that another may stand in for. The rest are mistakes, which a person should see at once. */
+/**
+ * The faults of the first tool that another may stand in for. The rest are mistakes, which a person should see at once.
+ */
 const FAULTS_OF_ACCOUNT: FaultKind[] = ["logged-out", "no-credit", "account"];
 /** A tool that keeps breaking off after a little work must not be started for ever. */
 const MOST_COMEBACKS = 20;
@@ -65,8 +67,14 @@ export async function callAi(request: CallRequest, task: string, options: CallOp
   const prompt = shortSum(task) === request.previous?.promptSum ? task : withVerdictRequest(task, request);
   const promptSum = shortSum(prompt);
   const context: CallState = {
-    ...{ ...options, prompt, promptSum, callStart: Date.now(), requests: withFallbacks(request) },
-    ...{ downtimes: openDowntimes(options.project, options.clock.now), faults: new Map(), comebacks: 0 },
+    ...options,
+    prompt,
+    promptSum,
+    callStart: Date.now(),
+    requests: withFallbacks(request),
+    downtimes: openDowntimes(options.project, options.clock.now),
+    faults: new Map(),
+    comebacks: 0,
     shares: sharesBeforeRestart(promptSum, request, options.run?.journal.state.calls),
   };
   const ending = stopIfOverBudget(options) ?? (await runTurns(context));
@@ -256,13 +264,24 @@ async function waitForTool(
     return stopped("wait-refused", { cause, next: "Check the network and the service, then run decree again." });
   }
   const wait: Wait = {
-    ...{ kind: kind === "limit" ? kind : "outage", until: isoTime(until), probeAt, promptSum, callStart },
+    kind: kind === "limit" ? kind : "outage",
+    until: isoTime(until),
+    probeAt,
+    promptSum,
+    callStart,
     reason: requests.length > 1 ? `${toolName(request.tool)}: ${reason}` : reason,
     session: sessionOf(context, request.tool) ?? context.shares.flatMap(({ call }) => call.sessions).at(-1),
   };
   context.waitingSince ??= clock.now();
   const refusal = await waitOut(wait, {
-    ...{ clock, signal, cwd, run, project, since: context.waitingSince, maxWaitS: config.max_wait_s, deadline },
+    clock,
+    signal,
+    cwd,
+    run,
+    project,
+    since: context.waitingSince,
+    maxWaitS: config.max_wait_s,
+    deadline,
     onStart: () => emit({ type: "wait_started", wait }),
     isOver: () => !choose(candidates(context), clock.now())?.wait,
   });

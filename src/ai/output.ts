@@ -81,7 +81,9 @@ export function oneLine(text: string, length = 300): string {
   return flat.length > length ? `${cut(flat, length - 1)}…` : flat;
 }
 
-/** Splits bytes into lines; `end` hands over an unfinished last one. To bound memory, a line over `limit` is dropped. */
+/**
+ * Splits bytes into lines; `end` hands over an unfinished last one. To bound memory, a line over `limit` is dropped.
+ */
 export function readLines(limit: number, onLine: (line: string) => void) {
   let pieces: Uint8Array[] = [];
   let size = 0;

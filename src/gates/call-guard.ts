@@ -1,5 +1,5 @@
-// The checkout's half of the protected-files gate. It acts as soon as an editing AI call ends or begins to wait, so that
-// no hook, later call or later run meets what the AI has done to decree's files, however the attempt ends.
+// The checkout's half of the protected-files gate. It acts as soon as an editing AI call ends or begins to wait, so
+// that no hook, later call or later run meets what the AI has done to decree's files, however the attempt ends.
 
 import { statSync } from "node:fs";
 import { basename, dirname, relative, resolve } from "node:path";

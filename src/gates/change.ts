@@ -38,7 +38,8 @@ async function hasChanged({ edits, calls, task, state }: Attempt): Promise<boole
   // No snapshot follows a parallel agent, so only its stream tells of other files than the board's.
   if (state.holder.parallel && [...written].some((path) => !task?.isOwnFile(path))) return true;
   const isByProduct = (path: string): boolean => BY_PRODUCT.test(path) || (!!task && BOARD_CONFIG.test(path));
-  const isEvidence = ({ path }: Edit): boolean => !isByProduct(path) || written.has(path);
+  const isEvidence = ({ path, after }: Edit): boolean =>
+    state.hookFiles?.[path] !== after && (!isByProduct(path) || written.has(path));
   const { own = [], others = [] } = Object.groupBy(files, ({ path }) => (task?.isOwnFile(path) ? "own" : "others"));
   if (others.some(isEvidence)) return true;
   // Its file may have moved, as into `completed/`.

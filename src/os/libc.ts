@@ -15,7 +15,10 @@ const FUNCTIONS = {
 let loaded: Library<typeof FUNCTIONS>["symbols"] | undefined;
 let errno: Pointer;
 
-/** What Bun lacks: a file lock, a full flush, job control, and a real pipe (its own is a socket, which `>/dev/stderr` cannot open). */
+/**
+ * What Bun lacks: a file lock, a full flush, job control, and a real pipe (its own is a socket, which `>/dev/stderr`
+ * cannot open).
+ */
 export function libc(): NonNullable<typeof loaded> {
   if (loaded) return loaded;
   const { symbols } = dlopen(LIBRARY, { ...FUNCTIONS, [ERRNO]: { args: [], returns: "ptr" } });

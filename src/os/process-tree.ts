@@ -44,8 +44,8 @@ export async function endProcessTree(tree: ProcessTree, leaderIsOurChild = false
 }
 
 /**
- * macOS hides the environment of its own programs, such as bash and sleep, and with it their mark. There the descendants
- * are noted now and then, while their parents still show whose they are.
+ * macOS hides the environment of its own programs, such as bash and sleep, and with it their mark. There the
+ * descendants are noted now and then, while their parents still show whose they are.
  */
 export function noteDescendants(tree: ProcessTree): void {
   const rows = listProcesses(tree);

@@ -71,7 +71,9 @@ export function parseAsTyped(text: string, options: Options): Document.Parsed {
   return document;
 }
 
-/** The library prints what it reads to stdout while either of these is set, as they may be for the user's own programs. */
+/**
+ * The library prints what it reads to stdout while either of these is set, as they may be for the user's own programs.
+ */
 const DEBUG_SWITCHES = ["LOG_STREAM", "LOG_TOKENS"];
 
 function parseQuietly(text: string, options: Options): Document.Parsed {
@@ -87,7 +89,9 @@ function parseQuietly(text: string, options: Options): Document.Parsed {
 const MOST_ALIASES = 1000;
 const MOST_LEVELS = 200;
 
-/** Refuses a repeated key, a tag, and aliases or nesting that would make reading the value hang or overflow the stack. */
+/**
+ * Refuses a repeated key, a tag, and aliases or nesting that would make reading the value hang or overflow the stack.
+ */
 function checkShape(document: Document, refuse: (node: Node, cause: string) => UserError): void {
   let aliases = 0;
   // The library's `visit` is slower, since it copies the path at every node, and every run comes through here.

@@ -9,12 +9,12 @@ import type { Job, Run } from "./job.ts";
 import { takeCheckout } from "./recover.ts";
 import type { Runner } from "./runner.ts";
 
-/** Resolves once the chain has ended or stands aside. */
-export function runUntilAside({ schedule }: Runner, start: () => Promise<unknown>): Promise<void> {
-  return new Promise((release, reject) => {
+/** Resolves as the chain does, or to true as soon as it stands aside. */
+export function runUntilAside({ schedule }: Runner, start: () => Promise<boolean>): Promise<boolean> {
+  return new Promise((resolve, reject) => {
     const chain = start();
-    schedule.current = { chain, release };
-    chain.then(() => release(), reject);
+    schedule.current = { chain, release: () => resolve(true) };
+    chain.then(resolve, reject);
   });
 }
 
@@ -71,7 +71,7 @@ export async function keepsTree({ runner, journal, workspace, worktree }: Run): 
   return listNames(workspace.outbox).some(isMarkdown) || hasChangedSince(runner.project.root, untouchedAt ?? startedAt);
 }
 
-function askToGoOn(runner: Runner, chain: Promise<unknown>): Promise<void> {
+function askToGoOn(runner: Runner, chain: Promise<boolean>): Promise<void> {
   return new Promise((goOn) => {
     runner.schedule.due.push(() =>
       runUntilAside(runner, () => {

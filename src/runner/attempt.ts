@@ -13,11 +13,13 @@ import { type Failure, failureAt, type Plan } from "../runs/entries.ts";
 import { attemptLogName } from "../runs/folders.ts";
 import { migrationOf } from "../runs/origin.ts";
 import { type Edits, editsOf } from "../workspace/edits.ts";
+import { fromRoot, listUncommitted, storeFiles } from "../workspace/repository.ts";
+import type { Worktree } from "../workspace/worktree.ts";
 import { charge } from "./budget.ts";
 import { lookAtCheck, stopIfUnstartable } from "./check-start.ts";
 import { Stopped } from "./events.ts";
 import { dropRepeatedFollowUps, listOutbox, returnHeldFollowUps, setOutboxAside } from "./follow-ups.ts";
-import { runHook } from "./hooks.ts";
+import { hasHook, runHook } from "./hooks.ts";
 import type { Run, Work } from "./job.ts";
 import { guardLedger, lostWork } from "./ledger-guard.ts";
 import { askReviewer } from "./reviewer.ts";
@@ -52,7 +54,17 @@ export async function beforeEach(run: Run): Promise<Failure | undefined> {
   if (run.worktree?.state.checked || run.journal.state.inReview) return undefined;
   const failure = await runHook(run, "beforeEach", () => variablesOf(run));
   if (failure?.stop) throw new Stopped({ kind: "ai", problem: failure.stop.problem });
-  return failure && { stage: "beforeEach", exitCode: failure.exitCode, reason: failure.reason };
+  if (failure) return { stage: "beforeEach", exitCode: failure.exitCode, reason: failure.reason };
+  if (run.worktree?.state.saved && hasHook(run, "beforeEach")) await noteHookFiles(run, run.worktree);
+  return undefined;
+}
+
+/** What the hook has written lands with the work, but is no sign that the AI did any. */
+async function noteHookFiles({ journal }: Run, { repo, state }: Worktree): Promise<void> {
+  const inWorktree = { ...repo, top: state.top };
+  const stored = await storeFiles(inWorktree, [...(await listUncommitted(inWorktree, [])).keys()]);
+  const files = Object.fromEntries([...stored].map(([path, entry]) => [fromRoot(repo, path), entry]));
+  journal.append({ type: "hook_files", files });
 }
 
 export async function runRoutine(run: Run, work: Work): Promise<Failure | undefined> {
@@ -114,7 +126,12 @@ export async function firstFailingGate(run: Run, gates: Gate[], calls: AiCall[] 
   let edits: Promise<Edits> | undefined;
   const flags: Flag[] = [];
   const attempt: Attempt = {
-    ...{ project: runner.project, runDir: run.dir, message: run.message, plan: planOf(run), workspace, worktree },
+    project: runner.project,
+    runDir: run.dir,
+    message: run.message,
+    plan: planOf(run),
+    workspace,
+    worktree,
     get state() {
       return journal.state;
     },

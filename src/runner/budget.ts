@@ -71,7 +71,9 @@ export function reachedItsLimit(runner: Runner): boolean {
   return Boolean(limit);
 }
 
-/** Charges the time and the money that a run has used since it was last charged. After a crash, its holder still pays. */
+/**
+ * Charges the time and the money that a run has used since it was last charged. After a crash, its holder still pays.
+ */
 export function charge({ runner, journal }: Run): void {
   const { spent, charged, holder } = journal.state;
   const owed = { ms: spent.ms - charged.ms, usd: spent.usd - charged.usd };

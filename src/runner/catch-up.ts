@@ -16,8 +16,9 @@ import {
 import type { Worktree } from "../workspace/worktree.ts";
 import { firstFailingGate } from "./attempt.ts";
 import { commitMessage } from "./commit-message.ts";
+import { withGit } from "./events.ts";
 import type { Run, Work } from "./job.ts";
-import { prepareWorktree, setupGate, withGit } from "./worktree-setup.ts";
+import { prepareWorktree, setupGate } from "./worktree-setup.ts";
 
 /** Brings the work up to date with the branch and the board. Returns why it must go back to the routine, if it must. */
 export async function catchUp(run: Run, worktree: Worktree): Promise<Failure | undefined> {

@@ -2,7 +2,7 @@ import { accessSync, constants, existsSync } from "node:fs";
 import { resolve } from "node:path";
 import { cut, singleSpaced } from "../os/text.ts";
 import { orProblem } from "../os/user-error.ts";
-import { Stopped } from "./events.ts";
+import { setupStop } from "./events.ts";
 import type { Run } from "./job.ts";
 import type { StepResult } from "./step.ts";
 
@@ -38,5 +38,5 @@ export function stopIfUnstartable(run: Run, check: string, { exitCode, output }:
   if (!why || before.programs.includes(name) || (exitCode === 127 && before.files.includes(name))) return;
   const cause = `the check cannot be started (${cut(why, 200)}): ${cut(singleSpaced(check), 200)}`;
   const next = "Install what it calls, or correct the `check:` line; then run decree again. The work so far is kept.";
-  throw new Stopped({ kind: "setup", problem: { cause, next } });
+  throw setupStop({ cause, next });
 }

@@ -22,10 +22,11 @@ import {
 } from "../workspace/repository.ts";
 import type { Worktree } from "../workspace/worktree.ts";
 import { commitMessage } from "./commit-message.ts";
+import { withGit } from "./events.ts";
 import { endsChain } from "./follow-ups.ts";
 import type { Run } from "./job.ts";
-import { runStep } from "./step.ts";
-import { describeExit, discardEditedDependencies, setupGate, withGit } from "./worktree-setup.ts";
+import { describeExit, runStep } from "./step.ts";
+import { discardEditedDependencies, setupGate } from "./worktree-setup.ts";
 
 /** The first gate in a worktree, since the others judge what is staged. */
 export const stageGate: Gate = ({ edits }) =>

@@ -60,7 +60,9 @@ export function cancelledStop({ id, job }: Run): Stopped {
   return new Stopped({ kind: "cancelled", problem: { ...problem, next: "Run `decree process` to start it afresh." } });
 }
 
-/** Gives the run signals of its own, which `cancel` aborts. Once the result is disposed of, it has its runner's again. */
+/**
+ * Gives the run signals of its own, which `cancel` aborts. Once the result is disposed of, it has its runner's again.
+ */
 export function heedCancel(run: Run): Disposable {
   const { runner, journal } = run;
   const own = { signal: new AbortController(), idleSignal: new AbortController() };

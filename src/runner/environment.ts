@@ -68,7 +68,9 @@ export interface Readiness {
 
 export type PreCheck = (scriptPath: string) => Promise<Readiness>;
 
-/** Runs each script's pre-check once. A script with no pre-check block passes unrun, since it would do its real work. */
+/**
+ * Runs each script's pre-check once. A script with no pre-check block passes unrun, since it would do its real work.
+ */
 export function preChecker(project: Project, signal?: AbortSignal): PreCheck {
   const bash = findBash();
   const env = { ...baseEnvironment(project), DECREE_PRE_CHECK: "true" };

@@ -1,5 +1,5 @@
 import { shellWord } from "../os/text.ts";
-import type { Problem } from "../os/user-error.ts";
+import { type Problem, problemOrThrow } from "../os/user-error.ts";
 import type { Hook } from "../project/config/schema.ts";
 import type { RunRecord } from "../runs/record.ts";
 
@@ -57,13 +57,28 @@ export interface Stop {
   problem: Problem;
 }
 
-/** What a person is told of a pause that a live runner waits out. The journal outlives the runner, and leaves it out. */
+/**
+ * What a person is told of a pause that a live runner waits out. The journal outlives the runner, and leaves it out.
+ */
 export const GOES_ON = "decree then goes on by itself.";
 
 /** Unwinds a run to the top of the runner, leaving its message pending. */
 export class Stopped extends Error {
   constructor(readonly stop: Stop) {
     super(stop.problem.cause);
+  }
+}
+
+export const setupStop = (problem: Problem): Stopped => new Stopped({ kind: "setup", problem });
+
+/** Runs git's part of a run. If git fails, that says nothing about the work, which is kept. */
+export async function withGit<T>(doing: string, steps: () => Promise<T>): Promise<T> {
+  try {
+    return await steps();
+  } catch (error) {
+    const problem = problemOrThrow(error);
+    const next = problem.next ?? "Put that right, then run decree again. Any work so far is kept.";
+    throw setupStop({ ...problem, cause: `could not ${doing}: ${problem.cause}`, next });
   }
 }
 

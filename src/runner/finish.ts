@@ -39,7 +39,9 @@ import { inboxFile, putInInbox } from "./run.ts";
 import { configOf, openLog } from "./step.ts";
 import { attemptVariables } from "./variables.ts";
 
-/** Syncing costs as much as a short run does, so only a run that would hurt to repeat is made to survive a power cut. */
+/**
+ * Syncing costs as much as a short run does, so only a run that would hurt to repeat is made to survive a power cut.
+ */
 const isWorthSyncing = ({ duration_s }: RunRecord): boolean => duration_s >= 1;
 
 /** The run's record, as far as its journal tells. `refusal` is why it could not be attempted. */

@@ -40,8 +40,8 @@ const outboxText = (run: Run, name: string): string | undefined =>
 
 /**
  * Only a successful attempt's outbox counts, so the rest is set aside in the run's folder. But an AI session that is
- * resumed after `wait` remembers what it has written, and will not write it again: that is held in the journal. So is all
- * that a routine has written, if the run goes on from its review or its landing.
+ * resumed after `wait` remembers what it has written, and will not write it again: that is held in the journal. So is
+ * all that a routine has written, if the run goes on from its review or its landing.
  */
 export function setOutboxAside(run: Run, spared: string[] = [], wait = run.journal.state.wait): void {
   const { runner, journal, workspace } = run;

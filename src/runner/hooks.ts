@@ -18,8 +18,7 @@ interface HookFailure extends Pick<StepResult, "exitCode" | "stop"> {
 export async function runHook(run: Run, hook: Hook, variables: () => Env): Promise<HookFailure | undefined> {
   const { id, runner, log } = run;
   const config = configOf(run);
-  if (!config.hooks[hook].trim() || isBuiltIn(runner, config, hook)) return undefined;
-  if (run.worktree && Object.values<string>(GIT_HOOKS).includes(config.hooks[hook].trim())) return undefined;
+  if (!hasHook(run, hook)) return undefined;
   const mark = (edge: string): void => log?.line(`hook ${hook} ${edge} ${localTime(runner.clock.now())}`);
   let printed = false;
   const onOutput: Sink = (chunk) => {
@@ -36,7 +35,16 @@ export async function runHook(run: Run, hook: Hook, variables: () => Env): Promi
   }
 }
 
-/** Whether the hook is a git hook as decree ships it. That script only asks for snapshots, so it need not be started. */
+/** Whether the run has a script to start for this hook. The two git hooks do nothing in a worktree. */
+export function hasHook(run: Run, hook: Hook): boolean {
+  const name = configOf(run).hooks[hook].trim();
+  if (!name || (run.worktree && Object.values<string>(GIT_HOOKS).includes(name))) return false;
+  return !isBuiltIn(run.runner, configOf(run), hook);
+}
+
+/**
+ * Whether the hook is a git hook as decree ships it. That script only asks for snapshots, so it need not be started.
+ */
 export function isBuiltIn({ project }: Runner, config: Config, hook: Hook): boolean {
   const script =
     hook in GIT_HOOKS && config.hooks[hook].trim() ? findRoutine(project, config, config.hooks[hook]) : undefined;

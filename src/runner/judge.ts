@@ -50,7 +50,10 @@ function checkIfDue(run: Run): Gate {
   };
 }
 
-/** The protected-files gate and the board gate. Both undo what they find, so the second runs even if the first has failed. */
+/**
+ * The protected-files gate and the board gate. Both undo what they find, so the second runs even if the first has
+ * failed.
+ */
 const undoGate: Gate = async (attempt) => {
   const [first, second] = [await protectedGate(attempt), await boardGate(attempt)];
   return first && second ? { ...second, reason: `${first.reason} Also, ${second.reason}` } : (first ?? second);

@@ -19,14 +19,16 @@ import { checkBudget } from "./budget.ts";
 import { catchUp, startOver, wouldRepeatItself } from "./catch-up.ts";
 import { unlockCheckout } from "./checkout-lock.ts";
 import { commitMessage, recordsSoFar } from "./commit-message.ts";
+import { withGit } from "./events.ts";
 import { endsChain, returnHeldFollowUps } from "./follow-ups.ts";
 import type { Run, Work } from "./job.ts";
 import { workAndJudge } from "./judge.ts";
 import { pauseWhile } from "./pause.ts";
 import { takeCheckout } from "./recover.ts";
-import { withGit } from "./worktree-setup.ts";
 
-/** A landing that fails is not the work's fault, so the work goes back to its routine this often at no attempt's cost. */
+/**
+ * A landing that fails is not the work's fault, so the work goes back to its routine this often at no attempt's cost.
+ */
 const FREE_RETURNS = 2;
 
 /** The routine and the gates, and in a worktree the commit before the check and the landing after it. */

@@ -34,7 +34,10 @@ export function valuesOf(message: Message, first: Message | undefined, runDir?: 
     ...fields,
     name: named || fileName,
     message_id: fields.id,
-    ...{ message_dir: runDir, DECREE_RUN_DIR: runDir, chain_dir: chainDir, DECREE_CHAIN_DIR: chainDir },
+    message_dir: runDir,
+    DECREE_RUN_DIR: runDir,
+    chain_dir: chainDir,
+    DECREE_CHAIN_DIR: chainDir,
   };
 }
 

@@ -21,7 +21,9 @@ import { writeMessage } from "./run.ts";
 import type { Runner } from "./runner.ts";
 import { configOf } from "./step.ts";
 
-/** Finds the run's work, routing its message if need be, and freezes its settings. A problem means that it cannot run. */
+/**
+ * Finds the run's work, routing its message if need be, and freezes its settings. A problem means that it cannot run.
+ */
 export async function planRun(run: Run): Promise<ValueOrProblem<Work>> {
   const { runner, job, journal } = run;
   if (job.file?.broken) return { problem: job.file.broken };

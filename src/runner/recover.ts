@@ -16,7 +16,7 @@ import { noteLeftOver } from "../workspace/left-over.ts";
 import { charge } from "./budget.ts";
 import { lockCheckout } from "./checkout-lock.ts";
 import { endCancelled } from "./control.ts";
-import { Stopped } from "./events.ts";
+import { Stopped, withGit } from "./events.ts";
 import { finish, forget, saveRecord } from "./finish.ts";
 import { setOutboxAside } from "./follow-ups.ts";
 import { endOrphanedSessionHook } from "./hooks.ts";
@@ -24,7 +24,6 @@ import type { Run } from "./job.ts";
 import { guardLedger, lostWork } from "./ledger-guard.ts";
 import { attachRun, inboxFile, putInInbox, restoreFiles } from "./run.ts";
 import type { Runner } from "./runner.ts";
-import { withGit } from "./worktree-setup.ts";
 
 const ENDED_ORPHANS = "Ended the processes that a killed decree left running";
 

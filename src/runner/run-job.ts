@@ -12,6 +12,7 @@ import { keepsTree, standAsideInWaits } from "./aside.ts";
 import { afterEach, beforeEach, endAttempt, startAttempt } from "./attempt.ts";
 import { charge, checkBudget, deadlineOf } from "./budget.ts";
 import { cancelledStop, endCancelled, heedCancel, stopIfCancelled } from "./control.ts";
+import { enterWorktree } from "./enter-worktree.ts";
 import { needsPerson, Stopped } from "./events.ts";
 import { finish, saveRecord } from "./finish.ts";
 import { setOutboxAside } from "./follow-ups.ts";
@@ -23,7 +24,7 @@ import { takeCheckout } from "./recover.ts";
 import { inboxFile, putInInbox, restoreFiles } from "./run.ts";
 import { stopIfSignalled } from "./runner.ts";
 import { openLog, waitForReset } from "./step.ts";
-import { enterWorktree, prepareWorktree } from "./worktree-setup.ts";
+import { prepareWorktree } from "./worktree-setup.ts";
 
 /**
  * One run, from its id to its record. A new run and a resumed one start alike: the journal says how far it got.

@@ -22,7 +22,9 @@ import type { Job, Run } from "./job.ts";
 import { acceptLedger } from "./ledger-guard.ts";
 import type { Runner } from "./runner.ts";
 
-/** Gives a job its id, its folder and its journal, or takes up the ones it had. From here on, a crash is recovered from. */
+/**
+ * Gives a job its id, its folder and its journal, or takes up the ones it had. From here on, a crash is recovered from.
+ */
 export function openRun(runner: Runner, job: Job): Run {
   const { project, config, command, parallel } = runner;
   const { file, origin } = job;

@@ -51,7 +51,9 @@ export interface Runner extends RunnerOptions {
   lock: { held?: { checkout?: Lock; ticket?: Lock }; times: number };
   /** The ledger as it stood before the latest run. */
   ledger?: Ledger;
-  /** The ledger's size when the checkout was last found to hide no earlier work, and whether each tried check was red. */
+  /**
+   * The ledger's size when the checkout was last found to hide no earlier work, and whether each tried check was red.
+   */
   worktrees: { ledgerSize?: number; redChecks: Map<string, boolean>; trial?: Promise<unknown> };
   /** While true, no further run starts. */
   held: boolean;
@@ -70,11 +72,14 @@ export interface Runner extends RunnerOptions {
 /** One chain at a time works in a runner, however many wait. */
 export interface Schedule {
   /** The chain that works now, if the runner can go on without it, and the call by which it stands aside. */
-  current?: { chain: Promise<unknown>; release(): void };
-  /** The runs that stand aside. One that has been stopped rests until a time, or until the config or its journal changes. */
+  current?: { chain: Promise<boolean>; release(): void };
+  /**
+   * The runs that stand aside. One that has been stopped rests until a time, or until the config or its journal
+   * changes.
+   */
   aside: Map<{ message: Message; job: { message: Message } }, Aside>;
   /** Each lets a run whose wait is over go on, and resolves when that run has ended or stands aside again. */
-  due: (() => Promise<void>)[];
+  due: (() => Promise<boolean>)[];
   /** Ends the sleep of an idle source. */
   wake?(): void;
 }
@@ -103,7 +108,9 @@ export function createRunner(options: RunnerOptions): Runner {
     worktrees: { redChecks: new Map() },
     held: false,
     quit,
-    ...{ signal, halt, idleSignal: AbortSignal.any([signal, quit.signal]) },
+    signal,
+    halt,
+    idleSignal: AbortSignal.any([signal, quit.signal]),
     schedule: { aside: new Map(), due: [] },
     cancelWatchers: new Set(),
     warnOnce(problem) {

@@ -2,7 +2,7 @@ import { stateOfAnyTool } from "../ai/tool-state.ts";
 import { inSandbox, type Mount, probeSandbox, SANDBOX } from "../os/bubblewrap.ts";
 import type { ChildOptions, Env } from "../os/child.ts";
 import { sandboxOf } from "../workspace/sandbox.ts";
-import { Stopped } from "./events.ts";
+import { setupStop } from "./events.ts";
 import type { Run, Work } from "./job.ts";
 
 function sandboxOfRun({ runner, journal, worktree }: Run, env: Env): Mount[] | undefined {
@@ -19,7 +19,7 @@ export function requireSandbox(run: Run, work?: Work): void {
   const problem = worktree
     ? probeSandbox(sandboxOfRun(run, runner.env), runner.env)
     : workspace === "worktree" && { cause: "the sandbox needs a worktree, and this project can have none", next };
-  if (problem) throw new Stopped({ kind: "setup", problem });
+  if (problem) throw setupStop(problem);
   const cause = `${routine} works in the checkout, so it is not sandboxed`;
   if (!worktree && work?.callsAi?.()) runner.warnOnce({ cause, next: "Give it `workspace: worktree`." });
 }

@@ -6,7 +6,7 @@ import { type ChildOptions, type ChildResult, type Sink, succeeded } from "../os
 import { KIB, MIB, readTail, writeAtomic } from "../os/files.ts";
 import { maskSecrets } from "../os/secrets.ts";
 import { keepTail } from "../os/tail.ts";
-import { lastLineOf } from "../os/text.ts";
+import { cut, lastLineOf } from "../os/text.ts";
 import { isoTime, SECOND } from "../os/time.ts";
 import type { Problem } from "../os/user-error.ts";
 import type { Config } from "../project/config/schema.ts";
@@ -41,7 +41,10 @@ export interface StepResult extends ChildResult {
   stop?: { kind: StopKind; problem: Problem };
 }
 
-/** A step's timeout stands still once its output has been unread for this long, so a merely slow reader does not stop it. */
+/**
+ * A step's timeout stands still once its output has been unread for this long, so a merely slow reader does not stop
+ * it.
+ */
 const STALL_MS = 250;
 const SESSION = /Session(?: ID)?:[ \t]*([\w-]{1,200})(?=[^\w-])/i;
 
@@ -208,4 +211,11 @@ export async function runQuietly(
   const { output } = result;
   if (!succeeded(result) && output && !mayFail) await runner.emit({ type: "output", id, chunk: Buffer.from(output) });
   return result;
+}
+
+export function describeExit({ exitCode, endedBy, output }: StepResult): string {
+  // husky and npm end with lines that say only that something failed.
+  const text = Bun.stripANSI(output).replace(/^husky - .* \(code \d+\)$/gm, "");
+  const said = cut(/^npm (?:error|ERR!) (?!code )(\S.*)/m.exec(text)?.[1] ?? lastLineOf(text.trim()), 200);
+  return endedBy ? "took over an hour" : `exited with code ${exitCode}${said && ` (${said})`}`;
 }

@@ -19,7 +19,11 @@ export function attemptVariables(run: Run, attempt: number, failed = attempt - 1
     worktree?.returned && current ? { log: current.log, reason: worktree.returned } : attempts[failed - 1];
   return {
     ...variables,
-    ...{ message_file: messageFile(dir), message_dir: dir, message_id: id, chain, seq: String(seq) },
+    message_file: messageFile(dir),
+    message_dir: dir,
+    message_id: id,
+    chain,
+    seq: String(seq),
     DECREE_CHAIN_DIR: chainFolder(runner.project, chain, seq, dir),
     DECREE_TRIGGER: fieldText(message, "trigger"),
     DECREE_ROUTINE: plan?.routine,

@@ -21,12 +21,11 @@ export async function work(runner: Runner, source: Source): Promise<void> {
   const { schedule } = runner;
   const reload = runner.looping ? configReloader(runner) : undefined;
   let stopsInARow = 0;
-  let isDry = false;
 
-  const runChain = async (): Promise<void> => {
+  /** Resolves to whether the source had a job. */
+  const runChain = async (): Promise<boolean> => {
     for (let step: (() => Job | undefined) | undefined; ; ) {
-      isDry = !step && isHeld(runner) && source.isFinished?.() === true;
-      if (isDry) return;
+      if (!step && isHeld(runner) && source.isFinished?.()) return false;
       await waitWhileHeld(runner, step !== undefined);
       if (!step && source.needsCheckout?.() !== false) await takeCheckout(runner);
       if (!step) reload?.();
@@ -39,26 +38,25 @@ export async function work(runner: Runner, source: Source): Promise<void> {
       // Under one lock, so that `skip` and `retry` see a job either queued or running.
       const run = withQueueLock(source.sharesWith ?? runner.project, () => withQueueLock(runner.project, open));
       if (run === null) continue;
-      isDry = !run;
-      if (!run) return;
+      if (!run) return false;
       const waiting = await runJob(run).catch((error: unknown) => {
         if (source.passOver && error instanceof Stopped && error.stop.kind === "failed") return source.passOver(run);
         if (!source.overtakes || !needsPerson(error) || !run.journal.state.aside) throw error;
         rest(run, error as Stopped, stopsInARow++);
       });
       if (waiting && ![...schedule.aside.values()].some(({ until }) => until)) stopsInARow = 0;
-      if (!waiting?.length) return;
+      if (!waiting?.length) return true;
       step = () => nextStep(run, waiting);
     }
   };
 
+  const nextChain = (): Promise<boolean> =>
+    schedule.due.shift()?.() ?? (source.overtakes ? runUntilAside(runner, runChain) : runChain());
+
   const workOn = async (): Promise<void> => {
     while (await source.waitForWork()) {
       try {
-        for (isDry = false; !isDry; ) {
-          await (schedule.due.shift()?.() ?? (source.overtakes ? runUntilAside(runner, runChain) : runChain()));
-          if (!isDry && isCheckoutWanted(runner)) unlockCheckout(runner);
-        }
+        while (await nextChain()) if (isCheckoutWanted(runner)) unlockCheckout(runner);
       } catch (error) {
         if (!reload || !(error instanceof Stopped)) throw error;
         unlockCheckout(runner);

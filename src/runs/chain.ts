@@ -18,7 +18,10 @@ import { recordDeath } from "./rust-decree.ts";
 
 const SUMMARY_CHARACTERS = 4000;
 
-/** Whether a step of the chain waits or has died, or for a migration was refused. Until none has, the chain has not ended. */
+/**
+ * Whether a step of the chain waits or has died, or for a migration was refused. Until none has, the chain has not
+ * ended.
+ */
 export function hasOpenSteps(project: Project, chain: string, origin: Origin, exceptPath?: string): boolean {
   const hasStep = (folder: string): boolean =>
     listMarkdown(folder).some((name) => chainOfFile(name) === chain && `${folder}/${name}` !== exceptPath);

@@ -44,6 +44,8 @@ export type Happening =
   | { type: "undone"; paths: string[] }
   /** An AI's commands have written these files, by their absolute paths. */
   | { type: "written"; paths: string[] }
+  /** The beforeEach hook has left these files so in the worktree, each as `<mode> <blob>` or empty if deleted. */
+  | { type: "hook_files"; files: Record<string, string> }
   | { type: "flag"; flag: Flag }
   | { type: "note"; text: string }
   /** The routine and the gates are over. Nothing that happens afterwards changes the attempt's outcome. */

@@ -7,7 +7,9 @@ import type { Identity } from "../project/queue/inbox.ts";
 import { HISTORY } from "./folders.ts";
 import { startInLog } from "./rust-decree.ts";
 
-/** Whether no run or queued message has the id. The caller holds the queue's lock until it has made the run's folder. */
+/**
+ * Whether no run or queued message has the id. The caller holds the queue's lock until it has made the run's folder.
+ */
 export function isFreeId(project: Project, id: string): boolean {
   return !existsSync(`${project.runs}/${id}`) && !existsSync(`${project.inbox}/${id}.md`);
 }

@@ -42,7 +42,9 @@ interface Details extends Partial<Size> {
 
 type Size = { files: number; added: number; removed: number };
 
-/** Neither history nor the ledger is strictly in order of time, so each is read until this many in a row are too old. */
+/**
+ * Neither history nor the ledger is strictly in order of time, so each is read until this many in a row are too old.
+ */
 const PATIENCE = 20;
 
 /** Oldest first. Without `since`, the last day on which anything ran. */

@@ -59,8 +59,13 @@ function overviewOfUnfinished(run: UnfinishedRun): RunOverview {
     message_id: id,
     ...(message && headerOf(message, run.origin)),
     ...(plan && { routine: plan.routine }),
-    ...{ start: isoTime(run.startedAt), ai: sumAiUsage(run.calls), flags: flags.length > 0 ? flags : undefined },
-    ...{ state, pending: true, pause, stopped: state === "interrupted" ? run.stopped : undefined },
+    start: isoTime(run.startedAt),
+    ai: sumAiUsage(run.calls),
+    flags: flags.length > 0 ? flags : undefined,
+    state,
+    pending: true,
+    pause,
+    stopped: state === "interrupted" ? run.stopped : undefined,
   };
 }
 

@@ -77,7 +77,9 @@ function trimHistory(project: Project): void {
   });
 }
 
-/** The chains that running, pending, dead or set-aside work belongs to, descends from, or names anywhere in its text. */
+/**
+ * The chains that running, pending, dead or set-aside work belongs to, descends from, or names anywhere in its text.
+ */
 function chainsInUse(project: Project, known: Set<string>): Set<string | undefined> {
   const inUse = new Set<string | undefined>();
   const noteFile = (path: string): void => {

@@ -45,8 +45,18 @@ export function recordDeath(project: Project, id: string, letter: { path: string
   const end = isoTime(Bun.file(letter.path).lastModified);
   const attempts = listLogs(dir).filter(attemptLogNumber).length;
   const record: RunRecord = {
-    ...{ message_id: id, routine, trigger, migration, outcome: "dead", reason: "it failed under the Rust decree" },
-    ...{ attempts, exit_code: 1, start: end, end, duration_s: 0, attempt_log: [] },
+    message_id: id,
+    routine,
+    trigger,
+    migration,
+    outcome: "dead",
+    reason: "it failed under the Rust decree",
+    attempts,
+    exit_code: 1,
+    start: end,
+    end,
+    duration_s: 0,
+    attempt_log: [],
   };
   saveRunRecord(dir, record, false);
 }

@@ -17,7 +17,9 @@ type Day = Amounts & { date: string; runners?: Record<string, Amounts> };
 type Payer = Pick<Holder, "command" | "budget">;
 
 const NOTHING: Amounts = { runs: 0, ms: 0, usd: 0 };
-/** A person who starts `process` again means it to go on, so what an earlier one spent counts only for other runners. */
+/**
+ * A person who starts `process` again means it to go on, so what an earlier one spent counts only for other runners.
+ */
 const OF_PROCESS = "budget-process.json";
 const fileOf = ({ command }: Payer): string => (command === "process" ? OF_PROCESS : "budget.json");
 

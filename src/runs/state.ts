@@ -47,6 +47,7 @@ export interface RunState extends Opening {
   child?: ProcessTree;
   calls: AiCall[];
   written?: string[];
+  hookFiles?: Record<string, string>;
   wait?: Wait;
   isDue?: boolean;
   aside?: boolean;
@@ -77,8 +78,20 @@ export function stateOf(entries: readonly Entry[]): RunState | undefined {
   if (opened?.type !== "opened" || taken?.type !== "taken") return undefined;
   const { id, chain, seq, origin, earlierLogs, at: startedAt } = opened;
   const state: RunState = {
-    ...{ id, chain, seq, origin, earlierLogs, startedAt, holder: taken, taken: true, finished: false },
-    ...{ attempts: [], calls: [], heldFiles: [], gitHooks: [], flags: [] },
+    id,
+    chain,
+    seq,
+    origin,
+    earlierLogs,
+    startedAt,
+    holder: taken,
+    taken: true,
+    finished: false,
+    attempts: [],
+    calls: [],
+    heldFiles: [],
+    gitHooks: [],
+    flags: [],
     spent: { ms: 0, usd: 0 },
     charged: { ms: 0, usd: 0 },
   };
@@ -146,6 +159,8 @@ function changesBy(entry: Entry, state: RunState): Partial<RunState> {
       return { current: current && { ...current, undone: [...(current.undone ?? []), ...entry.paths] } };
     case "written":
       return { written: [...(state.written ?? []), ...entry.paths] };
+    case "hook_files":
+      return { hookFiles: { ...state.hookFiles, ...entry.files } };
     case "flag":
       return flags.some(({ text }) => text === entry.flag.text) ? {} : { flags: [...flags, entry.flag] };
     case "attempt_ended":
@@ -195,7 +210,9 @@ function leaveAttempt({ spent, current }: RunState, at: number): Partial<RunStat
   return { spent: { ...spent, ms: spent.ms + Math.max(0, at - (current?.startedAt ?? at)) }, current: undefined };
 }
 
-/** A crash in an attempt counts as a failure, so that a message which keeps killing the runner ends as a dead letter. */
+/**
+ * A crash in an attempt counts as a failure, so that a message which keeps killing the runner ends as a dead letter.
+ */
 function stop(state: RunState, { at, problem, crashed }: Entry & { type: "stopped" }): Partial<RunState> {
   const { current, wait, resumes, idleSince = at } = state;
   const released = { taken: false, child: undefined, stopped: problem };
@@ -234,7 +251,9 @@ export function needsAttempt(state: RunState): boolean {
   );
 }
 
-/** The last attempt starts afresh, unless it is also the first, has done some work already, or only the review objected. */
+/**
+ * The last attempt starts afresh, unless it is also the first, has done some work already, or only the review objected.
+ */
 export function startsAfresh({ attempts, plan, resumes, worktree, failure }: RunState): boolean {
   if (failure?.stage === "review") return false;
   return attempts.length > 0 && attempts.length + 1 === plan?.maxAttempts && !resumes && !worktree?.checked;

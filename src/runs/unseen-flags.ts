@@ -26,7 +26,10 @@ export function markSeen(project: Project, ids: string[]): void {
 const seenFile = (project: Project): string => `${project.state}/flags-seen`;
 const readSeen = (project: Project): Set<string> => new Set(readText(seenFile(project))?.split("\n"));
 
-/** A run of another machine has no mark here, so these are the flags of the latest day's receipts that no report has shown. */
+/**
+ * A run of another machine has no mark here, so these are the flags of the latest day's receipts that no report has
+ * shown.
+ */
 export function unseenInReceipts(
   project: Project,
   receipts: [name: string, Receipt | undefined][],

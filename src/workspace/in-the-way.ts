@@ -18,7 +18,8 @@ export const isSubmodule = (entry: TreeEntry): boolean => entry.startsWith("1600
 
 /**
  * The person's files that `work` would overwrite. At each of its paths, the index and the file must have the old
- * version or the new, absence being a version. Ignored files count, and so do those that git is told to assume unchanged.
+ * version or the new, absence being a version. Ignored files count, and so do those that git is told to assume
+ * unchanged.
  */
 export async function findInTheWay(
   repo: Repository,

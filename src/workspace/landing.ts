@@ -248,7 +248,9 @@ async function moveBranch(
   return to;
 }
 
-/** Changes whenever one of these paths or their folders does. Undefined if one is a folder, whose stamp says too little. */
+/**
+ * Changes whenever one of these paths or their folders does. Undefined if one is a folder, whose stamp says too little.
+ */
 function stampsOf(repo: Repository, work: Difference[]): string | undefined {
   const paths = pathsOf(work);
   const stats = [...paths, ...new Set(paths.flatMap(parentsOf))].map((path) => lstatOf(repo, path));

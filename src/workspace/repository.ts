@@ -187,7 +187,10 @@ export function readEntries({ top }: Repository, entries: TreeEntry[]): Map<Tree
   return contents;
 }
 
-/** Puts the checkout's files into git as they are now. One that has been deleted gets an empty entry; a link is left out. */
+/**
+ * Puts the checkout's files into git as they are now. One that has been deleted gets an empty entry; a link is left
+ * out.
+ */
 export async function storeFiles(repo: Repository, paths: string[]): Promise<Map<string, TreeEntry>> {
   const files = paths.filter((path) => lstatOf(repo, path)?.isFile());
   const blobs = await hashFiles(repo, files, ["-w"]);

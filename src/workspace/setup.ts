@@ -65,7 +65,9 @@ function declaredIn(folder: string): string {
   return JSON.stringify(manifest.filter(([key]) => /^(d|devD|optionalD)ependencies$/.test(key)));
 }
 
-/** The folders of installed dependencies in which a package's file is newer than `stamp`, caches aside; without it, all. */
+/**
+ * The folders of installed dependencies in which a package's file is newer than `stamp`, caches aside; without it, all.
+ */
 export async function findEditedDependencies(dir: string, { lockfiles }: Setup, stamp?: string): Promise<string[]> {
   const homes = new Set(lockfiles.flatMap((path) => [dir, dirname(resolve(dir, path))]));
   const folders = [...homes].flatMap((home) => [`${home}/node_modules`, `${home}/.venv`]).filter(existsSync);

@@ -1,5 +1,5 @@
-// A worktree is the workspace that a run has to itself. Its work is always one commit on top of `base`, so that it can be
-// checked, kept or put on a newer base as a whole.
+// A worktree is the workspace that a run has to itself. Its work is always one commit on top of `base`, so that it can
+// be checked, kept or put on a newer base as a whole.
 
 import { existsSync, mkdirSync } from "node:fs";
 import { dirname, resolve } from "node:path";

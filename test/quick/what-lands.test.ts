@@ -1,6 +1,6 @@
 // What lands from a worktree is what was checked, once, and nothing that must stay out.
 import { describe, expect, test } from "bun:test";
-import { cloneOf, forRoutine } from "../support/repo.ts";
+import { cloneOf, forRoutine, passes } from "../support/repo.ts";
 import { makeWorktreeRepo, personCommits, shell } from "../support/worktrees.ts";
 
 /** A migration whose first step has the check and writes `first`. Its later steps are scripts with no check. */
@@ -209,5 +209,19 @@ test("the ledger and the receipt go through the repository's filters", async () 
   expect([project.must("git show HEAD:.decree/receipts/1.md.json"), project.dirty()]).toEqual([
     expect.stringContaining('"bhgpbzr": "qbar"'),
     [],
+  ]);
+});
+
+test("a file that beforeEach writes does not stand for the AI's change", async () => {
+  const project = makeWorktreeRepo({
+    routines: { before: "echo started >>hook.log" },
+    migrations: { "1.md": forRoutine("develop", "Work") },
+    turns: [passes({ write: {} }), passes({ write: { app: "new" } })],
+  });
+  project.write(".decree/config.yml", project.read(".decree/config.yml").replace('"git-baseline"', "before"));
+  await project.exits(0, "process");
+  expect([project.record("").attempt_log[0].reason, project.landed()]).toEqual([
+    expect.stringContaining("changed no file"),
+    ["app", "hook.log"],
   ]);
 });

@@ -4,7 +4,9 @@ import { type Bench, compare, makeFolder, msText, type Row, time } from "../harn
 
 const LEAST_SPEED_UP = 20;
 
-/** Both are whole processes. The baseline is the CLI's own executable, without the Node script that npm puts before it. */
+/**
+ * Both are whole processes. The baseline is the CLI's own executable, without the Node script that npm puts before it.
+ */
 export async function measure(bench: Bench): Promise<Row[]> {
   const backlog: string = require(join(repoRoot, "node_modules/backlog.md/resolveBinary.cjs")).resolveBinaryPath();
   const rows: Row[] = [];

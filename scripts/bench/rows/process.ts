@@ -60,8 +60,12 @@ export async function measure(bench: Bench): Promise<Row[]> {
   );
   const micros = ((long - none) * 1000) / HISTORY;
   rows.push({
-    ...{ job: "a start of `process` after 20,000 migrations", baseline: "the same with none" },
-    ...{ ours: msText(long), theirs: msText(none), result: `${micros.toFixed(1)} µs each`, target: "≤ 15 µs" },
+    job: "a start of `process` after 20,000 migrations",
+    baseline: "the same with none",
+    ours: msText(long),
+    theirs: msText(none),
+    result: `${micros.toFixed(1)} µs each`,
+    target: "≤ 15 µs",
     met: micros <= 15,
   });
   return rows;

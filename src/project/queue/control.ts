@@ -24,7 +24,10 @@ export interface LiveRunner {
 
 const ownName = `${process.pid}-${Date.now()}`;
 
-/** Lists this process among the runners until the result is disposed of. Its lock decides, so a killed one is not listed. */
+/**
+ * Lists this process among the runners until the result is disposed of. Its lock decides, so a killed one is not
+ * listed.
+ */
 export function registerRunner(project: Project, command: string): Disposable {
   const path = `${controlFolder(project)}/${ownName}`;
   makeStateFolder(project);

@@ -19,7 +19,9 @@ export function readDaemonState(project: Project): DaemonState | undefined {
   return readJson<DaemonState>(`${project.state}/daemon.json`);
 }
 
-/** Makes this process the project's one daemon until it exits, or throws. The returned function records why it is idle. */
+/**
+ * Makes this process the project's one daemon until it exits, or throws. The returned function records why it is idle.
+ */
 export function becomeDaemon(project: Project, now: number): (resting: DaemonState["resting"]) => void {
   makeStateFolder(project);
   // Outside git, a daemon with another HOME has other state, and would fire each cron job a second time.

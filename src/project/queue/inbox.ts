@@ -59,7 +59,10 @@ export function chainOfFile(fileName: string): string | undefined {
   return (FOLLOW_UP.exec(fileName) ?? /^(.+)-\d+\.md$/s.exec(fileName))?.[1];
 }
 
-/** The inbox in run order: unfinished chains, depth first, and then the rest by name. `listBegun` gives the ids of unfinished runs. */
+/**
+ * The inbox in run order: unfinished chains, depth first, and then the rest by name. `listBegun` gives the ids of
+ * unfinished runs.
+ */
 export function listInbox(project: Project, listBegun: (project: Project) => string[]): string[] {
   const names = listMarkdown(project.inbox);
   if (names.length < 2) return names;

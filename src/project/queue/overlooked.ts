@@ -5,7 +5,9 @@ import { orProblem, type Problem } from "../../os/user-error.ts";
 import { isStray, type Project, shown } from "../layout.ts";
 import { listMigrationFolder } from "../migrations/migrations.ts";
 
-/** Other endings that editors give a markdown file. Backups, attachments and `x.md.disabled` are passed over on purpose. */
+/**
+ * Other endings that editors give a markdown file. Backups, attachments and `x.md.disabled` are passed over on purpose.
+ */
 const MISNAMED = /\.(markdown|mdown|mkd|mdx|md\.(txt|rtf)|md\s+)$/i;
 
 /** Files that look like work or settings, but that decree does not read under their names. */

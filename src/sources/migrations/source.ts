@@ -210,7 +210,9 @@ function stopAfterDeaths(left: string[], dead: Set<string>): Stop | undefined {
   return { kind: "failed", problem: { cause, next: "Run `decree report` for the reasons, and for what to do." } };
 }
 
-/** A ledger that the Rust decree kept has no receipts. It also lists a migration that failed, beside its dead letter. */
+/**
+ * A ledger that the Rust decree kept has no receipts. It also lists a migration that failed, beside its dead letter.
+ */
 export function giveFirstReceipts(project: Project): void {
   const ledger = readLedger(project);
   if (!predatesReceipts(ledger)) return;

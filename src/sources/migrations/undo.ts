@@ -17,6 +17,8 @@ import { type Receipt, readReceipt, receiptName } from "../../project/migrations
 import { chainOf } from "../../project/queue/inbox.ts";
 import { endAttempt, firstFailingGate, startAttempt } from "../../runner/attempt.ts";
 import { commitMessage } from "../../runner/commit-message.ts";
+import { enterWorktree } from "../../runner/enter-worktree.ts";
+import { withGit } from "../../runner/events.ts";
 import { finish, saveRecord } from "../../runner/finish.ts";
 import type { Job, Run } from "../../runner/job.ts";
 import { land } from "../../runner/land.ts";
@@ -24,7 +26,7 @@ import { planRun } from "../../runner/plan.ts";
 import { discard, isUndo, takeCheckout } from "../../runner/recover.ts";
 import { openRun } from "../../runner/run.ts";
 import type { Runner } from "../../runner/runner.ts";
-import { enterWorktree, setupGate, withGit } from "../../runner/worktree-setup.ts";
+import { setupGate } from "../../runner/worktree-setup.ts";
 import { plainReceipt, recordsOfChain } from "../../runs/chain.ts";
 import { type Failure, failureAt } from "../../runs/entries.ts";
 import { recordIfReadable } from "../../runs/folders.ts";
