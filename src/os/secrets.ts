@@ -48,11 +48,12 @@ export function maskEnvFiles(paths: string[]): void {
 /** The variable that hands those files on to a run's `decree` commands. */
 export const envFilesVariable = (): Env => ({ DECREE_ENV_FILES: [...envFiles].join("\n") });
 
-/** A plain word there is a placeholder, such as the project's name, and masking it would garble ordinary text. */
+/** A plain word may be the project's name, and would garble ordinary text, so it is masked only as `NAME=word`. */
 function readEnvFile(path: string): Env {
   const text = statIfReadable(path)?.isFile() ? orProblem(() => readText(path)).value : undefined;
+  const values = Object.entries(parseEnv(text ?? ""));
   return Object.fromEntries(
-    Object.entries(parseEnv(text ?? "")).filter(([, value = ""]) => !/^[a-z]{0,12}$/.test(value)),
+    values.map(([name, value = ""]) => [name, /^[a-z]{1,12}$/.test(value) ? `${name}=${value}` : value]),
   );
 }
 

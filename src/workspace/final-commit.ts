@@ -25,8 +25,6 @@ import {
 } from "./repository.ts";
 import type { Worktree } from "./worktree.ts";
 
-export { listUncommitted } from "./repository.ts";
-
 /** In the result, `from` and `to` are equal if there is nothing to commit. */
 export async function makeFinalCommit(
   project: Project,

@@ -42,11 +42,17 @@ export async function findLandings(
   run?: string,
 ): Promise<{ commits: LoggedCommit[]; wasUndone: boolean }> {
   const all = [`--grep=${RUN_TRAILER}: `, "HEAD"];
-  // Another project in the repository may have a migration of the same name. But git may be ignoring the receipts.
-  const own = await readLog(repo, [...all, "--full-history", "--", `:(literal)${toText(repo.prefix)}.decree/receipts`]);
-  const history = (own.length > 0 ? own : await readLog(repo, all)).filter(
+  const named = (await readLog(repo, all)).filter(
     (each) => (each.migration ?? each.undoes)?.normalize() === name.normalize() || isOfChain(each, run),
   );
+  const receipts = `:(literal)${toText(repo.prefix)}.decree/receipts`;
+  const withReceipts = (...args: string[]): Promise<string> =>
+    runGit(repo.top, ["rev-list", "--no-merges", ...args, "--", receipts]);
+  // Only these few commits are held against the path, since git compares the whole folder for each.
+  const own = named.length > 0 ? await withReceipts("--no-walk", ...named.map(({ commit }) => commit)) : "";
+  // Another project in the repository may have a migration of the same name. But git may be ignoring the receipts.
+  const keepsReceipts = own !== "" || (await withReceipts("-1", "--full-history", ...all)) !== "";
+  const history = keepsReceipts ? named.filter(({ commit }) => own.includes(commit)) : named;
   const landings = history.slice(history.findIndex(({ undoes }) => !undoes));
   const end = landings.findIndex(({ undoes }) => undoes);
   return { commits: end < 0 ? landings : landings.slice(0, end), wasUndone: history[0]?.undoes !== undefined };

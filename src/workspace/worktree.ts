@@ -43,8 +43,6 @@ import {
   writeContents,
 } from "./worktree-folders.ts";
 
-export { DEPENDENCY_FOLDERS, IN_DEPENDENCIES };
-
 export interface Worktree extends Workspace {
   /** The checkout's repository. */
   readonly repo: Repository;

@@ -108,10 +108,12 @@ test.each([
       ".worktreeinclude": ".env*\n",
       [file]: `export API_KEY="${secret}"\r\nDB_PASSWORD=greeter\n`,
     },
-    turns: [passes({ write: { "a.txt": "a" }, text: `The greeter uses ${secret}.\nVERDICT: PASS` })],
+    turns: [
+      passes({ write: { "a.txt": "a" }, text: `The greeter uses ${secret} and DB_PASSWORD=greeter.\nVERDICT: PASS` }),
+    ],
   });
   await project.exits(0, "process");
-  expect(project.receipt("01.md").summary).toBe("The greeter uses [masked API_KEY].");
+  expect(project.receipt("01.md").summary).toBe("The greeter uses [masked API_KEY] and [masked DB_PASSWORD].");
   expect(project.must("git log -p") + (await project.exits(0, "report"))).not.toContain(secret);
 });
 
