@@ -1,4 +1,15 @@
-import { copyFileSync, mkdirSync, mkdtempSync, renameSync, rmSync } from "node:fs";
+import {
+  copyFileSync,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 
@@ -56,4 +67,47 @@ export function compile(outfile: string = distBinary, entry = "src/main.ts", ext
   }
 }
 
-if (import.meta.main) console.log(compile());
+/** The files and folders that the binary is made from. npm's hidden lockfile stands for the installed packages. */
+const INPUTS = [
+  "src",
+  "templates",
+  "examples",
+  "scripts/compile.ts",
+  "package.json",
+  "tsconfig.json",
+  "bunfig.toml",
+  "node_modules/.package-lock.json",
+];
+
+/** A checksum of the names and contents of all files at or below these paths. */
+function sumOf(paths: string[]): string {
+  const hasher = new Bun.CryptoHasher("sha256");
+  const add = (path: string): void => {
+    const stats = statSync(path, { throwIfNoEntry: false });
+    if (stats?.isFile()) hasher.update(`${path}\0${stats.size}\0`).update(readFileSync(path));
+    if (stats?.isDirectory()) for (const name of readdirSync(path).sort()) add(join(path, name));
+  };
+  for (const path of paths) add(path);
+  return hasher.digest("hex");
+}
+
+/** Calls `build`, unless `output` is still the file that this Bun last built from the same `inputs`. */
+export function buildIfStale(output: string, inputs: string[], build: () => void): void {
+  const stampFile = `${output}.sum`;
+  const sources = sumOf(inputs);
+  const stamp = (): string => `${Bun.revision} ${sources} ${sumOf([output])}\n`;
+  if (existsSync(stampFile) && readFileSync(stampFile, "utf8") === stamp()) return;
+  rmSync(stampFile, { force: true });
+  build();
+  // A file that was saved during the build may or may not be in the output.
+  if (sumOf(inputs) === sources) writeFileSync(stampFile, stamp());
+}
+
+/** Brings `dist/decree` up to date, and returns its path. */
+export function compileIfStale(): string {
+  const inputs = INPUTS.map((name) => join(repoRoot, name));
+  buildIfStale(distBinary, inputs, compile);
+  return distBinary;
+}
+
+if (import.meta.main) console.log(compileIfStale());
