@@ -1,9 +1,13 @@
 import * as fs from "node:fs";
 import { join } from "node:path";
+import { shellWord } from "../../src/os/text.ts";
 import { makeProject, repoRoot } from "./project.ts";
 
 /** The real CLI's own executable. node_modules/.bin/backlog only starts it, and would need Node on a test's PATH. */
 export const backlogBin = require(join(repoRoot, "node_modules/backlog.md/resolveBinary.cjs")).resolveBinaryPath();
+
+/** The CLI lives for a quarter of a second, too short for its optimising compiler and garbage collector to pay. */
+const SHORT_LIVED = { BUN_JSC_useDFGJIT: "0", BUN_JSC_useGC: "0" };
 
 // Every key that the CLI would otherwise add, even on a read.
 export const boardConfig = (more = "") => `project_name: "Test"
@@ -26,9 +30,11 @@ export const taskPath = (number, folder = "tasks") => `backlog/${folder}/task-${
 
 /** Puts the real `backlog` on a project's PATH, and adds `backlog(...args)` and `task(number)`, which ask it. */
 export function withBacklogCli(project) {
-  if (!fs.existsSync(join(project.bin, "backlog"))) fs.symlinkSync(backlogBin, join(project.bin, "backlog"));
+  const options = Object.entries(SHORT_LIVED).map(([name, value]) => `${name}=${value}`);
+  const script = `${options.join(" ")} exec ${shellWord(backlogBin)} "$@"`;
+  if (!fs.existsSync(join(project.bin, "backlog"))) project.program("backlog", script);
   const backlog = (...args) => {
-    const child = Bun.spawnSync([backlogBin, ...args], { cwd: project.dir, env: project.env });
+    const child = Bun.spawnSync([backlogBin, ...args], { cwd: project.dir, env: { ...project.env, ...SHORT_LIVED } });
     if (!child.success) throw new Error(`backlog ${args.join(" ")}: ${child.stderr}`);
     return child.stdout.toString();
   };

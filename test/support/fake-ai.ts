@@ -1,5 +1,5 @@
 import * as fs from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { callAi } from "../../src/ai/call.ts";
 import { toRequest } from "../../src/ai/request.ts";
 import { shellWord } from "../../src/os/text.ts";
@@ -26,7 +26,7 @@ export function fakeAi(project, turns, tool = "claude") {
   project.program(
     tool,
     `dir=${shellWord(dir)} n=1
-until mkdir "$dir/$n" 2>/dev/null; do n=$((n + 1)); done
+until [ ! -d "$dir/$n" ] && mkdir "$dir/$n" 2>/dev/null; do n=$((n + 1)); done
 printf '%s\\0' "$@" >"$dir/$n/args"
 env -0 >"$dir/$n/env"
 cat >"$dir/$n/prompt"
@@ -80,7 +80,8 @@ function scriptOf(turn, tool) {
   const voice = VOICES[tool];
   const say = (events) => events.map((event) => `say ${shellWord(JSON.stringify(event))}`);
   const writes = Object.entries(turn.write ?? {}).flatMap(([path, content]) => [
-    `mkdir -p "$(dirname ${shellWord(path)})" && ${print(content)} >${shellWord(path)}`,
+    path.includes("/") ? `mkdir -p ${shellWord(dirname(path))}` : "",
+    `${print(content)} >${shellWord(path)}`,
     ...say(voice.write(path)),
   ]);
   return [
@@ -88,7 +89,7 @@ function scriptOf(turn, tool) {
     ...writes,
     ...Object.entries(turn.deny ?? {}).flatMap(([name, target]) => say(voice.deny(name, target))),
     turn.run,
-    `reset=$(($(date +%s) + ${turn.limit ?? 0}))`,
+    turn.limit ? `reset=$(($(date +%s) + ${turn.limit}))` : "reset=1",
     // decree gives a time on a whole minute another minute, which a test must not meet by chance.
     "[ $((reset % 60)) != 0 ] || reset=$((reset + 1))",
     ...say(voice.end(turn)),

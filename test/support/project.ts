@@ -13,7 +13,12 @@ const scratch = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), "decree-test-")));
 process.env.XDG_STATE_HOME = join(scratch, "state");
 const started = new Set<Bun.Subprocess>();
 
-export const scratchDir = () => fs.mkdtempSync(join(scratch, "t"));
+export function scratchDir() {
+  // A parallel worker removes the scratch folder after each file that it runs.
+  if (!fs.existsSync(toolsPath)) linkTools();
+  return fs.mkdtempSync(join(scratch, "t"));
+}
+
 export const removeScratch = () => fs.rmSync(scratch, { recursive: true, force: true });
 
 export async function endStartedProcesses() {
@@ -31,16 +36,18 @@ const TOOLS =
   touch tr true uname uniq wc xargs yes`.split(/\s+/);
 
 export const toolsPath = join(scratch, "tools");
-fs.mkdirSync(toolsPath);
-for (const name of TOOLS) {
-  const found = Bun.which(name);
-  if (found) fs.symlinkSync(found, join(toolsPath, name));
-}
 
-// macOS has no setsid, but its Perl can do the same.
-if (!Bun.which("setsid")) {
-  const script = `#!${Bun.which("perl")}\nuse POSIX "setsid";\nsetsid();\nexec @ARGV;\n`;
-  fs.writeFileSync(join(toolsPath, "setsid"), script, { mode: 0o755 });
+function linkTools() {
+  fs.mkdirSync(toolsPath, { recursive: true });
+  for (const name of TOOLS) {
+    const found = Bun.which(name);
+    if (found) fs.symlinkSync(found, join(toolsPath, name));
+  }
+  // macOS has no setsid, but its Perl can do the same.
+  if (!Bun.which("setsid")) {
+    const script = `#!${Bun.which("perl")}\nuse POSIX "setsid";\nsetsid();\nexec @ARGV;\n`;
+    fs.writeFileSync(join(toolsPath, "setsid"), script, { mode: 0o755 });
+  }
 }
 
 /** A routine with the usual header and pre-check. */

@@ -5,6 +5,8 @@ import { shellWord } from "../../src/os/text.ts";
 import { fakeAi } from "./fake-ai.ts";
 import { decreeBin, makeProject, message, routine, waitFor } from "./project.ts";
 
+const CONFIG = ".decree/config.yml";
+
 /** No message of decree's holds this word by chance, as it might hold "main". */
 export const BRANCH = "nightshift";
 /** A usage limit of this many seconds outlasts any test. */
@@ -52,8 +54,7 @@ export function makeRepo({
 } = {}) {
   const { routines, migrations, inbox, files, ...rest } = spec;
   const project = withHelpers(makeProject({ ...rest, bare: true }), turns);
-  if (git) project.must(`git init -q -b ${BRANCH} ${top}`);
-  project.must(`${shellWord(initWith)} init --ai claude`);
+  initialise(project, { initWith, git, top }, rest);
   const writeAll = (entries, pathOf, textOf = (text) => text) => {
     for (const [name, text] of Object.entries(entries ?? {})) project.write(pathOf(name), textOf(text));
   };
@@ -61,11 +62,52 @@ export function makeRepo({
   writeAll(migrations, (name) => `.decree/migrations/${name}`);
   writeAll(inbox, (name) => `.decree/inbox/${name}`);
   writeAll(files, (name) => name);
-  project.write(".decree/config.yml", configure(unreviewed(inCheckout(project.read(".decree/config.yml")))));
+  project.write(CONFIG, configure(unreviewed(inCheckout(project.read(CONFIG)))));
   // Otherwise the first run would register the routines, and so leave the config uncommitted.
-  project.must(`${shellWord(initWith)} routine-sync`);
+  syncRoutines(project, initWith, routines, files);
   if (git) project.commit("start");
   return project;
+}
+
+/** What `initialise` has made, by all that it depends on. */
+const initialised = new Map();
+
+/** Runs `git init` and `decree init`, or writes what they made for an earlier project of the same kind. */
+function initialise(project, { initWith, git, top }, spec) {
+  const key = JSON.stringify([initWith, git, top, spec]);
+  if (initialised.has(key)) return writeTree(project.dir, initialised.get(key));
+  if (git) project.must(`git init -q -b ${BRANCH} ${top}; rm -f ${top}/.git/hooks/*.sample`);
+  project.must(`${shellWord(initWith)} init --ai claude`);
+  initialised.set(
+    key,
+    [".decree", ...(git ? [`${top}/.git`] : [])].flatMap((path) => readTree(project.dir, path)),
+  );
+}
+
+/** The files and folders at and below `path`, each folder before its contents. */
+function readTree(root, path) {
+  const stats = fs.statSync(join(root, path));
+  if (stats.isFile()) return [{ path, mode: stats.mode, bytes: fs.readFileSync(join(root, path)) }];
+  return [{ path }, ...fs.readdirSync(join(root, path)).flatMap((name) => readTree(root, join(path, name)))];
+}
+
+function writeTree(root, entries) {
+  for (const { path, mode, bytes } of entries) {
+    if (bytes) fs.writeFileSync(join(root, path), bytes, { mode });
+    else fs.mkdirSync(join(root, path));
+  }
+}
+
+/** The configs that `syncRoutines` has made, by all that they depend on. */
+const syncedConfigs = new Map();
+
+/** Runs `decree routine-sync`, or writes the config that it made of the same config and routines before. */
+function syncRoutines(project, binary, routines = {}, files = {}) {
+  const mayBeRoutines = Object.entries(files).filter(([name]) => /\.(sh|md)$/i.test(name));
+  const key = JSON.stringify([binary, project.read(CONFIG), Object.keys(routines), mayBeRoutines]);
+  if (syncedConfigs.has(key)) return project.write(CONFIG, syncedConfigs.get(key));
+  project.must(`${shellWord(binary)} routine-sync`);
+  syncedConfigs.set(key, project.read(CONFIG));
 }
 
 /** A fresh clone, with a home folder and a fake claude of its own. */
@@ -89,7 +131,7 @@ function withHelpers(project, turns = [passes()]) {
     inHome,
     must,
     linesOf,
-    commit: (subject) => must(`git add -A; git commit -qm ${shellWord(subject)}`),
+    commit: (subject) => must(`git add -A; git -c maintenance.auto=false commit -qm ${shellWord(subject)}`),
     stashes: () => linesOf("git stash list --format=%gs"),
     ran: () => project.lines(inHome("ran")),
     held: () => waitFor(() => project.exists(inHome("held")), "a script to hold still"),
