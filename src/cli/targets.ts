@@ -96,7 +96,7 @@ function findByOrigin<T extends NamedFile>(word: string, files: T[]): T[] | unde
   const found = files.filter(
     ({ chain, origin }) =>
       chain === stem ||
-      (origin.kind === "cron" && origin.name === stem.replace(/^cron:/, "")) ||
+      (origin.kind === "cron" && stemOf(origin.name) === stem.replace(/^cron:/, "")) ||
       (origin.kind === "task" && sameTask(origin.task, word)),
   );
   return found.length > 0 ? found : undefined;

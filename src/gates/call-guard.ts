@@ -4,16 +4,18 @@
 import { statSync } from "node:fs";
 import { basename, dirname, relative, resolve } from "node:path";
 import type { Action } from "../ai/adapter.ts";
-import { mayBeAfter, moveInto, readText, statIfReadable } from "../os/files.ts";
+import { mayBeAfter, moveInto, readText, statIfReadable, writeAtomic } from "../os/files.ts";
 import { askGit } from "../os/git.ts";
 import { someOf } from "../os/text.ts";
 import { orProblem } from "../os/user-error.ts";
 import { listMarkdown, type Project, withQueueLock } from "../project/layout.ts";
+import { formatMessage, messageIfReadable, parseMessage } from "../project/messages/message.ts";
 import { readBackup, readLedger } from "../project/migrations/ledger.ts";
 import { formatReceipt, receiptName } from "../project/migrations/receipts.ts";
 import { sameTask, taskIdOfFile } from "../project/queue/inbox.ts";
 import { runFolder } from "../runs/folders.ts";
 import type { Journal } from "../runs/journal.ts";
+import type { RunState } from "../runs/state.ts";
 import { ensureBaseline } from "../workspace/checkout.ts";
 import {
   addToWork,
@@ -204,9 +206,23 @@ function refuseFollowUps(
       const [file, path] = [`${folder}/${name}`, `.decree/${queue}/${name}`];
       const isNew = mayBeAfter(orProblem(() => statSync(file)).value?.mtimeMs, since);
       const isTheAis = isNew && (queue === "outbox" || isNamed(file, false));
-      if (!isTheAis || !setsOwnGates(project, state, dirname(dirname(folder)), path)) return [];
+      if (!isTheAis) return [];
+      if (!setsOwnGates(project, state, dirname(dirname(folder)), path)) {
+        if (queue === "outbox") passGatesOn(project, state, file);
+        return [];
+      }
       moveInto(file, `${runFolder(project, id)}/undone/${current?.number ?? 0}/.decree/${queue}`, name);
       return `${path} (${OWN_GATES})`;
     }),
   );
+}
+
+/** Nor does the AI get past its message's own gates by leaving the work to a follow-up, which gets them too. */
+function passGatesOn(project: Project, { holder }: RunState, file: string): void {
+  const followUp = messageIfReadable(project, file);
+  const passed = [...parseMessage(holder.message, "").fields].filter(
+    ([key]) => ["check", "protect", "review", "sandbox"].includes(key) && !followUp?.fields.has(key),
+  );
+  if (followUp && passed.length > 0)
+    writeAtomic(file, formatMessage({ ...followUp, fields: new Map([...followUp.fields, ...passed]) }));
 }

@@ -6,7 +6,7 @@ import { formatDuration, HOUR, SECOND } from "../os/time.ts";
 import { failureAt } from "../runs/entries.ts";
 import { pathsOf, toBytes, toText } from "../workspace/repository.ts";
 import { copyIncluded } from "../workspace/setup.ts";
-import { type Gate, placeIn } from "./gate.ts";
+import { type Gate, hasEdited, placeIn } from "./gate.ts";
 
 /** The project's or the message's own command must exit 0. */
 export const checkGate: Gate = async (attempt) => {
@@ -26,7 +26,7 @@ export const checkGate: Gate = async (attempt) => {
 export const ignoredFilesGate: Gate = async (attempt) => {
   const { worktree, workspace, state, plan, runDir } = attempt;
   const { dir } = workspace;
-  if (!attempt.edited || !plan.check || !(worktree || state.snapshots)) return undefined;
+  if (!hasEdited(attempt) || !plan.check || !(worktree || state.snapshots)) return undefined;
   const kept = new Set(pathsOf((await attempt.edits()).files));
   const top = worktree?.state.top ?? dir;
   const edited = state.calls.flatMap((call) => call.files_changed ?? []).map((path) => resolve(dir, path));

@@ -32,6 +32,8 @@ export interface Attempt {
   edits(): Promise<Edits>;
   /** Notes something that a person should look at. It is kept only if all the gates pass. */
   flag(kind: string, text: string): void;
+  /** Notes that the gates which judge what the routine did have passed, so that a stop does not repeat the routine. */
+  leaveRoutine(): void;
   /** Runs a shell command in the workspace, with the run's variables and into its log. `mayFail` hides a failure. */
   runCheck(command: string, options: { env: Env; timeoutMs: number; mayFail?: boolean }): Promise<ChildResult>;
   /** The end of what the latest of those commands printed. */
@@ -86,4 +88,5 @@ export interface Standing {
   handedOn: boolean;
   /** Those of its new assignees that no agent is. */
   strangers: string[];
+  openSubtasks: string[];
 }

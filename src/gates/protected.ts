@@ -10,7 +10,7 @@ import type { RunState } from "../runs/state.ts";
 import type { Edit } from "../workspace/edits.ts";
 import { RUNS_AND_QUEUES, readVersion } from "../workspace/listing.ts";
 import { pathsOf } from "../workspace/repository.ts";
-import { type Attempt, type Gate, matchesAny, placeIn } from "./gate.ts";
+import { type Attempt, type Gate, hasEdited, matchesAny, placeIn } from "./gate.ts";
 
 export const STEERING = "Files that steer decree were added or changed during the run";
 
@@ -73,7 +73,7 @@ export async function undo({ edits, runDir, state, workspace }: Attempt, paths: 
 /** The AI must leave alone what judges it. Its changes to the checkout's own files were undone as each call ended. */
 export const protectedGate: Gate = async (attempt) => {
   const { plan, project, state, worktree, runDir } = attempt;
-  if (!attempt.edited) return undefined;
+  if (!(worktree ? hasEdited(attempt) : attempt.edited)) return undefined;
   const { files, unread, uncommitted = [] } = await attempt.edits();
   // A worktree lacks the checkout's uncommitted files, and has those that its chain's earlier steps made.
   const existed = (path: string, before: string): boolean =>

@@ -19,6 +19,7 @@ export const taskGate: Gate = async ({ task, edited, flag }) => {
   if (now.tooFar) return failure(`${is}, which is past ${doneStatus}, where this agent's part ends`);
   const open = now.finished ? criteriaOf(now.text).filter(({ ticked }) => !ticked) : [];
   if (open.length > 0) return failure(`${is}, but these of its criteria are not ticked: ${quote(open)}`);
+  if (now.openSubtasks.length > 0) flag("open_subtasks", `${is}, with open subtasks: ${someOf(now.openSubtasks)}`);
   if (now.strangers.length > 0)
     flag("unknown_assignee", `${id} was handed to ${someOf(now.strangers)}, and no agent has that name.`);
   return undefined;

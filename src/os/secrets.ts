@@ -49,17 +49,19 @@ export function maskEnvFiles(paths: string[]): void {
 export const envFilesVariable = (): Env => ({ DECREE_ENV_FILES: [...envFiles].join("\n") });
 
 /** A plain word may be the project's name, and would garble ordinary text, so it is masked only as `NAME=word`. */
-function readEnvFile(path: string): Env {
+function readEnvFile(path: string): Env[] {
   const text = statIfReadable(path)?.isFile() ? orProblem(() => readText(path)).value : undefined;
   const values = Object.entries(parseEnv(text ?? ""));
-  return Object.fromEntries(
-    values.map(([name, value = ""]) => [name, /^[a-z]{1,12}$/.test(value) ? `${name}=${value}` : value]),
+  return values.flatMap(([name, value = ""]) =>
+    /^[a-z]{1,12}$/.test(value)
+      ? ["", '"', "'"].map((quote) => ({ [name]: `${name}=${quote}${value}${quote}` }))
+      : { [name]: value },
   );
 }
 
 /** For any text that decree copies onward. Mask before cutting, since half a secret is not recognized. */
 export function maskSecrets(text: string): string {
-  ownMasker ??= secretMasker(process.env, ...[...envFiles].map(readEnvFile));
+  ownMasker ??= secretMasker(process.env, ...[...envFiles].flatMap(readEnvFile));
   return ownMasker(text);
 }
 

@@ -12,11 +12,12 @@ import { type AiCall, answerFile } from "../runs/calls.ts";
 import { type Failure, failureAt, type Plan } from "../runs/entries.ts";
 import { attemptLogName } from "../runs/folders.ts";
 import { migrationOf } from "../runs/origin.ts";
+import { isPastRoutine } from "../runs/state.ts";
 import { type Edits, editsOf } from "../workspace/edits.ts";
 import { fromRoot, listUncommitted, storeFiles } from "../workspace/repository.ts";
 import type { Worktree } from "../workspace/worktree.ts";
 import { charge } from "./budget.ts";
-import { lookAtCheck, stopIfUnstartable } from "./check-start.ts";
+import { stopIfUnstartable } from "./check-start.ts";
 import { Stopped } from "./events.ts";
 import { dropRepeatedFollowUps, listOutbox, returnHeldFollowUps, setOutboxAside } from "./follow-ups.ts";
 import { hasHook, runHook } from "./hooks.ts";
@@ -51,7 +52,7 @@ export function startAttempt(run: Run): Disposable {
 }
 
 export async function beforeEach(run: Run): Promise<Failure | undefined> {
-  if (run.worktree?.state.checked || run.journal.state.inReview) return undefined;
+  if (isPastRoutine(run.journal.state)) return undefined;
   const failure = await runHook(run, "beforeEach", () => variablesOf(run));
   if (failure?.stop) throw new Stopped({ kind: "ai", problem: failure.stop.problem });
   if (failure) return { stage: "beforeEach", exitCode: failure.exitCode, reason: failure.reason };
@@ -63,15 +64,16 @@ export async function beforeEach(run: Run): Promise<Failure | undefined> {
 async function noteHookFiles({ journal }: Run, { repo, state }: Worktree): Promise<void> {
   const inWorktree = { ...repo, top: state.top };
   const stored = await storeFiles(inWorktree, [...(await listUncommitted(inWorktree, [])).keys()]);
-  const files = Object.fromEntries([...stored].map(([path, entry]) => [fromRoot(repo, path), entry]));
-  journal.append({ type: "hook_files", files });
+  // A file of an earlier attempt's stays the AI's work, even if the hook has formatted it.
+  const isWork = (path: string): boolean => !!state.changes?.files.includes(path) && !journal.state.hookFiles?.[path];
+  const files = [...stored].map(([path, entry]) => [fromRoot(repo, path), entry] as const);
+  journal.append({ type: "hook_files", files: Object.fromEntries(files.filter(([path]) => !isWork(path))) });
 }
 
 export async function runRoutine(run: Run, work: Work): Promise<Failure | undefined> {
   const { runner } = run;
   const { timeoutS } = planOf(run);
   await run.workspace.startWork();
-  lookAtCheck(run);
   run.routineStartedAt = runner.clock.now();
   run.log?.line(`start ${localTime(run.routineStartedAt)}`);
   // Only the routine starts again after a wait, so what the hook has sent stays in the outbox.
@@ -124,7 +126,7 @@ export async function firstFailingGate(run: Run, gates: Gate[], calls: AiCall[] 
     return result;
   };
   let edits: Promise<Edits> | undefined;
-  const flags: Flag[] = [];
+  const flags: Flag[] = [...(journal.state.judging?.flags ?? [])];
   const attempt: Attempt = {
     project: runner.project,
     runDir: run.dir,
@@ -144,25 +146,24 @@ export async function firstFailingGate(run: Run, gates: Gate[], calls: AiCall[] 
     },
     flag: (kind, text) => void flags.push({ kind, text }),
     runCheck,
-    askReviewer: (prompt) => askReviewer(run, prompt),
+    leaveRoutine: () => journal.append({ type: "judging", flags: [...flags] }),
+    askReviewer(prompt) {
+      if (!journal.state.judging) attempt.leaveRoutine();
+      return askReviewer(run, prompt);
+    },
     note: (text) => journal.append({ type: "note", text }),
     stop(problem) {
       throw new Stopped({ kind: "ai", problem });
     },
   };
-  const keepFlags = (): void => flags.forEach((flag) => void journal.append({ type: "flag", flag }));
   for (const gate of gates) {
-    const failure = await gate(attempt).catch((error: unknown) => {
-      // A run that is stopped in its review goes on from there, past the gates that raised these.
-      if (journal.state.inReview) keepFlags();
-      throw error;
-    });
+    const failure = await gate(attempt);
     if (failure) return { ...failure, reason: failure.reason + denials(journal.state.calls) };
   }
   const denied = denials(calls.filter((call) => !call.read_only));
   if (denied) flags.push({ kind: "denied", text: `The work passed, though ${denied.slice(2)}` });
   // A failed attempt's flags would tell of work that is gone, so they count only now.
-  keepFlags();
+  for (const flag of flags) journal.append({ type: "flag", flag });
   return undefined;
 }
 

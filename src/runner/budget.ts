@@ -52,7 +52,11 @@ export function checkBudget(runner: Runner, before: "run" | "attempt"): void {
   if (!own && !shared) return;
   const byOthers = !own && !limitReached(sharedLimits(runner), spent.own, before);
   const cause = `the budget of ${own ?? shared} is used up${byOthers ? ", with what other runners have spent today" : ""}`;
-  const how = byOthers ? "go on tomorrow, or override it with a flag such as --max-cost" : "run decree again to go on";
+  // Only `process` starts with the config's budget anew.
+  const lastsAllDay = byOthers || (!own && runner.command !== "process");
+  const how = lastsAllDay
+    ? "go on tomorrow, or override it with --max-runs, --max-time or --max-cost"
+    : "run decree again to go on";
   throw new Stopped({ kind: "budget", problem: { cause, next: `The rest is still pending; ${how}.` } });
 }
 

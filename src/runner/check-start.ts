@@ -35,7 +35,9 @@ export function stopIfUnstartable(run: Run, check: string, { exitCode, output }:
   foundBefore.delete(run);
   if (!before || ![2, 126, 127].includes(exitCode)) return;
   const [, why, name = ""] = (exitCode === 2 ? SYNTAX_ERROR : NOT_STARTED).exec(output) ?? [];
-  if (!why || before.programs.includes(name) || (exitCode === 127 && before.files.includes(name))) return;
+  // A file that the work has removed (127), or has made and left without its x bit (126), is the work's fault.
+  const isWorksFault = before.files.includes(name) ? exitCode === 127 : exitCode === 126 && !name.startsWith("/");
+  if (!why || before.programs.includes(name) || isWorksFault) return;
   const cause = `the check cannot be started (${cut(why, 200)}): ${cut(singleSpaced(check), 200)}`;
   const next = "Install what it calls, or correct the `check:` line; then run decree again. The work so far is kept.";
   throw setupStop({ cause, next });

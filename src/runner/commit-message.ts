@@ -34,10 +34,16 @@ export function commitMessage(run: Run): string {
   if (run.job.work?.undoes) trailers.push(`${UNDO_TRAILER}: ${run.job.work.undoes.name}`);
   const paragraphs = [
     printableLine(cut(maskSecrets(subject || (migration ?? `Run ${routine}`)), 200)),
-    // git reads no trailers below a line of three dashes.
-    cut(withAi.map((record) => closingSummary(project, record)).join("\n\n"), 4000).replace(/^---(?=\s|$)/gm, "***"),
+    asBody(withAi.map((record) => closingSummary(project, record)).join("\n\n")),
     trailers.join("\n"),
   ];
   const written = paragraphs.map((text) => printable(text).trim()).filter(Boolean);
   return `${written.join("\n\n")}\n`;
+}
+
+/** git reads no trailers below a line of three dashes, and one that the AI quotes must not count as this commit's. */
+function asBody(summary: string): string {
+  return cut(summary, 4000)
+    .replace(/^---(?=\s|$)/gm, "***")
+    .replace(/^ *(?=Decree-\w+: )/gm, "> ");
 }

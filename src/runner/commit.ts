@@ -2,12 +2,12 @@
 
 import { existsSync, readFileSync, readlinkSync } from "node:fs";
 import { dirname, resolve } from "node:path";
-import type { Gate } from "../gates/gate.ts";
+import { type Gate, hasEdited } from "../gates/gate.ts";
 import { succeeded } from "../os/child.ts";
 import { MIB, readText, TICK_MS } from "../os/files.ts";
 import { someOf } from "../os/text.ts";
 import { HOUR } from "../os/time.ts";
-import { orProblem, problemOf, UserError } from "../os/user-error.ts";
+import { orProblem, type Problem, problemOf, UserError } from "../os/user-error.ts";
 import { failureAt } from "../runs/entries.ts";
 import { hasCommitHooks } from "../workspace/git-settings.ts";
 import { isSubmodule } from "../workspace/in-the-way.ts";
@@ -42,8 +42,9 @@ export const stageGate: Gate = ({ edits }) =>
 
 /** The gate before the check: the work becomes one commit, which the repository's commit hooks must accept. */
 export function commitGate(run: Run, worktree: Worktree): Gate {
-  return async ({ edits, edited, flag }) => {
-    const { staged = [] } = await edits();
+  return async (attempt) => {
+    const { edits, flag } = attempt;
+    const [{ staged = [] }, edited] = [await edits(), hasEdited(attempt)];
     const large = await findLarge(worktree, staged);
     if (large.length > 0) flag("large_file", `The commit has files of over 10 MiB: ${nameFiles(worktree.repo, large)}`);
     const links = edited ? findLinksOut(worktree, staged) : [];
@@ -55,6 +56,7 @@ export function commitGate(run: Run, worktree: Worktree): Gate {
       const next = "To have them in your checkout, give the routine `workspace: checkout`.";
       flag("ignored_files", `The run wrote only files that git ignores, which do not land: ${files}. ${next}`);
     }
+    attempt.leaveRoutine();
     const reason = await withGit(
       "commit the work",
       async () => (await whyUncommittable(worktree, staged)) ?? commit(run, worktree, staged),
@@ -85,8 +87,11 @@ async function findNewIgnored(run: Run, worktree: Worktree): Promise<string[]> {
   const { repo, state, git } = worktree;
   const except = [...DEPENDENCY_FOLDERS, ".decree", "target"].map((name) => `:(exclude,glob)**/${name}/**`);
   const listed = await git(["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", ...except]);
-  const since = run.routineStartedAt ?? 0;
-  const isNew = (path: string): boolean => (lstatOf({ ...repo, top: state.top }, path)?.ctimeMs ?? 0) + TICK_MS > since;
+  const since = run.routineStartedAt ?? Number.POSITIVE_INFINITY;
+  const isNewIn = (top: string, path: string): boolean =>
+    (lstatOf({ ...repo, top }, path)?.ctimeMs ?? 0) + TICK_MS > since;
+  // A markdown routine writes its ignored output in the checkout too.
+  const isNew = (path: string): boolean => isNewIn(state.top, path) && !isNewIn(repo.top, path);
   const { included = [] } = worktree.contents();
   return listed.split("\0").filter((path) => path && !included.includes(toText(path)) && isNew(path));
 }
@@ -129,13 +134,25 @@ async function whySubmodulesCannotLand(
   return undefined;
 }
 
-/** A hook's own shell, saying that a program is not on PATH. That is a fault of the set-up, which no attempt mends. */
+/** A hook's own shell, saying that a program is not on PATH. */
 const MISSING_PROGRAM = /(?:pre-commit|commit-msg): (?:line )?\d+: (?:exec: )?([\w.+-]+): (?:command )?not found$/m;
+
+/** A refusal that is a fault of the set-up, which no attempt mends. */
+function faultOfHook(output: string): Problem | undefined {
+  const missing = MISSING_PROGRAM.exec(output)?.[1];
+  if (missing)
+    return { cause: `a commit hook calls ${missing}, which is not installed`, next: "Put it on decree's PATH." };
+  if (!/^fatal: ref HEAD is not a symbolic ref\s*$(?!.)/ms.test(output)) return undefined;
+  const next = "Have the hook allow for a detached HEAD, as it must during a rebase.";
+  return { cause: "a commit hook asks for the branch, and a run's worktree is on none", next };
+}
 
 /** Returns why the hooks refused, if they did. */
 async function commit(run: Run, worktree: Worktree, staged: Difference[]): Promise<string | undefined> {
   const { hooksPath, identity } = await worktree.settings();
-  const settings = ["-c", `core.hooksPath=${hooksPath}`, "-c", "gc.auto=0", "-c", "maintenance.auto=false"];
+  // A hook's own `git add` must leave out what decree's does.
+  const own = [`core.hooksPath=${hooksPath}`, `core.excludesFile=${worktree.excludesFile}`];
+  const settings = [...own, "gc.auto=0", "maintenance.auto=false"].flatMap((setting) => ["-c", setting]);
   const flags = ["--quiet", "--no-gpg-sign", "--no-status", "--cleanup=whitespace", "--file=-"];
   const argv = ["git", ...settings, "commit", ...flags];
   const step = {
@@ -156,9 +173,8 @@ async function commit(run: Run, worktree: Worktree, staged: Difference[]): Promi
   if (result && !succeeded(result)) {
     await run.runner.emit({ type: "output", id: run.id, chunk: Buffer.from(result.output) });
     if (!hasHooks) throw new UserError({ cause: `git ${describeExit(result)}` });
-    const missing = MISSING_PROGRAM.exec(result.output)?.[1];
-    const next = "Install it, or put it on decree's PATH; then run decree again. The work so far is kept.";
-    if (missing) throw new UserError({ cause: `a commit hook calls ${missing}, which is not installed`, next });
+    const fault = faultOfHook(result.output);
+    if (fault) throw new UserError({ ...fault, next: `${fault.next} Then run decree again; the work is kept.` });
     return `the repository's commit hooks refused the commit: git ${describeExit(result)}`;
   }
   await worktree.save(result ? undefined : worktree.state.base, !hasHooks);

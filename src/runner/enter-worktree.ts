@@ -77,20 +77,24 @@ async function claim(run: Run): Promise<void> {
  * Tells of the checkout's uncommitted files, which a worktree lacks, and stops if they are an earlier migration's work.
  * It looks again only once the ledger has grown by other means than a landing.
  */
-async function checkUncommitted({ runner, job }: Run, repo: Repository, board?: BoardPlace): Promise<void> {
+async function checkUncommitted({ runner, job, chain, seq }: Run, repo: Repository, board?: BoardPlace): Promise<void> {
   const { project, worktrees } = runner;
   const ledger = readLedger(project);
-  if (worktrees.ledgerSize === ledger.names.size) return;
+  const migration = migrationOf(job.origin)?.name;
+  // A step's own migration is not in the ledger yet, and its earlier steps may have worked in the checkout.
+  const begun = migration && seq > 0 && !unlandedWork(project, chain) ? [migration] : [];
+  if (worktrees.ledgerSize === ledger.names.size && begun.length === 0) return;
   // One worker of a team looks for all.
   if (job.origin.kind === "task") worktrees.ledgerSize = ledger.names.size;
   const uncommitted = [...(await listUncommitted(repo, [])).keys()].flatMap((path) =>
     isOnBoard(board, path) ? [] : fromRoot(repo, path),
   );
   const { own = [], files = [] } = Object.groupBy(uncommitted, (path) => (isInDecreeFolder(path) ? "own" : "files"));
-  for (const name of migrationOf(job.origin) && files.length > 0 ? uncommittedMigrations(project, own) : []) {
+  const commitsLedger = migration !== undefined || job.work?.undoes !== undefined;
+  for (const name of commitsLedger && files.length > 0 ? [...uncommittedMigrations(project, own), ...begun] : []) {
     const left = files.filter(changedBy(project, name));
     const cause = `the work of ${name} lies uncommitted in the checkout, so a worktree would lack it: ${someOf(left)}`;
-    if (left.length > 0) throw setupStop({ cause, next: "Commit that work, then run `decree process` again." });
+    if (left.length > 0) throw setupStop({ cause, next: "Commit that work, then run decree again." });
   }
   if (files.length > 0)
     runner.emit({ type: "note", text: `Runs in a worktree do not see these uncommitted files: ${someOf(files)}` });

@@ -55,7 +55,6 @@ export function recordOf({ id, runner, message, journal: { state } }: Run, refus
     routine,
     trigger,
     ...subject,
-    origin,
     outcome: done ? "done" : "dead",
     reason: refusal ? describeOnOneLine(refusal) : failure?.reason,
     blocked: failure?.stage === "blocked" || undefined,

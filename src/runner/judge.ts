@@ -11,6 +11,7 @@ import type { Failure } from "../runs/entries.ts";
 import { hasUncheckedWork } from "../runs/state.ts";
 import { firstFailingGate, runRoutine } from "./attempt.ts";
 import { keepOnlyBoard } from "./catch-up.ts";
+import { lookAtCheck } from "./check-start.ts";
 import { commitGate, stageGate } from "./commit.ts";
 import { endsChain } from "./follow-ups.ts";
 import type { Run, Work } from "./job.ts";
@@ -20,13 +21,14 @@ import { dropForgedLines } from "./ledger-guard.ts";
 export async function workAndJudge(run: Run, work: Work): Promise<Failure | undefined> {
   const earlierCalls = run.journal.state.calls.length;
   const flagOutside = run.worktree && watchOutside(run.worktree, run.journal);
-  const failure = run.journal.state.inReview ? undefined : await runRoutine(run, work);
+  lookAtCheck(run);
+  const failure = run.journal.state.judging ? undefined : await runRoutine(run, work);
   await flagOutside?.();
   const calls = run.journal.state.calls.slice(earlierCalls);
   if (failure) return undoShortcuts(run, failure, calls);
   const refusal = await firstFailingGate(run, gatesOf(run), calls);
   dropForgedLines(run);
-  if (run.journal.state.inReview) run.journal.append({ type: "in_review", inReview: false });
+  if (run.journal.state.judging) run.journal.append({ type: "judging" });
   const { worktree } = run;
   if (!refusal || refusal.stage === "task" || !worktree?.state.board || !(await work.isHandOver?.(run))) return refusal;
   // An earlier gate may have failed before the task gate ran.
@@ -36,8 +38,8 @@ export async function workAndJudge(run: Run, work: Work): Promise<Failure | unde
 /** The gates, in the order in which they run. */
 function gatesOf(run: Run): Gate[] {
   const { worktree } = run;
-  // A run that was stopped in its review has passed the gates that judge what its routine did.
-  const own = run.journal.state.inReview ? [] : [undoGate, changeGate, taskGate, ignoredFilesGate];
+  // A run that was stopped after them has passed the gates that judge what its routine did.
+  const own = run.journal.state.judging ? [] : [undoGate, changeGate, taskGate, ignoredFilesGate];
   const gates = [worktree && stageGate, ...own, worktree && commitGate(run, worktree), checkIfDue(run)];
   return [...gates, oldTestsGate, reviewGate].filter((gate) => gate !== undefined);
 }

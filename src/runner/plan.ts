@@ -84,12 +84,15 @@ function routineWork({ runner, message, chain, seq, dir }: Run, name: string): W
       ...gateSettingsOf(entry),
     },
     callsAi,
-    mends: () => callsAi() || /DECREE_PREVIOUS_(FAILURE|LOG)/.test(script()),
+    mends: () => MENDS.test(script()),
     command: () => ({ argv: scriptCommand(bash, path) }),
   };
 }
 
 const AI_CALL = new RegExp(`^[^#\\n]*\\b(decree\\s+(ai|develop)|${AI_TOOLS.join("|")})\\b`, "m");
+
+/** A call of an AI CLI that decree does not see, or a look at why the last try failed. */
+const MENDS = new RegExp(`^(?:(?!decree )[^#\\n])*\\b(${AI_TOOLS.join("|")})\\b|DECREE_PREVIOUS_(FAILURE|LOG)`, "m");
 
 /** The work of the step that only lands what its chain has done, under the check that it passed. */
 function landingWork({ runner, message, chain }: Run): Work | undefined {

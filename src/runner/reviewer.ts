@@ -14,7 +14,6 @@ import { attemptVariables } from "./variables.ts";
 /** Asks the reviewer through `decree ai`, so that limits, fallback and costs are handled as for any call. */
 export async function askReviewer(run: Run, prompt: string): ReturnType<Attempt["askReviewer"]> {
   const { journal } = run;
-  if (!journal.state.inReview) journal.append({ type: "in_review", inReview: true });
   journal.append({ type: "note", text: "review: a read-only AI session judges the change" });
   const { tool, model } = chooseReviewer(run);
   const argv = [...selfCommand(), "ai", "--read-only", `--tool=${tool ?? ""}`, `--model=${model ?? ""}`];

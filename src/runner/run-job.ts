@@ -152,8 +152,9 @@ async function suspend(run: Run, error: unknown): Promise<void> {
   orProblem(() => noteLeftOver(runner.project, journal.state));
   // While this run stands aside, the checkout's outbox and ledger may be another run's.
   const { aside } = journal.state;
-  const stop = needsPerson(error) ? (error as Stopped).stop : undefined;
-  const leavesTree = stop && !(await keepsTree(run));
+  const stop =
+    error instanceof Stopped && (needsPerson(error) || error.stop.kind === "budget") ? error.stop : undefined;
+  const leavesTree = needsPerson(error) && !(await keepsTree(run));
   // If the disk refuses this too, the journal stays as a crash would leave it.
   orProblem(() => {
     const { origin, wait, current, snapshots } = journal.state;

@@ -6,6 +6,7 @@ import { KIB } from "../os/files.ts";
 import { cut, shellWord } from "../os/text.ts";
 import { HOUR } from "../os/time.ts";
 import type { Problem } from "../os/user-error.ts";
+import { isInDecreeFolder } from "../project/layout.ts";
 import { type Failure, failureAt } from "../runs/entries.ts";
 import { nameFiles } from "../workspace/repository.ts";
 import { findEditedDependencies, findSetup } from "../workspace/setup.ts";
@@ -50,13 +51,22 @@ async function runSetup(run: Run, worktree: Worktree): Promise<string | undefine
   };
   worktree.contents({ setupSum: undefined });
   const result = await runCommand(run, "setup", command, { CI: "true", HUSKY: "0", ...hooks });
-  await withGit("clean the worktree", worktree.restore);
+  await withGit("clean the worktree", () => cleanAfterSetup(run, worktree));
   writeFileSync(setupStamp(worktree), sum);
   const failure = succeeded(result) ? undefined : `\`${cut(command, 200)}\` ${describeExit(result)}`;
   if (!failure || lockfiles.length === 0) worktree.contents({ setupSum: failure ? undefined : sum });
   if (!failure || lockfiles.length > 0) return failure;
   run.runner.warnOnce({ cause: `the setup failed, which may be because there is no lockfile yet: ${failure}` });
   return undefined;
+}
+
+/** What `setup` makes and git does not ignore would land with the work, so it goes. */
+async function cleanAfterSetup({ runner }: Run, { repo, git, restore }: Worktree): Promise<void> {
+  const made = (await git(["ls-files", "-z", "--others", "--directory", "--exclude-standard"])).split("\0");
+  const paths = made.filter((path) => path && !isInDecreeFolder(path));
+  const cause = `the setup made what git does not ignore, so that was removed again: ${nameFiles(repo, paths)}`;
+  if (paths.length > 0) runner.warnOnce({ cause, next: "If runs need it, name it in a committed .gitignore." });
+  await restore();
 }
 
 const setupStamp = ({ repo, state }: Worktree): string => `${gitFolderOf(repo, state.top)}/decree-setup`;

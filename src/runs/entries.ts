@@ -37,7 +37,8 @@ export type Happening =
   | { type: "git_hook"; wants: GitHookWish }
   | { type: "snapshots"; snapshots: Snapshots }
   | { type: "worktree"; worktree?: WorktreeState }
-  | { type: "in_review"; inReview: boolean }
+  /** The routine need not run again after a stop, and its gates have raised these flags. Without them, that is over. */
+  | { type: "judging"; flags?: Flag[] }
   /** The routine is `decree develop`, which must change something. */
   | { type: "develops" }
   /** An AI call's changes to these protected files have been undone. */

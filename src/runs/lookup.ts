@@ -34,7 +34,7 @@ export function runsOfMigration(project: Project, name: string, ids: string[] = 
 }
 
 /** The name that an id was made from, without the `_2` that a clash adds. It may have been shortened. */
-function nameIn(id: string): string {
+export function nameIn(id: string): string {
   return id.replace(/^D\d+-\d{4}-|(_\d+)?-\d+$/g, "");
 }
 

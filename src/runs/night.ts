@@ -86,7 +86,7 @@ function startOfLastDay(runs: NightRun[]): number {
 function fromRecord(project: Project, run: RunOverview, now: number): NightRun[] {
   const { message_id: id, origin, state, commit, attempts, ai } = run;
   const at = run.pending ? now : Date.parse(String(run.end));
-  if (Number.isNaN(at)) return [];
+  if (Number.isNaN(at) || state === "queued") return [];
   const migration = run.migration ?? (origin?.kind === "follow-up" ? origin.migration?.name : undefined);
   const cron = origin?.kind === "cron" ? origin.name : undefined;
   const summary = (): string | undefined => ai && orProblem(() => closingSummary(project, run as RunRecord)).value;

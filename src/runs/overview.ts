@@ -13,7 +13,7 @@ import { type Origin, originInHeader } from "./origin.ts";
 import type { RunRecord } from "./record.ts";
 import { endedUnderRustDecree, folderHoldsRun } from "./rust-decree.ts";
 
-export type RunStatus = "done" | "dead" | "cancelled" | "running" | "waiting" | "interrupted";
+export type RunStatus = "done" | "dead" | "cancelled" | "queued" | "running" | "waiting" | "interrupted";
 
 export const ENDINGS: RunStatus[] = ["done", "dead", "cancelled"];
 
@@ -42,8 +42,9 @@ export function overviewReader(project: Project): (id: string) => RunOverview {
     const copies = [messageFile(dir), `${project.inbox}/${id}.md`, `${project.dead}/${id}.md`];
     const message = messageIfReadable(project, copies.find(existsSync) ?? "");
     const known = { message_id: id, ...(message && headerOf(message, originInHeader(message))) };
-    if (isQueued(id)) return { ...known, state: "interrupted", pending: true };
     const logs = listLogs(dir).filter((name) => attemptLogNumber(name) !== undefined);
+    // A cron job's message has its folder from the moment that it is queued.
+    if (isQueued(id)) return { ...known, state: logs.length > 0 ? "interrupted" : "queued", pending: true };
     const ended = endedUnderRustDecree(message, `${dir}/${logs.at(-1)}`);
     const outcome = isDeadLetter(id) ? "dead" : ended ? "done" : undefined;
     return { ...known, state: outcome ?? "interrupted", outcome, attempts: logs.length };
@@ -78,5 +79,6 @@ export function headerOf(message: Message, origin: Origin): Partial<RunRecord> {
     migration: origin.kind === "migration" ? origin.name : undefined,
     migration_sum: origin.kind === "migration" ? origin.sum : undefined,
     task: origin.kind === "task" ? origin.task : undefined,
+    origin,
   };
 }

@@ -42,8 +42,10 @@ export interface RunState extends Opening {
   current?: { number: number; log: string; startedAt: number; begun?: boolean; develops?: boolean; undone?: string[] };
   /** The next attempt goes on from one that was stopped before it had an outcome. */
   resumes?: boolean;
-  /** The attempt has come as far as its review, so after a stop it goes on without its routine. */
-  inReview?: boolean;
+  /**
+   * Set once the work has come to its commit, or in the checkout to its review. It then goes on without its routine.
+   */
+  judging?: { flags: Flag[] };
   child?: ProcessTree;
   calls: AiCall[];
   written?: string[];
@@ -151,8 +153,8 @@ function changesBy(entry: Entry, state: RunState): Partial<RunState> {
       return { snapshots: entry.snapshots };
     case "worktree":
       return { worktree: entry.worktree, firstBase: state.firstBase ?? entry.worktree?.base };
-    case "in_review":
-      return { inReview: entry.inReview };
+    case "judging":
+      return { judging: entry.flags && { flags: entry.flags } };
     case "develops":
       return { current: current && { ...current, develops: true } };
     case "undone":
@@ -201,7 +203,7 @@ function countAttempt(state: RunState, failure: Failure | undefined, at: number)
     wait: undefined,
     heldFiles: [],
     resumes: false,
-    inReview: false,
+    judging: undefined,
     ...leaveAttempt(state, at),
   };
 }
@@ -214,10 +216,13 @@ function leaveAttempt({ spent, current }: RunState, at: number): Partial<RunStat
  * A crash in an attempt counts as a failure, so that a message which keeps killing the runner ends as a dead letter.
  */
 function stop(state: RunState, { at, problem, crashed }: Entry & { type: "stopped" }): Partial<RunState> {
-  const { current, wait, resumes, idleSince = at } = state;
+  const { current, wait, resumes, worktree, judging, heldFiles, idleSince = at } = state;
   const released = { taken: false, child: undefined, stopped: problem };
-  if (crashed && current?.begun && !wait && !state.worktree?.checked)
-    return { ...countAttempt(state, CRASH, at), ...released };
+  if (crashed && current?.begun && !wait && !worktree?.checked) {
+    // Nobody else has touched a worktree, so a routine that had passed there does not make its change again.
+    const passed = worktree && judging && { judging, heldFiles };
+    return { ...countAttempt(state, CRASH, at), ...passed, ...released };
+  }
   const left = { idleSince, resumes: resumes || current?.begun, wait: wait?.kind === "retry" ? undefined : wait };
   return { ...leaveAttempt(state, at), ...left, ...released };
 }
@@ -226,8 +231,8 @@ export function hasPassed({ attempts, failure }: RunState): boolean {
   return attempts.length > 0 && failure === undefined;
 }
 
-/** Whether the attempt goes on from its review or its landing, with no further start of its routine. */
-export const isPastRoutine = ({ inReview, worktree }: RunState): boolean => Boolean(inReview || worktree?.checked);
+/** Whether the attempt goes on from its gates or its landing, with no further start of its routine. */
+export const isPastRoutine = ({ judging, worktree }: RunState): boolean => Boolean(judging || worktree?.checked);
 
 /** For a step with no check of its own: whether the chain's work, or its base, has changed since its check passed. */
 export function hasUncheckedWork({ plan, worktree }: RunState): boolean {
@@ -254,9 +259,10 @@ export function needsAttempt(state: RunState): boolean {
 /**
  * The last attempt starts afresh, unless it is also the first, has done some work already, or only the review objected.
  */
-export function startsAfresh({ attempts, plan, resumes, worktree, failure }: RunState): boolean {
-  if (failure?.stage === "review") return false;
-  return attempts.length > 0 && attempts.length + 1 === plan?.maxAttempts && !resumes && !worktree?.checked;
+export function startsAfresh(state: RunState): boolean {
+  const { attempts, plan, resumes, failure } = state;
+  if (failure?.stage === "review" || resumes || isPastRoutine(state)) return false;
+  return attempts.length > 0 && attempts.length + 1 === plan?.maxAttempts;
 }
 
 /** Whether the run is paused for the checkout, and it is not yet time to look again. */

@@ -2,10 +2,11 @@
 // run's changes to the board are kept, judged and shown as its code is. That commit never lands, and a board file is
 // never merged: it lands only over the very version that the run was given.
 
-import type { Stats } from "node:fs";
+import { mkdirSync, type Stats } from "node:fs";
 import { basename } from "node:path";
 import { runGit } from "../os/git.ts";
 import { SECOND } from "../os/time.ts";
+import { orProblem } from "../os/user-error.ts";
 import { isStray } from "../project/layout.ts";
 import { plainTaskId } from "../project/queue/inbox.ts";
 import type { BoardPlace, WorktreeState } from "../runs/entries.ts";
@@ -14,13 +15,14 @@ import {
   isWithin,
   lstatOf,
   makeCommit,
+  onDisk,
   parseDifferences,
   RAW_DIFF,
   type Repository,
   storeFiles,
 } from "./repository.ts";
 import { stampOf } from "./snapshot.ts";
-import { filesIn } from "./walk.ts";
+import { filesIn, walk } from "./walk.ts";
 
 export function isOnBoard(board: BoardPlace | undefined, path: string): boolean {
   return board?.paths.some((each) => isWithin(path, each)) ?? false;
@@ -48,6 +50,13 @@ export async function startFrom(
     entries,
   });
   return { base: commit, start: commit, board: { ...board, tip } };
+}
+
+/** No commit holds the board's empty folders, and the CLI fails without them. */
+export function copyBoardFolders(repo: Repository, board: BoardPlace, top: string): void {
+  const skips = (path: string): boolean => path.endsWith(".md") || !isBoardFile(board, path);
+  for (const [path, stat] of board.paths.flatMap((each) => [...walk(repo.top, each, { skips })]))
+    if (stat.isDirectory()) orProblem(() => mkdirSync(onDisk({ ...repo, top }, path), { recursive: true }));
 }
 
 /** The CLI writes in place, so files that change while they are read are read again. */

@@ -82,6 +82,12 @@ export function removeStaleLocks(gitDir: string): void {
   for (const name of listNames(gitDir).filter((each) => each.endsWith(".lock"))) removeFile(`${gitDir}/${name}`);
 }
 
+/** A merge or rebase that the run has left open would give its commit other parents, and outlast the run. */
+export function forgetOperations(gitDir: string): void {
+  const isOperation = (name: string): boolean => /^((MERGE|CHERRY_PICK|REVERT)_HEAD|rebase-\w+|sequencer)$/.test(name);
+  for (const name of listNames(gitDir).filter(isOperation)) rmSync(`${gitDir}/${name}`, { recursive: true });
+}
+
 const contentsFile = (gitDir: string): string => `${gitDir}/decree.json`;
 
 export function readContents(gitDir: string): Contents {

@@ -14,7 +14,7 @@ import type { WorktreeState } from "../runs/entries.ts";
 import { DIFF, runFolder } from "../runs/folders.ts";
 import type { Journal } from "../runs/journal.ts";
 import { MOST_FILES } from "../runs/record.ts";
-import { differencesBetween, isOnBoard, startFrom } from "./board-copy.ts";
+import { copyBoardFolders, differencesBetween, isOnBoard, startFrom } from "./board-copy.ts";
 import { type GitSettings, recentGitSettings } from "./git-settings.ts";
 import { resumeLanding } from "./landing.ts";
 import {
@@ -37,6 +37,7 @@ import type { Workspace } from "./workspace.ts";
 import {
   addWorktree,
   type Contents,
+  forgetOperations,
   gitFolderOf,
   readContents,
   removeStaleLocks,
@@ -46,6 +47,8 @@ import {
 export interface Worktree extends Workspace {
   /** The checkout's repository. */
   readonly repo: Repository;
+  /** Names what is never committed: the person's own excludes, installed packages, and what is copied in. */
+  readonly excludesFile: string;
   readonly state: WorktreeState;
   update(change: Partial<WorktreeState>): void;
   /** Runs `steps` as if the change had been made, without journaling it. */
@@ -93,7 +96,7 @@ export function openWorktree(project: Project, journal: Journal): Worktree {
   // Should a run delete `.git`, git must not go on to some repository above.
   const ceiling = { GIT_CEILING_DIRECTORIES: dirname(top) };
   const git = (args: string[], input?: string): Promise<string> =>
-    runGit(top, ["-c", `core.excludesFile=${gitDir}/decree-exclude`, ...args], input, ceiling);
+    runGit(top, ["-c", `core.excludesFile=${worktree.excludesFile}`, ...args], input, ceiling);
 
   /** Cleaning and staging wait for the excludes that are being written. */
   let excludes: Promise<void> | undefined;
@@ -115,6 +118,7 @@ export function openWorktree(project: Project, journal: Journal): Worktree {
     // The addresses come from the person's own commits, which their checkout has used as well.
     const update = ["submodule", "update", "--quiet", "--init", "--recursive", "--force", "--checkout"];
     await git(["-c", "protocol.file.allow=always", ...update]);
+    await git(["submodule", "foreach", "--quiet", "--recursive", "git clean -ffdq"]);
   };
   const writeExcludes = async (included: string[]): Promise<void> => {
     const { excludesFile } = await worktree.settings();
@@ -124,7 +128,7 @@ export function openWorktree(project: Project, journal: Journal): Worktree {
       ...included.map((path) => `/${path.replace(/[\\*?[ ]/g, "\\$&")}`),
     ];
     const persons = orProblem(() => readText(excludesFile)).value ?? "";
-    writeIfChanged(`${gitDir}/decree-exclude`, `${persons}\n${own.join("\n")}\n`);
+    writeIfChanged(worktree.excludesFile, `${persons}\n${own.join("\n")}\n`);
   };
   /** `git add` passes over a file that is marked as unchanged or as left out, while the check would see its changes. */
   const addHidden = async (listed: string): Promise<void> => {
@@ -150,6 +154,9 @@ export function openWorktree(project: Project, journal: Journal): Worktree {
     repo,
     dir,
     outbox: `${dir}/.decree/outbox`,
+    get excludesFile() {
+      return `${gitDir}/decree-exclude`;
+    },
     get state() {
       return state();
     },
@@ -210,7 +217,8 @@ export function openWorktree(project: Project, journal: Journal): Worktree {
     },
     restore: () => checkOut(state().saved ?? state().start),
     async startWork() {
-      const { saved, base } = state();
+      const { saved, base, board } = state();
+      if (board) copyBoardFolders(repo, board, top);
       if (!saved) return;
       // With HEAD at the base, `git diff HEAD` shows an AI all the work so far.
       if (saved !== base) await git(["update-ref", "--no-deref", "HEAD", base]);
@@ -219,6 +227,7 @@ export function openWorktree(project: Project, journal: Journal): Worktree {
     async stage() {
       const { base, start, board } = state();
       await excludes;
+      forgetOperations(gitDir ?? "");
       // This also leaves alone any branch that the run has made.
       if (readText(`${gitDir}/HEAD`)?.trim() !== base) await git(["update-ref", "--no-deref", "HEAD", base]);
       const list = ["ls-files", "-vz", "--cached", "--others", "--directory", "--exclude-standard"];

@@ -11,7 +11,7 @@ test.each(["checkout", "worktree"])(
     for (const delays of fc.sample(fc.array(fc.nat(400), { minLength: 4, maxLength: 4 }), { seed: 17, numRuns: 4 })) {
       const project = makeProject({
         // Its answer is the number of earlier answers in its prompt.
-        config: `workspace: ${workspace}\nai:\n  command: grep -c '^<answer' || true\n`,
+        config: `workspace: ${workspace}\nmax_attempts: 5\nai:\n  command: grep -c '^<answer' || true\n`,
         migrations: { "01.md": message({ routine: "a" }) },
         files: {
           ...Object.fromEntries(

@@ -47,7 +47,12 @@ export function addToSummary(summary: AgentSummary, worker: number, event: RunEv
   if (event.type === "tasks_counted") [summary.done, summary.left] = [event.done, event.left];
   // A run that had to wait for the AI or a day's budget starts again, and is still one run.
   if (event.type === "run_started" && event.task && event.task !== current?.task) {
-    summary.current.set(worker, { task: event.task, startedAt: Date.now() });
+    // A worker leaves a paused task for the next, and may come back to it.
+    end("interrupted", null);
+    const at = summary.runs.findLastIndex(({ task, outcome }) => task === event.task && outcome === "interrupted");
+    const earlier = at < 0 ? [] : summary.runs.splice(at, 1);
+    const startedAt = Date.now() - secondsOf(earlier) * SECOND;
+    summary.current.set(worker, { task: event.task, startedAt, ...totalCost(earlier) });
   }
   if (event.type === "cost_changed" && current) Object.assign(current, totalCost([event]));
   if (event.type === "run_finished") summary.flags.push(...flagsOfRun(event.record));

@@ -32,7 +32,9 @@ export async function run(invocation: Invocation): Promise<number> {
   return askAi(request, await readPrompt(invocation.args), (result) => printAnswer(result, invocation));
 }
 
-/** Makes one call and shows its progress. Unless a signal ends it, `onResult` gets the result; a failure then throws. */
+/**
+ * Makes one call and shows its progress. Unless a signal ends it, `onResult` gets the result; a failure then throws.
+ */
 export async function askAi(
   request: CallRequest,
   prompt: string,

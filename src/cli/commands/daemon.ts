@@ -9,14 +9,14 @@ import type { Invocation } from "../table.ts";
 export function run(invocation: Invocation): Promise<number> {
   const seconds = readInterval(invocation.value("interval") ?? "2");
   const project = projectToWorkIn();
-  let setResting: ReturnType<typeof becomeDaemon> | undefined;
+  // Before the session, whose `notify` would say of a second daemon that the daemon has stopped.
+  const setResting = becomeDaemon(project, Date.now());
   return runSession({
     project,
     invocation,
     command: "daemon",
     looping: true,
     openSource(runner) {
-      setResting = becomeDaemon(project, runner.clock.now());
       runner.emit({ type: "note", text: `polling every ${seconds}s` });
       return daemonSource(runner, seconds * SECOND);
     },
@@ -24,7 +24,7 @@ export function run(invocation: Invocation): Promise<number> {
       // Record waits between runs, which no journal holds. Only `status` reads them, so a failed write is ignored.
       if (!("kind" in event) || !["budget", "backoff", "hold"].includes(event.kind)) return;
       const wait = event.type === "wait_started" ? { reason: event.reason, until: event.until } : undefined;
-      orProblem(() => setResting?.(wait));
+      orProblem(() => setResting(wait));
     },
   });
 }

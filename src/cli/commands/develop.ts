@@ -45,7 +45,8 @@ export function run(invocation: Invocation): Promise<number> {
   if (repair) writeAtomic(repairFile, prompt);
   else removeFile(repairFile);
   if (!repair && !waitingSum) writeAtomic(fileList, "");
-  // 1.0 listed the project's files there. What its call changed before the wait is in no snapshot, and cannot be judged.
+  // 1.0 listed the project's files there. What its call changed before the wait is in no snapshot, and cannot be
+  // judged.
   if (repair || !readText(fileList)) journal?.append({ type: "develops" });
 
   return askAi(request, prompt, ({ call, answer }) => {

@@ -11,6 +11,7 @@ import { matchMigrations } from "../../project/migrations/migrations.ts";
 import { readDaemonState } from "../../project/queue/daemon-state.ts";
 import { BRANCH, followUpName, sameTask } from "../../project/queue/inbox.ts";
 import { listUnfinished, readUnfinished, type UnfinishedRun } from "../../runs/journal.ts";
+import { nameIn } from "../../runs/lookup.ts";
 import { migrationOf } from "../../runs/origin.ts";
 import { type QueuedFile, readQueued } from "../../runs/queue.ts";
 import { isAgentRunning } from "../../sources/backlog/roster.ts";
@@ -133,16 +134,19 @@ function retry(queues: Queues, words: string[]) {
 
 /** The runs or queued files that the words name in full. */
 function namedBy<T extends UnfinishedRun | QueuedFile>(words: string[], items: T[]): T[] {
-  return items.filter(({ id, chain, origin }) =>
-    words.some((word) => word === id || word === chain || (origin.kind === "task" && sameTask(origin.task, word))),
-  );
+  const namesIt = ({ id = "", chain, origin }: T, word: string): boolean => {
+    if (word === id || word === chain) return true;
+    return origin.kind === "task" ? sameTask(origin.task, word) : origin.kind === "message" && nameIn(id) === word;
+  };
+  return items.filter((item) => words.some((word) => word !== "" && namesIt(item, word)));
 }
 
 /** Resolves the words, except those that only name a run or a chain that has begun and has no dead letter. */
 function findRetryTargets(queues: Queues, words: string[]): ReturnType<typeof findTargets> {
   if (words.length === 0) return { named: new Set(), chosen: queues.deadLetters };
   const begun = [...queues.unfinished, ...queues.waiting.filter(({ branch }) => branch)];
-  const isDeadChain = (word: string): boolean => queues.deadLetters.some(({ chain }) => chain === word);
+  const isDeadChain = (word: string): boolean =>
+    queues.deadLetters.some(({ id = "", chain }) => chain === word || nameIn(id) === word);
   const others = words.filter((word) => isDeadChain(word) || namedBy([word], begun).length === 0);
   return findTargets(queues, others);
 }

@@ -57,6 +57,9 @@ export async function run({ args, has, print }: Invocation): Promise<void> {
     ...result.cancelled.map(
       (id) => `The work of ${id} does not land. \`decree log ${shellWord(id)} --diff\` shows it.`,
     ),
+    ...(result.unfinished_files.length > 0
+      ? [`What its unfinished run changed stays in the working tree: ${someOf(result.unfinished_files)}.`]
+      : []),
     ...droppedLines(result.dropped),
     ...result.ended.map((name) => `That ends the chain of ${name}, which is now processed.`),
     ...result.tasks.map(
@@ -124,6 +127,8 @@ function skip(queues: Queues, words: string[], through: boolean) {
     ended,
     /** Runs of the skipped migrations that had begun in a worktree. */
     cancelled,
+    /** What their unfinished runs in the checkout have changed. A person may have built on that, so it stays. */
+    unfinished_files: ofMigrations(unfinished, passedOver).flatMap(({ snapshots }) => snapshots?.changes?.files ?? []),
   };
 }
 

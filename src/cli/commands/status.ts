@@ -101,9 +101,10 @@ function nowLines(status: Status, now: number): Part[] {
   ];
 }
 
-function untakenLine({ id, title, status, assignees, set_aside }: Status["untaken_tasks"][number]): string {
+function untakenLine({ id, title, status, assignees, set_aside, stuck }: Status["untaken_tasks"][number]): string {
   const until = set_aside ? ` (set aside until \`decree retry ${cell(id)}\`)` : "";
-  return `${cell(id)} (${cell(`${status}, ${assignees.join(", ") || "unassigned"}`)}): ${cell(title)}${until}`;
+  const why = stuck ? ` (${cell(stuck)})` : "";
+  return `${cell(id)} (${cell(`${status}, ${assignees.join(", ") || "unassigned"}`)}): ${cell(title)}${until}${why}`;
 }
 
 function workerLine(worker: Status["workers"][number], { workers }: Status, now: number): string {

@@ -7,6 +7,7 @@ import { readUnfinished } from "../../runs/journal.ts";
 import { readAssignee } from "../../sources/backlog/assignee.ts";
 import { requireBoard } from "../../sources/backlog/board.ts";
 import { listClaims, wasEditedSince } from "../../sources/backlog/claims.ts";
+import { dependenciesOf } from "../../sources/backlog/dependencies.ts";
 import { listWorkers, type WorkerState } from "../../sources/backlog/roster.ts";
 import { readSettings } from "../../sources/backlog/settings.ts";
 import { isDone, type Task, taskReader } from "../../sources/backlog/tasks.ts";
@@ -57,17 +58,21 @@ function listUntaken(project: Project, names: string[]) {
   const setAside = new Set(
     listClaims(project, project.skipped).flatMap((claim) => (wasEditedSince(claim, tasks) ? [] : claim.key)),
   );
+  const { isStuck, whyNotReady } = dependenciesOf(tasks, new Set());
   const isTaken = (task: Task): boolean =>
-    !setAside.has(task.key) && assignees.some(({ mayTake, hasFinished }) => mayTake(task) && !hasFinished(task));
+    !setAside.has(task.key) &&
+    !isStuck(task) &&
+    assignees.some(({ mayTake, hasFinished }) => mayTake(task) && !hasFinished(task));
   return [...tasks.byKey.values()]
     .flat()
     .filter((task) => !isDone(board, task) && !isTaken(task))
     .sort((a, b) => a.key.length - b.key.length || (a.key < b.key ? -1 : 1))
-    .map(({ id, key, title, status, assignees }) => ({
-      id,
-      title,
-      status,
-      assignees,
-      set_aside: setAside.has(key) || undefined,
+    .map((task) => ({
+      id: task.id,
+      title: task.title,
+      status: task.status,
+      assignees: task.assignees,
+      set_aside: setAside.has(task.key) || undefined,
+      stuck: isStuck(task) ? whyNotReady(task) : undefined,
     }));
 }

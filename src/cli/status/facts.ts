@@ -1,9 +1,10 @@
 import { existsSync } from "node:fs";
 import { toolsOut } from "../../ai/downtime.ts";
 import { otherBranch } from "../../ai/wait.ts";
-import { readText, statIfReadable } from "../../os/files.ts";
+import { statIfReadable } from "../../os/files.ts";
 import { DAY, isoTime } from "../../os/time.ts";
 import { describeOnOneLine, orProblem, type Problem } from "../../os/user-error.ts";
+import { loadConfig } from "../../project/config/load.ts";
 import { listMarkdown, type Project, shown, stemOf } from "../../project/layout.ts";
 import { readReceipt } from "../../project/migrations/receipts.ts";
 import { isPaused } from "../../project/queue/control.ts";
@@ -52,7 +53,7 @@ export async function readStatus(project: Project, now: number) {
   const unfinished = tolerate(() => listUnfinished(project)) ?? [];
   const begun = unfinished.map(({ id }) => id);
   const inbox = tolerate(() => listInbox(project, () => begun)) ?? [];
-  const deadLetters = tolerate(() => listDeadLetters(project)) ?? [];
+  const deadLetters = await withoutEditedTasks(project, tolerate(() => listDeadLetters(project)) ?? []);
   const letters = tolerate(() => readDeadLetterFacts(project, deadLetters)) ?? [];
   const recent = (tolerate(() => recentRunIds(project, RECENT)) ?? []).map(overviewOf);
   const runs = [...new Set([...begun, ...recent.map((run) => run.message_id)])]
@@ -76,11 +77,9 @@ export async function readStatus(project: Project, now: number) {
   const hasAgents = [project.state, project.root].some((folder) => existsSync(`${folder}/agents`));
   const { readTeamFacts } = hasAgents ? await import("./agents.ts") : {};
   const cron = tolerate(() => listMarkdown(project.cron))?.length ? await readCron(project, now, problems) : null;
-  // Parsing the config takes time that a project with one working tool need not spend.
-  const hasTools = tolerate(
-    () => toolsOut(project, now).length > 0 || /^[^#\n]*fallback/im.test(readText(project.config) ?? ""),
-  );
-  const { readTools } = hasTools ? await import("./tools.ts") : {};
+  const { config } = tolerate(() => loadConfig(project)) ?? {};
+  const hasTools = config?.ai.fallback?.length || tolerate(() => toolsOut(project, now))?.length;
+  const { factsOfTools } = hasTools ? await import("./tools.ts") : {};
   return {
     migrations,
     inbox,
@@ -98,7 +97,7 @@ export async function readStatus(project: Project, now: number) {
     /** Whether `decree pause` holds every runner. */
     paused: isPaused(project),
     worktrees: tolerate(() => listWorktrees(project)) ?? [],
-    tools: tolerate(() => readTools?.(project, now)) ?? [],
+    tools: tolerate(() => config && factsOfTools?.(project, config, now)) ?? [],
     next_cron: cron,
     recent,
     ai: recent.some((run) => run.ai) ? addUpUsage(recentRunIds(project, MOST_ADDED_UP).map(overviewOf), now) : null,
@@ -108,6 +107,13 @@ export async function readStatus(project: Project, now: number) {
     flags,
     problems,
   };
+}
+
+/** A task's dead letter no longer counts once a person has edited, finished or archived the task. */
+async function withoutEditedTasks(project: Project, letters: QueuedFile[]): Promise<QueuedFile[]> {
+  if (letters.every(({ origin }) => origin.kind !== "task")) return letters;
+  const edited = (await import("../targets.ts")).listEditedTasks(project, project.dead);
+  return letters.filter((letter) => !edited.some(({ path }) => path === letter.path));
 }
 
 function heldByBranch(project: Project, unfinished: UnfinishedRun[]): Problem[] {

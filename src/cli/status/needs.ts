@@ -3,6 +3,7 @@ import { count, shellWord, someOf } from "../../os/text.ts";
 import { clockTime } from "../../os/time.ts";
 import type { Problem } from "../../os/user-error.ts";
 import { stemOf } from "../../project/layout.ts";
+import { migrationOf } from "../../runs/origin.ts";
 import { flagLine, flagText, type RunFlag } from "../render/run-text.ts";
 import type { CommandName } from "../table.ts";
 import type { DeadLetterFacts, Status } from "./facts.ts";
@@ -91,7 +92,7 @@ function aboutDeadLetter(letter: DeadLetterFacts, isPending: boolean): Problem {
   const word = (isPending && migration) || task || stemOf(name);
   const [log, retry, skip] = [decree("log", task ?? run), decree("retry", word), decree("skip", word)];
   if (task) {
-    const cause = `${task} was given up, and its agent passes over it unless it has been edited since`;
+    const cause = `${task} was given up, and its agent passes over it`;
     return { cause, next: `Read ${log}, then edit the task or run ${retry}; or set it aside with ${skip}.` };
   }
   if (!migration) {
@@ -124,7 +125,8 @@ function aboutUnfinished({ all_waiting, interrupted, recent, agents, daemon }: S
   const takerOf = (id: string): { start: string; present?: string } => {
     const owner = agents.find(({ queued }) => queued.includes(id));
     const agent = owner?.name ?? /^agent:(.+)/s.exec(String(runOf(id)?.trigger))?.[1];
-    const byDaemon = !agent && daemon && !runOf(id)?.migration ? "The daemon" : undefined;
+    const { origin } = runOf(id) ?? {};
+    const byDaemon = !agent && daemon && !(origin && migrationOf(origin)) ? "The daemon" : undefined;
     const present = owner?.running ? `The agent ${agent}` : byDaemon;
     return { start: `Run ${agent ? decree("agent", agent) : "`decree process`"}`, present };
   };

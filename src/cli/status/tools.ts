@@ -3,11 +3,8 @@ import { STATES } from "../../ai/faults.ts";
 import { toRequest, withFallbacks } from "../../ai/request.ts";
 import { toolName } from "../../ai/tools.ts";
 import { clockTime, isoTime } from "../../os/time.ts";
-import { loadConfig } from "../../project/config/load.ts";
 import type { Config } from "../../project/config/schema.ts";
 import type { Project } from "../../project/layout.ts";
-
-export const readTools = (project: Project, now: number) => factsOfTools(project, loadConfig(project).config, now);
 
 /** How the configured tool and its fallbacks stand, and any other tool that is out. */
 export function factsOfTools(project: Project, config: Config, now: number) {

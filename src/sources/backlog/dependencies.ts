@@ -48,7 +48,14 @@ export function dependenciesOf(tasks: Tasks, unconfirmed: { has(key: string): bo
     const cycle = cycleBehind(task);
     return `blocked by ${someOf(obstacles)}${cycle ? `; a dependency cycle never ends: ${cycle}` : ""}`;
   };
-  return { isOpen, waitsFor, whyNotReady };
+  /** Whether no work on the board would ever make it ready. */
+  const isStuck = (task: Task): boolean =>
+    task.dependencies.some((id) => !tasks.byKey.has(keyOf(id))) || cycleBehind(task) !== undefined;
+  const openSubtasksOf = (task: Task): string[] =>
+    named(subtasksOf(task))
+      .filter(isOpen)
+      .map(({ id }) => id);
+  return { isOpen, waitsFor, whyNotReady, isStuck, openSubtasksOf };
 }
 
 /** Describes a cycle that a task is in or waits for. Each task is visited once, and without recursion. */

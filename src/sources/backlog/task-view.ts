@@ -4,6 +4,7 @@ import { describeCause, orProblem } from "../../os/user-error.ts";
 import { listAgents } from "../../project/messages/agents.ts";
 import { bareHandle } from "./assignee.ts";
 import { indexOfName } from "./board.ts";
+import { dependenciesOf } from "./dependencies.ts";
 import { type AgentContext, lookUp } from "./edit.ts";
 import { idInName, isDone, keyOf, parseTask, readTaskText, type Tasks } from "./tasks.ts";
 
@@ -34,6 +35,7 @@ export function taskView(context: () => AgentContext, id: string): TaskView {
         handedOn,
         tooFar: task.completed ? !assignee.closesTasks : finished && indexOfName([doneStatus], task.status) < 0,
         strangers: handedOn ? task.assignees.filter((handle) => !isAgent(handle)) : [],
+        openSubtasks: finished ? dependenciesOf(tasks, new Set()).openSubtasksOf(task) : [],
       };
     },
   };

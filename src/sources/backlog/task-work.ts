@@ -1,8 +1,11 @@
 import type { AiOptions } from "../../ai/tools.ts";
+import { otherBranch } from "../../ai/wait.ts";
 import { selfCommand } from "../../os/child.ts";
+import { cut } from "../../os/text.ts";
 import { gateSettingsOf, nearestGateSettings } from "../../project/config/gate-settings.ts";
 import { developEntry } from "../../project/messages/agents.ts";
 import { cancelledStop } from "../../runner/control.ts";
+import { Stopped } from "../../runner/events.ts";
 import type { Command, Run, Work } from "../../runner/job.ts";
 import type { RunRecord } from "../../runs/record.ts";
 import type { Board } from "./board.ts";
@@ -90,6 +93,9 @@ function isTakenAway({ assignee }: AgentContext, { byKey, unreadable }: Tasks, k
 
 /** Ends the run as `decree cancel` would, since nothing is left to do and nothing has failed. */
 function cancel(run: Run, task: string): never {
+  // Another branch rightly has another board.
+  const moved = otherBranch(run.runner.project.root, run.journal.state.branch, run.id);
+  if (moved) throw new Stopped({ kind: "ai", problem: moved });
   const text = `${task} has been taken off the board, or from its agent.`;
   run.journal.append({ type: "note", text }, { type: "cancelled" });
   throw cancelledStop(run);
@@ -127,9 +133,14 @@ async function updateBoard(context: AgentContext, key: string, handOvers: number
   setHandOvers(runner.project, key, handedOn ? handOvers + 1 : 0);
   const outcome = handedOn ? `was handed to ${task.assignees.join(", ")}` : `is ${task.status}`;
   runner.emit({ type: "note", text: `${task.id} ${outcome}.` });
+  const comment = async (author: string, text: string): Promise<void> => {
+    const problem = await editTask(context, task.id, { comment: { author, text } });
+    if (problem) runner.emit({ type: "warning", problem });
+  };
+  // The next assignee must know that the code of which the notes tell has not landed.
+  const withoutCode = record.flags?.find(({ kind }) => kind === "hand_over");
+  if (withoutCode) await comment("@decree", cut(withoutCode.text, 2000));
   if (!settings.timeComment || task.completed) return;
   const [minutes, seconds] = [Math.floor(record.duration_s / 60), record.duration_s % 60];
-  const text = `letsdo: completed in ${minutes > 0 ? `${minutes}m ` : ""}${seconds}s`;
-  const problem = await editTask(context, task.id, { comment: { author: "@letsdo", text } });
-  if (problem) runner.emit({ type: "warning", problem });
+  await comment("@letsdo", `letsdo: completed in ${minutes > 0 ? `${minutes}m ` : ""}${seconds}s`);
 }

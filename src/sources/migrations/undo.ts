@@ -32,6 +32,7 @@ import { type Failure, failureAt } from "../../runs/entries.ts";
 import { recordIfReadable } from "../../runs/folders.ts";
 import { listUnfinished } from "../../runs/journal.ts";
 import { migrationOf } from "../../runs/origin.ts";
+import { listDeadLetters, listQueued } from "../../runs/queue.ts";
 import { sumOfChanges } from "../../workspace/final-commit.ts";
 import {
   findRepository,
@@ -44,6 +45,7 @@ import {
 import { findLandings, isOfChain, type LoggedCommit, readLog, revert, shallowEdge } from "../../workspace/revert.ts";
 import type { Worktree } from "../../workspace/worktree.ts";
 import { findBoard } from "../backlog/board.ts";
+import { needsOf } from "./needs.ts";
 
 export interface Undone {
   /** The migration's commits, newest first, and the files that their revert changes. */
@@ -127,7 +129,7 @@ async function commitsToUndo(project: Project, name: string, receipt?: Receipt):
   if (receipt?.outcome === "skipped")
     throw cannotUndo(name, "it was skipped, and never ran", `\`decree retry ${word}\` runs it.`);
   if (!repo) throw cannotUndo(name, "this is not a git repository, so its work was never committed", BY_HAND);
-  const why = "decree made no commit for it on this branch. Only a run with `workspace: worktree` makes one";
+  const why = "no commit on this branch names it, as after a squash or a run in the checkout";
   throw cannotUndo(name, why);
 }
 
@@ -155,12 +157,20 @@ async function asLanded(project: Project, name: string, logged: LoggedCommit): P
 }
 
 function refuseIfBusy(project: Project, name: string): void {
+  const isOrNeedsIt = (other?: string): boolean =>
+    other === name ||
+    (!!other && !!orProblem(() => needsOf(project, readMigration(project, other))).value?.names?.includes(name));
   const other = listUnfinished(project).find(
-    (run) => (run.live && isUndo(run)) || migrationOf(run.origin)?.name === name,
+    (run) => (run.live && isUndo(run)) || isOrNeedsIt(migrationOf(run.origin)?.name),
   );
-  if (!other) return;
-  const next = other.live ? "Let it finish first." : "Let `decree process` finish it first.";
-  throw new UserError({ cause: `${name} cannot be undone while the run ${other.id} is unfinished`, next });
+  const step = [...listQueued(project, project.inbox), ...listDeadLetters(project)].find(
+    ({ origin }) =>
+      origin.kind === "follow-up" && origin.migration?.name !== name && isOrNeedsIt(origin.migration?.name),
+  );
+  const id = other?.id ?? step?.chain;
+  if (!id) return;
+  const next = other?.live ? "Let it finish first." : "Let `decree process` finish it first, or skip it.";
+  throw new UserError({ cause: `${name} cannot be undone while the run ${id} is unfinished`, next });
 }
 
 /** The check is that of the migration's routine. Its own would ask for the very work that goes. */
