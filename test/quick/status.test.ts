@@ -16,8 +16,13 @@ const status = async (project) => {
   return stdout;
 };
 
-test("an empty project has nothing to report, even with a broken config", async () => {
-  const project = makeProject({ config: "a: [" });
+test("a broken config needs a person, and the rest is still reported", async () => {
+  const { code, stdout } = await makeProject({ config: "a: [" }).run("status", "--check");
+  expect([code, stdout]).toEqual([1, expect.stringMatching(/Processed: 0 of 0.*config\.yml:1: invalid YAML/s)]);
+});
+
+test("an empty project has nothing to report", async () => {
+  const project = makeProject();
   expect(await status(project)).toBe(`Migrations:
   Processed: 0 of 0
 
