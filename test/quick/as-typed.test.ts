@@ -3,7 +3,7 @@ import fc from "fast-check";
 import { parseConfig } from "../../src/project/config/load.ts";
 import { composeMessage, formatMessage, parseMessage } from "../../src/project/messages/message.ts";
 import { parseTask } from "../../src/sources/backlog/tasks.ts";
-import { makeProject, message, startInTerminal } from "../support/project.ts";
+import { makeProject, message, startInTerminal, waitFor } from "../support/project.ts";
 
 const COMMANDS = [
   "! grep -q TODO f",
@@ -158,6 +158,8 @@ test("SIGTERM in a picker gives the cursor back", async () => {
   await terminal.sees("Which routine?");
   terminal.kill("SIGTERM");
   expect(await terminal.exited).toBe(143);
+  const isShown = () => terminal.raw().lastIndexOf("\x1b[?25h") > terminal.raw().lastIndexOf("\x1b[?25l");
+  // The terminal's last bytes may come after the exit.
   await Bun.sleep(50);
-  expect(terminal.raw().lastIndexOf("\x1b[?25h")).toBeGreaterThan(terminal.raw().lastIndexOf("\x1b[?25l"));
+  expect(await waitFor(isShown)).toBe(true);
 });

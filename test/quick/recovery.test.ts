@@ -131,7 +131,7 @@ test("inside a routine, decree is the running program, and refuses to start anot
 });
 
 test("a timeout ends a routine that ignores TERM, and counts as exit 1", async () => {
-  const config = "max_retries: 1\nroutines:\n  develop:\n    timeout_s: 0.3\n";
+  const config = "max_retries: 1\nroutines:\n  develop:\n    timeout_s: 1.5\n";
   const project = makeProject({ config, routines: { develop: `trap '' TERM\n${hangs}` }, migrations: { "1.md": "" } });
   expect((await project.run("process")).stderr).toContain("timed out");
   expect([

@@ -44,10 +44,10 @@ test.each(["max_retries", "max_attempts"])("a message's %s and timeout_s win, an
   const project = makeProject({
     config: "routines:\n  develop: {max_retries: 5, timeout_s: 600}\n",
     routines: { develop: `echo "$${key} $timeout_s" >>notes; sleep 30` },
-    migrations: { "01-a.md": message({ [key]: 2, timeout_s: 0.2 }) },
+    migrations: { "01-a.md": message({ [key]: 2, timeout_s: 1.2 }) },
   });
   await project.run("process");
-  expect([project.lines("notes"), project.record("").reason]).toEqual([["2 0.2", "2 0.2"], "timed out after 0s"]);
+  expect([project.lines("notes"), project.record("").reason]).toEqual([["2 1.2", "2 1.2"], "timed out after 1s"]);
 });
 
 test("a value of those fields that decree cannot use only warns", async () => {
@@ -74,8 +74,8 @@ test.each([
 });
 
 test("a hook does not get the routines' timeout_s", async () => {
-  const config = "timeout_s: 0.2\nhooks: {beforeEach: slow}\n";
-  const project = makeProject({ config, routines: { develop: "", slow: "sleep 0.6" }, migrations: one });
+  const config = "timeout_s: 1\nhooks: {beforeEach: slow}\n";
+  const project = makeProject({ config, routines: { develop: "", slow: "sleep 1.4" }, migrations: one });
   expect((await project.run("process")).code).toBe(0);
 });
 
