@@ -114,6 +114,7 @@ export async function finish(run: Run, record: RunRecord): Promise<{ followUps: 
   const { runner, journal } = run;
   const { project } = runner;
   const done = record.outcome === "done";
+  if (done) await run.job.work?.afterSuccess?.(record);
   const { followUps, gone, recorded } = withQueueLock(project, () => {
     if (done && run.worktree) noteUnlanded(project, run.chain, record);
     const followUps = done ? queueFollowUps(run, record, isWorthSyncing(record)) : [];

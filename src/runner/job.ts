@@ -82,7 +82,9 @@ export interface Work {
   /** How its AI CLI is started, which holds for its reviewer's too. */
   aiOptions?: AiOptions;
   afterFailure?(failure: Failure): void | Promise<void>;
-  /** Once the run is recorded, with the lock still held. A crash may skip it. */
+  /** Once the run is recorded as done, while its message in the inbox keeps others off its task. A crash may skip it. */
+  afterSuccess?(record: RunRecord): Promise<void>;
+  /** Once its message has left the inbox, with the lock still held. A crash may skip it. */
   afterRun?(record: RunRecord): void | Promise<void>;
 }
 

@@ -13,7 +13,7 @@ import { answerFile, readAiCalls, sumUsage } from "./calls.ts";
 import { DIFF, isRun, recordIfReadable, runFolder } from "./folders.ts";
 import { type MigrationRef, migrationOf, type Origin, originFields } from "./origin.ts";
 import { listRefused, type QueuedFile } from "./queue.ts";
-import { MOST_FILES, type RunRecord, type UnlandedWork } from "./record.ts";
+import type { RunRecord, UnlandedWork } from "./record.ts";
 import { recordDeath } from "./rust-decree.ts";
 
 const SUMMARY_CHARACTERS = 4000;
@@ -97,7 +97,7 @@ export function entryOfChain(
     ...plainReceipt(project, name, "done", sum, body),
     run: records[0]?.message_id,
     summary: cut(summaries.filter(Boolean).join("\n\n"), SUMMARY_CHARACTERS),
-    files: [...new Set(done.flatMap((record) => changedFiles(project, record)))].slice(0, MOST_FILES),
+    files: [...new Set(done.flatMap((record) => changedFiles(project, record)))],
     flags: [
       ...records.flatMap((record) => record.flags ?? []),
       ...omissions.map((text) => ({ kind: "step_skipped", text })),

@@ -75,9 +75,6 @@ export interface Changes {
 /** The kind of flag on a run that landed nothing, since a pull had brought its migration in as processed. */
 export const SUPERSEDED = "superseded";
 
-/** How many changed files a record or a receipt lists. */
-export const MOST_FILES = 200;
-
 export const recordFile = (runDir: string): string => `${runDir}/run.json`;
 
 export function saveRunRecord(runDir: string, record: RunRecord, sync: boolean): void {

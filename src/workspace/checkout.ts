@@ -12,7 +12,7 @@ import type { Project } from "../project/layout.ts";
 import type { Happening, Snapshots } from "../runs/entries.ts";
 import { DIFF, runFolder } from "../runs/folders.ts";
 import type { Journal } from "../runs/journal.ts";
-import { type Changes, MOST_FILES } from "../runs/record.ts";
+import type { Changes } from "../runs/record.ts";
 import { type Author, type ChangeLog, leave, recordChanges, startLog } from "./change-log.ts";
 import { idleTest } from "./idle-times.ts";
 import { inheritInGit, inheritListed } from "./left-over.ts";
@@ -283,7 +283,7 @@ async function changesOf({ repo, id }: Checkout, { files, last }: ChangeLog): Pr
   };
   const [from, to] = await Promise.all([treeOf("from"), treeOf("to")]);
   const paths = changed.map(([path]) => fromRoot(repo, path));
-  return { from, to, files: paths.sort().slice(0, MOST_FILES) };
+  return { from, to, files: paths.sort() };
 }
 
 function load({ journal, folder }: Checkout): SavedLog | undefined {

@@ -159,7 +159,7 @@ function wouldOverwrite(repo: Repository, paths: string[]): Problem {
   const words = paths.length > 10 ? "FILES" : paths.map((path) => shellWord(fromRoot(repo, path))).join(" ");
   return {
     cause: `landing would overwrite your changes in ${nameFiles(repo, paths)}`,
-    next: `Commit or stash your changes there (\`git stash -u -- ${words}\`), or move them away.`,
+    next: `Commit or stash your changes there (\`git stash -a -- ${words}\`), or move them away.`,
   };
 }
 

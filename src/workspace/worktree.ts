@@ -13,7 +13,6 @@ import type { Project } from "../project/layout.ts";
 import type { WorktreeState } from "../runs/entries.ts";
 import { DIFF, runFolder } from "../runs/folders.ts";
 import type { Journal } from "../runs/journal.ts";
-import { MOST_FILES } from "../runs/record.ts";
 import { copyBoardFolders, differencesBetween, isOnBoard, startFrom } from "./board-copy.ts";
 import { type GitSettings, recentGitSettings } from "./git-settings.ts";
 import { resumeLanding } from "./landing.ts";
@@ -258,7 +257,7 @@ export function openWorktree(project: Project, journal: Journal): Worktree {
       writeAtomic(`${runFolder(project, id)}/${DIFF}`, Buffer.from(patch, "latin1"));
       lastSaved = { from: start, to: commit, differences: parseDifferences(list) };
       const files = lastSaved.differences.map(({ path }) => fromRoot(repo, path));
-      const changes = files.length > 0 ? { from: start, to: commit, files: files.slice(0, MOST_FILES) } : undefined;
+      const changes = files.length > 0 ? { from: start, to: commit, files } : undefined;
       worktree.update({ saved: commit, changes });
     },
     async differencesFromBase() {

@@ -26,7 +26,7 @@ describe("a landing pauses, and later goes on without the routine, for", () => {
     ["an edit that git assumes away", "git update-index --assume-unchanged app; echo mine >app", ": >app", "in app"],
     ["a deletion", "rm app", "git checkout -q app", "in app"],
     ["an edit to a file that goes", "echo mine >old", ": >old", "in old"],
-    ["an ignored file", "echo log >.gitignore; echo mine >log", "rm log", "in log"],
+    ["an ignored file", "echo log >.gitignore; echo mine >log", "git stash -a -- log", "`git stash -a -- log`"],
     ["a file where a folder goes", "echo mine >dir", "rm dir", "in dir"],
     ["a folder where a file goes", "mkdir log; touch log/mine", "rm log/mine", "in log/mine"],
     ["another branch", "git switch -qc side", "git switch -q nightshift", "on the branch side"],

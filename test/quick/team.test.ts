@@ -121,6 +121,16 @@ else grep -q '<<<<' line && echo both >line; fi; ${FINISH}`;
     expect(project.dirty()).toEqual([]);
   });
 
+  test("the next assignee is told that a hand-over's code has not landed, and is called once", async () => {
+    const run = `if [ "$DECREE_TRIGGER" = agent:dev ]; then ${WRITE}; ${setField("assignee", "qa")}
+else echo x >qa.txt; ${FINISH}; fi`;
+    const files = { "agents/qa.md": "Review.\n" };
+    const project = makeTeamRepo({ 1: TAKEN }, run, { files, config: "check: test ! -f TASK-1.txt\n" });
+    await succeeds(project.run("agent", "--all", "--drain"));
+    const prompts = project.ai.calls().map(({ prompt }) => prompt.includes("only the board has landed"));
+    expect([prompts, project.git("status", "--porcelain", "backlog/tasks")]).toEqual([[false, true], []]);
+  });
+
   test("--all --drain waits for what one agent hands to another", async () => {
     const run = `if [ "$DECREE_TRIGGER" = agent:dev ]; then ${WRITE}; ${setField("assignee", "qa")}; else test -f "$task.txt" && ${FINISH}
 echo Checked >>"$file"; fi`;

@@ -35,6 +35,19 @@ describe("undo", () => {
     expect(await project.exits(1, "undo", "1")).toContain("already undone");
   });
 
+  test("counts all of a large change, and so does a clone's report", async () => {
+    const project = await afterNight(["mkdir many; cd many; seq 301 | xargs touch"]);
+    expect(await cloneOf(project).exits(0, "report")).toContain("301 files");
+    expect(await project.exits(0, "undo", "1")).toContain("in 301 files");
+  });
+
+  test("names the files of squashed work in a clone, which has no diff to show", async () => {
+    const project = await afterNight(["touch a b"]);
+    project.must("git commit -q --amend -m Squashed");
+    expect(await project.exits(1, "undo", "1")).toContain("`decree log 01-step.md --diff`");
+    expect(await cloneOf(project).exits(1, "undo", "1")).toContain("It changed a, b.");
+  });
+
   test("is told to later prompts, and only retry runs the migration again", async () => {
     const project = await afterNight(["echo x >>a"], { turns: [passes({ write: { b: "" } })] });
     await project.exits(0, "undo", "01");

@@ -80,6 +80,7 @@ export function taskWork(context: AgentContext, id: string): Work {
       await reopen(context, given, failure);
       wasLostByAi = isTakenAway(context, context.readTasks(), key);
     },
+    afterSuccess: (record) => addComments(context, key, record),
     afterRun,
   };
 }
@@ -125,7 +126,7 @@ function aiCommand(context: AgentContext, run: Run, board: Board): Command {
 async function updateBoard(context: AgentContext, key: string, handOvers: number, record: RunRecord): Promise<void> {
   if (record.outcome !== "done") return noteGivenUp(context, record.message_id);
   context.onSuccess();
-  const { runner, settings, assignee } = context;
+  const { runner, assignee } = context;
   const { task } = await lookUp(context, key);
   if (!task) return;
   const isClosed = task.completed || (assignee.hasFinished(task) && assignee.closesTasks);
@@ -133,12 +134,19 @@ async function updateBoard(context: AgentContext, key: string, handOvers: number
   setHandOvers(runner.project, key, handedOn ? handOvers + 1 : 0);
   const outcome = handedOn ? `was handed to ${task.assignees.join(", ")}` : `is ${task.status}`;
   runner.emit({ type: "note", text: `${task.id} ${outcome}.` });
+}
+
+/** These come before the next assignee can take the task, since a later change would clash with its copy of the board. */
+async function addComments(context: AgentContext, key: string, record: RunRecord): Promise<void> {
+  const { runner, settings } = context;
+  // The next assignee must know that the code of which the notes tell has not landed.
+  const withoutCode = record.flags?.find(({ kind }) => kind === "hand_over");
+  const { task } = withoutCode || settings.timeComment ? await lookUp(context, key) : {};
+  if (!task) return;
   const comment = async (author: string, text: string): Promise<void> => {
     const problem = await editTask(context, task.id, { comment: { author, text } });
     if (problem) runner.emit({ type: "warning", problem });
   };
-  // The next assignee must know that the code of which the notes tell has not landed.
-  const withoutCode = record.flags?.find(({ kind }) => kind === "hand_over");
   if (withoutCode) await comment("@decree", cut(withoutCode.text, 2000));
   if (!settings.timeComment || task.completed) return;
   const [minutes, seconds] = [Math.floor(record.duration_s / 60), record.duration_s % 60];

@@ -31,6 +31,7 @@ import { plainReceipt, recordsOfChain } from "../../runs/chain.ts";
 import { type Failure, failureAt } from "../../runs/entries.ts";
 import { recordIfReadable } from "../../runs/folders.ts";
 import { listUnfinished } from "../../runs/journal.ts";
+import { runsOfMigration } from "../../runs/lookup.ts";
 import { migrationOf } from "../../runs/origin.ts";
 import { listDeadLetters, listQueued } from "../../runs/queue.ts";
 import { sumOfChanges } from "../../workspace/final-commit.ts";
@@ -130,7 +131,9 @@ async function commitsToUndo(project: Project, name: string, receipt?: Receipt):
     throw cannotUndo(name, "it was skipped, and never ran", `\`decree retry ${word}\` runs it.`);
   if (!repo) throw cannotUndo(name, "this is not a git repository, so its work was never committed", BY_HAND);
   const why = "no commit on this branch names it, as after a squash or a run in the checkout";
-  throw cannotUndo(name, why);
+  // A clone has no run folders, from which alone such a diff could come.
+  const inClone = receipt?.files?.length && runsOfMigration(project, name).length === 0;
+  throw cannotUndo(name, why, inClone ? `It changed ${someOf(receipt.files ?? [], 10)}. ${BY_HAND}` : undefined);
 }
 
 /**
