@@ -1,7 +1,7 @@
 // Before work lands, it is put on the branch as that is now, and for a task on the board as the checkout has it.
 
 import { checkGate } from "../gates/check.ts";
-import { someOf } from "../os/text.ts";
+import { shellWord, someOf } from "../os/text.ts";
 import { type Failure, failureAt, type WorktreeState } from "../runs/entries.ts";
 import { differencesBetween, findClashes, isOnBoard, startFrom } from "../workspace/board-copy.ts";
 import {
@@ -138,9 +138,10 @@ export async function startOver(run: Run, worktree: Worktree, work: Work): Promi
     worktree.update(conflicts.length > 0 ? { conflicts } : { base: tip, start: commit, saved: commit });
     return conflicts;
   });
-  if (conflicts.length > 0) return conflictIn(conflicts);
-  await prepareWorktree(run, work);
-  return undefined;
+  if (conflicts.length === 0) return void (await prepareWorktree(run, work));
+  const wayOut = `Take the other change off the branch and retry, or pass over this step with \`decree skip ${shellWord(run.id)}\``;
+  const reason = `there is a conflict in ${someOf(conflicts, 20)} with an earlier step's work, which this script cannot mend`;
+  return failureAt("landing", `${reason}. ${wayOut}`);
 }
 
 function conflictIn(files: string[]): Failure {

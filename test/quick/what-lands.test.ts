@@ -73,13 +73,23 @@ describe("a script that its landing sends back", () => {
     ]);
   });
 
-  test("lands nothing if the conflict is in an earlier step's work", async () => {
+  test("lands nothing if the conflict is in an earlier step's work, and its advice leads out", async () => {
     const project = makeChain("true", `echo new >app; ${personCommits("first", "mine")}`);
     await project.exits(1, "process");
     expect([project.subjects(), project.record("-1").reason]).toEqual([
       ["mine"],
       expect.stringContaining("conflict in first"),
     ]);
+    for (const [step, code] of [
+      ["-1", 1],
+      ["-2", 0],
+    ]) {
+      await project.exits(0, "skip", /`decree skip (\S+)`/.exec(project.record(step).reason)[1]);
+      await project.exits(code, "process");
+    }
+    await project.exits(0, "retry", "1.md");
+    await project.exits(0, "process");
+    expect([project.read("first"), project.read("app")]).toEqual(["1\n", "new\n"]);
   });
 });
 

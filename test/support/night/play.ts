@@ -18,6 +18,7 @@ const RUNNERS = {
   ],
 };
 const NO_STEP = /No step of the chain is left/;
+const CANNOT_MEND = /which this script cannot mend/;
 const CRASH = /TypeError|ReferenceError|RangeError|ENOENT|EEXIST|ENOTEMPTY|panic|\n\s+at .*:\d+|could not /;
 
 function start(night, args) {
@@ -99,18 +100,7 @@ const COMMANDS = {
     const { dead_letters, migrations } = await status(night);
     const letters = dead_letters.filter(({ task, reason }) => !task && !NO_STEP.test(reason));
     const name = night.random.pick([...letters.map((letter) => letter.name), ...migrations.pending.slice(0, 2)]);
-    readRecords(night);
-    const { recorded = [], accepted = [], dropped = [] } = name ? await decree(night, "skip", name) : {};
-    readRecords(night);
-    const dead = [...night.records.values()].filter(({ message_id }) => dropped.includes(message_id));
-    const units = [
-      ...recorded.filter((each) => !accepted.includes(each)).map((each) => migrationUnit(night, each)),
-      ...dead.map((record) => night.units.get(unitOf(record))).filter((unit) => unit && !unit.migration),
-    ];
-    for (const unit of units) {
-      unit.skipped = true;
-      night.note(`SKIP ${unit.name}`);
-    }
+    if (name) await passOver(night, name);
   },
   async cancel(night) {
     const { all_running, interrupted, inbox } = await status(night);
@@ -144,6 +134,21 @@ const COMMANDS = {
     if (!(await decree(night, "report"))) night.faults.push("report failed");
   },
 };
+
+async function passOver(night, name) {
+  readRecords(night);
+  const { recorded = [], accepted = [], dropped = [] } = await decree(night, "skip", name);
+  readRecords(night);
+  const dead = [...night.records.values()].filter(({ message_id }) => dropped.includes(message_id));
+  const units = [
+    ...recorded.filter((each) => !accepted.includes(each)).map((each) => migrationUnit(night, each)),
+    ...dead.map((record) => night.units.get(unitOf(record))).filter((unit) => unit && !unit.migration),
+  ];
+  for (const unit of units) {
+    unit.skipped = true;
+    night.note(`SKIP ${unit.name}`);
+  }
+}
 
 async function redo(night, name) {
   if (!(await decree(night, "retry", name, "-m", "Once more."))) return night.faults.push(`retry ${name} failed`);
@@ -267,6 +272,7 @@ export async function playMorning(night) {
     for (const name of [...cancelled, ...elsewhere]) await decree(night, "retry", name);
     for (const { name, migration, reason } of report.dead_letters) {
       if (NO_STEP.test(reason)) await dropChain(night, name, migration);
+      if (CANNOT_MEND.test(reason)) await passOver(night, name);
     }
     if (report.dead.length > 0) await decree(night, "retry");
     // Work that needs an undone migration cannot run.
