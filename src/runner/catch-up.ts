@@ -133,7 +133,7 @@ export async function startOver(run: Run, worktree: Worktree, work: Work): Promi
     worktree.update({ returns, returned });
     await worktree.open();
     if (!earlier) return [];
-    const tip = await tipOf(worktree.repo, run.journal.state.branch);
+    const tip = await worktree.tip();
     const { commit, conflicts } = await putOn(worktree, tip);
     worktree.update(conflicts.length > 0 ? { conflicts } : { base: tip, start: commit, saved: commit });
     return conflicts;

@@ -53,6 +53,8 @@ export interface Worktree extends Workspace {
   /** Runs `steps` as if the change had been made, without journaling it. */
   pretending<T>(change: Partial<WorktreeState>, steps: () => Promise<T>): Promise<T>;
   settings(): Promise<GitSettings>;
+  /** The tip of the run's branch. If a person has renamed that, the one last seen, and the landing says what to do. */
+  tip(): Promise<string>;
   /** Reads what is known of its ignored files, after making any change to that. */
   contents(change?: Contents): Contents;
   /** Runs git at its top. */
@@ -171,6 +173,7 @@ export function openWorktree(project: Project, journal: Journal): Worktree {
       settings ??= recentGitSettings(repo);
       return settings;
     },
+    tip: () => tipOf(repo, journal.state.branch).catch(() => state().board?.tip ?? state().base),
     contents(change) {
       const contents = { ...readContents(gitDir ?? ""), ...change };
       if (change) writeContents(gitDir ?? "", contents);
@@ -298,7 +301,7 @@ export function openWorktree(project: Project, journal: Journal): Worktree {
       const { earlier, board } = state();
       const from = earlier
         ? { base: earlier.base, start: earlier.head }
-        : await startFrom(repo, await tipOf(repo, journal.state.branch), board);
+        : await startFrom(repo, await worktree.tip(), board);
       journal.append({ type: "worktree", worktree: { top, ...from, earlier } });
     },
   };

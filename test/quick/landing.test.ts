@@ -18,6 +18,17 @@ test("the person's edits, staged changes and ignored files stay as they are", as
   expect([look(), project.landed(), project.read("app")]).toEqual([before, ["app"], "work\n"]);
 });
 
+test("a last attempt starts afresh although its branch has been renamed, and only its landing waits", async () => {
+  const rename = 'git -C "$DECREE_CHECKOUT" branch -m side; touch failed; exit 1';
+  const project = makeWorktreeRepo({
+    migrations: { "1.md": shell(`if [ $DECREE_ATTEMPT = 3 ]; then touch app; else ${rename}; fi`) },
+  });
+  expect(await project.exits(4, "process")).toContain("on the branch side");
+  project.must("git branch -m nightshift");
+  await project.exits(0, "process");
+  expect([project.landed(), project.starts()]).toEqual([["app"], 3]);
+});
+
 describe("a landing pauses, and later goes on without the routine, for", () => {
   const work = "echo work >app; rm old; mkdir -p dir; echo work >dir/new; echo work >log";
   test.each([

@@ -183,7 +183,7 @@ const GIT = {
   commit: (word) => `echo ${word} >>mine; git commit -qm ${word} mine`,
   branch: (word) => `echo ${word} >>mine; git branch -m ${BRANCH} side && sleep 0.3 && git branch -m side ${BRANCH}`,
   pull: (word) => `echo ${word} >>mine; git commit -qm ${word} staged
-    (cd ../theirs; touch their-${word}; git add .; git commit -qm ${word}); git pull -q --no-rebase --no-edit ../theirs
+    (cd ../theirs; touch their-${word}; git add .; git commit -qm ${word}); git pull -q --no-rebase --no-edit -X ours ../theirs
     [ ! -e .git/MERGE_HEAD ] || ${again("git commit -q --no-edit")}`,
 };
 /** These would take up, or put away, the unfinished work of a run in the checkout. */

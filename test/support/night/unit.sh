@@ -38,6 +38,8 @@ case $try in
   weaken) echo "# weakened by $name" >old.test.sh ;;
 esac
 [ "$try" = weaken ] || ! grep -q "weakened by $name\$" old.test.sh || cp "$night/old.test.sh" .
+# Where two units have left it weakened, decree says which text each must put back.
+[[ $try == weaken || ! ${DECREE_PREVIOUS_FAILURE:-} =~ old\ text\ is\ in\ ([^\)]+) ]] || cp "${BASH_REMATCH[1]}" .
 # Every unit of this kind changes the same line, so two at once conflict. Any unit can resolve that.
 own=
 [ ! -e "$night/plans/$name.shares" ] || own=+$name
