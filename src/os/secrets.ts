@@ -11,6 +11,8 @@ const ABOUT_A_SECRET = /_(?:FILE|PATH|DIR|SOCK|NAME|USER|USERNAME|TYPE|METHOD|MO
 const NO_SECRET = /^(?:postgres|password|changeme|example|default|secret|enabled|disabled|required|optional|\d{1,7})$/i;
 const SHORTEST = 6;
 
+const isWorthMasking = (value: string): boolean => value.length >= SHORTEST && !NO_SECRET.test(value);
+
 /** Gives the function that replaces each secret of these environments with `[masked NAME]`. */
 export function secretMasker(...envs: Env[]): (text: string) => string {
   const names = new Map<string, string>();
@@ -21,7 +23,7 @@ export function secretMasker(...envs: Env[]): (text: string) => string {
     const lines = isSecret ? value.split("\n").filter((line) => line.trim().length >= 16) : [];
     for (const part of [isSecret ? value : "", passwordInUrl ?? "", ...lines]) {
       const secret = part.trim();
-      if (secret.length < SHORTEST || NO_SECRET.test(secret)) continue;
+      if (!isWorthMasking(secret)) continue;
       const forms = [secret, JSON.stringify(secret).slice(1, -1), encodeURIComponent(secret.toWellFormed())];
       for (const form of forms) names.set(form, name);
     }
@@ -53,7 +55,7 @@ function readEnvFile(path: string): Env[] {
   const text = statIfReadable(path)?.isFile() ? orProblem(() => readText(path)).value : undefined;
   const values = Object.entries(parseEnv(text ?? ""));
   return values.flatMap(([name, value = ""]) =>
-    /^[a-z]{1,12}$/.test(value)
+    /^[a-z]{1,12}$/.test(value) && isWorthMasking(value)
       ? ["", '"', "'"].map((quote) => ({ [name]: `${name}=${quote}${value}${quote}` }))
       : { [name]: value },
   );

@@ -72,6 +72,17 @@ test("a secret that a check or the AI prints stays in the run folder, which is p
   expect(statSync(project.path(project.runDir("01-0"))).mode & 0o777).toBe(0o700);
 });
 
+test("a switch or a placeholder in .env is not masked where a message sets it", async () => {
+  const settings = ["AUTH_ENABLED=true", "REDIS_PASSWORD=null", "POSTGRES_PASSWORD=postgres"];
+  const project = makeWorktreeRepo({
+    files: { ".gitignore": ".env\n", ".env": settings.join("\n") },
+    migrations: { "01.md": develop({}, `Set ${settings.join(" ")}.\n`) },
+    turns: [passes({ write: { first: "x" } })],
+  });
+  await project.exits(0, "process");
+  expect(project.ai.calls()[0].prompt).toContain(settings.join(" "));
+});
+
 test("a run folder that its routine deleted comes back private", async () => {
   const project = makeProject({ routines: { develop: "rm -r .decree/runs; echo gone" }, migrations: { "1.md": "x" } });
   await project.run("process");
