@@ -35,6 +35,7 @@ interface SessionOptions extends Pick<RunnerOptions, "command" | "looping" | "pa
   openSource(runner: Runner): Source | Workers;
   /** Leaves out beforeAll and afterAll. */
   withoutHooks?: boolean;
+  withoutNotices?: boolean;
   /** Sees every event. */
   listen?(event: RunEvent): void;
   /** Gives the summary to print once the live view has closed: text for stdout or stderr, or events for `--json`. */
@@ -82,7 +83,8 @@ export async function runSession(options: SessionOptions): Promise<number> {
   }
 
   // A daemon's or an agent's config may gain the key later.
-  if (looping || runner.config.notify) notifier = (await import("./notify.ts")).openNotifier(runner);
+  if (!options.withoutNotices && (looping || runner.config.notify))
+    notifier = (await import("./notify.ts")).openNotifier(runner);
 
   let stop: Stop | undefined;
   let source: Source | Workers | undefined;

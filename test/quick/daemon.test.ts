@@ -163,6 +163,7 @@ test("a project has one daemon, even after its inbox is deleted, and a killed on
   const second = await project.run("daemon");
   expect(second.code).toBe(1);
   expect(second.stderr).toContain(`a daemon is already running in this project (pid ${daemon.pid}`);
+  expect(await project.json("daemon")).toMatchObject({ type: "stopped", stop: { kind: "failed" } });
   await daemon.stop("SIGKILL");
   expect(stateOf(project)).toBeUndefined();
 });
