@@ -64,6 +64,21 @@ ${WRITE}; ${DONE}; ${HOLD}`;
     expect([project.landed(), project.exists("TASK-1.txt")]).toEqual([[], false]);
   });
 
+  test.each([
+    ["tracks", ""],
+    ["ignores", "backlog/\n"],
+  ])("the tasks that a dead run made on a board that git %s are named in the comment", async (_, ignored) => {
+    const run = `backlog task create "Café API" >/dev/null; mkdir -p backlog/completed; mv "${taskPath(2)}" backlog/completed`;
+    const project = makeTeamRepo({ 1: TAKEN, 2: { status: "Done" } }, run, {
+      files: { ".gitignore": ignored },
+      turn: { text: "The API is missing.\nVERDICT: BLOCKED" },
+    });
+    expect((await project.drain()).code).toBe(1);
+    const [, names, id] = /not on the board: (.*?)\. `decree log (\S+) --diff`/.exec(project.read(taskPath(1))) ?? [];
+    expect(names).toBe("task-3 - Café-API");
+    expect((await project.run("log", id, "--diff")).stdout).toContain("+title: Café API");
+  });
+
   test("a hand-over that fails the check lands only its board files", async () => {
     const run = `${WRITE}; ${setField("assignee", "human")}`;
     const project = makeTeamRepo({ 1: TAKEN }, run, { config: "check: test ! -f TASK-1.txt\n" });

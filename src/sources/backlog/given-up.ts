@@ -4,10 +4,11 @@ import { existsSync } from "node:fs";
 import { relative } from "node:path";
 import { readText, removeFile, writeAtomic } from "../../os/files.ts";
 import { askGit } from "../../os/git.ts";
-import { cut, shellWord } from "../../os/text.ts";
+import { cut, shellWord, someOf } from "../../os/text.ts";
 import { orProblem } from "../../os/user-error.ts";
 import { type Project, stemOf } from "../../project/layout.ts";
 import { fieldText, formatMessage, withFields } from "../../project/messages/message.ts";
+import { taskIdOfFile } from "../../project/queue/inbox.ts";
 import { runFolder } from "../../runs/folders.ts";
 import { readUnfinished } from "../../runs/journal.ts";
 import { type RunRecord, readRunRecord } from "../../runs/record.ts";
@@ -47,6 +48,18 @@ function unlandedNotes(project: Project, { workspace, changes }: RunRecord, boar
   return cut(added.filter((line) => !/^(<!--|## |- \[[ x]\] #|author: |created: |$)/.test(line)).join(" "), 4000);
 }
 
+/** The names of the tasks and drafts that a dead run made in its copy of the board. */
+function unlandedTasks({ workspace, changes }: RunRecord, { dir }: Board): string[] {
+  if (!workspace || !changes) return [];
+  const namesIn = (tree: string): string[] =>
+    (askGit(dir, "ls-tree", "-rz", "--name-only", tree, "tasks", "drafts", "completed") ?? "").match(
+      /[^/\0]+(?=\.md\0)/g,
+    ) ?? [];
+  // A task keeps its id when its file is moved or renamed.
+  const known = new Set(namesIn(changes.from).map(taskIdOfFile));
+  return namesIn(changes.to).filter((name) => !known.has(taskIdOfFile(name)));
+}
+
 /** Puts a note on each task that has been given up and has none yet, whether just now or before a crash. */
 export async function noteGivenUp(context: AgentContext, ownRun?: string): Promise<void> {
   const { runner, assignee } = context;
@@ -62,7 +75,16 @@ export async function noteGivenUp(context: AgentContext, ownRun?: string): Promi
     const reopens = !record?.workspace || !placeOfCopy(project.root, tasks.board);
     if (task && (!task.completed || (reopens && bringBack(context, tasks.board, task)))) {
       const notes = record && unlandedNotes(project, record, tasks.board, task);
-      const text = `${letter.agent} gave up on this task: ${reason}. ${notes ? `It had noted: ${notes} ` : ""}See \`decree log ${shellWord(id)}\`. To have it tried again, edit the task or run \`decree retry ${task.id}\`.`;
+      const made = record ? unlandedTasks(record, tasks.board) : [];
+      const log = `decree log ${shellWord(id)}`;
+      const sentences = [
+        `${letter.agent} gave up on this task: ${reason}.`,
+        notes && `It had noted: ${notes}`,
+        `See \`${log}\`.`,
+        made.length > 0 && `Its new tasks are not on the board: ${someOf(made, 20)}. \`${log} --diff\` has them.`,
+        `To have it tried again, edit the task or run \`decree retry ${task.id}\`.`,
+      ];
+      const text = sentences.filter(Boolean).join(" ");
       const status = reopens ? reopenedStatus(assignee, tasks.board, task) : undefined;
       const problem = await editTask(context, task.id, { status, comment: { author: "@decree", text } });
       if (problem) runner.warnOnce(problem);
