@@ -1,3 +1,4 @@
+import { fingerprint } from "../os/files.ts";
 import { isAlive } from "../os/process-tree.ts";
 import { maskSecrets } from "../os/secrets.ts";
 import { shortSum } from "../os/text.ts";
@@ -17,11 +18,11 @@ import { namesOtherTools, toolName } from "./tools.ts";
 import { Transcript, type Turn } from "./transcript.ts";
 import { type Judgement, judgeTurn, runTurn, type TurnContext } from "./turn.ts";
 import { verdictFault, withVerdictRequest } from "./verdict.ts";
-import { type CallingRun, retryTimes, waitOut } from "./wait.ts";
+import { type CallingRun, otherBranch, retryTimes, waitOut } from "./wait.ts";
 
 type CallOptions = Pick<TurnContext, "signal" | "emit"> & { clock: Clock; run?: CallingRun; project?: Project };
 
-/** After an abort, the outcome is still `running`. */
+/** The outcome is still `running` after an abort, and for a call that is left to the runner. */
 export interface CallResult {
   /** The record of the tool that had the call last. */
   call: AiCall;
@@ -255,7 +256,7 @@ async function waitForTool(
   { kind, reason, until, probeAt }: Downtime,
 ): Promise<Ending | undefined> {
   const { clock, signal, emit, run, project, requests, promptSum, callStart } = context;
-  const { config, cwd, deadline } = request;
+  const { config, cwd, deadline, taskFile } = request;
   (context.current ?? takeOver(context, request)).files.saveNow();
   const hasLimit = candidates(context).some(({ down }) => down?.kind === "limit");
   context.outageSince = hasLimit ? undefined : (context.outageSince ?? clock.now());
@@ -273,6 +274,7 @@ async function waitForTool(
     session: sessionOf(context, request.tool) ?? context.shares.flatMap(({ call }) => call.sessions).at(-1),
   };
   context.waitingSince ??= clock.now();
+  const taskBefore = taskFile && fingerprint(taskFile);
   const refusal = await waitOut(wait, {
     clock,
     signal,
@@ -286,6 +288,14 @@ async function waitForTool(
     isOver: () => !choose(candidates(context), clock.now())?.wait,
   });
   emit({ type: "wait_ended" });
+  const isEdited = taskFile && !refusal && !signal.aborted && fingerprint(taskFile) !== taskBefore;
+  // Another branch rightly has another board.
+  if (isEdited && run && project && !otherBranch(project.root, run.journal.state.branch)) {
+    // The task may have been taken away. The runner takes up a call that ends in a wait, and looks at the board first.
+    await run.workspace.stopWork();
+    run.journal.append({ type: "wait_started", wait: { ...wait, until: isoTime(clock.now()) } });
+    return { outcome: "running" };
+  }
   const [first = request] = requests;
   const latest = run?.journal.state.config;
   if (latest && namesOtherTools(latest, config)) {

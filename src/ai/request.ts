@@ -28,6 +28,7 @@ export interface CallRequest {
   verdict: boolean;
   review?: boolean;
   folders?: string[];
+  taskFile?: string;
   config: Config;
   cwd: string;
   /** The tool's environment. */
@@ -62,6 +63,7 @@ export function toRequest(flags: CallFlags, config: Config, fullEnv: Env, cwd: s
     verdict: flags.verdict,
     review: options.review,
     folders: options.folders,
+    taskFile: options.taskFile,
     config,
     cwd,
     env,
@@ -108,6 +110,7 @@ function readOptions(json: string): AiOptions {
     args: words,
     allow: words,
     folders: words,
+    taskFile: v.optional(v.string()),
   });
   const result = v.safeParse(schema, parseJson(json));
   if (result.success) return result.output;

@@ -49,6 +49,8 @@ export interface AiOptions {
   allow?: string[];
   /** More folders outside its own that the AI's commands must write in. */
   folders?: string[];
+  /** An agent's task on the real board. If it changes during a wait, the runner decides whether the call goes on. */
+  taskFile?: string;
 }
 
 /**

@@ -1,5 +1,6 @@
 import { describe, expect, test } from "bun:test";
 import { setField, taskPath, tasksGiven } from "../support/board.ts";
+import { fakeAi } from "../support/fake-ai.ts";
 import { message, waitFor } from "../support/project.ts";
 import { DONE, FINISH, FIRST, HOLD, makeTeamRepo, meet, succeeds, TAKEN, WRITE } from "../support/team.ts";
 
@@ -34,6 +35,59 @@ describe("a task that a person takes away", () => {
     const project = makeTeamRepo({ 1: TAKEN }, `${WRITE}; (cd "$DECREE_CHECKOUT"; ${takeAway}); ${FINISH}`);
     await expectCancelled(project, (await succeeds(project.drain())).output);
     expect((await project.run("log", "TASK-1", "--diff")).stdout).toContain("+TASK-1");
+  });
+
+  describe.each(["worktree", "checkout"])("while its run in the %s waits for a usage limit", (workspace) => {
+    const drainAfter = async (change) => {
+      const project = makeTeamRepo({ 1: TAKEN }, "", { agent: message({ workspace }) });
+      project.ai = fakeAi(project, [{ write: { "a.txt": "a" }, limit: 3600 }, { run: FINISH }]);
+      const agent = project.start(["agent", "dev", "--drain"]);
+      await project.waiting();
+      await project.sh(change);
+      await succeeds(project.run("retry", "TASK-1"));
+      return { project, output: (await succeeds(agent.done)).output };
+    };
+
+    test.each(WAYS)("is cancelled if it was %s", async (_, takeAway) => {
+      const { project, output } = await drainAfter(takeAway);
+      await expectCancelled(project, output);
+    });
+
+    test("is not resumed if it was reassigned", async () => {
+      const { project } = await drainAfter(`task=TASK-1; ${setField("assignee", "human")}`);
+      expect([project.landed(), project.dead(), project.ai.calls().length]).toEqual([[], [], 1]);
+    });
+
+    test("goes on in its session if it was only saved again", async () => {
+      const { project } = await drainAfter(`touch "${taskPath(1)}"`);
+      expect(project.ai.calls().map(({ args }) => args.includes("session-1"))).toEqual([false, true]);
+      expect([project.record("-0").attempts, project.read("a.txt")]).toEqual([1, "a"]);
+    });
+  });
+
+  test("is resumed after a usage limit though the checkout is on a branch that lacks it", async () => {
+    const project = makeTeamRepo({ 1: TAKEN }, "");
+    const ai = fakeAi(project, [{ write: { "a.txt": "a" }, limit: 3600 }, { run: FINISH }]);
+    const agent = project.start(["agent", "dev", "--drain"]);
+    await project.waiting();
+    await project.sh(`git switch -c other; git rm "${taskPath(1)}"; git commit -m other; "$DECREE" retry TASK-1`);
+    expect([(await agent.done).code, ai.calls().length]).toEqual([4, 2]);
+    project.git("switch", "main");
+    await succeeds(project.drain());
+    expect([project.landed(), ai.calls().length]).toEqual([["TASK-1"], 2]);
+  });
+
+  test("is not withdrawn because another branch gives it to someone else", async () => {
+    const project = makeTeamRepo({ 1: TAKEN }, `if ${FIRST}; then ${WRITE}; ${HOLD}; fi; ${FINISH}`);
+    const agent = project.start(["agent", "dev", "--once"]);
+    await waitFor(() => project.inHome("at-TASK-1"));
+    agent.kill("SIGINT");
+    await agent.done;
+    await project.sh(`git switch -c other; task=TASK-1; ${setField("assignee", "human")}; git commit -am other`);
+    expect((await project.drain()).output).toContain("the git branch changed from main to other");
+    project.git("switch", "main");
+    await succeeds(project.drain());
+    expect([project.landed(), project.exists("TASK-1.txt")]).toEqual([["TASK-1"], true]);
   });
 
   test("is worked afresh if it comes back", async () => {

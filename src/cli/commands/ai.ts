@@ -55,7 +55,7 @@ export async function askAi(
   const marked = { ...request, env: { ...request.env, DECREE_AI_CALL: project?.root } };
   const result = await callAi(marked, prompt, { clock: systemClock, signal, emit, run, project }).finally(guard?.end);
   const { outcome, reason = "", stop } = result.call;
-  if (outcome === "running") return exitCodeOfSignal(signal);
+  if (outcome === "running") return signal.aborted ? exitCodeOfSignal(signal) : EXIT.stoppedEarly;
   onResult(result);
   if (outcome === "done") return EXIT.ok;
   throw new UserError({ cause: reason, next: stop?.next }, stop ? EXIT.stoppedEarly : EXIT.failed);

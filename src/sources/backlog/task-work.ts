@@ -14,7 +14,7 @@ import { type AgentContext, editOrStop, editTask, lookUp, reopen } from "./edit.
 import { handOversOf, MOST_HAND_OVERS, noteGivenUp, setHandOvers } from "./given-up.ts";
 import { backlogCommand, promptFor, promptToResume } from "./task-prompt.ts";
 import { taskView } from "./task-view.ts";
-import { keyOf, type Task, type Tasks } from "./tasks.ts";
+import { isOffBoard, keyOf, type Task, type Tasks } from "./tasks.ts";
 
 /** What takes the place of a routine in an agent's run: the AI on one task, judged by the board. */
 export function taskWork(context: AgentContext, id: string): Work {
@@ -56,10 +56,14 @@ export function taskWork(context: AgentContext, id: string): Work {
       copy = withCopy(context, run);
       // Whose task it is, only the real board can say.
       const { tasks, task } = await lookUp(context, key);
-      if (!wasLostByAi && isTakenAway(context, tasks, key)) cancel(run, id);
+      const isGone = !wasLostByAi && isTakenAway(context, tasks, key);
       // On the real board, an earlier attempt may itself have set a status that its work has not earned.
       given = task && assignee.mayTake(task) && !(copy && assignee.hasFinished(task)) ? task : undefined;
       if (!given) {
+        // Another branch rightly has another board.
+        const moved = (isGone || copy) && otherBranch(runner.project.root, run.journal.state.branch, run.id);
+        if (moved) throw new Stopped({ kind: "ai", problem: moved });
+        if (isGone) cancel(run, id);
         if (copy) await withdraw(run, id);
         return say(`${id} is no longer a task of ${assignee.handle}, so the AI is not started.`);
       }
@@ -67,7 +71,7 @@ export function taskWork(context: AgentContext, id: string): Work {
       const copied = copy && (await lookUp(copy, key));
       const [board, shown] = copied?.task ? [copied.tasks.board, copied.task] : [tasks.board, given];
       const input = (run.waited && promptToResume(run)) || promptFor(context, run, board, shown);
-      return { ...aiCommand(context, run, tasks.board), input };
+      return { ...aiCommand(context, run, tasks.board, given), input };
     },
     task: taskView(() => copy ?? context, id),
     async isHandOver(run) {
@@ -86,17 +90,14 @@ export function taskWork(context: AgentContext, id: string): Work {
 }
 
 /** The task is off the board, or open and nobody's. */
-function isTakenAway({ assignee }: AgentContext, { byKey, unreadable }: Tasks, key: string): boolean {
-  const task = byKey.get(key)?.[0];
-  if (!task) return !unreadable.some(({ id }) => keyOf(id) === key);
+function isTakenAway({ assignee }: AgentContext, tasks: Tasks, key: string): boolean {
+  const task = tasks.byKey.get(key)?.[0];
+  if (!task) return isOffBoard(tasks, key);
   return task.assignees.length === 0 && !assignee.mayTake(task) && !assignee.hasFinished(task);
 }
 
 /** Ends the run as `decree cancel` would, since nothing is left to do and nothing has failed. */
 function cancel(run: Run, task: string): never {
-  // Another branch rightly has another board.
-  const moved = otherBranch(run.runner.project.root, run.journal.state.branch, run.id);
-  if (moved) throw new Stopped({ kind: "ai", problem: moved });
   const text = `${task} has been taken off the board, or from its agent.`;
   run.journal.append({ type: "note", text }, { type: "cancelled" });
   throw cancelledStop(run);
@@ -106,7 +107,7 @@ function aiOptionsOf({ settings }: AgentContext): AiOptions {
   return { agent: true, executable: settings.piCommand, args: settings.piFlags };
 }
 
-function aiCommand(context: AgentContext, run: Run, board: Board): Command {
+function aiCommand(context: AgentContext, run: Run, board: Board, task: Task): Command {
   const { assignee } = context;
   const { worktree } = run;
   const { model, tool } = assignee.agent;
@@ -114,6 +115,7 @@ function aiCommand(context: AgentContext, run: Run, board: Board): Command {
     ...aiOptionsOf(context),
     allow: [...new Set(["backlog", backlogCommand(context, run), ...(worktree ? [] : ["git add", "git commit"])])],
     folders: worktree && [cliFolder(worktree.repo), ...(worktree.state.board ? [] : [board.dir])],
+    taskFile: task.path,
   };
   const flags = [...(tool ? [`--tool=${tool}`] : []), ...(model ? [`--model=${model}`] : [])];
   const realBoard = worktree && !worktree.state.board ? { BACKLOG_CWD: board.root } : {};

@@ -50,6 +50,10 @@ export function isDone({ closed }: Board, task: Pick<Task, "completed" | "status
   return task.completed || closed.has(plainName(task.status));
 }
 
+export function isOffBoard({ byKey, unreadable }: Tasks, key: string): boolean {
+  return !byKey.has(key) && !unreadable.some(({ id }) => keyOf(id) === key);
+}
+
 export function readTaskText({ root }: Board, path: string): string {
   return readUserText(path, relative(root, path));
 }
