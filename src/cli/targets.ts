@@ -10,7 +10,7 @@ import { migrationOf, type Origin } from "../runs/origin.ts";
 import { listDeadLetters, listQueued, type QueuedFile } from "../runs/queue.ts";
 import { readAssignee } from "../sources/backlog/assignee.ts";
 import { requireBoard } from "../sources/backlog/board.ts";
-import { listClaims, wasEditedSince } from "../sources/backlog/claims.ts";
+import { hasLeftSince, listClaims, wasEditedSince } from "../sources/backlog/claims.ts";
 import { taskReader } from "../sources/backlog/tasks.ts";
 
 export type Queues = ReturnType<typeof readQueues>;
@@ -146,15 +146,15 @@ export function tellRun(project: Project, id: string, ...happenings: Happening[]
   journal?.append(...happenings);
 }
 
-/** Lists the tasks edited since they were given up. Each one's dead letter, at `path`, no longer counts. */
+/** Lists the tasks edited or archived since they were given up. Each one's dead letter, at `path`, no longer counts. */
 export function listEditedTasks(project: Project, folder: string) {
   const claims = listClaims(project, folder);
   const tasks = claims.length > 0 ? orProblem(() => taskReader()(requireBoard(project.root))).value : undefined;
   if (!tasks) return [];
   return claims
-    .filter((claim) => wasEditedSince(claim, tasks))
+    .filter((claim) => wasEditedSince(claim, tasks) || hasLeftSince(claim, tasks))
     .map(({ agent, task, key, path }) => {
       const assignee = orProblem(() => readAssignee(project, agent, tasks.board)).value;
-      return { task, path, finished: tasks.byKey.get(key)?.some((each) => assignee?.hasFinished(each)) ?? false };
+      return { task, path, finished: tasks.byKey.get(key)?.some((each) => assignee?.hasFinished(each)) ?? true };
     });
 }

@@ -167,3 +167,35 @@ test("a bare retry does not set the AI on a task that a person has finished mean
   expect(tasksGiven(ai)).toEqual(["TASK-1"]);
   expect(project.dead()).toEqual([]);
 });
+
+test("a given-up task that a person has archived needs nobody, and a bare retry leaves it", async () => {
+  const { project } = await givenUp();
+  await project.sh(`mkdir -p backlog/archive/tasks; mv "${taskPath(1)}" backlog/archive/tasks`);
+  expect((await project.run("status", "--check")).code).toBe(0);
+  expect((await project.json("retry")).queued).toEqual([]);
+});
+
+test("a given-up task that its own AI deleted still needs a person", async () => {
+  const project = makeBoardProject({ 1: {} }, { env: { LETSDO_MAX_RETRIES: "1" } });
+  fakeAi(project, [{ run: `rm "${taskPath(1)}"` }], "pi");
+  await project.run("agent", "dev", "--once");
+  expect((await project.run("status", "--check")).code).toBe(1);
+});
+
+test("retry queues a dead letter by its short name while a namesake runs", async () => {
+  const project = makeProject({
+    config: "max_retries: 1\n",
+    routines: { develop: `[ -e second ] || exit 1; ${UNTIL_GO}` },
+    inbox: { "foo.md": "a\n" },
+  });
+  await project.run("process");
+  const [letter] = project.dead();
+  project.write("second", "");
+  project.write(".decree/inbox/foo.md", "b\n");
+  const runner = project.start(["process"]);
+  await waitFor(() => project.exists("started"));
+  const { output } = await project.run("retry", "foo");
+  project.write("go", "");
+  await runner.done;
+  expect(output).toContain(`Queued ${letter.replace(".md", "")} again.`);
+});

@@ -28,11 +28,13 @@ import {
   readQueues,
   refuseDuringUndo,
   refuseIfRunning,
+  targetFinder,
   tellRun,
 } from "../targets.ts";
 
-export async function run({ args, print, values }: Invocation): Promise<void> {
+export async function run({ args: words, print, values }: Invocation): Promise<void> {
   const project = projectToWorkIn();
+  const args = withQueueLock(project, () => withIds(readQueues(project), words));
   const note = values("message").join("\n\n").replace(/\r\n?/g, "\n").trim();
   if (values("message").length > 0 && !(note && args[0]))
     throw usageError("-m needs a name and a note", 'Give both, as in `decree retry 03 -m "Keep the old flag"`.');
@@ -134,19 +136,25 @@ function retry(queues: Queues, words: string[]) {
 
 /** The runs or queued files that the words name in full. */
 function namedBy<T extends UnfinishedRun | QueuedFile>(words: string[], items: T[]): T[] {
-  const namesIt = ({ id = "", chain, origin }: T, word: string): boolean => {
-    if (word === id || word === chain) return true;
-    return origin.kind === "task" ? sameTask(origin.task, word) : origin.kind === "message" && nameIn(id) === word;
-  };
-  return items.filter((item) => words.some((word) => word !== "" && namesIt(item, word)));
+  return items.filter(({ id, chain, origin }) =>
+    words.some((word) => word === id || word === chain || (origin.kind === "task" && sameTask(origin.task, word))),
+  );
+}
+
+/** Gives ids for the short names of messages that have begun. A dead letter or a migration of that name comes first. */
+function withIds({ unfinished, waiting, deadLetters, migrations }: Queues, words: string[]): string[] {
+  const begun = [...unfinished, ...waiting.filter(({ branch }) => branch)];
+  return words.flatMap((word) => {
+    const ids = begun.flatMap(({ id, origin }) => (id && origin.kind === "message" && nameIn(id) === word ? id : []));
+    return ids.length === 0 || targetFinder(deadLetters, migrations.all)(word) ? word : ids;
+  });
 }
 
 /** Resolves the words, except those that only name a run or a chain that has begun and has no dead letter. */
 function findRetryTargets(queues: Queues, words: string[]): ReturnType<typeof findTargets> {
   if (words.length === 0) return { named: new Set(), chosen: queues.deadLetters };
   const begun = [...queues.unfinished, ...queues.waiting.filter(({ branch }) => branch)];
-  const isDeadChain = (word: string): boolean =>
-    queues.deadLetters.some(({ id = "", chain }) => chain === word || nameIn(id) === word);
+  const isDeadChain = (word: string): boolean => queues.deadLetters.some(({ chain }) => chain === word);
   const others = words.filter((word) => isDeadChain(word) || namedBy([word], begun).length === 0);
   return findTargets(queues, others);
 }

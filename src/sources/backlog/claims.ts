@@ -6,7 +6,7 @@ import { type Project, projectAt } from "../../project/layout.ts";
 import { fieldText } from "../../project/messages/message.ts";
 import { listQueued, type QueuedFile } from "../../runs/queue.ts";
 import type { Board } from "./board.ts";
-import { keyOf, readTaskText, type Tasks } from "./tasks.ts";
+import { isOffBoard, keyOf, readTaskText, type Tasks } from "./tasks.ts";
 
 /**
  * An agent claims a task by putting the message of its run into the inbox. That outlasts a crash, and it ends with the
@@ -60,6 +60,11 @@ export function listGivenUp(project: Project, agent: string, readClaims = listCl
 export function wasEditedSince(letter: Claim, tasks: Tasks): boolean {
   const [then, now] = [fieldText(letter.message, TASK_SUM), sumOf(tasks, letter.key)];
   return then !== undefined && now !== undefined && !then.split(" ").includes(now);
+}
+
+/** The task was on the board when it was given up, so it was not its run that lost it. */
+export function hasLeftSince({ message, key }: Claim, tasks: Tasks): boolean {
+  return /^(?!undefined)./.test(fieldText(message, TASK_SUM) ?? "") && isOffBoard(tasks, key);
 }
 
 /** A hash of a task's file. Line ends do not count, since git may change them. */
