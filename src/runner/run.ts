@@ -53,6 +53,9 @@ export function openRun(runner: Runner, job: Job): Run {
   if (!earlier || wasReconfigured(project, earlier, job.work?.settingsFile)) {
     entries.push({ type: "configured", config: { ...config, routines: {}, shared_routines: {} } });
   }
+  // A note or an edit asks for more than the routine has done. A task's text changes by the run's own doing.
+  const isReworded = origin.kind !== "task" && !earlier?.holder.message.trimEnd().endsWith(message.body.trimEnd());
+  if (earlier?.judging && isReworded) entries.push({ type: "judging" });
   const journal = takeJournal(project, id, runner.clock.now);
   journal.append(...entries);
   const run = attachRun(runner, job, journal, message);

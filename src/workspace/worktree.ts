@@ -190,6 +190,8 @@ export function openWorktree(project: Project, journal: Journal): Worktree {
     async open() {
       const { saved, start, opened, earlier } = state();
       const isNew = !gitDir || !gitFolderOf(repo, top);
+      // Work that was in no commit yet has gone with its worktree, so the routine must make it again.
+      if (isNew && !saved && journal.state.judging) journal.append({ type: "judging" });
       if (isNew) gitDir = await addWorktree(repo, top, saved ?? start);
       removeStaleLocks(gitDir ?? "");
       const included = (await listIncluded(repo)).filter((path) => !isOnBoard(state().board, path));

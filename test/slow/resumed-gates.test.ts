@@ -25,6 +25,34 @@ describe.each(["SIGINT", "SIGKILL"])("after %s in the check", (signal) => {
     expect([project.read("price"), project.starts(), project.landed()]).toEqual(["200\n", 2, ["next", "price"]]);
   });
 
+  test("a step that has only built ignored files leaves them to its chain", async () => {
+    const project = makeWorktreeRepo({
+      config: `max_attempts: 2\ncheck: '${HOLD}'`,
+      files: { ".gitignore": "dist/\n" },
+      migrations: { "1.md": shell("mkdir dist; echo built >dist/app; decree send --routine sh 'cp dist/app app'") },
+    });
+    await stop(await startHeld(project), signal);
+    project.release();
+    await project.exits(0, "process");
+    expect([project.read("app"), project.starts()]).toEqual(["built\n", 2]);
+  });
+
+  test("a note from `retry` reaches the AI, once", async () => {
+    const project = makeGated("worktree", {
+      config: { max_retries: 4 },
+      migrations: develop({ check: `'${HOLD}'` }),
+      turns: [passes({ write: { app: "one" } }), passes({ write: { app: "two" } })],
+    });
+    await stop(await startHeld(project), signal);
+    await project.exits(0, "retry", "01", "-m", "Write two instead");
+    project.must('rm "$HOME/held"');
+    await stop(await startHeld(project), signal);
+    project.release();
+    await project.exits(0, "process");
+    const told = project.ai.calls().map(({ prompt }) => prompt.includes("Write two instead"));
+    expect([told, project.read("app")]).toEqual([[false, true], "two"]);
+  });
+
   test("the AI is not called again, and the flags of its gates are kept", async () => {
     const project = makeGated("worktree", {
       config: { max_retries: 2 },
@@ -120,6 +148,16 @@ describe("a commit hook", () => {
     hook(project, "true");
     await project.exits(0, "process");
     expect([project.landed(), project.starts()]).toEqual([["app"], 1]);
+  });
+
+  test("that stops decree leaves the routine to run again if its worktree is then removed", async () => {
+    const project = makeWorktreeRepo({ migrations: { "1.md": shell('touch app; pwd >"$HOME/top"') } });
+    hook(project, "git symbolic-ref --short HEAD");
+    await project.exits(4, "process");
+    hook(project, "true");
+    project.must('git worktree remove --force "$(cat "$HOME/top")"');
+    await project.exits(0, "process");
+    expect([project.landed(), project.starts()]).toEqual([["app"], 2]);
   });
 });
 
