@@ -53,21 +53,28 @@ export function startAttempt(run: Run): Disposable {
 
 export async function beforeEach(run: Run): Promise<Failure | undefined> {
   if (isPastRoutine(run.journal.state)) return undefined;
+  const worktree = hasHook(run, "beforeEach") ? run.worktree : undefined;
+  const before = worktree && (await storeUncommitted(worktree));
   const failure = await runHook(run, "beforeEach", () => variablesOf(run));
   if (failure?.stop) throw new Stopped({ kind: "ai", problem: failure.stop.problem });
   if (failure) return { stage: "beforeEach", exitCode: failure.exitCode, reason: failure.reason };
-  if (run.worktree?.state.saved && hasHook(run, "beforeEach")) await noteHookFiles(run, run.worktree);
+  if (worktree && before) await noteHookFiles(run, worktree, before);
   return undefined;
 }
 
 /** What the hook has written lands with the work, but is no sign that the AI did any. */
-async function noteHookFiles({ journal }: Run, { repo, state }: Worktree): Promise<void> {
+async function noteHookFiles({ journal }: Run, worktree: Worktree, before: Map<string, string>): Promise<void> {
+  // A file of an earlier attempt's stays the AI's work, even if the hook has formatted it.
+  const isWork = (path: string): boolean =>
+    (before.has(path) || !!worktree.state.changes?.files.includes(path)) && !journal.state.hookFiles?.[path];
+  const written = [...(await storeUncommitted(worktree))].filter(([path, entry]) => entry !== before.get(path));
+  journal.append({ type: "hook_files", files: Object.fromEntries(written.filter(([path]) => !isWork(path))) });
+}
+
+async function storeUncommitted({ repo, state }: Worktree): Promise<Map<string, string>> {
   const inWorktree = { ...repo, top: state.top };
   const stored = await storeFiles(inWorktree, [...(await listUncommitted(inWorktree, [])).keys()]);
-  // A file of an earlier attempt's stays the AI's work, even if the hook has formatted it.
-  const isWork = (path: string): boolean => !!state.changes?.files.includes(path) && !journal.state.hookFiles?.[path];
-  const files = [...stored].map(([path, entry]) => [fromRoot(repo, path), entry] as const);
-  journal.append({ type: "hook_files", files: Object.fromEntries(files.filter(([path]) => !isWork(path))) });
+  return new Map([...stored].map(([path, entry]) => [fromRoot(repo, path), entry]));
 }
 
 export async function runRoutine(run: Run, work: Work): Promise<Failure | undefined> {

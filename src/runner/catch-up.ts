@@ -14,7 +14,7 @@ import {
   toText,
 } from "../workspace/repository.ts";
 import type { Worktree } from "../workspace/worktree.ts";
-import { firstFailingGate } from "./attempt.ts";
+import { beforeEach, firstFailingGate } from "./attempt.ts";
 import { commitMessage } from "./commit-message.ts";
 import { withGit } from "./events.ts";
 import type { Run, Work } from "./job.ts";
@@ -138,7 +138,11 @@ export async function startOver(run: Run, worktree: Worktree, work: Work): Promi
     worktree.update(conflicts.length > 0 ? { conflicts } : { base: tip, start: commit, saved: commit });
     return conflicts;
   });
-  if (conflicts.length === 0) return void (await prepareWorktree(run, work));
+  if (conflicts.length === 0) {
+    await prepareWorktree(run, work);
+    // The files that the hook wrote have gone with the work.
+    return Object.keys(run.journal.state.hookFiles ?? {}).length > 0 ? beforeEach(run) : undefined;
+  }
   const wayOut = `Take the other change off the branch and retry, or pass over this step with \`decree skip ${shellWord(run.id)}\``;
   const reason = `there is a conflict in ${someOf(conflicts, 20)} with an earlier step's work, which this script cannot mend`;
   return failureAt("landing", `${reason}. ${wayOut}`);

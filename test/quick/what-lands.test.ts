@@ -1,6 +1,6 @@
 // What lands from a worktree is what was checked, once, and nothing that must stay out.
 import { describe, expect, test } from "bun:test";
-import { cloneOf, forRoutine, passes } from "../support/repo.ts";
+import { cloneOf, forRoutine, NOTE, passes } from "../support/repo.ts";
 import { makeWorktreeRepo, personCommits, shell } from "../support/worktrees.ts";
 
 /** A migration whose first step has the check and writes `first`. Its later steps are scripts with no check. */
@@ -61,6 +61,20 @@ describe("a script that its landing sends back", () => {
       "mine\nwork\n",
       1,
     ]);
+  });
+
+  test.each([
+    ["echo made >>stamp", ["app", "stamp"], 2],
+    ["true", ["app"], 1],
+  ])("gets its beforeEach hook again only for the files that it wrote: %s", async (writes, landed, starts) => {
+    const project = makeWorktreeRepo({
+      files: { price: "100\n", app: "old\n" },
+      routines: { before: `${NOTE}; ${writes}` },
+      migrations: { "1.md": shell(`echo work >>app; ${personCommits("app", "mine")}`) },
+    });
+    project.write(".decree/config.yml", project.read(".decree/config.yml").replace('"git-baseline"', "before"));
+    await project.exits(0, "process");
+    expect([project.landed(), project.ran().length]).toEqual([landed, starts]);
   });
 
   test("keeps the work of its chain's earlier steps", async () => {

@@ -119,6 +119,21 @@ test("a beforeEach hook that formats an earlier attempt's file leaves it the AI'
   expect([project.read("app"), project.record("").attempts]).toEqual(["formatted\n", 2]);
 });
 
+test.each([
+  ["true", 1],
+  ["touch app", 0],
+])("after a signal in the routine, a beforeEach hook's file is still not the AI's change: %s", async (work, code) => {
+  const project = makeGated("worktree", {
+    routines: { before: "echo again >>stamp; test ! -e app || echo formatted >app" },
+    migrations: develop(),
+    turns: [passes({ run: `${work}; ${HOLD}` }), passes()],
+  });
+  project.write(".decree/config.yml", project.read(".decree/config.yml").replace('"git-baseline"', "before"));
+  await stop(await startHeld(project));
+  project.release();
+  await project.exits(code, "process");
+});
+
 test("a check that the AI wrote without its x bit is a failed attempt, not a fault of the set-up", async () => {
   const project = makeGated("worktree", {
     config: { max_retries: 3 },
