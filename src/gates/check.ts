@@ -10,8 +10,9 @@ import { type Gate, hasEdited, placeIn } from "./gate.ts";
 
 /** The project's or the message's own command must exit 0. */
 export const checkGate: Gate = async (attempt) => {
-  const { check, checkRetries = 0 } = attempt.plan;
-  if (!check) return undefined;
+  const { plan } = attempt;
+  const { checkRetries = 0 } = plan.inheritsCheck ?? plan;
+  if (!plan.check) return undefined;
   const first = await runOnce(attempt);
   let failure = first;
   for (let retry = 0; failure && retry < checkRetries; retry++) failure = await runOnce(attempt);
@@ -58,7 +59,8 @@ export const ignoredFilesGate: Gate = async (attempt) => {
   return undefined;
 };
 
-const runOnce: Gate = async ({ plan: { check, timeoutS }, runCheck }) => {
+const runOnce: Gate = async ({ plan, runCheck }) => {
+  const [{ check }, { timeoutS }] = [plan, plan.inheritsCheck ?? plan];
   const timeoutMs = timeoutS ? timeoutS * SECOND : HOUR;
   const { exitCode, endedBy } = await runCheck(check, { env: { CI: "true" }, timeoutMs });
   if (endedBy) return failureAt("check", `the check timed out after ${formatDuration(timeoutMs)}`);

@@ -7,10 +7,11 @@ import { maskSecrets } from "../os/secrets.ts";
 import { cut, lastLineOf, someOf } from "../os/text.ts";
 import { fixedDuration, formatDuration, localTime, SECOND } from "../os/time.ts";
 import { problemOf } from "../os/user-error.ts";
+import { fieldVariables } from "../project/messages/field-variables.ts";
 import type { Flag } from "../project/migrations/receipts.ts";
 import { type AiCall, answerFile } from "../runs/calls.ts";
 import { type Failure, failureAt, type Plan } from "../runs/entries.ts";
-import { attemptLogName } from "../runs/folders.ts";
+import { attemptLogName, readRunMessage } from "../runs/folders.ts";
 import { migrationOf } from "../runs/origin.ts";
 import { isPastRoutine } from "../runs/state.ts";
 import { type Edits, editsOf } from "../workspace/edits.ts";
@@ -122,7 +123,10 @@ export async function firstFailingGate(run: Run, gates: Gate[], calls: AiCall[] 
   const runCheck: Attempt["runCheck"] = async (command, { env, timeoutMs, mayFail }) => {
     runner.emit({ type: "check_started", id, command });
     run.log?.line(`check: ${command}`);
-    const step = { env: { ...variablesOf(run), ...env }, timeoutMs, mayFail, endsLeftovers: true };
+    const { inheritsCheck } = planOf(run);
+    const author = inheritsCheck && readRunMessage(runner.project, inheritsCheck.id);
+    const fields = author && fieldVariables(author).variables;
+    const step = { env: { ...variablesOf(run), ...fields, ...env }, timeoutMs, mayFail, endsLeftovers: true };
     // The check runs the AI's code, which can reach decree's files as well.
     const guard = attempt.edited && !worktree ? guardOwnFiles(runner.project, journal) : undefined;
     const result = await runQuietly(run, command, step).finally(guard?.end);

@@ -75,11 +75,12 @@ export function recordOf({ id, runner, message, journal: { state } }: Run, refus
 }
 
 function workToHandOn(state: RunState): UnlandedWork | undefined {
-  const { worktree, plan } = state;
+  const { id, worktree, plan } = state;
   if (!worktree || worktree.landed) return undefined;
   const { top, base, saved: head = base } = worktree;
   const unchecked = hasUncheckedWork(state) || undefined;
-  return { top, base, head, check: plan?.check ?? "", unchecked, sandbox: plan?.sandbox };
+  const checkStep = plan?.inheritsCheck ?? { id, timeoutS: plan?.timeoutS, checkRetries: plan?.checkRetries };
+  return { top, base, head, check: plan?.check ?? "", checkStep, unchecked, sandbox: plan?.sandbox };
 }
 
 /** The commit point: once `run.json` is in place, the run is over. */

@@ -94,12 +94,12 @@ const AI_CALL = new RegExp(`^[^#\\n]*\\b(decree\\s+(ai|develop)|${AI_TOOLS.join(
 /** A call of an AI CLI that decree does not see, or a look at why the last try failed. */
 const MENDS = new RegExp(`^(?:(?!decree )[^#\\n])*\\b(${AI_TOOLS.join("|")})\\b|DECREE_PREVIOUS_(FAILURE|LOG)`, "m");
 
-/** The work of the step that only lands what its chain has done, under the check that it passed. */
+/** The work of the step that only lands what its chain has done. With no check of its own, it gets the chain's. */
 function landingWork({ runner, message, chain }: Run): Work | undefined {
   const earlier = message.fields.has(LAND) ? unlandedWork(runner.project, chain) : undefined;
   return (
     earlier && {
-      settings: { routine: "land", maxAttempts: 1, check: earlier.check, sandbox: earlier.sandbox },
+      settings: { routine: "land", maxAttempts: 1, check: "", sandbox: earlier.sandbox },
       command: () => ({ argv: [runner.bash, "-c", ""] }),
     }
   );
@@ -147,7 +147,7 @@ function nearestSettings(run: Run, work: Work): Plan {
 function checkOfChain({ runner, chain, seq }: Run, sandbox: Plan["sandbox"]): Partial<Plan> | undefined {
   const earlier = seq > 0 ? unlandedWork(runner.project, chain) : undefined;
   return earlier?.check
-    ? { check: earlier.check, sandbox: sandbox ?? earlier.sandbox, inheritsCheck: true }
+    ? { check: earlier.check, sandbox: sandbox ?? earlier.sandbox, inheritsCheck: earlier.checkStep }
     : undefined;
 }
 

@@ -8,7 +8,7 @@ import type { Flag } from "../project/migrations/receipts.ts";
 import type { Identity } from "../project/queue/inbox.ts";
 import type { AiCall } from "./calls.ts";
 import type { Origin } from "./origin.ts";
-import type { Changes, UnlandedWork } from "./record.ts";
+import type { Changes, CheckStep, UnlandedWork } from "./record.ts";
 
 /** One thing that happened to a run. `at` is in epoch milliseconds. */
 export type Entry = { at: number } & Happening;
@@ -95,7 +95,7 @@ export interface Plan extends GateSettings {
   /** The check of its routine or of the config, which a message's own may have replaced. */
   projectCheck?: string;
   /** The step has no check of its own, so `check` is an earlier step's, and judges only what the chain lands. */
-  inheritsCheck?: true;
+  inheritsCheck?: CheckStep;
   workspace?: "worktree" | "checkout";
 }
 

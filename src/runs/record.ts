@@ -60,10 +60,14 @@ export interface UnlandedWork {
   base: string;
   head: string;
   check: string;
+  checkStep?: CheckStep;
   /** A step has changed files since that check passed. */
   unchecked?: true;
   sandbox?: boolean | string[];
 }
+
+/** The step whose check a chain hands on. That check keeps the step's settings, and the fields of its message. */
+export type CheckStep = { id: string; timeoutS?: number; checkRetries?: number };
 
 /** What a run has changed in its workspace: two git trees, and the paths from the project's root that differ. */
 export interface Changes {

@@ -1,5 +1,6 @@
 // What lands from a worktree is what was checked, once, and nothing that must stay out.
 import { describe, expect, test } from "bun:test";
+import { message } from "../support/project.ts";
 import { cloneOf, forRoutine, NOTE, passes } from "../support/repo.ts";
 import { makeWorktreeRepo, personCommits, shell } from "../support/worktrees.ts";
 
@@ -32,6 +33,15 @@ describe("a chain whose later steps have no check", () => {
     await project.exits(0, "process");
     expect([project.landed(), checksOf(project)]).toEqual([["first", "good"], 2]);
     expect((await project.json("report")).runs.map(({ outcome }) => outcome)).toEqual(["done", "done", "done"]);
+  });
+
+  test("runs the check with the fields, the timeout and the reruns of the step that had it", async () => {
+    const check = 'test -f "$target" && { test ! -e later || { sleep 0.6; ! mkdir "$HOME/flaked"; }; }';
+    const fields = { routine: "sh", target: "first", check_retries: 1, check: `'${check}'` };
+    const line = "touch first; decree send --routine sh --set timeout_s=0.5 'touch later'";
+    const project = makeWorktreeRepo({ config: "max_attempts: 1", migrations: { "1.md": message(fields, line) } });
+    await project.exits(0, "process");
+    expect(project.landed()).toEqual(["first", "later"]);
   });
 
   test("is not checked again if nothing has changed", async () => {
