@@ -73,7 +73,8 @@ async function askForReview(attempt: Attempt, inQuestion: Question[]): Promise<R
       root: project.root,
       runDir,
       message,
-      plan,
+      // An earlier step's check may not have run on this work.
+      plan: evidence?.checkOutput === undefined ? { ...plan, check: "" } : plan,
       state,
       diffFile,
       evidence: { ...evidence, inQuestion },

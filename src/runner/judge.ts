@@ -40,15 +40,19 @@ function gatesOf(run: Run): Gate[] {
   const { worktree } = run;
   // A run that was stopped after them has passed the gates that judge what its routine did.
   const own = run.journal.state.judging ? [] : [undoGate, changeGate, taskGate, ignoredFilesGate];
-  const gates = [worktree && stageGate, ...own, worktree && commitGate(run, worktree), checkIfDue(run)];
-  return [...gates, oldTestsGate, reviewGate].filter((gate) => gate !== undefined);
+  const check = checkIfDue(run);
+  const gates = [worktree && stageGate, ...own, worktree && commitGate(run, worktree), check];
+  // The chain's other steps may be dropped during the review, which makes this one its last.
+  return [...gates, oldTestsGate, reviewGate, check].filter((gate) => gate !== undefined);
 }
 
 /** A check that is an earlier step's runs only at the chain's end, and only on work that it has not seen. */
 function checkIfDue(run: Run): Gate {
+  let hasRun = false;
   return async (attempt) => {
-    const isDue = !attempt.plan.inheritsCheck || (hasUncheckedWork(attempt.state) && endsChain(run));
-    return isDue ? checkGate(attempt) : undefined;
+    if (hasRun) return undefined;
+    hasRun = !attempt.plan.inheritsCheck || (hasUncheckedWork(attempt.state) && endsChain(run));
+    return hasRun ? checkGate(attempt) : undefined;
   };
 }
 

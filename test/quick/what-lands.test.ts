@@ -44,6 +44,20 @@ describe("a chain whose later steps have no check", () => {
     expect(project.landed()).toEqual(["first", "later"]);
   });
 
+  test("is checked if its last step is dropped during a review, whose prompt claims no check", async () => {
+    const line = "touch first; decree send --routine asks --set review=true go; decree send --routine sh 'rm bad'";
+    const drop = 'rm $(grep -l "rm bad" "$DECREE_CHECKOUT"/.decree/inbox/*.md)';
+    const project = makeWorktreeRepo({
+      config: "max_attempts: 1",
+      routines: { asks: "decree ai work" },
+      migrations: { "1.md": message({ routine: "sh", check: "test ! -e bad" }, line) },
+      turns: [passes({ write: { bad: "x" } }), passes({ run: drop })],
+    });
+    await project.exits(1, "process");
+    expect([project.subjects(), project.record("-1").reason]).toEqual([[], expect.stringContaining("check failed")]);
+    expect(project.ai.calls()[1].prompt).not.toContain("passes with the change");
+  });
+
   test("is not checked again if nothing has changed", async () => {
     const project = makeChain("true", "true");
     await project.exits(0, "process");
