@@ -14,7 +14,6 @@ import { DIFF, messageFile, runFolder } from "../runs/folders.ts";
 import { runsOfMigration } from "../runs/lookup.ts";
 import { migrationOf } from "../runs/origin.ts";
 import { recordFile } from "../runs/record.ts";
-import { isPastRoutine } from "../runs/state.ts";
 import { isOnBoard, startFrom } from "../workspace/board-copy.ts";
 import { openCheckout } from "../workspace/checkout.ts";
 import { whyNoRunCanStart } from "../workspace/landing.ts";
@@ -30,9 +29,14 @@ import { requireSandbox } from "./sandbox.ts";
 /** Gives the run a worktree if its plan asks for one. While it works there, other runners may have the checkout. */
 export async function enterWorktree(run: Run, work?: Work): Promise<void> {
   const { runner, journal } = run;
-  const { base, saved, opened, earlier } = journal.state.worktree ?? {};
+  const { base, saved, opened, checked, earlier } = journal.state.worktree ?? {};
   // A run that stopped before any work starts anew, since the fix may have been a commit or another setting.
-  if (base && !isPastRoutine(journal.state) && !earlier && (!opened || saved === base)) {
+  const startsAnew = base && !checked && !earlier && (!opened || saved === base);
+  if (startsAnew && journal.state.judging && run.worktree) {
+    // Its routine does not run again, so the ignored files that it has built must stay.
+    await withGit("make a worktree", () => run.workspace.reset(""));
+    run.worktree.update({ opened: true, saved: run.worktree.state.start });
+  } else if (startsAnew) {
     journal.append({ type: "worktree" });
     [run.workspace, run.worktree] = [openCheckout(runner.project, journal), undefined];
   }

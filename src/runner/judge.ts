@@ -38,8 +38,8 @@ export async function workAndJudge(run: Run, work: Work): Promise<Failure | unde
 /** The gates, in the order in which they run. */
 function gatesOf(run: Run): Gate[] {
   const { worktree } = run;
-  // A run that was stopped after them has passed the gates that judge what its routine did.
-  const own = run.journal.state.judging ? [] : [undoGate, changeGate, taskGate, ignoredFilesGate];
+  // A run that was stopped after them has passed the gates that judge what its routine did, but `protect` may be new.
+  const own = run.journal.state.judging ? [protectedGate] : [undoGate, changeGate, taskGate, ignoredFilesGate];
   const check = checkIfDue(run);
   const gates = [worktree && stageGate, ...own, worktree && commitGate(run, worktree), check];
   // The chain's other steps may be dropped during the review, which makes this one its last.

@@ -53,6 +53,21 @@ describe.each(["SIGINT", "SIGKILL"])("after %s in the check", (signal) => {
     expect([told, project.read("app")]).toEqual([[false, true], "two"]);
   });
 
+  test("a file that has been protected since does not land", async () => {
+    const project = makeGated("worktree", {
+      config: { max_retries: 2 },
+      files: { spec: "strict" },
+      migrations: develop({ check: `'${HOLD}'` }),
+      turns: [passes({ write: { app: "x", spec: "loose" } }), passes()],
+    });
+    await stop(await startHeld(project), signal);
+    project.release();
+    project.write(".decree/config.yml", `${project.read(".decree/config.yml")}protect: [spec]\n`);
+    await project.exits(0, "retry", "01");
+    await project.run("process");
+    expect(project.read("spec")).toBe("strict");
+  });
+
   test("the AI is not called again, and the flags of its gates are kept", async () => {
     const project = makeGated("worktree", {
       config: { max_retries: 2 },
@@ -142,6 +157,14 @@ test("a check that the AI wrote without its x bit is a failed attempt, not a fau
   });
   await project.exits(0, "process");
   expect(project.ai.calls()[1].prompt).toContain("Permission denied");
+});
+
+test("a script that changed nothing goes on from a commit that brings its check, and does not run again", async () => {
+  const project = makeWorktreeRepo({ config: "check: ./verify.sh", migrations: { "1.md": shell("true") } });
+  await project.exits(4, "process");
+  project.must("echo true >verify.sh; chmod +x verify.sh; git add verify.sh; git commit -qm verify");
+  await project.exits(0, "process");
+  expect(project.starts()).toBe(1);
 });
 
 describe("a commit hook", () => {
