@@ -9,7 +9,13 @@ import { askGit } from "../os/git.ts";
 import { someOf } from "../os/text.ts";
 import { orProblem } from "../os/user-error.ts";
 import { listMarkdown, type Project, withQueueLock } from "../project/layout.ts";
-import { formatMessage, messageIfReadable, parseMessage } from "../project/messages/message.ts";
+import {
+  fieldText,
+  formatMessage,
+  isBookkeeping,
+  messageIfReadable,
+  parseMessage,
+} from "../project/messages/message.ts";
 import { readBackup, readLedger } from "../project/migrations/ledger.ts";
 import { formatReceipt, receiptName } from "../project/migrations/receipts.ts";
 import { sameTask, taskIdOfFile } from "../project/queue/inbox.ts";
@@ -220,9 +226,11 @@ function refuseFollowUps(
 /** Nor does the AI get past its message's own gates by leaving the work to a follow-up, which gets them too. */
 function passGatesOn(project: Project, { holder }: RunState, file: string): void {
   const followUp = messageIfReadable(project, file);
-  const passed = [...parseMessage(holder.message, "").fields].filter(
-    ([key]) => ["check", "protect", "review", "sandbox"].includes(key) && !followUp?.fields.has(key),
-  );
+  const message = parseMessage(holder.message, "");
+  // The check may read other fields, as in `test -f "$target"`.
+  const read = fieldText(message, "check")?.match(/(?<=\$\{?)\w+/g) ?? [];
+  const keys = ["check", "protect", "review", "sandbox", ...read.filter((key) => !isBookkeeping(key))];
+  const passed = [...message.fields].filter(([key]) => keys.includes(key) && !followUp?.fields.has(key));
   if (followUp && passed.length > 0)
     writeAtomic(file, formatMessage({ ...followUp, fields: new Map([...followUp.fields, ...passed]) }));
 }

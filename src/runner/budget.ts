@@ -1,3 +1,4 @@
+import { toolName } from "../ai/tools.ts";
 import { count } from "../os/text.ts";
 import { formatDuration, parseDuration } from "../os/time.ts";
 import type { Problem } from "../os/user-error.ts";
@@ -38,7 +39,7 @@ export function hasCostLimit({ limits, config }: Runner): boolean {
 
 export function costCannotBeHeld(tool: string): Problem {
   const next = "Use --max-runs or --max-time to bound the work instead.";
-  return { cause: `${tool} reports no cost, so the cost budget cannot be held`, next };
+  return { cause: `${toolName(tool)} reports no cost, so the cost budget cannot be held`, next };
 }
 
 /** Throws `Stopped` if the next attempt must not start. The run budget does not cut a run short. */

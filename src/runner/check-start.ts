@@ -39,6 +39,7 @@ export function stopIfUnstartable(run: Run, check: string, { exitCode, output }:
   const isWorksFault = before.files.includes(name) ? exitCode === 127 : exitCode === 126 && !name.startsWith("/");
   if (!why || before.programs.includes(name) || isWorksFault) return;
   const cause = `the check cannot be started (${cut(why, 200)}): ${cut(singleSpaced(check), 200)}`;
-  const next = "Install what it calls, or correct the `check:` line; then run decree again. The work so far is kept.";
+  const unless = run.message.fields.has("check") ? ", unless you edit the message" : "";
+  const next = `Install what it calls, or correct the \`check:\` line; then run decree again. The work so far is kept${unless}.`;
   throw setupStop({ cause, next });
 }

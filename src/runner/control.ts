@@ -5,6 +5,7 @@ import { moveInto, removeFile } from "../os/files.ts";
 import { SECOND } from "../os/time.ts";
 import { watchFolders } from "../os/watch.ts";
 import { type Project, withQueueLock } from "../project/layout.ts";
+import { readLedger } from "../project/migrations/ledger.ts";
 import { controlFolder, findRunners, isAskedToStop, isPaused, registerRunner } from "../project/queue/control.ts";
 import { chainOfFile } from "../project/queue/inbox.ts";
 import { dropDeadLetter, forgetUnlanded } from "../runs/chain.ts";
@@ -124,13 +125,14 @@ export async function endCancelled(run: Run): Promise<void> {
 export function dropChain(project: Project, origin: Origin, names: string[], chain?: string): void {
   const isOfIt = (name: string): boolean => names.includes(name) || (!!chain && chainOfFile(name) === chain);
   // Otherwise `process` would find the migration pending, and start it again at once.
-  if (migrationOf(origin)) findRunners(project, { stop: true, only: "process" });
+  const migration = migrationOf(origin);
+  if (migration && !readLedger(project).has(migration.name)) findRunners(project, { stop: true, only: "process" });
   for (const { path, name } of listQueued(project, project.inbox, isOfIt)) {
-    if (migrationOf(origin)) removeFile(path);
+    if (migration) removeFile(path);
     else moveInto(path, project.skipped, name);
   }
   // A migration starts afresh. Any other chain goes on from its earlier steps' work, if it is retried.
-  if (!chain || !migrationOf(origin)) return;
+  if (!chain || !migration) return;
   // A retry of a dead step would end the chain, and record the migration without the work of the others.
   for (const letter of listDeadLetters(project)) if (letter.chain === chain) dropDeadLetter(project, letter);
   forgetUnlanded(project, chain);

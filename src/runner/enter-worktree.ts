@@ -5,6 +5,7 @@ import { statIfReadable } from "../os/files.ts";
 import { currentBranch } from "../os/git.ts";
 import { someOf } from "../os/text.ts";
 import { isInDecreeFolder, type Project, withQueueLock } from "../project/layout.ts";
+import { isAgentFile } from "../project/messages/agents.ts";
 import { committedNames, readLedger } from "../project/migrations/ledger.ts";
 import { readReceipt } from "../project/migrations/receipts.ts";
 import { chainOf } from "../project/queue/inbox.ts";
@@ -101,8 +102,9 @@ async function checkUncommitted({ runner, job, chain, seq }: Run, repo: Reposito
     const cause = `the work of ${name} lies uncommitted in the checkout, so a worktree would lack it: ${someOf(left)}`;
     if (left.length > 0) throw setupStop({ cause, next: "Commit that work, then run decree again." });
   }
-  if (files.length > 0)
-    runner.emit({ type: "note", text: `Runs in a worktree do not see these uncommitted files: ${someOf(files)}` });
+  const unseen = files.filter((path) => !isAgentFile(path));
+  if (unseen.length > 0)
+    runner.emit({ type: "note", text: `Runs in a worktree do not see these uncommitted files: ${someOf(unseen)}` });
   worktrees.ledgerSize = ledger.names.size;
 }
 

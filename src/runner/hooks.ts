@@ -3,6 +3,7 @@ import { readJson, removeFile, writeAtomic } from "../os/files.ts";
 import { endProcessTree, type ProcessTree } from "../os/process-tree.ts";
 import { formatDuration, HOUR, localTime, SECOND } from "../os/time.ts";
 import { type Config, GIT_HOOKS, type Hook } from "../project/config/schema.ts";
+import { noteHookResult } from "../project/queue/failed-hooks.ts";
 import { findRoutine, scriptCommand } from "../project/routines/routines.ts";
 import { isShipped } from "../project/routines/shipped.ts";
 import { Stopped } from "./events.ts";
@@ -69,9 +70,9 @@ export async function runSessionHook(runner: Runner, hook: "beforeAll" | "afterA
     }),
   );
   removeFile(sessionChildFile(runner));
-  if (!failure) return;
-  stopIfSignalled(runner);
-  throw new Stopped({ kind: "failed", problem: { cause: failure.reason } });
+  if (failure) stopIfSignalled(runner);
+  noteHookResult(runner.project, runner.config, hook, failure?.reason);
+  if (failure) throw new Stopped({ kind: "failed", problem: { cause: failure.reason } });
 }
 
 /** Returns whether a killed runner had left one running. */

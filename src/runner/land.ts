@@ -46,7 +46,10 @@ export async function workAndLand(run: Run, work: Work): Promise<Failure | undef
     if (refusal && run.message.fields.has(LAND)) return withNoStepLeft(run, refusal);
     if (!refusal || returns >= FREE_RETURNS) return refusal;
     worktree.update({ returns: returns + 1, returned: refusal.reason });
-    run.journal.append({ type: "note", text: `${run.id} goes back to its routine, at no cost: ${refusal.reason}` });
+    run.journal.append({
+      type: "note",
+      text: `${run.id} goes back to its routine, which costs no attempt: ${refusal.reason}`,
+    });
     checkBudget(runner, "attempt");
     await withGit("clean the worktree", worktree.restore);
   }

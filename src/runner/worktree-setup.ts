@@ -128,14 +128,16 @@ async function whatWorktreeLacks({ id }: Run, { repo, git }: Worktree, check: st
   const rows = listing.split("\0").filter((row) => row && !/(^.. |\/)\.decree\//.test(row));
   const listed = (ignored: boolean): string[] =>
     rows.flatMap((row) => (row.startsWith("!!") === ignored ? row.slice(3) : []));
-  const named = (ignored: boolean): string => nameFiles(repo, listed(ignored)) || "none";
+  const [ignored, uncommitted] = [nameFiles(repo, listed(true)), nameFiles(repo, listed(false))];
   const next = [
-    `If it needs dependencies or a build, set \`setup\` in .decree/config.yml. If it needs an ignored file (${named(true)}),`,
-    `name it in .worktreeinclude. If it needs an uncommitted one (${named(false)}), commit it. \`decree log ${shellWord(id)}\` has its output.`,
+    "If it needs dependencies or a build, set `setup` in .decree/config.yml.",
+    ignored && `If it needs an ignored file (${ignored}), name it in .worktreeinclude.`,
+    uncommitted && `If it needs an uncommitted file (${uncommitted}), commit it.`,
+    `\`decree log ${shellWord(id)}\` has its output.`,
   ];
   return {
     cause: `the check passes in the checkout, but fails in a fresh worktree: ${cut(check, 200)}`,
-    next: next.join(" "),
+    next: next.filter(Boolean).join(" "),
   };
 }
 

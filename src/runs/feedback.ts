@@ -1,9 +1,11 @@
-// What `retry -m` leaves for a migration's next run: the person's note, and what the earlier run did.
+// What `retry` leaves for later: the person's note, what the earlier run did, and that run's receipt.
 import { existsSync } from "node:fs";
 import { readJson, writeAtomic } from "../os/files.ts";
+import { currentBranch } from "../os/git.ts";
 import type { Project } from "../project/layout.ts";
 import type { Message } from "../project/messages/message.ts";
-import { receiptName } from "../project/migrations/receipts.ts";
+import { type Receipt, readReceipt, receiptName } from "../project/migrations/receipts.ts";
+import { plainReceipt } from "./chain.ts";
 import { runFolder } from "./folders.ts";
 import { runsOfMigration } from "./lookup.ts";
 import { readRunRecord } from "./record.ts";
@@ -36,6 +38,21 @@ export function readFeedback(project: Project, name: string): Feedback | undefin
 export function saveFeedback(project: Project, name: string, feedback: Feedback): void {
   const text = JSON.stringify({ ...feedback, after: lastPassed(project, name) });
   writeAtomic(feedbackFile(project, name), text, { sync: true });
+}
+
+const retriedFile = (project: Project, name: string): string => `${project.state}/retried/${receiptName(name)}`;
+
+/** Keeps the receipt that `retry` takes out, since the work of which it tells stays in place. */
+export function keepReceipt(project: Project, name: string): void {
+  const kept = { receipt: readReceipt(project, name), branch: currentBranch(project.root) };
+  writeAtomic(retriedFile(project, name), JSON.stringify(kept));
+}
+
+/** The receipt of a migration that is passed over. If only a retry of it is, it is done as it was before. */
+export function receiptOfSkip(project: Project, name: string, hash?: string): Receipt {
+  const { receipt, branch } = readJson<{ receipt?: Receipt; branch?: string }>(retriedFile(project, name)) ?? {};
+  const isDone = receipt?.outcome === "done" && branch === currentBranch(project.root);
+  return isDone ? { ...receipt, hash } : plainReceipt(project, name, "skipped", hash);
 }
 
 /** A note is part of the message, so that every routine sees it and the reviewer holds the work against it. */

@@ -52,10 +52,15 @@ export function readNight(project: Project, now: number, since?: number): NightR
   const overviewOf = overviewReader(project);
   const newestFirst = latestRunIds(project).flatMap((id) => fromRecord(project, overviewOf(id), now));
   const recorded = takeRecent(newestFirst, since);
-  const known = new Set(recorded.flatMap(({ outcome, migration }) => (outcome === "done" && migration) || []));
+  // A migration that has been renamed since is known by its run's id.
+  const known = new Set(recorded.flatMap(({ id, outcome, migration }) => (outcome === "done" ? [id, migration] : [])));
   const names = [...(orProblem(() => readLedger(project).names).value ?? [])].reverse();
   const receipts = names.values().flatMap((name) => (known.has(name) ? [] : fromReceipt(project, name)));
-  const received = takeRecent(receipts, since, recorded[0]?.at);
+  const received = takeRecent(
+    receipts.filter(({ id }) => !known.has(id)),
+    since,
+    recorded[0]?.at,
+  );
   const all = [...recorded, ...received].reverse().sort((a, b) => a.at - b.at);
   const night = since === undefined ? all.slice(startOfLastDay(all)) : all;
   const unrecorded = new Set(night).intersection(new Set(received));

@@ -112,3 +112,12 @@ test("a passing check's output goes only to the log, and a failing one's is show
   expect((await project.run("process")).output.match(/said 4\d/g)).toEqual(["said 41"]);
   expect((await project.run("log")).stdout).toContain("said 42");
 });
+
+test("a secret in a title reaches no file name, and so no run's id or commit", async () => {
+  const key = "9f8e7d6c5b4a39281706f5e4";
+  const project = makeWorktreeRepo({ env: { SHOP_API_KEY: key } });
+  await project.exits(0, "send", "--routine", "sh", "--set", "workspace=worktree", `touch a # ${key}`);
+  await project.exits(0, "process");
+  const shown = [await project.exits(0, "new", `Revoke ${key}`), await project.exits(0, "report")];
+  expect([project.landed(), ...shown, project.must("git log")].join()).toMatch(/^a,(?!.*9f8e7d)/s);
+});

@@ -3,7 +3,7 @@ import { expect, test } from "bun:test";
 import { sharesBeforeRestart } from "../../src/ai/fallback.ts";
 import { FINISH, makeBoardProject } from "../support/board.ts";
 import { fakeAi } from "../support/fake-ai.ts";
-import { message } from "../support/project.ts";
+import { message, waitFor } from "../support/project.ts";
 import { FAR, forRoutine, HOLD, makeRepo, passes, startHeld, stop } from "../support/repo.ts";
 import { makeTeamRepo } from "../support/team.ts";
 import { makeWorktreeRepo, shell } from "../support/worktrees.ts";
@@ -144,4 +144,46 @@ test("status says that a task which waits in the checkout belongs on another bra
   await stop(running);
   project.git("switch", "-qc", "side");
   expect((await project.run("status")).stdout).toContain(`If its work belongs here, run \`decree retry ${id}\``);
+});
+
+test.each([
+  ["it is back", (project) => project.must("git stash pop -q; git checkout -q app"), 1],
+  ["its run is cancelled", (project) => project.exits(0, "cancel", project.runs()[0]), 0],
+])("passed work waits for a migration that a stash has taken, until %s", async (_, wayOut, landed) => {
+  const project = makeWorktreeRepo({ files: { app: "" }, migrations: { "1.md": shell("echo work >app") } });
+  project.must("echo mine >app");
+  await project.exits(4, "process");
+  project.must("git stash -uq");
+  expect(await project.exits(4, "process")).toContain("1.md has gone into a stash");
+  await project.exits(1, "status", "--check");
+  await wayOut(project);
+  await project.exits(0, "process");
+  expect([project.starts(), project.subjects().length]).toEqual([1, landed]);
+});
+
+test("skipping a retry that died leaves the migration done, although a later landing has taken its receipt", async () => {
+  const first = "---\nroutine: sh\n---\ntest ! -e a && touch a\n";
+  const project = makeWorktreeRepo({ migrations: { "1.md": first } });
+  await project.exits(0, "process");
+  const receipt = project.receipt("1.md");
+  await project.exits(0, "retry", "1");
+  project.write(".decree/migrations/2.md", "---\nroutine: sh\nneeds: []\n---\ntouch b\n");
+  await project.exits(1, "process", "--keep-going");
+  expect(await project.exits(0, "skip", "1")).toContain("as done");
+  expect(project.receipt("1.md")).toEqual(receipt);
+  await project.exits(0, "undo", "1");
+  await project.exits(0, "retry", "1");
+  await project.exits(0, "skip", "1");
+  expect(project.receipt("1.md").outcome).toBe("skipped");
+});
+
+test("skipping a migration that was cut off does not end a `process` that waits", async () => {
+  const project = makeWorktreeRepo({ migrations: { "1.md": shell(HOLD), "2.md": shell("touch b") } });
+  await stop(await startHeld(project));
+  await project.exits(0, "pause");
+  const waiting = project.start(["process"]);
+  await waitFor(() => `${waiting.seen.stdout}${waiting.seen.stderr}`.includes("paused"), "the pause");
+  await project.exits(0, "skip", "1");
+  await project.exits(0, "resume");
+  expect([(await waiting.done).code, project.landed()]).toEqual([0, ["b"]]);
 });

@@ -101,6 +101,7 @@ describe.each(["worktree", "checkout"])("in the %s, the AI's follow-up", (place)
   test.each([
     [{ protect: "[spec]" }, "protected files"],
     [{ check: "grep -q strict spec" }, "the check failed"],
+    [{ check: 'grep -q "$word" spec', word: "strict" }, "the check failed"],
   ])("keeps its message's %j", async (fields, reason) => {
     const project = makeGated(place, {
       files: { spec: "strict\n" },

@@ -97,3 +97,38 @@ test("an agent that has used up the config's budget is not told to start again",
   const project = makeTeamRepo({ 1: TAKEN, 2: TAKEN }, `${WRITE}; ${FINISH}`, { config: "budget:\n  max_runs: 1\n" });
   expect((await project.drain()).output).toContain("go on tomorrow");
 });
+
+test("a failed beforeAll needs a person until it has passed", async () => {
+  const project = makeWorktreeRepo({
+    routines: { db: 'test -e "$HOME/up"' },
+    migrations: { "1.md": shell("touch a") },
+  });
+  project.must(`sed -i 's/beforeAll: ""/beforeAll: db/' .decree/config.yml`);
+  await project.exits(1, "process");
+  await project.exits(1, "status", "--check");
+  expect(await project.exits(0, "report")).toContain("beforeAll hook failed: db exited with code 1");
+  project.must('touch "$HOME/up"');
+  await project.exits(0, "process");
+  await project.exits(0, "status", "--check");
+});
+
+test("a renamed migration is reported once", async () => {
+  const project = makeWorktreeRepo({ migrations: { "01-a.md": shell("touch a") } });
+  await project.exits(0, "process");
+  project.must("git mv .decree/migrations/01-a.md .decree/migrations/01-b.md");
+  await project.exits(0, "skip", "01-b.md");
+  expect((await project.json("report")).runs).toHaveLength(1);
+});
+
+test("a broken message's advice names the file where it now is", async () => {
+  const project = makeRepo({ inbox: { "broken.md": "---\nroutine: [\n---\nx\n" } });
+  await project.run("process");
+  expect(project.exists(/Its file is now (\S+)\./.exec((await project.json("report")).needs_you[0].next)[1])).toBe(
+    true,
+  );
+});
+
+test("an uncommitted agent's file is not said to be out of its run's sight", async () => {
+  const project = makeTeamRepo({ 1: TAKEN }, `${WRITE}; ${FINISH}`, { uncommitted: "agents" });
+  expect((await succeeds(project.drain())).output).not.toContain("uncommitted");
+});

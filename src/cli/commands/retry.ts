@@ -10,6 +10,7 @@ import { hasReceipt, removeFromLedger } from "../../project/migrations/ledger.ts
 import { matchMigrations } from "../../project/migrations/migrations.ts";
 import { readDaemonState } from "../../project/queue/daemon-state.ts";
 import { BRANCH, followUpName, sameTask } from "../../project/queue/inbox.ts";
+import { keepReceipt } from "../../runs/feedback.ts";
 import { listUnfinished, readUnfinished, type UnfinishedRun } from "../../runs/journal.ts";
 import { nameIn } from "../../runs/lookup.ts";
 import { migrationOf } from "../../runs/origin.ts";
@@ -183,6 +184,7 @@ function planRetry(queues: Queues, named: Set<string>, chosen: QueuedFile[]) {
 function markPending({ project, ledger, migrations }: Queues, names: string[]): void {
   const unrecorded = names.filter((name) => !ledger.has(name));
   const oldNames = findRenames(project, ledger, migrations, unrecorded).values();
+  for (const name of names.filter(ledger.has)) keepReceipt(project, name);
   removeFromLedger(project, [...names.filter((name) => ledger.has(name) || hasReceipt(ledger, name)), ...oldNames]);
 }
 

@@ -24,6 +24,7 @@ import {
   recordsOfChain,
   unlandedWork,
 } from "../../runs/chain.ts";
+import { receiptOfSkip } from "../../runs/feedback.ts";
 import type { QueuedFile } from "../../runs/queue.ts";
 import { findRenames } from "../../sources/migrations/drift.ts";
 import { giveFirstReceipts } from "../../sources/migrations/source.ts";
@@ -82,6 +83,8 @@ function stillPassedOver(project: Project, tasks: string[]): string[] {
 function recordedLine(project: Project, name: string, accepted: boolean, oldName: string | undefined): string {
   const asSkipped = accepted && readReceipt(project, name)?.outcome === "skipped" ? ", and counts as skipped" : "";
   if (accepted) return `Accepted ${name} as it is now; it stays processed${asSkipped}.`;
+  if (!oldName && readReceipt(project, name)?.outcome === "done")
+    return `Recorded ${name} as done, as its earlier run left it, without running it again.`;
   return `Recorded ${name} as processed${oldName ? ` in place of ${oldName}` : ""}, without running it.`;
 }
 
@@ -196,8 +199,9 @@ function entryOf(project: Project, name: string, oldName: string): LedgerEntry {
   const ledger = readLedger(project);
   const hash = sumOfFile(project, name);
   const earlier = ledger.has(oldName) ? readReceipt(project, oldName) : undefined;
-  const outcome = ledger.has(oldName) && ledger.sums.has(oldName) ? "done" : "skipped";
-  return { name, receipt: earlier ? { ...earlier, hash } : plainReceipt(project, name, outcome, hash) };
+  if (earlier) return { name, receipt: { ...earlier, hash } };
+  const hasOldSum = ledger.has(oldName) && ledger.sums.has(oldName);
+  return { name, receipt: hasOldSum ? plainReceipt(project, name, "done", hash) : receiptOfSkip(project, name, hash) };
 }
 
 /** Drops a dead letter. Returns the migration whose chain ends with it, if one does. */
@@ -217,7 +221,7 @@ function drop(project: Project, deadLetter: QueuedFile): string | undefined {
   if (mustLand) queueLanding(project, chain, seq, origin, deadLetter.branch ?? currentBranch(project.root));
   if (isLast) {
     const { name, sum } = migration;
-    const skipped = { name, receipt: plainReceipt(project, name, "skipped", sum) };
+    const skipped = { name, receipt: receiptOfSkip(project, name, sum) };
     addToLedger(project, [unlanded ? skipped : entryOfChain(project, migration, recordsOfChain(project, chain, seq))]);
   }
   dropDeadLetter(project, deadLetter);

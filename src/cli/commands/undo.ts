@@ -3,6 +3,7 @@ import { count, printable, shellWord, someOf } from "../../os/text.ts";
 import { systemClock } from "../../os/time.ts";
 import { EXIT, UserError } from "../../os/user-error.ts";
 import { loadConfig } from "../../project/config/load.ts";
+import type { Project } from "../../project/layout.ts";
 import { unlockCheckout } from "../../runner/checkout-lock.ts";
 import { type Emit, Stopped } from "../../runner/events.ts";
 import { Paused } from "../../runner/pause.ts";
@@ -14,13 +15,12 @@ import { projectToWorkIn } from "../find-project.ts";
 import { plainRenderer } from "../render/events.ts";
 import { openStreams } from "../render/streams.ts";
 import type { Invocation } from "../table.ts";
-import { findTargets, readQueues } from "../targets.ts";
+import { readQueues, targetFinder } from "../targets.ts";
 import { printProblem } from "../terminal.ts";
 
 export async function run({ args, has, json, print }: Invocation): Promise<void> {
   const project = projectToWorkIn();
-  const [name] = findTargets({ ...readQueues(project), deadLetters: [] }, args).named;
-  if (!name) throw new UserError({ cause: `'${args[0]}' is not a migration, and only a migration can be undone` });
+  const name = migrationNamed(project, args[0] ?? "");
   const { signal } = abortOnSignals();
   const streams = openStreams(signal);
   const render = plainRenderer(json ? streams.err : streams.out, streams.err, false);
@@ -49,6 +49,14 @@ export async function run({ args, has, json, print }: Invocation): Promise<void>
   } finally {
     unlockCheckout(runner);
   }
+}
+
+function migrationNamed(project: Project, word: string): string {
+  const { all, missing } = readQueues(project).migrations;
+  const name = targetFinder([], all, missing)(word);
+  if (typeof name === "string") return name;
+  const next = "See `decree status`. For a task or another message, use `git revert` on its commit.";
+  throw new UserError({ cause: `no migration matches '${word}', and only a migration can be undone`, next });
 }
 
 function resultText(name: string, dryRun: boolean, { reverted = [], files = [] }: Partial<Undone> = {}): string {

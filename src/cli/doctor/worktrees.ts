@@ -4,6 +4,7 @@ import { count, someOf } from "../../os/text.ts";
 import { gateSettingsIn } from "../../project/config/gate-settings.ts";
 import type { Config } from "../../project/config/schema.ts";
 import { isInDecreeFolder, type Project } from "../../project/layout.ts";
+import { isAgentFile } from "../../project/messages/agents.ts";
 import { whyCheckoutIsBusy } from "../../workspace/landing.ts";
 import { findRepository, fromRoot, listUncommitted, toText } from "../../workspace/repository.ts";
 import { findSetup } from "../../workspace/setup.ts";
@@ -35,7 +36,9 @@ export async function examineWorkspace(project: Project, config: Config): Promis
   const files = [...(await listUncommitted(repo, [])).keys()].map((path) => fromRoot(repo, path));
   // An agent's worktree gets a copy of the board, committed or not.
   const boards = boardFolders(project.root).map((folder) => `${folder}/`);
-  const unseen = files.filter((path) => !isInDecreeFolder(path) && !boards.some((board) => path.startsWith(board)));
+  const unseen = files.filter(
+    (path) => !isInDecreeFolder(path) && !isAgentFile(path) && !boards.some((board) => path.startsWith(board)),
+  );
   const cause = `a worktree lacks these uncommitted files: ${someOf(unseen)}`;
   const next = "Commit those that the work needs. A private one belongs in .gitignore, and then in .worktreeinclude.";
   return [

@@ -9,6 +9,7 @@ import { listMarkdown, type Project, shown, stemOf } from "../../project/layout.
 import { readReceipt } from "../../project/migrations/receipts.ts";
 import { isPaused } from "../../project/queue/control.ts";
 import { readDaemonState } from "../../project/queue/daemon-state.ts";
+import { listFailedHooks } from "../../project/queue/failed-hooks.ts";
 import { listInbox } from "../../project/queue/inbox.ts";
 import { findOverlooked } from "../../project/queue/overlooked.ts";
 import { sumUsage, type Usage } from "../../runs/calls.ts";
@@ -78,6 +79,7 @@ export async function readStatus(project: Project, now: number) {
   const { readTeamFacts } = hasAgents ? await import("./agents.ts") : {};
   const cron = tolerate(() => listMarkdown(project.cron))?.length ? await readCron(project, now, problems) : null;
   const { config } = tolerate(() => loadConfig(project)) ?? {};
+  if (config) problems.push(...(tolerate(() => listFailedHooks(project, config)) ?? []));
   const hasTools = config?.ai.fallback?.length || tolerate(() => toolsOut(project, now))?.length;
   const { factsOfTools } = hasTools ? await import("./tools.ts") : {};
   return {

@@ -96,7 +96,7 @@ function aboutDeadLetter(letter: DeadLetterFacts, isPending: boolean): Problem {
     return { cause, next: `Read ${log}, then edit the task or run ${retry}; or set it aside with ${skip}.` };
   }
   if (!migration) {
-    const next = `Run ${retry} to queue it again, or ${skip} to drop it.`;
+    const next = `Its file is now ${letter.file}. Run ${retry} to queue it again, or ${skip} to drop it.`;
     return { cause: `the dead letter ${word} holds nothing up`, next };
   }
   // The Rust decree 0.3 put a failed migration in the ledger and went on.

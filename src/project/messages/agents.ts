@@ -50,6 +50,9 @@ const WORKSPACE: Form<Agent["workspace"]> = {
 
 export const agentsFolder = (project: Project): string => `${project.root}/agents`;
 
+/** Whether a path from the project's root may be an agent's file, which is always read from the checkout. */
+export const isAgentFile = (path: string): boolean => /^agents\/[^/]+\.md$/i.test(path);
+
 export function listAgents(project: Project): string[] {
   return listMarkdown(agentsFolder(project))
     .map(stemOf)

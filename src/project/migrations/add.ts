@@ -1,5 +1,6 @@
 import { renameSync } from "node:fs";
 import { removeFile, writeAtomic } from "../../os/files.ts";
+import { maskSecrets } from "../../os/secrets.ts";
 import { slugOf } from "../../os/text.ts";
 import type { Problem } from "../../os/user-error.ts";
 import { type Project, withQueueLock } from "../layout.ts";
@@ -16,7 +17,10 @@ export function nameMigrations(project: Project, titles: string[]): { names: str
   const { all, missing } = listMigrations(project, readLedger(project));
   const [names, warnings] = [[] as string[], [] as Problem[]];
   for (const title of titles) {
-    const { name, widened } = nextMigrationName([...all, ...missing, ...names], slugOf(title, 50) || "migration");
+    const { name, widened } = nextMigrationName(
+      [...all, ...missing, ...names],
+      slugOf(maskSecrets(title), 50) || "migration",
+    );
     if (widened) warnings.push({ cause: `the numbers have run out of digits; ${name} keeps the order by name` });
     names.push(name);
   }

@@ -1,4 +1,5 @@
 import { writeAtomic } from "../../os/files.ts";
+import { maskSecrets } from "../../os/secrets.ts";
 import { slugOf } from "../../os/text.ts";
 import { listMarkdown, type Project, stemOf } from "../layout.ts";
 import { formatMessage, type Message, titleOf } from "../messages/message.ts";
@@ -37,7 +38,7 @@ export function parseFollowUpName(fileName: string): { chain: string; parentSeq:
 /** Writes a message whole, under a name that sorts after every earlier one, and returns that name. */
 export function postMessage(folder: string, message: Message): string {
   const micros = String(Math.round((performance.timeOrigin + performance.now()) * 1000)).padStart(16, "0");
-  const name = `sent-${micros}-${process.pid}-${slugOf(titleOf(message.body), 30) || "message"}.md`;
+  const name = `sent-${micros}-${process.pid}-${slugOf(maskSecrets(titleOf(message.body)), 30) || "message"}.md`;
   writeAtomic(`${folder}/${name}`, formatMessage(message), { sync: true });
   return name;
 }

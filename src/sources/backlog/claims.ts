@@ -43,6 +43,8 @@ export function listSharers(project: Project, board: Board): Project[] {
 
 /** In a dead letter: hashes of the task as it was before and after the note was written. git may bring either back. */
 export const TASK_SUM = "decree_task_sum";
+/** Stands for the hash of a task that was not on the board. */
+export const NO_TASK = "none";
 
 export interface GivenUp extends Claim {
   /** A person has seen it, and run `decree skip`. */
@@ -64,7 +66,8 @@ export function wasEditedSince(letter: Claim, tasks: Tasks): boolean {
 
 /** The task was on the board when it was given up, so it was not its run that lost it. */
 export function hasLeftSince({ message, key }: Claim, tasks: Tasks): boolean {
-  return /^(?!undefined)./.test(fieldText(message, TASK_SUM) ?? "") && isOffBoard(tasks, key);
+  const [before = NO_TASK] = fieldText(message, TASK_SUM)?.split(" ") ?? [];
+  return before !== NO_TASK && isOffBoard(tasks, key);
 }
 
 /** A hash of a task's file. Line ends do not count, since git may change them. */

@@ -13,7 +13,7 @@ import { runFolder } from "../../runs/folders.ts";
 import { readUnfinished } from "../../runs/journal.ts";
 import { type RunRecord, readRunRecord } from "../../runs/record.ts";
 import type { Board } from "./board.ts";
-import { type Claim, listGivenUp, sumOf, TASK_SUM } from "./claims.ts";
+import { type Claim, listGivenUp, NO_TASK, sumOf, TASK_SUM } from "./claims.ts";
 import { placeOfCopy } from "./copy.ts";
 import { type AgentContext, bringBack, editTask, lookUp, reopenedStatus } from "./edit.ts";
 import { readTaskText, type Task } from "./tasks.ts";
@@ -90,7 +90,7 @@ export async function noteGivenUp(context: AgentContext, ownRun?: string): Promi
       if (problem) runner.warnOnce(problem);
     }
     setHandOvers(project, letter.key, 0);
-    const sum = `${before} ${sumOf((await lookUp(context, letter.key)).tasks, letter.key)}`;
+    const sum = `${before ?? NO_TASK} ${sumOf((await lookUp(context, letter.key)).tasks, letter.key) ?? NO_TASK}`;
     const { path } = letter;
     // `retry` or `skip` may have taken the dead letter meanwhile.
     if (existsSync(path)) writeAtomic(path, formatMessage(withFields(letter.message, { [TASK_SUM]: sum })));
