@@ -32,8 +32,8 @@ export const changeGate: Gate = async (attempt) => {
 
 async function hasChanged({ edits, calls, task, state }: Attempt): Promise<boolean> {
   const { files, unread, read } = await edits();
-  // Nothing can be said of a checkout whose snapshot has failed.
-  if (unread.length > 0 || state.snapshots?.failed === "last") return true;
+  // Nothing can be said of a checkout whose snapshots are incomplete.
+  if (unread.length > 0 || state.snapshots?.failed === "last" || state.hasUnseenWork) return true;
   const written = new Set(calls.flatMap((call) => call.files_changed ?? []));
   // No snapshot follows a parallel agent, so only its stream tells of other files than the board's.
   if (state.holder.parallel && [...written].some((path) => !task?.isOwnFile(path))) return true;

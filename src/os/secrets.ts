@@ -7,6 +7,8 @@ const SECRET_NAME =
   /(?:KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL)S?(?:_|\d|$)|(?:^|_)(?:PASS|PW|PAT|AUTH|AUTHORIZATION|BEARER|JWT|COOKIE|DSN|SALT|WEBHOOK)(?:_|$)|_PWD$/i;
 /** Such a variable says where a secret is or how it is used, and does not hold it. */
 const ABOUT_A_SECRET = /_(?:FILE|PATH|DIR|SOCK|NAME|USER|USERNAME|TYPE|METHOD|MODE|HOST|TTL)$|^GIT_CONFIG_KEY_/i;
+/** These keys are those of a table, a cache or a queue. */
+const DATA_KEY = /(?:^|_)(?:PARTITION|SORT|RANGE|FOREIGN|CACHE|ROUTING|PROJECT|ISSUE)_KEYS?$/i;
 /** Masking these would garble ordinary text, and hide nothing. */
 const NO_SECRET = /^(?:postgres|password|changeme|example|default|secret|enabled|disabled|required|optional|\d{1,7})$/i;
 const SHORTEST = 6;
@@ -17,7 +19,7 @@ const isWorthMasking = (value: string): boolean => value.length >= SHORTEST && !
 export function secretMasker(...envs: Env[]): (text: string) => string {
   const names = new Map<string, string>();
   for (const [name, value = ""] of envs.flatMap((env) => Object.entries(env))) {
-    const isSecret = SECRET_NAME.test(name) && !ABOUT_A_SECRET.test(name);
+    const isSecret = SECRET_NAME.test(name) && !ABOUT_A_SECRET.test(name) && !DATA_KEY.test(name);
     const passwordInUrl = /:\/\/[^\s/:@]*:([^\s/]+)@/.exec(value)?.[1];
     // A log may hold only some lines of a private key.
     const lines = isSecret ? value.split("\n").filter((line) => line.trim().length >= 16) : [];

@@ -3,6 +3,7 @@
 import { checkGate } from "../gates/check.ts";
 import { shellWord, someOf } from "../os/text.ts";
 import { type Failure, failureAt, type WorktreeState } from "../runs/entries.ts";
+import { isPastRoutine } from "../runs/state.ts";
 import { differencesBetween, findClashes, isOnBoard, startFrom } from "../workspace/board-copy.ts";
 import {
   type Difference,
@@ -132,12 +133,9 @@ export async function startOver(run: Run, worktree: Worktree, work: Work): Promi
     await worktree.reset("");
     worktree.update({ returns, returned });
     await worktree.open();
-    if (!earlier) return [];
-    const tip = await worktree.tip();
-    const { commit, conflicts } = await putOn(worktree, tip);
-    worktree.update(conflicts.length > 0 ? { conflicts } : { base: tip, start: commit, saved: commit });
-    return conflicts;
+    return earlier ? startOnTip(worktree) : [];
   });
+  if (conflicts.length > 0) worktree.update({ conflicts });
   if (conflicts.length === 0) {
     await prepareWorktree(run, work);
     // The files that the hook wrote have gone with the work.
@@ -146,6 +144,25 @@ export async function startOver(run: Run, worktree: Worktree, work: Work): Promi
   const wayOut = `Take the other change off the branch and retry, or pass over this step with \`decree skip ${shellWord(run.id)}\``;
   const reason = `there is a conflict in ${someOf(conflicts, 20)} with an earlier step's work, which this script cannot mend`;
   return failureAt("landing", `${reason}. ${wayOut}`);
+}
+
+/** A dead step that is retried must see what a person has committed to mend it. A conflict waits for the landing. */
+export async function catchUpRetriedStep({ worktree, journal: { state } }: Run): Promise<void> {
+  if (!worktree?.state.earlier || state.earlierLogs === 0 || isPastRoutine(state)) return;
+  const { opened, saved, start, base, board } = worktree.state;
+  if (board || (opened && saved !== start) || base === (await worktree.tip())) return;
+  await withGit("prepare the worktree", async () => {
+    await worktree.open();
+    if ((await startOnTip(worktree)).length > 0) await worktree.restore();
+  });
+}
+
+/** Has a step that has no work yet start from the chain's earlier steps on the branch's tip, unless files conflict. */
+async function startOnTip(worktree: Worktree): Promise<string[]> {
+  const tip = await worktree.tip();
+  const { commit, conflicts } = await putOn(worktree, tip);
+  if (conflicts.length === 0) worktree.update({ base: tip, start: commit, saved: commit });
+  return conflicts;
 }
 
 function conflictIn(files: string[]): Failure {

@@ -17,6 +17,7 @@ import { migrationOf } from "../runs/origin.ts";
 import { recordFile } from "../runs/record.ts";
 import { isOnBoard, startFrom } from "../workspace/board-copy.ts";
 import { openCheckout } from "../workspace/checkout.ts";
+import { hasChangedSince } from "../workspace/edits.ts";
 import { whyNoRunCanStart } from "../workspace/landing.ts";
 import { findRepository, fromRoot, listUncommitted, type Repository, tipOf } from "../workspace/repository.ts";
 import { openWorktree } from "../workspace/worktree.ts";
@@ -41,12 +42,22 @@ export async function enterWorktree(run: Run, work?: Work): Promise<void> {
     journal.append({ type: "worktree" });
     [run.workspace, run.worktree] = [openCheckout(runner.project, journal), undefined];
   }
-  if (!run.worktree && journal.state.plan?.workspace === "worktree") await withGit("make a worktree", () => claim(run));
+  if (!run.worktree && journal.state.plan?.workspace === "worktree" && !(await staysInCheckout(run)))
+    await withGit("make a worktree", () => claim(run));
   if (run.worktree) {
     unlockCheckout(runner);
     await withGit("make a worktree", run.worktree.open);
   }
   requireSandbox(run, work);
+}
+
+/** A run that began in the checkout ends there if it may have left work, which a worktree would lack. */
+async function staysInCheckout({ id, runner, journal }: Run): Promise<boolean> {
+  const { firstBase, attempts, resumes, calls, startedAt } = journal.state;
+  const hasBegun = !firstBase && (resumes || attempts.length + calls.length > 0);
+  if (!hasBegun || !(await hasChangedSince(runner.project.root, startedAt))) return false;
+  runner.emit({ type: "note", text: `${id} began in the checkout, so it ends there and commits nothing.` });
+  return true;
 }
 
 async function claim(run: Run): Promise<void> {

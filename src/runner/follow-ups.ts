@@ -4,7 +4,7 @@ import { ifExists, moveInto, removeFile, sortByBytes, statOf, TICK_MS, writeAtom
 import { currentBranch } from "../os/git.ts";
 import { someOf } from "../os/text.ts";
 import { describeCause, orProblem } from "../os/user-error.ts";
-import { isMarkdown, isStray, shown, whyUnopenable } from "../project/layout.ts";
+import { isMarkdown, isStray, listMarkdown, shown, whyUnopenable } from "../project/layout.ts";
 import { checkExportable } from "../project/messages/field-variables.ts";
 import { fieldText, formatMessage, readMessage, withFields } from "../project/messages/message.ts";
 import { ALERT, BRANCH, chainNameOf, followUpName, LAND } from "../project/queue/inbox.ts";
@@ -70,6 +70,17 @@ export function setOutboxAside(run: Run, spared: string[] = [], wait = run.journ
   for (const name of unsent) moveInto(`${workspace.outbox}/${name}`, aside, name);
   const text = `Set aside ${someOf(unsent)} in ${shown(runner.project, aside)}: no successful attempt wrote that.`;
   runner.emit({ type: "note", text });
+}
+
+/** A worktree's copy of the inbox is no queue, and is cleared with the worktree. What lies there must not be lost. */
+export function keepMisplacedMessages({ dir, runner, journal, worktree }: Run): void {
+  const inbox = worktree && `${worktree.dir}/.decree/inbox`;
+  const names = inbox ? listMarkdown(inbox) : [];
+  if (names.length === 0) return;
+  const kept = `${dir}/inbox-unsent`;
+  for (const name of names) moveInto(`${inbox}/${name}`, kept, name);
+  const text = `No runner reads a worktree's .decree/inbox/, so ${someOf(names)} was not queued, and is now in ${shown(runner.project, kept)}. Have the routine use \`decree send\`.`;
+  journal.append({ type: "flag", flag: { kind: "decree_files", text } });
 }
 
 const HELD_TIME = new Date(0);

@@ -13,7 +13,7 @@ import { firstFailingGate, runRoutine } from "./attempt.ts";
 import { keepOnlyBoard } from "./catch-up.ts";
 import { lookAtCheck } from "./check-start.ts";
 import { commitGate, stageGate } from "./commit.ts";
-import { endsChain } from "./follow-ups.ts";
+import { endsChain, keepMisplacedMessages } from "./follow-ups.ts";
 import type { Run, Work } from "./job.ts";
 import { dropForgedLines } from "./ledger-guard.ts";
 
@@ -24,6 +24,7 @@ export async function workAndJudge(run: Run, work: Work): Promise<Failure | unde
   lookAtCheck(run);
   const failure = run.journal.state.judging ? undefined : await runRoutine(run, work);
   await flagOutside?.();
+  keepMisplacedMessages(run);
   const calls = run.journal.state.calls.slice(earlierCalls);
   if (failure) return undoShortcuts(run, failure, calls);
   const refusal = await firstFailingGate(run, gatesOf(run), calls);

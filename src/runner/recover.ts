@@ -9,6 +9,7 @@ import { CONFIG_FILE } from "../project/config/load.ts";
 import { withQueueLock } from "../project/layout.ts";
 import { parseMessage, withFields } from "../project/messages/message.ts";
 import { loadSyncedConfig } from "../project/routines/registry.ts";
+import { messageFile } from "../runs/folders.ts";
 import { journalFile, listJournalIds, readUnfinished, takeJournal, tidyJournals } from "../runs/journal.ts";
 import { readRunRecord } from "../runs/record.ts";
 import { CRASH, hasPassed, isCancelled, type RunState } from "../runs/state.ts";
@@ -109,6 +110,11 @@ async function conclude(run: Run, crashed: boolean): Promise<void> {
   if (isCancelled(state) && record?.outcome !== "dead") return endCancelled(run);
   if (record && !crashed && otherBranch(runner.project.root, state.branch)) return;
   if (record || hasPassed(state)) return void (await finish(run, record ?? saveRecord(run)));
+  // If the run's folder has gone too, `git clean` has taken the message, and nobody has withdrawn it.
+  if (state.worktree?.saved && !isUndo(state) && !existsSync(messageFile(dir))) {
+    restoreFiles(run);
+    putInInbox(run);
+  }
   if (existsSync(inboxFile(run))) return;
   if (isUndo(state)) runner.emit({ type: "note", text: `${id} was cut off before it landed, so nothing was undone.` });
   const files = state.snapshots?.changes?.files;

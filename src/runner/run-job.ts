@@ -11,11 +11,12 @@ import { noteLeftOver } from "../workspace/left-over.ts";
 import { keepsTree, standAsideInWaits } from "./aside.ts";
 import { afterEach, beforeEach, endAttempt, startAttempt } from "./attempt.ts";
 import { charge, checkBudget, deadlineOf } from "./budget.ts";
+import { catchUpRetriedStep } from "./catch-up.ts";
 import { cancelledStop, endCancelled, heedCancel, stopIfCancelled } from "./control.ts";
 import { enterWorktree } from "./enter-worktree.ts";
 import { needsPerson, Stopped } from "./events.ts";
 import { finish, saveRecord } from "./finish.ts";
-import { setOutboxAside } from "./follow-ups.ts";
+import { keepMisplacedMessages, setOutboxAside } from "./follow-ups.ts";
 import type { Run, Work } from "./job.ts";
 import { workAndLand } from "./land.ts";
 import { guardLedger } from "./ledger-guard.ts";
@@ -64,6 +65,7 @@ async function makeAttempts(run: Run): Promise<Problem | undefined> {
     if (!failure) cancelling[Symbol.dispose]();
     await endAttempt(run, failure);
     await afterEach(run, work);
+    keepMisplacedMessages(run);
     if (needsAttempt(journal.state)) await waitToRetry(run, work);
   }
   if (!hasPassed(journal.state)) await rollBack(run);
@@ -87,6 +89,7 @@ async function enterWorkspace(run: Run, work: Work | undefined): Promise<void> {
 async function prepareWorkspace(run: Run, work: Work): Promise<void> {
   const { state } = run.journal;
   if (startsAfresh(state)) await run.workspace.reset(`decree-failed: ${run.id} attempt ${state.attempts.length}`);
+  await catchUpRetriedStep(run);
   await prepareWorktree(run, work);
 }
 

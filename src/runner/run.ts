@@ -55,7 +55,7 @@ export function openRun(runner: Runner, job: Job): Run {
   }
   // A note or an edit asks for more than the routine has done. A task's text changes by the run's own doing.
   const isReworded = origin.kind !== "task" && !earlier?.holder.message.trimEnd().endsWith(message.body.trimEnd());
-  if (earlier?.judging && isReworded) entries.push({ type: "judging" });
+  if (earlier && isReworded) entries.push({ type: "reworded" });
   const journal = takeJournal(project, id, runner.clock.now);
   journal.append(...entries);
   const run = attachRun(runner, job, journal, message);

@@ -39,6 +39,8 @@ export type Happening =
   | { type: "worktree"; worktree?: WorktreeState }
   /** The routine need not run again after a stop, and its gates have raised these flags. Without them, that is over. */
   | { type: "judging"; flags?: Flag[] }
+  /** A person has edited the message or added a note, which neither finished work nor a waiting session has seen. */
+  | { type: "reworded" }
   /** The routine is `decree develop`, which must change something. */
   | { type: "develops" }
   /** An AI call's changes to these protected files have been undone. */
@@ -66,6 +68,8 @@ export interface Opening extends Identity {
   origin: Origin;
   /** How many attempt logs an earlier run under this id left. */
   earlierLogs: number;
+  /** 1.0 began it, and its journal has no snapshot of what it changed then. */
+  hasUnseenWork?: boolean;
 }
 
 export interface Holder {

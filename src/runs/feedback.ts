@@ -1,7 +1,7 @@
 // What `retry` leaves for later: the person's note, what the earlier run did, and that run's receipt.
 import { existsSync } from "node:fs";
 import { readJson, writeAtomic } from "../os/files.ts";
-import { currentBranch } from "../os/git.ts";
+import { askGit } from "../os/git.ts";
 import type { Project } from "../project/layout.ts";
 import type { Message } from "../project/messages/message.ts";
 import { type Receipt, readReceipt, receiptName } from "../project/migrations/receipts.ts";
@@ -44,15 +44,16 @@ const retriedFile = (project: Project, name: string): string => `${project.state
 
 /** Keeps the receipt that `retry` takes out, since the work of which it tells stays in place. */
 export function keepReceipt(project: Project, name: string): void {
-  const kept = { receipt: readReceipt(project, name), branch: currentBranch(project.root) };
+  const kept = { receipt: readReceipt(project, name), head: askGit(project.root, "rev-parse", "--verify", "HEAD") };
   writeAtomic(retriedFile(project, name), JSON.stringify(kept));
 }
 
-/** The receipt of a migration that is passed over. If only a retry of it is, it is done as it was before. */
+/** The receipt of a migration that is passed over. If only a retry of it is, it stands as it did before. */
 export function receiptOfSkip(project: Project, name: string, hash?: string): Receipt {
-  const { receipt, branch } = readJson<{ receipt?: Receipt; branch?: string }>(retriedFile(project, name)) ?? {};
-  const isDone = receipt?.outcome === "done" && branch === currentBranch(project.root);
-  return isDone ? { ...receipt, hash } : plainReceipt(project, name, "skipped", hash);
+  const { receipt, head } = readJson<{ receipt?: Receipt; head?: string }>(retriedFile(project, name)) ?? {};
+  // After a reset, or on another branch, the work of which that receipt tells may be gone.
+  const stillHolds = !head || askGit(project.root, "merge-base", "--is-ancestor", head, "HEAD") !== undefined;
+  return receipt && stillHolds ? { ...receipt, hash } : plainReceipt(project, name, "skipped", hash);
 }
 
 /** A note is part of the message, so that every routine sees it and the reviewer holds the work against it. */

@@ -78,13 +78,14 @@ export const CRASH: Failure = { stage: "routine", exitCode: 137, reason: "decree
 export function stateOf(entries: readonly Entry[]): RunState | undefined {
   const [opened, taken] = entries;
   if (opened?.type !== "opened" || taken?.type !== "taken") return undefined;
-  const { id, chain, seq, origin, earlierLogs, at: startedAt } = opened;
+  const { id, chain, seq, origin, earlierLogs, hasUnseenWork, at: startedAt } = opened;
   const state: RunState = {
     id,
     chain,
     seq,
     origin,
     earlierLogs,
+    hasUnseenWork,
     startedAt,
     holder: taken,
     taken: true,
@@ -155,6 +156,8 @@ function changesBy(entry: Entry, state: RunState): Partial<RunState> {
       return { worktree: entry.worktree, firstBase: state.firstBase ?? entry.worktree?.base };
     case "judging":
       return { judging: entry.flags && { flags: entry.flags } };
+    case "reworded":
+      return { judging: undefined, wait: wait && { ...wait, session: undefined, promptSum: undefined } };
     case "develops":
       return { current: current && { ...current, develops: true } };
     case "undone":

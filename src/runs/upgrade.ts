@@ -96,7 +96,7 @@ function writeJournal(project: Project, id: string, runner: OldRunner | undefine
   const calls = readAiCalls(dir).filter(({ number = 0 }) => number > (progress?.earlier_calls ?? 0));
   const charged = calls.filter(({ number = 0 }) => number <= (run?.spentThrough?.number ?? 0));
   const entries: Entry[] = [
-    { at, type: "opened", ...identity, origin, earlierLogs: progress?.earlier_logs ?? 0 },
+    { at, type: "opened", ...identity, origin, earlierLogs: progress?.earlier_logs ?? 0, hasUnseenWork: true },
     {
       at,
       type: "taken",

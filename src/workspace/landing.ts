@@ -115,6 +115,9 @@ async function moveCheckout(
   // Each project in a repository has its own folder, so that none takes another's lock for its own.
   const folder = `${repo.gitDir}/decree-landing-${shortSum(repo.prefix)}`;
   using lock = await lockIndex(repo, folder, landing, branch);
+  // A kill may have left the files of an earlier draft.
+  const draftFiles = `${project.outbox}/.landing`;
+  fs.rmSync(draftFiles, { recursive: true, force: true });
   const mergedAt = lastMergeAt(repo);
   const tip = await tipOf(repo, branch).catch(() => "");
   const found = tip && tip !== from ? await findLanded(repo, id, from, tip) : undefined;
@@ -122,7 +125,7 @@ async function moveCheckout(
   const busy = lock ? whyCheckoutIsBusy(repo, branch) : indexIsLocked(repo);
   if (busy || tip !== from) return busy;
 
-  using draft = openDraft(repo, `${folder}/index`, `${project.outbox}/.landing`);
+  using draft = openDraft(repo, `${folder}/index`, draftFiles);
   const reading = Promise.all([
     draft.git(["diff-tree", ...RAW_DIFF, from, to]).then(parseDifferences),
     draft.git(["diff-index", "--cached", ...RAW_DIFF, from]).then(parseDifferences),
@@ -173,9 +176,7 @@ interface Draft extends Disposable {
 }
 
 function openDraft(repo: Repository, index: string, files: string): Draft {
-  const removeFiles = (): void => fs.rmSync(files, { recursive: true, force: true });
   copyIndex(repo, index);
-  removeFiles();
   fs.mkdirSync(files, { recursive: true });
   return {
     repo,
@@ -183,7 +184,7 @@ function openDraft(repo: Repository, index: string, files: string): Draft {
     files,
     // In a sparse index, update-index would add a file beside its folder's entry.
     git: (args, input) => runGit(repo.top, ["-c", "index.sparse=false", ...args], input, { GIT_INDEX_FILE: index }),
-    [Symbol.dispose]: removeFiles,
+    [Symbol.dispose]: () => fs.rmSync(files, { recursive: true, force: true }),
   };
 }
 

@@ -55,7 +55,19 @@ export async function findLandings(
   const history = keepsReceipts ? named.filter(({ commit }) => own.includes(commit)) : named;
   const landings = history.slice(history.findIndex(({ undoes }) => !undoes));
   const end = landings.findIndex(({ undoes }) => undoes);
-  return { commits: end < 0 ? landings : landings.slice(0, end), wasUndone: history[0]?.undoes !== undefined };
+  const commits = await withoutNamesakes(repo, name, end < 0 ? landings : landings.slice(0, end));
+  return { commits, wasUndone: history[0]?.undoes !== undefined };
+}
+
+/** What landed before the file was deleted and written anew is the work of another migration of that name. */
+async function withoutNamesakes(repo: Repository, name: string, commits: LoggedCommit[]): Promise<LoggedCommit[]> {
+  const [newest, oldest] = [commits[0]?.commit, commits.at(-1)?.commit];
+  if (newest === oldest) return commits;
+  const file = `:(literal)${toText(repo.prefix)}.decree/migrations/${name}`;
+  const deleting = ["log", "-1", "--format=%H", "--no-show-signature", "--no-follow", "--diff-filter=D"];
+  const deletion = (await runGit(repo.top, [...deleting, `${oldest}..${newest}`, "--", file])).trim();
+  const since = deletion && (await runGit(repo.top, ["rev-list", `${deletion}..${newest}`]));
+  return since ? commits.filter(({ commit }) => since.includes(commit)) : commits;
 }
 
 export function isOfChain(commit: LoggedCommit | undefined, run: unknown): boolean {

@@ -21,7 +21,16 @@ test.each([
   ],
 ])("the values of secret-looking variables are masked, and of no others", (...names) => {
   for (const name of names) expect(secretMasker({ [name]: KEY })(`a ${KEY}.`)).toBe(`a [masked ${name}].`);
-  for (const name of ["PWD", "PATH", "GIT_AUTHOR_NAME", "SSH_AUTH_SOCK", "TOKEN_FILE", "KEYBOARD", "GIT_CONFIG_KEY_0"])
+  for (const name of [
+    "PWD",
+    "PATH",
+    "GIT_AUTHOR_NAME",
+    "SSH_AUTH_SOCK",
+    "TOKEN_FILE",
+    "KEYBOARD",
+    "GIT_CONFIG_KEY_0",
+    "SORT_KEY",
+  ])
     expect(secretMasker({ [name]: KEY })(KEY)).toBe(KEY);
   const mask = secretMasker({ DB_URL: "pg://me:hunter22@db/x", USE_TOKEN: "true", DB_PASSWORD: "postgres" });
   expect(mask("hunter22 at db is true postgres")).toBe("[masked DB_URL] at db is true postgres");

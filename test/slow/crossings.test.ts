@@ -174,7 +174,7 @@ test("skipping a retry that died leaves the migration done, although a later lan
   await project.exits(0, "undo", "1");
   await project.exits(0, "retry", "1");
   await project.exits(0, "skip", "1");
-  expect(project.receipt("1.md").outcome).toBe("skipped");
+  expect(project.receipt("1.md").outcome).toBe("undone");
 });
 
 test("skipping a migration that was cut off does not end a `process` that waits", async () => {

@@ -287,6 +287,38 @@ describe.skipIf(absent)("the git hooks that 1.0 wrote stay as they are, and yet"
     project.expectUpgraded();
   });
 
+  test.each([
+    ["afterEach", "git-stash-changes"],
+    ["beforeEach", "git-baseline"],
+  ])("a person's %s that starts %s still has failed work rolled back", async (hook, script) => {
+    const project = oldProject({
+      migrations,
+      routines: { mine: `bash "$(dirname "$0")/${script}.sh"` },
+      configure: (config) => config.replace(new RegExp(`${hook}: .*`), `${hook}: mine`),
+      turns: [fails({ write: { "dead.txt": "x\n" } })],
+    });
+    await project.exits(1, "process");
+    expect([project.exists("dead.txt"), project.stashes().length]).toEqual([false, 2]);
+  });
+
+  test.each([
+    ["the checkout", ""],
+    ["a config that now asks for worktrees", "workspace: worktree\n"],
+  ])("a task whose code was written before the upgrade is finished with it, in %s", async (_, more) => {
+    const project = oldProject({
+      files: board({ 1: {} }),
+      turns: [{ write: { "early.txt": "x\n" }, limit: FAR }, FINISH],
+    });
+    const old = project.startOld("agent", "dev", "--once");
+    await old.sees("Waiting until");
+    await old.stop("SIGTERM");
+    project.write(".decree/config.yml", project.read(".decree/config.yml") + more);
+    await project.endWait();
+    await project.exits(0, "agent", "dev", "--once");
+    expect(project.record("task-1-0")).toMatchObject({ outcome: "done", attempts: 1 });
+    expect([project.record("task-1-0").workspace, project.exists("early.txt")]).toEqual([undefined, true]);
+  });
+
   test("a run that waited across the upgrade and then fails spares what the person did meanwhile", async () => {
     const project = oldProject({
       migrations,

@@ -3,7 +3,7 @@ import develop from "../../../templates/routines/develop.sh" with { type: "text"
 import gitBaseline from "../../../templates/routines/git-baseline.sh" with { type: "text" };
 import gitStashChanges from "../../../templates/routines/git-stash-changes.sh" with { type: "text" };
 import rustDevelop from "../../../templates/routines/rust-develop.sh" with { type: "text" };
-import { KIB, readHead } from "../../os/files.ts";
+import { KIB, listNames, readHead } from "../../os/files.ts";
 import { shortSum } from "../../os/text.ts";
 import { orProblem } from "../../os/user-error.ts";
 import { AI_TOOLS } from "../config/ai-tools.ts";
@@ -13,7 +13,7 @@ interface Shipped {
   text: string;
   /** The sum of each version that 1.0 shipped, with `{tool}` put back. */
   oldSums: string[];
-  /** 1.0's git hooks share their functions, so an edited one needs the other to stay as it is. */
+  /** 1.0's git hooks share their functions and their state, so both are replaced or neither is. */
   partner?: string;
 }
 
@@ -38,13 +38,25 @@ export function isShipped(path: string): boolean {
 /** The current text to run in place of an unedited copy of a script that 1.0 shipped. */
 export function replacementFor(path: string): string | undefined {
   const copy = uneditedCopy(path);
-  if (!copy?.old || (copy.partner && !uneditedCopy(`${dirname(path)}/${copy.partner}`))) return undefined;
-  return copy.text;
+  return !copy?.old || (copy.partner && runsAsWritten(path, copy.partner)) ? undefined : copy.text;
 }
+
+/** Whether the old text of a pair is in use: its partner has been edited, or a person's own script starts one of them. */
+function runsAsWritten(path: string, partner: string): boolean {
+  const [folder, pair] = [dirname(path), [basename(path), partner]];
+  const startsOne = (name: string): boolean => {
+    const code = headOf(`${folder}/${name}`)?.replace(/^\s*#.*/gm, "");
+    return pair.some((script) => code?.includes(script));
+  };
+  const others = listNames(folder).filter((name) => name.endsWith(".sh") && !pair.includes(name));
+  return !uneditedCopy(`${folder}/${partner}`) || others.some(startsOne);
+}
+
+const headOf = (path: string): string | undefined => orProblem(() => readHead(path, 32 * KIB).toString()).value;
 
 function uneditedCopy(path: string): { old: boolean; text: string; partner?: string } | undefined {
   const shipped = SHIPPED.get(basename(path));
-  const found = shipped && orProblem(() => readHead(path, 32 * KIB).toString()).value;
+  const found = shipped && headOf(path);
   if (!shipped || !found) return undefined;
   const template = found
     .replace(/^\uFEFF/, "")

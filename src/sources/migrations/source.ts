@@ -55,10 +55,14 @@ export function migrationSource(runner: Runner, { only, keepGoing }: Selection =
   let begun = false;
   let [other, lookedAtLock] = [false, -1];
 
+  const hasFile = (name: string): boolean => existsSync(`${project.migrations}/${name}`);
+
   const pendingNow = (): Pending => {
     const [ledger, folder] = [readLedger(project), fingerprint(project.migrations)];
     while (pending?.names.length && ledger.has(pending.names.at(-1) ?? "")) pending.names.pop();
-    if (pending?.ledger === ledger && pending.folder === folder && pending.names.length > 0) return pending;
+    // A chain whose file has been renamed adds a missing name to the ledger.
+    const isFresh = pending?.ledger === ledger && pending.folder === folder && (!last || hasFile(last));
+    if (pending?.names.length && isFresh) return pending;
     const queue = listMigrations(project, ledger);
     stopIfVanished(pending?.names.filter((name) => !ledger.has(name)) ?? [], queue.all);
     pending = {
@@ -72,7 +76,7 @@ export function migrationSource(runner: Runner, { only, keepGoing }: Selection =
 
   /** A renamed file has not gone, and nor has one that its author replaced with another. */
   const stopIfVanished = (before: string[], now: readonly string[]): void => {
-    const gone = before.filter((name) => !existsSync(`${project.migrations}/${name}`)).reverse();
+    const gone = before.filter((name) => !hasFile(name)).reverse();
     const isNew = (name: string): boolean => !before.includes(name) && !readLedger(project).has(name);
     if (gone.length === 0 || now.filter(isNew).length >= gone.length) return;
     const cause = `pending migrations have vanished from .decree/migrations/ since decree started: ${someOf(gone, 10)}`;

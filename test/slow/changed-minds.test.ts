@@ -1,0 +1,126 @@
+// A person renames, resets, cleans or reconfigures while work is unfinished, or comes back to finished work.
+import { describe, expect, test } from "bun:test";
+import { message } from "../support/project.ts";
+import { BRANCH, FAR, forRoutine, makeRepo, passes, resumed, startWaiting, stop } from "../support/repo.ts";
+import { makeWorktreeRepo, shell } from "../support/worktrees.ts";
+
+const migrations = { "01.md": forRoutine("develop", "Greet.") };
+const LOGGED_OUT = { error: "Not logged in · Please run /login" };
+
+test("a note that is given during a wait reaches the AI", async () => {
+  const turns = [{ write: { "a.txt": "a\n" }, limit: FAR }, passes({ write: { "b.txt": "b\n" } })];
+  const project = makeWorktreeRepo({ migrations, turns });
+  await stop(await startWaiting(project));
+  await project.exits(0, "retry", "01", "-m", "Say it in French.");
+  await project.exits(0, "process");
+  expect(project.ai.calls()[1].prompt).toContain("Say it in French.");
+  expect([resumed(project.ai), project.landed()]).toEqual([
+    [false, false],
+    ["a.txt", "b.txt"],
+  ]);
+});
+
+test.each([
+  ["stays there with its work", { "a.txt": "a\n" }, []],
+  ["moves if it had done none", {}, ["Greet."]],
+])("when worktrees are turned on, a run that began in the checkout %s", async (_, write, subjects) => {
+  const project = makeRepo({ migrations, turns: [{ write, ...LOGGED_OUT }, passes({ write: { "b.txt": "b\n" } })] });
+  await project.exits(4, "process");
+  // A save within a tick of the stop could be the run's own.
+  await Bun.sleep(50);
+  project.write(".decree/config.yml", `${project.read(".decree/config.yml")}workspace: worktree\n`);
+  await project.exits(0, "process");
+  expect([project.linesOf("git log --format=%s").slice(0, -1), project.exists("b.txt")]).toEqual([subjects, true]);
+});
+
+test.each(["routine", "afterEach"])("a message that a %s drops in its worktree's inbox is kept", async (who) => {
+  const drop = "mkdir -p .decree/inbox; echo Later. >.decree/inbox/later.md";
+  const project = makeWorktreeRepo({
+    routines: { drop },
+    migrations: { "1.md": shell(`touch a; ${who === "routine" ? drop : ":"}`) },
+  });
+  if (who === "afterEach") project.must("sed -i.old 's/afterEach: .*/afterEach: drop/' .decree/config.yml");
+  await project.exits(0, "process");
+  expect(project.read(`${project.runDir("-0")}/inbox-unsent/later.md`)).toBe("Later.\n");
+  expect(await project.flags()).toContain("later.md was not queued");
+});
+
+test("skipping a retry does not call work done that a reset has taken away", async () => {
+  const project = makeWorktreeRepo({ migrations: { "1.md": shell("touch a") } });
+  project.commit("spec");
+  await project.exits(0, "process");
+  await project.exits(0, "retry", "1");
+  project.must("git reset -q --hard HEAD~");
+  await project.exits(0, "skip", "1");
+  expect(project.receipt("1.md").outcome).toBe("skipped");
+});
+
+test("undo spares the work of an earlier migration that had the same name", async () => {
+  const project = makeWorktreeRepo({ migrations: { "1.md": shell("touch first") } });
+  await project.exits(0, "process");
+  project.must("git rm -q .decree/migrations/1.md");
+  await project.exits(0, "skip", "1");
+  project.commit("tidy");
+  project.write(".decree/migrations/1.md", shell("touch second"));
+  await project.exits(0, "process");
+  await project.exits(0, "undo", "1");
+  expect([project.exists("first"), project.exists("second")]).toEqual([true, false]);
+});
+
+describe("work that has passed and waits to land", () => {
+  async function paused() {
+    const project = makeWorktreeRepo({ migrations: { "1-a.md": shell("echo theirs >a") } });
+    project.commit("spec");
+    project.write("a", "mine\n");
+    await project.exits(4, "process");
+    project.must("rm a");
+    return project;
+  }
+  const expectLandedOnce = async (project) => {
+    await project.exits(0, "process");
+    expect([project.starts(), project.read("a"), project.ledger().length]).toEqual([1, "theirs\n", 1]);
+  };
+
+  test("outlasts git clean", async () => {
+    const project = await paused();
+    project.must("git clean -qfdX");
+    await expectLandedOnce(project);
+  });
+
+  test("outlasts a `process` on a branch that lacks its migration", async () => {
+    const project = await paused();
+    project.must("git switch -qc older HEAD~");
+    await project.run("process");
+    project.must(`git switch -q ${BRANCH}`);
+    await expectLandedOnce(project);
+  });
+});
+
+test("a migration that is renamed in mid-chain lands once", async () => {
+  const first = message({ routine: "sh" }, "echo x >>a; decree send --routine sh 'echo y >>a'\n");
+  const project = makeWorktreeRepo({ migrations: { "1-a.md": first } });
+  project.commit("spec");
+  await project.exits(4, "process", "--max-runs", "1");
+  project.must("git mv .decree/migrations/1-a.md .decree/migrations/2-a.md; git commit -qm rename");
+  expect(await project.exits(4, "process")).toContain("this looks like a rename of 1-a.md");
+  expect(project.read("a")).toBe("x\ny\n");
+});
+
+test.each([
+  ["at its first attempt", "true", 0],
+  ["when its last attempt starts afresh", '[ "$DECREE_ATTEMPT" = 3 ]', 0],
+  ["unless that conflicts with the chain's work", "true", 1],
+])("a dead step that is retried sees the commit that mends it, %s", async (_, condition, code) => {
+  const second = `echo 2 >>b; ${condition} && bash tool.sh`;
+  const project = makeWorktreeRepo({
+    migrations: { "1.md": shell(`echo 1 >a; decree send --routine sh '${second}'`) },
+  });
+  await project.exits(1, "process");
+  project.must(
+    `echo 'touch c' >tool.sh; ${code ? "echo mine >a; git add a;" : ""} git add tool.sh; git commit -qm tool`,
+  );
+  await project.exits(0, "retry", "1");
+  await project.exits(code, "process");
+  expect(project.landed()).toEqual(code ? ["a", "tool.sh"] : ["a", "b", "c"]);
+  expect(project.lines("b")).toEqual(code ? [] : ["2"]);
+});
