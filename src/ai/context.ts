@@ -140,14 +140,12 @@ export function formatContext({ message, earlier, omitted, failure, earlier_run,
   return maskSecrets(parts.join("\n\n"));
 }
 
-function formatEarlierRun({ summary, diff, isInPlace }: Feedback): string[] {
+function formatEarlierRun({ summary, diff }: Feedback): string[] {
   if (!summary && !diff) return [];
-  const where = isInPlace
-    ? "still in place, so change it as the feedback asks"
-    : "probably not in place, so do it anew";
   return [
     "# The earlier run",
-    `This migration has run before, and the feedback in the message is about that work. It is ${where}.`,
+    "This migration has run before, and the feedback in the message is about that work. Look whether it is in the " +
+      "project: if it is, change it as the feedback asks. If it never landed or has been reverted, do it anew.",
     ...(summary ? [`<summary>\n${summary}\n</summary>`] : []),
     ...(diff ? [`<diff>\n${printable(diff).trimEnd()}\n</diff>`] : []),
   ];

@@ -52,24 +52,19 @@ async function earlierWork(project: Project, name: string): Promise<Omit<Feedbac
   const all = runsOfMigration(project, name);
   const ids = all.filter((id) => chainOf(id) === chainOf(all.at(-1) ?? ""));
   const record = ids[0] ? readRunRecord(runFolder(project, ids[0])) : undefined;
-  const [landed, wasUndone] = await landedDiff(project, name, receipt?.run).catch((): [string, false] => ["", false]);
+  const landed = await landedDiff(project, name, receipt?.run).catch(() => "");
   const kept = ids.map((id) => `${runFolder(project, id)}/${DIFF}`).filter((path) => existsSync(path));
   const diff = landed || kept.map((path) => readHead(path, 2 * DIFF_SIZE)).join("");
   return {
     summary: receipt?.summary || (record?.ai && closingSummary(project, record)),
     diff: diff.length > DIFF_SIZE ? `${cut(diff, DIFF_SIZE)}\n[The rest is left out.]` : diff,
-    isInPlace: landed ? !wasUndone : (receipt ?? record)?.outcome === "done",
   };
 }
 
-export async function landedDiff(
-  project: Project,
-  name: string,
-  run?: string,
-): Promise<[diff: string, wasUndone: boolean]> {
+export async function landedDiff(project: Project, name: string, run?: string): Promise<string> {
   const repo = findRepository(project.root);
-  const { commits, wasUndone } = await findLandings(repo, name, run);
+  const { commits } = await findLandings(repo, name, run);
   const show = ["diff-tree", "--stdin", "--no-commit-id", "-p", "-M", "--", ":(exclude,glob)**/.decree/**"];
   const oldestFirst = commits.toReversed().map(({ commit }) => `${commit}\n`);
-  return [toText(await runGit(repo.top, show, oldestFirst.join(""))), wasUndone];
+  return toText(await runGit(repo.top, show, oldestFirst.join("")));
 }

@@ -12,7 +12,6 @@ import type { Flag } from "../project/migrations/receipts.ts";
 import { type AiCall, answerFile } from "../runs/calls.ts";
 import { type Failure, failureAt, type Plan } from "../runs/entries.ts";
 import { attemptLogName, readRunMessage } from "../runs/folders.ts";
-import { migrationOf } from "../runs/origin.ts";
 import { isPastRoutine } from "../runs/state.ts";
 import { type Edits, editsOf } from "../workspace/edits.ts";
 import { fromRoot, listUncommitted, storeFiles } from "../workspace/repository.ts";
@@ -23,7 +22,7 @@ import { Stopped } from "./events.ts";
 import { dropRepeatedFollowUps, listOutbox, returnHeldFollowUps, setOutboxAside } from "./follow-ups.ts";
 import { hasHook, runHook } from "./hooks.ts";
 import type { Run, Work } from "./job.ts";
-import { guardLedger, lostWork } from "./ledger-guard.ts";
+import { stopIfWorkIsLost } from "./ledger-guard.ts";
 import { askReviewer } from "./reviewer.ts";
 import { stopIfSignalled, tryOrWarn } from "./runner.ts";
 import { configOf, logAndShow, openLog, runQuietly, runThroughLimits, type StepResult } from "./step.ts";
@@ -103,11 +102,9 @@ export async function runRoutine(run: Run, work: Work): Promise<Failure | undefi
   );
   if (result.stop) throw new Stopped({ kind: "ai", problem: result.stop.problem });
   dropRepeatedFollowUps(run, result.calls);
-  // A migration builds on those before it, so without their work its own says nothing.
-  const gone = migrationOf(run.job.origin) ? guardLedger(run) : [];
-  const lost = lostWork(runner, gone);
-  if (lost) throw new Stopped(lost);
   const { exitCode, endedBy } = result;
+  // A worktree still has that work, so a routine that has passed there stops only at its landing.
+  if (!run.worktree || exitCode !== 0) stopIfWorkIsLost(run);
   if (endedBy) return failureAt("routine", `timed out after ${formatDuration((timeoutS ?? 0) * SECOND)}`);
   const last = result.calls.findLast((call) => !call.read_only || call.outcome === "failed");
   const blocked = last && blockedFault(readText(answerFile(run.dir, last.number ?? 0)) ?? "");

@@ -1,6 +1,7 @@
 // Before work lands, it is put on the branch as that is now, and for a task on the board as the checkout has it.
 
 import { checkGate } from "../gates/check.ts";
+import { withoutProgress } from "../gates/task.ts";
 import { shellWord, someOf } from "../os/text.ts";
 import { type Failure, failureAt, type WorktreeState } from "../runs/entries.ts";
 import { isPastRoutine } from "../runs/state.ts";
@@ -11,6 +12,7 @@ import {
   nameFiles,
   pathsOf,
   type Repository,
+  readEntries,
   tipOf,
   toText,
 } from "../workspace/repository.ts";
@@ -29,8 +31,9 @@ export async function catchUp(run: Run, worktree: Worktree): Promise<Failure | u
   if (!board) return tip === base ? undefined : rebase(run, worktree, { base: tip, start: tip });
   const [now, ours] = await Promise.all([startFrom(repo, tip, board), splitChanges(worktree, saved)]);
   const theirs = await splitChanges(worktree, now.base);
-  const clashes = findClashes(ours.board, theirs.board);
-  if (clashes.length === 0 && (theirs.code.length === 0 || ours.code.length === 0)) {
+  const opposed = findClashes(ours.board, theirs.board);
+  const clashes = opposed.length > 0 ? findClashes(ours.board, await withoutUndoneClaims(worktree, theirs.board)) : [];
+  if (opposed.length === 0 && (theirs.code.length === 0 || ours.code.length === 0)) {
     return void worktree.update({ board: now.board });
   }
   const unopposed = ours.board.filter((each) => !clashes.includes(each));
@@ -38,6 +41,19 @@ export async function catchUp(run: Run, worktree: Worktree): Promise<Failure | u
   const clash = clashes.length > 0 ? await describeClashes(run, worktree, clashes) : undefined;
   // The board may move again while the check runs.
   return (await rebase(run, worktree, now, { code, onto, clash })) ?? catchUp(run, worktree);
+}
+
+/** `git stash` takes a task's uncommitted In Progress along, which is no person's edit of the task. */
+async function withoutUndoneClaims({ repo, state }: Worktree, changes: Difference[]): Promise<Difference[]> {
+  const uncommitted = await differencesBetween(repo, state.board?.tip ?? state.base, state.base);
+  const committed = new Map(uncommitted.map(({ path, before }) => [path, before]));
+  const undone = changes.filter(({ path, before, after }) => before && after && after === committed.get(path));
+  const texts = readEntries(
+    repo,
+    undone.flatMap(({ before, after }) => [before, after]),
+  );
+  const wordsOf = (entry: string): string => withoutProgress(toText(texts.get(entry) ?? ""));
+  return changes.filter((each) => !undone.includes(each) || wordsOf(each.before) !== wordsOf(each.after));
 }
 
 /** How a commit differs from the run's base, on the board and elsewhere. */

@@ -1,6 +1,7 @@
 import type { AiOptions } from "../ai/tools.ts";
 import type { TaskView } from "../gates/gate.ts";
 import type { Env } from "../os/child.ts";
+import type { Problem } from "../os/user-error.ts";
 import type { Project } from "../project/layout.ts";
 import type { Message } from "../project/messages/message.ts";
 import type { LedgerEntry } from "../project/migrations/ledger.ts";
@@ -66,6 +67,8 @@ export interface Work {
   settingsFile?: string;
   /** Called before the run gets a worktree. Resolves to the board that it needs a copy of, if it can have one. */
   takeBoard?(run: Run, repo: Repository): Promise<BoardPlace | undefined>;
+  /** Why the work cannot land until a person acts. */
+  obstacle?(run: Run): Problem | undefined;
   /** Whether the run has left its task to someone else, unfinished. */
   isHandOver?(run: Run): Promise<boolean>;
   /** Asked before each start. */

@@ -23,6 +23,7 @@ import { withGit } from "./events.ts";
 import { endsChain, returnHeldFollowUps } from "./follow-ups.ts";
 import type { Run, Work } from "./job.ts";
 import { workAndJudge } from "./judge.ts";
+import { stopIfWorkIsLost } from "./ledger-guard.ts";
 import { pauseWhile } from "./pause.ts";
 import { takeCheckout } from "./recover.ts";
 
@@ -111,8 +112,9 @@ async function tryLanding(
     const readying = landing && hasNextRun ? worktree.getReady(landing.to) : undefined;
     const inTheWay = await resumeLanding(runner.project, worktree, journal).finally(() => readying);
     if (worktree.state.landed) return {};
-    const busy = whyCheckoutIsBusy(worktree.repo, journal.state.branch);
+    const busy = whyCheckoutIsBusy(worktree.repo, journal.state.branch) ?? job.work?.obstacle?.(run);
     if (busy || (inTheWay && !worktree.state.board)) return { obstacle: inTheWay ?? busy };
+    stopIfWorkIsLost(run);
     if (await giveWayIfRecorded(run, worktree)) return {};
     // What is in the way may be a task that has just been edited, which is the AI's to take in.
     const failure = await catchUp(run, worktree);

@@ -18,8 +18,9 @@ import {
   replaceBackup,
 } from "../project/migrations/ledger.ts";
 import { receiptName } from "../project/migrations/receipts.ts";
+import { migrationOf } from "../runs/origin.ts";
 import { isStillThere } from "../workspace/past-runs.ts";
-import type { Stop } from "./events.ts";
+import { type Stop, Stopped } from "./events.ts";
 import type { Run } from "./job.ts";
 import type { Runner } from "./runner.ts";
 
@@ -121,6 +122,12 @@ function isTreeUntouched({ root }: Project, since: number, tookUntracked: boolea
     ...(tookUntracked ? tracked.map(dirname) : []),
   ];
   return [...new Set(paths)].every((path) => !mayBeAfter(statIfReadable(`${root}/${path}`)?.ctimeMs, since));
+}
+
+/** A migration builds on those before it, so without their work its own says nothing. */
+export function stopIfWorkIsLost(run: Run): void {
+  const lost = lostWork(run.runner, migrationOf(run.job.origin) ? guardLedger(run) : []);
+  if (lost) throw new Stopped(lost);
 }
 
 /** Makes these migrations pending and says so. A daemon or an agent runs no migrations, and so need not stop. */

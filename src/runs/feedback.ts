@@ -1,32 +1,25 @@
 // What `retry` leaves for later: the person's note, what the earlier run did, and that run's receipt.
 import { existsSync } from "node:fs";
-import { readJson, writeAtomic } from "../os/files.ts";
+import { readJson, removeFile, writeAtomic } from "../os/files.ts";
 import { askGit } from "../os/git.ts";
 import type { Project } from "../project/layout.ts";
 import type { Message } from "../project/messages/message.ts";
 import { type Receipt, readReceipt, receiptName } from "../project/migrations/receipts.ts";
 import { plainReceipt } from "./chain.ts";
-import { runFolder } from "./folders.ts";
-import { runsOfMigration } from "./lookup.ts";
-import { readRunRecord } from "./record.ts";
 
 export interface Feedback {
   /** Oldest first. */
   notes: string[];
   summary?: string;
   diff?: string;
-  /** Whether the earlier work is still among the project's files. */
-  isInPlace?: boolean;
-  /** The migration's last run that had passed by then. Once another has, the notes are spent. */
+  /** The run in the migration's receipt by then. Once another is there, the notes are spent. */
   after?: string;
 }
 
 const feedbackFile = (project: Project, name: string): string => `${project.state}/feedback/${receiptName(name)}`;
 
-function lastPassed(project: Project, name: string): string | undefined {
-  const hasPassed = (id: string): boolean => readRunRecord(runFolder(project, id))?.outcome === "done";
-  return runsOfMigration(project, name).findLast((id) => id.endsWith("-0") && hasPassed(id));
-}
+const lastPassed = (project: Project, name: string): string | undefined =>
+  (readReceipt(project, name) ?? readRetried(project, name).receipt)?.run;
 
 export function readFeedback(project: Project, name: string): Feedback | undefined {
   const feedback = existsSync(feedbackFile(project, name))
@@ -42,15 +35,26 @@ export function saveFeedback(project: Project, name: string, feedback: Feedback)
 
 const retriedFile = (project: Project, name: string): string => `${project.state}/retried/${receiptName(name)}`;
 
+const readRetried = (project: Project, name: string): { receipt?: Receipt; head?: string } =>
+  readJson(retriedFile(project, name)) ?? {};
+
+/** Whether the migration's receipt is the one that `retry` took out, which `git stash` has brought back. */
+export function wasRetried(project: Project, name: string): boolean {
+  const { receipt } = readRetried(project, name);
+  return receipt !== undefined && Bun.deepEquals(receipt, readReceipt(project, name));
+}
+
 /** Keeps the receipt that `retry` takes out, since the work of which it tells stays in place. */
 export function keepReceipt(project: Project, name: string): void {
   const kept = { receipt: readReceipt(project, name), head: askGit(project.root, "rev-parse", "--verify", "HEAD") };
   writeAtomic(retriedFile(project, name), JSON.stringify(kept));
 }
 
+export const forgetRetry = (project: Project, name: string): void => removeFile(retriedFile(project, name));
+
 /** The receipt of a migration that is passed over. If only a retry of it is, it stands as it did before. */
 export function receiptOfSkip(project: Project, name: string, hash?: string): Receipt {
-  const { receipt, head } = readJson<{ receipt?: Receipt; head?: string }>(retriedFile(project, name)) ?? {};
+  const { receipt, head } = readRetried(project, name);
   // After a reset, or on another branch, the work of which that receipt tells may be gone.
   const stillHolds = !head || askGit(project.root, "merge-base", "--is-ancestor", head, "HEAD") !== undefined;
   return receipt && stillHolds ? { ...receipt, hash } : plainReceipt(project, name, "skipped", hash);

@@ -121,10 +121,17 @@ function isUnlanded(project: Project, { message_id, unlanded }: RunOverview): bo
   return own >= 0 && steps.slice(own).every((step) => step.outcome !== "done" || step.unlanded);
 }
 
-/** Only its receipt knows that a migration's work has been undone since. */
-export function presentOutcome(project: Project, { id, migration, outcome }: NightRun): string {
-  const receipt = outcome === "done" && typeof migration === "string" ? readReceipt(project, migration) : undefined;
-  return receipt?.run && chainOf(receipt.run) === chainOf(id) ? receipt.outcome : outcome;
+/** Gives a run's outcome as it now stands: since it ended, `undo` or a reset may have taken a migration's work out. */
+export function outcomeReader(project: Project, runs: NightRun[]): (run: NightRun) => string {
+  let onBranch: Map<string, string> | undefined;
+  return ({ id, migration, outcome, commit }) => {
+    if (outcome !== "done" || typeof migration !== "string") return outcome;
+    const receipt = readReceipt(project, migration);
+    if (receipt) return receipt.run && chainOf(receipt.run) === chainOf(id) ? receipt.outcome : outcome;
+    if (!commit) return outcome;
+    onBranch ??= commitsByChain(project, runs);
+    return onBranch.has(chainOf(id)) ? outcome : "gone";
+  };
 }
 
 function detailsOf(project: Project, run: RunOverview): Details {
@@ -167,18 +174,24 @@ function fromReceipt(project: Project, migration: string): NightRun[] {
   ];
 }
 
+/** The branch's log, back to a day before these runs. */
+function logOf({ root }: Project, runs: NightRun[], ...args: string[]): string {
+  const since = new Date(runs.reduce((least, { at }) => Math.min(least, at), Date.now()) - DAY).toISOString();
+  // The oldest commit of a shallow clone looks as if it had added every file.
+  return askGit(root, "-c", "log.showRoot=false", "log", `--since=${since}`, ...args) ?? "";
+}
+
+function commitsByChain(project: Project, runs: NightRun[]): Map<string, string> {
+  const log = logOf(project, runs, "--format=%x00%H %(trailers:key=Decree-Run,valueonly,separator=%x20)");
+  return new Map([...log.matchAll(/\0(\w+) (.+)/g)].reverse().map(([, commit = "", id = ""]) => [chainOf(id), commit]));
+}
+
 /** A receipt is part of its commit, and so cannot name it. The commit's trailer names the run. */
 function findCommits(project: Project, runs: NightRun[]): void {
-  const since = new Date(runs.reduce((least, { at }) => Math.min(least, at), Date.now()) - DAY).toISOString();
-  const format = "--format=%x00%H %(trailers:key=Decree-Run,valueonly,separator=%x20)";
-  const paths = ["--", ":/", ":(exclude).decree"];
-  // The oldest commit of a shallow clone looks as if it had added every file.
-  const git = (...args: string[]): string =>
-    askGit(project.root, "-c", "log.showRoot=false", "log", `--since=${since}`, ...args) ?? "";
   if (runs.length === 0) return;
-  const commits = [...git(format).matchAll(/\0(\w+) (.+)/g)].reverse();
-  const byChain = new Map(commits.map(([, commit, id = ""]) => [chainOf(id), commit]));
-  const sizes = byChain.size > 0 ? git("--format=%x00%H", "--numstat", ...paths).split("\0") : [];
+  const byChain = commitsByChain(project, runs);
+  const numstat = ["--format=%x00%H", "--numstat", "--", ":/", ":(exclude).decree"];
+  const sizes = byChain.size > 0 ? logOf(project, runs, ...numstat).split("\0") : [];
   for (const run of runs) {
     run.commit = byChain.get(chainOf(run.id));
     const rows = [...(sizes.find((text) => text.startsWith(`${run.commit}\n`)) ?? "").matchAll(/^(\S+)\t(\S+)\t/gm)];

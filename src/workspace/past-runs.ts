@@ -1,7 +1,9 @@
 // What commands ask of git about runs that are over.
 import { readFileSync } from "node:fs";
 import { readText } from "../os/files.ts";
-import { runGitSync } from "../os/git.ts";
+import { askGit, commonGitDir, findGitFolder, runGitSync } from "../os/git.ts";
+import { shellWord } from "../os/text.ts";
+import { SECOND } from "../os/time.ts";
 import { orProblem, type Problem, UserError } from "../os/user-error.ts";
 import type { Project } from "../project/layout.ts";
 import type { Changes } from "../runs/record.ts";
@@ -68,6 +70,22 @@ function showsChange(text?: string, old?: string, written?: string): boolean {
   const linesOf = (text = ""): Set<string> => new Set(text.split(/\r?\n/).filter((line) => line.trim()));
   const [present, before, after] = [linesOf(text), linesOf(old), linesOf(written)];
   return !after.difference(before).isDisjointFrom(present) || !before.difference(after).isSubsetOf(present);
+}
+
+/** The new files, by their paths from the project's root, that a person has stashed since then. */
+export function stashedSince({ root }: Project, time: number): string[] {
+  const git = findGitFolder(root);
+  const log = (git && orProblem(() => readText(`${commonGitDir(git.gitDir)}/logs/refs/stash`)).value) ?? "";
+  const show = ["stash", "show", "--include-untracked", "--no-renames", "--diff-filter=A", "--relative", "--name-only"];
+  return [...log.matchAll(/^\w+ (\w+) [^\t]* (\d+) \S+\t/gm)]
+    .filter(([, , seconds]) => (Number(seconds) + 1) * SECOND > time)
+    .flatMap(([, stash = ""]) => askGit(root, ...show, "-z", stash)?.split("\0") ?? []);
+}
+
+/** `git stash -u` takes an uncommitted migration or task along, which is no wish to drop the work of its run. */
+export function wentIntoStash(name: string, id: string): Problem {
+  const next = `Bring it back with \`git stash pop\`, or give the run up with \`decree cancel ${shellWord(id)}\`.`;
+  return { cause: `${name} has gone into a stash, and its run is unfinished`, next };
 }
 
 /** Warns that `git stash pop` would bring back a run's failed work in place of the person's own. Starts no process. */

@@ -1,7 +1,19 @@
 // A person renames, resets, cleans or reconfigures while work is unfinished, or comes back to finished work.
 import { describe, expect, test } from "bun:test";
-import { message } from "../support/project.ts";
-import { BRANCH, FAR, forRoutine, makeRepo, passes, resumed, startWaiting, stop } from "../support/repo.ts";
+import { message, waitFor } from "../support/project.ts";
+import {
+  BRANCH,
+  FAR,
+  forRoutine,
+  HOLD,
+  makeRepo,
+  passes,
+  resumed,
+  startHeld,
+  startWaiting,
+  stop,
+} from "../support/repo.ts";
+import { DONE, HOLD as HOLD_TASK, makeTeamRepo, succeeds, WRITE } from "../support/team.ts";
 import { makeWorktreeRepo, shell } from "../support/worktrees.ts";
 
 const migrations = { "01.md": forRoutine("develop", "Greet.") };
@@ -123,4 +135,143 @@ test.each([
   await project.exits(code, "process");
   expect(project.landed()).toEqual(code ? ["a", "tool.sh"] : ["a", "b", "c"]);
   expect(project.lines("b")).toEqual(code ? [] : ["2"]);
+});
+
+describe("a stash", () => {
+  async function retried(line) {
+    const project = makeWorktreeRepo({ migrations: { "1.md": shell("echo x >>a") } });
+    await project.exits(0, "process");
+    project.write(".decree/migrations/1.md", shell(`echo x >>a; ${line}`));
+    project.commit("more");
+    await project.exits(0, "retry", "1");
+    return project;
+  }
+
+  test.each([
+    ["lands it", [], "x\nx\n"],
+    ["drops it after a skip", ["skip"], "x\n"],
+  ])("that clears the way for a retry that has passed %s", async (_, commands, text) => {
+    const project = await retried(":");
+    project.write("a", "mine\n");
+    await project.exits(4, "process");
+    project.must("git stash -q");
+    for (const command of commands) await project.exits(0, command, "1");
+    await project.exits(0, "process");
+    expect([project.starts(), project.read("a"), project.ledger()]).toEqual([2, text, ["1.md"]]);
+  });
+
+  test("that is popped after a retry has landed does not make it run again", async () => {
+    const project = await retried(HOLD);
+    const running = await startHeld(project);
+    project.must("git stash -q");
+    project.release();
+    expect((await running.done).code).toBe(0);
+    project.must("! git stash pop");
+    expect(await project.exits(4, "process")).toContain("`decree skip 1.md`");
+    await project.exits(0, "skip", "1");
+    project.must("git add .decree");
+    await project.exits(0, "process");
+    expect([project.starts(), project.dirty()]).toEqual([2, []]);
+  });
+
+  test("below another keeps the run of the migration that it holds", async () => {
+    const project = makeWorktreeRepo({ migrations: { "1.md": shell("echo theirs >a") } });
+    project.write("a", "mine\n");
+    await project.exits(4, "process");
+    project.must("git stash -qu; touch b; git stash -qu");
+    expect(await project.exits(4, "process")).toContain("1.md has gone into a stash");
+  });
+
+  async function stashedInTask(command, spec) {
+    const project = makeTeamRepo({ 1: {} }, `${HOLD_TASK}; ${WRITE}; ${DONE}`, spec);
+    const running = project.drain();
+    await waitFor(() => project.inHome("at-TASK-1"));
+    project.git(...command);
+    project.touch("go");
+    return [project, await running];
+  }
+
+  test("that takes a task's In Progress does not send its work back", async () => {
+    const [project, { code }] = await stashedInTask(["stash"]);
+    expect([code, project.ai.calls().length, project.landed(), project.dirty()]).toEqual([0, 1, ["TASK-1"], []]);
+  });
+
+  test("that takes an uncommitted task holds its work until it is popped", async () => {
+    const [project, { code, output }] = await stashedInTask(["stash", "-u"], { uncommitted: "backlog/tasks" });
+    expect([code, output]).toEqual([4, expect.stringContaining("TASK-1 has gone into a stash")]);
+    project.git("stash", "pop");
+    await succeeds(project.drain());
+    expect([project.ai.calls().length, project.landed()]).toEqual([1, ["TASK-1"]]);
+  });
+});
+
+test("a routine that has passed does not run again because an earlier migration was reverted meanwhile", async () => {
+  const project = makeWorktreeRepo({
+    migrations: { "1.md": shell("echo 1 >>a"), "2.md": shell(`echo 2 >>b; ${HOLD}`) },
+  });
+  project.commit("specs");
+  const running = await startHeld(project);
+  project.must("git revert --no-edit HEAD");
+  project.release();
+  expect((await running.done).code).toBe(4);
+  await project.exits(0, "process");
+  expect([project.read("a"), project.read("b"), project.ledger()]).toEqual(["1\n", "2\n", ["1.md", "2.md"]]);
+});
+
+describe("a dead follow-up", () => {
+  async function withDeadStep() {
+    const project = makeWorktreeRepo({ migrations: { "1.md": shell("touch half; decree send --routine sh false") } });
+    project.must("git branch older");
+    project.commit("spec");
+    await project.exits(1, "process");
+    project.write(".decree/migrations/2.md", shell("touch two"));
+    return project;
+  }
+
+  test("holds nothing on a branch that lacks its migration", async () => {
+    const project = await withDeadStep();
+    project.must("git switch -q older");
+    await project.exits(0, "process");
+    project.must(`git switch -q ${BRANCH}`);
+    expect(await project.exits(1, "process")).toContain("is a dead letter");
+  });
+
+  test("of a deleted migration lands nothing when it is skipped", async () => {
+    const project = await withDeadStep();
+    project.must("git rm -q .decree/migrations/1.md; git commit -qm gone");
+    await project.exits(0, "skip", project.dead()[0]);
+    await project.exits(0, "process");
+    expect([project.exists("half"), project.ledger()]).toEqual([false, ["2.md"]]);
+  });
+
+  test("holds nothing once a pull has brought its migration in as done", async () => {
+    const project = await withDeadStep();
+    const receipt = { outcome: "done", date: "2027-01-01T00:00:00Z", run: "D0009-0101-1-0" };
+    project.write(".decree/receipts/1.md.json", JSON.stringify(receipt));
+    project.must("echo 1.md >>.decree/processed.md");
+    project.commit("theirs");
+    await project.exits(0, "process");
+    await project.exits(0, "skip", project.dead()[0]);
+    await project.exits(0, "process");
+    expect([project.exists("half"), project.ledger()]).toEqual([false, ["1.md", "2.md"]]);
+  });
+});
+
+test("the report calls work gone that a reset has taken, but not work that is to be retried", async () => {
+  const project = makeWorktreeRepo({ migrations: { "1.md": shell("touch a"), "2.md": shell("touch b") } });
+  await project.exits(0, "process");
+  project.must("git reset -q --hard HEAD~");
+  await project.exits(0, "retry", "1");
+  expect((await project.json("report")).runs.map(({ outcome }) => outcome)).toEqual(["done", "gone"]);
+});
+
+test("a note stays spent when its run is pruned", async () => {
+  const project = makeWorktreeRepo({ migrations, turns: [passes({ run: "echo x >>a" })] });
+  await project.exits(0, "process");
+  await project.exits(0, "retry", "01", "-m", "In French.");
+  await project.exits(0, "process");
+  project.must("rm -rf .decree/runs/*");
+  await project.exits(0, "retry", "01");
+  await project.exits(0, "process");
+  expect(project.ai.calls().map(({ prompt }) => prompt.includes("In French."))).toEqual([false, true, false]);
 });

@@ -74,7 +74,7 @@ function whyNoRun(project: Project, migration: string | undefined): string {
 /** A clone has no runs, but it has the commits that they landed. */
 async function printLandedDiff(project: Project, name: string): Promise<boolean> {
   const { landedDiff } = await import("../retry-note.ts");
-  const [diff] = await landedDiff(project, name, readReceipt(project, name)?.run).catch(() => [""]);
+  const diff = await landedDiff(project, name, readReceipt(project, name)?.run).catch(() => "");
   if (diff) console.log("%s", (process.stdout.isTTY ? printable(diff) : diff).slice(0, -1));
   return Boolean(diff);
 }

@@ -19,12 +19,13 @@ import {
   entryOfChain,
   forgetUnlanded,
   hasOpenSteps,
+  isDoneByOtherChain,
   plainReceipt,
   queueLanding,
   recordsOfChain,
   unlandedWork,
 } from "../../runs/chain.ts";
-import { receiptOfSkip } from "../../runs/feedback.ts";
+import { forgetRetry, receiptOfSkip } from "../../runs/feedback.ts";
 import type { QueuedFile } from "../../runs/queue.ts";
 import { findRenames } from "../../sources/migrations/drift.ts";
 import { giveFirstReceipts } from "../../sources/migrations/source.ts";
@@ -190,18 +191,22 @@ function updateLedger({ project, ledger, migrations }: Queues, recorded: string[
   if (recorded.length > 0) giveFirstReceipts(project);
   const entries = recorded.map((name) => entryOf(project, name, renames.get(name) ?? name));
   addToLedger(project, entries);
+  for (const name of recorded) forgetRetry(project, name);
   removeFromLedger(project, [...renames.values(), ...forgotten]);
   return renames;
 }
 
-/** Makes a migration's ledger entry. One processed under `oldName` keeps its receipt, with its present text's hash. */
+/** Makes a migration's ledger entry. One that has been processed, perhaps as `oldName`, keeps its receipt. */
 function entryOf(project: Project, name: string, oldName: string): LedgerEntry {
   const ledger = readLedger(project);
   const hash = sumOfFile(project, name);
-  const earlier = ledger.has(oldName) ? readReceipt(project, oldName) : undefined;
+  const earlier = readReceipt(project, oldName);
   if (earlier) return { name, receipt: { ...earlier, hash } };
   const hasOldSum = ledger.has(oldName) && ledger.sums.has(oldName);
-  return { name, receipt: hasOldSum ? plainReceipt(project, name, "done", hash) : receiptOfSkip(project, name, hash) };
+  return {
+    name,
+    receipt: hasOldSum ? plainReceipt(project, name, "done", hash) : receiptOfSkip(project, name, hash),
+  };
 }
 
 /** Drops a dead letter. Returns the migration whose chain ends with it, if one does. */
@@ -215,8 +220,12 @@ function drop(project: Project, deadLetter: QueuedFile): string | undefined {
     isCancelled && listMarkdown(project.skipped).some((each) => each !== name && chainOfFile(each) === chain);
   const endsChain = origin.kind === "follow-up" && !hasSibling && !hasOpenSteps(project, chain, origin, path);
   const unlanded = endsChain && unlandedWork(project, chain);
-  const mustLand = unlanded && !isCancelled && !deadLetter.message.fields.has(LAND);
-  const isLast = migration && endsChain && !mustLand && !readLedger(project).has(migration.name);
+  // Half of a migration that has been deleted, or done elsewhere, must not land.
+  const isMoot =
+    migration && (!sumOfFile(project, migration.name) || isDoneByOtherChain(project, migration.name, chain));
+  const mustLand = unlanded && !isCancelled && !isMoot && !deadLetter.message.fields.has(LAND);
+  const isLast =
+    migration && endsChain && !mustLand && !(isMoot && unlanded) && !readLedger(project).has(migration.name);
   // The next step or the ledger line comes first: with neither it nor the dead letter, the migration would start again.
   if (mustLand) queueLanding(project, chain, seq, origin, deadLetter.branch ?? currentBranch(project.root));
   if (isLast) {

@@ -3,7 +3,7 @@ import { count, cut, printableLine } from "../../os/text.ts";
 import { clockTime, formatDuration, localTime, SECOND } from "../../os/time.ts";
 import { describeCause } from "../../os/user-error.ts";
 import type { Project } from "../../project/layout.ts";
-import { type NightRun, presentOutcome, readNight } from "../../runs/night.ts";
+import { type NightRun, outcomeReader, readNight } from "../../runs/night.ts";
 import { readStatus } from "../status/facts.ts";
 import { flagNeed, listNeeds, type Need } from "../status/needs.ts";
 import { color, joined, pad, screenWidth, shorten, widest, wrapLine } from "../terminal.ts";
@@ -25,10 +25,11 @@ export async function readReport(project: Project, now: number, since?: number) 
   );
   const needs = [...listNeeds({ ...status, flags: older }, now), ...ofRuns];
   const flagged = [...new Set(needs.flatMap(({ kind, id }) => (kind === "flag" && id) || []))];
-  return { project, now, since, runs, needs, flagged: flagged.filter((id) => !id.includes("/")) };
+  const presentOutcome = outcomeReader(project, runs);
+  return { presentOutcome, now, since, runs, needs, flagged: flagged.filter((id) => !id.includes("/")) };
 }
 
-export function reportData({ project, needs, runs }: Report): object {
+export function reportData({ presentOutcome, needs, runs }: Report): object {
   return {
     needs_you: needs.map((need) => ({
       id: need.id ?? null,
@@ -40,7 +41,7 @@ export function reportData({ project, needs, runs }: Report): object {
       id: run.id,
       migration: run.migration ?? null,
       task: run.task ?? null,
-      outcome: presentOutcome(project, run),
+      outcome: presentOutcome(run),
       commit: run.commit ?? null,
       flags: run.flags.map(({ kind, text }) => ({ kind, text: maskSecrets(text) })),
       summary: maskSecrets(run.summary() ?? ""),
@@ -101,7 +102,7 @@ function terminalText({ heading, totals, needs, rows, moreNeeds, moreRows }: Lay
 type Layout = ReturnType<typeof layOut>;
 
 /** What the report says, as plain lines that each form dresses in its own way. */
-function layOut({ project, runs, needs, since, now }: Report) {
+function layOut({ presentOutcome, runs, needs, since, now }: Report) {
   // A cron job may run every minute, so its runs that ended alike share a line.
   const groups = [...Map.groupBy(runs, (run) => (run.cron ? `${run.outcome} ${run.cron}` : run)).values()];
   const shown = groups.slice(-MOST_LINES);
@@ -109,7 +110,7 @@ function layOut({ project, runs, needs, since, now }: Report) {
     left > 0 ? `and ${count(left, what)}; \`decree report --json\` lists all` : "";
   const [from, to] = [runs[0], runs.at(-1)].map((run) => localTime(run?.at ?? now).slice(0, 10));
   const none = since === undefined ? "Nothing has run yet." : `Nothing has run since ${clockTime(since, now)}.`;
-  const outcomes = new Map(shown.flatMap(([run]) => (run ? [[run, presentOutcome(project, run)]] : [])));
+  const outcomes = new Map(shown.flatMap(([run]) => (run ? [[run, presentOutcome(run)]] : [])));
   const outcomeOf = (run: NightRun): string => outcomes.get(run) ?? run.outcome;
   // An undo is counted with its migration, and so is the death of one that has been skipped since.
   const skipped = new Set(runs.flatMap(({ outcome, migration }) => (outcome === "skipped" && migration) || []));

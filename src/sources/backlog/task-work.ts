@@ -1,13 +1,16 @@
+import { basename } from "node:path";
 import type { AiOptions } from "../../ai/tools.ts";
 import { otherBranch } from "../../ai/wait.ts";
 import { selfCommand } from "../../os/child.ts";
 import { cut } from "../../os/text.ts";
+import type { Problem } from "../../os/user-error.ts";
 import { gateSettingsOf, nearestGateSettings } from "../../project/config/gate-settings.ts";
 import { developEntry } from "../../project/messages/agents.ts";
 import { cancelledStop } from "../../runner/control.ts";
 import { Stopped } from "../../runner/events.ts";
 import type { Command, Run, Work } from "../../runner/job.ts";
 import type { RunRecord } from "../../runs/record.ts";
+import { stashedSince, wentIntoStash } from "../../workspace/past-runs.ts";
 import type { Board } from "./board.ts";
 import { cliFolder, takeBoard, withCopy, withdraw } from "./copy.ts";
 import { type AgentContext, editOrStop, editTask, lookUp, reopen } from "./edit.ts";
@@ -46,6 +49,7 @@ export function taskWork(context: AgentContext, id: string): Work {
       workspace: context.inWorktrees ? "worktree" : undefined,
     },
     callsAi: () => true,
+    obstacle: (run) => stashOf(context, run, id),
     takeBoard: (run, repo) => takeBoard(context, key, run, repo),
     settingsFile: agent.file && `${runner.project.root}/${agent.file.file}`,
     retryDelayS(failures) {
@@ -62,7 +66,8 @@ export function taskWork(context: AgentContext, id: string): Work {
       if (!given) {
         // Another branch rightly has another board.
         const moved = (isGone || copy) && otherBranch(runner.project.root, run.journal.state.branch, run.id);
-        if (moved) throw new Stopped({ kind: "ai", problem: moved });
+        const problem = moved || stashOf(context, run, id);
+        if (problem) throw new Stopped({ kind: "ai", problem });
         if (isGone) cancel(run, id);
         if (copy) await withdraw(run, id);
         return say(`${id} is no longer a task of ${assignee.handle}, so the AI is not started.`);
@@ -94,6 +99,12 @@ function isTakenAway({ assignee }: AgentContext, tasks: Tasks, key: string): boo
   const task = tasks.byKey.get(key)?.[0];
   if (!task) return isOffBoard(tasks, key);
   return task.assignees.length === 0 && !assignee.mayTake(task) && !assignee.hasFinished(task);
+}
+
+function stashOf({ readTasks }: AgentContext, run: Run, id: string): Problem | undefined {
+  const isItsFile = (path: string): boolean => keyOf(basename(path, ".md").split(" ")[0] ?? "") === keyOf(id);
+  const isStashed = stashedSince(run.runner.project, run.journal.state.startedAt).some(isItsFile);
+  return isStashed && isOffBoard(readTasks(), keyOf(id)) ? wentIntoStash(id, run.id) : undefined;
 }
 
 /** Ends the run as `decree cancel` would, since nothing is left to do and nothing has failed. */

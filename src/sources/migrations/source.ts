@@ -1,6 +1,5 @@
 import { existsSync } from "node:fs";
 import { fingerprint, removeFile } from "../../os/files.ts";
-import { askGit } from "../../os/git.ts";
 import { shellWord, someOf } from "../../os/text.ts";
 import { sleepUntil } from "../../os/time.ts";
 import { UserError } from "../../os/user-error.ts";
@@ -20,10 +19,12 @@ import { jobOfFile } from "../../runner/follow-ups.ts";
 import type { Job, Run, Source } from "../../runner/job.ts";
 import type { Runner } from "../../runner/runner.ts";
 import { plainReceipt } from "../../runs/chain.ts";
+import { wasRetried } from "../../runs/feedback.ts";
 import { listUnfinished, readUnfinished } from "../../runs/journal.ts";
 import { migrationOf } from "../../runs/origin.ts";
 import { listQueued, type QueuedFile } from "../../runs/queue.ts";
 import { isCopyOf } from "../../runs/rust-decree.ts";
+import { stashedSince, wentIntoStash } from "../../workspace/past-runs.ts";
 import { inboxReader } from "../inbox.ts";
 import { predatesReceipts, renamedFrom } from "./drift.ts";
 import { flagOfLeftovers, type Selection } from "./needs.ts";
@@ -251,23 +252,14 @@ function fateOfLeftover({ project, emit }: Runner, file: QueuedFile): "resume" |
   if (origin.kind !== "migration")
     return migration && isCopyOf(message, migration.message) ? drop("runs by itself") : "run";
   if (!migration && !origin.sum) return "run";
-  if (!migration && !isProcessed) stopIfStashed(project, name, id ?? "");
+  const run = readUnfinished(project, id ?? "");
+  const isStashed = run && !migration && stashedSince(project, run.startedAt).includes(`.decree/migrations/${name}`);
+  if (isStashed && !isProcessed) throw new Stopped({ kind: "pending", problem: wentIntoStash(name, run.id) });
   if (!migration) return drop("has been renamed or removed");
   // A dead letter that a person moved back is wanted, unless its migration has succeeded since.
-  const isWanted = readReceipt(project, name)?.outcome === "skipped" && !readUnfinished(project, id ?? "");
+  const isWanted = run ? wasRetried(project, name) : readReceipt(project, name)?.outcome === "skipped";
   if (isProcessed && !isWanted) return drop("is already processed");
   if (isProcessed) removeFromLedger(project, [name]);
   const edited = origin.sum ? origin.sum !== migration.sum : !isCopyOf(message, migration.message);
   return edited ? drop("has been edited, and starts afresh") : "resume";
-}
-
-/** `git stash -u` takes an uncommitted migration along, which is no wish to drop the work that its run has done. */
-function stopIfStashed({ root }: Project, name: string, id: string): void {
-  const isIn = (commit: string): boolean =>
-    askGit(root, "cat-file", "-t", `${commit}:./.decree/migrations/${name}`) !== undefined;
-  // A stash's parents are HEAD, the index and the untracked files.
-  if (isIn("stash^1") || !(isIn("stash^2") || isIn("stash^3"))) return;
-  const cause = `${name} has gone into a stash, and its run ${id} is unfinished`;
-  const next = `Bring it back with \`git stash pop\`, or give the run up with \`decree cancel ${shellWord(id)}\`. Then run \`decree process\` again.`;
-  throw new Stopped({ kind: "pending", problem: { cause, next } });
 }

@@ -1,11 +1,15 @@
+import { existsSync } from "node:fs";
 import { otherBranch } from "../../ai/wait.ts";
+import { askGit } from "../../os/git.ts";
 import { shellWord, someOf } from "../../os/text.ts";
 import { orProblem, type Problem } from "../../os/user-error.ts";
 import { type Project, stemOf } from "../../project/layout.ts";
 import { hasReceipt, readLedger } from "../../project/migrations/ledger.ts";
 import { listMigrations, type Migration, readMigration } from "../../project/migrations/migrations.ts";
+import { receiptFile } from "../../project/migrations/receipts.ts";
 import { chainOfFile, isSentFile } from "../../project/queue/inbox.ts";
 import { heldByFollowUp, type Stop } from "../../runner/events.ts";
+import { isDoneByOtherChain } from "../../runs/chain.ts";
 import { listRunIds } from "../../runs/folders.ts";
 import { listUnfinished } from "../../runs/journal.ts";
 import { runsOfMigration } from "../../runs/lookup.ts";
@@ -123,6 +127,13 @@ export function stopBefore(
     const next = `If it is, run \`decree skip ${word}\`. To run it all the same, run \`decree retry ${word}\`.`;
     return { kind: "pending", problem: { file, cause, next } };
   }
+  // A stash that was made during a retry takes the line out again when it is popped.
+  const unmerged = ["--literal-pathspecs", "ls-files", "--unmerged", receiptFile(project, name)];
+  if (hasReceipt(readLedger(project), name) && askGit(project.root, ...unmerged)) {
+    const cause = "this migration has been processed, and git has taken it out of the ledger with a conflict";
+    const next = `Run \`decree skip ${shellWord(name)}\` to keep it as done, and then \`git add .decree\`.`;
+    return { kind: "pending", problem: { file, cause, next } };
+  }
   const next = "When it is ready, remove the `draft: true` line and run `decree process`.";
   const problem = draft
     ? { file, line: fields.get("draft")?.line, cause: "this migration is a draft", next }
@@ -146,17 +157,21 @@ export function listHolds(project: Project, letters: QueuedFile[] = listDeadLett
   ];
   const byBranch = begun.flatMap(({ origin, branch, chain, id }): Hold[] => {
     const migration = migrationOf(origin)?.name;
-    const problem = origin.kind === "task" ? undefined : otherBranch(project.root, branch, migration ?? chain ?? id);
+    // This branch may lack the migration, and then `retry` knows only the chain.
+    const word = migration && existsSync(`${project.migrations}/${migration}`) ? migration : (chain ?? id);
+    const problem = origin.kind === "task" ? undefined : otherBranch(project.root, branch, word);
     return problem ? [{ kind: "branch", chain, migration, stop: { kind: "pending", problem } }] : [];
   });
   const oneForEachChain = new Map(byBranch.map((hold) => [hold.chain, hold]));
   return [...letters.flatMap((letter) => holdOfLetter(project, letter) ?? []), ...oneForEachChain.values()];
 }
 
-export function holdOfLetter(project: Project, { name, chain, origin, refusal }: QueuedFile): Hold | undefined {
+export function holdOfLetter(project: Project, { name, chain, origin, refusal, branch }: QueuedFile): Hold | undefined {
   const migration = origin.kind === "follow-up" ? origin.migration?.name : undefined;
   // A refused step has no steps behind it, so it holds only its migration.
   if (!migration || (refusal && readLedger(project).has(migration))) return undefined;
+  const isForeign = otherBranch(project.root, branch) && !existsSync(`${project.migrations}/${migration}`);
+  if (isForeign || isDoneByOtherChain(project, migration, chain)) return undefined;
   return {
     kind: refusal ? "refused" : "dead",
     chain,
