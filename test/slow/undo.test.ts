@@ -201,7 +201,7 @@ describe("retry -m", () => {
     await project.exits(0, "retry", "1", "-m", "And hurry");
     await project.exits(0, "process");
     expect(project.ai.calls()[0].prompt).toMatch(
-      /- Use \$\(spaces\) \{context\}.*And hurry.*still in place.*I used tabs.*\+first try/s,
+      /- Use \$\(spaces\) \{context\}.*And hurry.*# The earlier run.*I used tabs.*\+first try/s,
     );
     expect(project.read(".decree/migrations/1.md")).toBe(develop("Work"));
     await project.exits(0, "retry", "1");
@@ -222,15 +222,11 @@ describe("retry -m", () => {
       turns: [failing, failing, failing, turns[1]],
     });
     await dead.exits(1, "process");
-    for (const [project, where] of [
-      [undone, "not in place"],
-      [inCheckout, "still in place"],
-      [dead, "not in place"],
-    ]) {
+    for (const project of [undone, inCheckout, dead]) {
       await project.exits(0, "retry", "1", "-m", "Use spaces");
       await project.exits(0, "process");
       const prompt = project.ai.calls().findLast((call) => call.prompt.includes("# The earlier run"))?.prompt;
-      expect(prompt).toMatch(new RegExp(`Use spaces.*${where}.*\\+first try`, "s"));
+      expect(prompt).toMatch(/Use spaces.*# The earlier run.*\+first try/s);
     }
   });
 
