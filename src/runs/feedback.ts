@@ -18,8 +18,11 @@ export interface Feedback {
 
 const feedbackFile = (project: Project, name: string): string => `${project.state}/feedback/${receiptName(name)}`;
 
-const lastPassed = (project: Project, name: string): string | undefined =>
-  (readReceipt(project, name) ?? readRetried(project, name).receipt)?.run;
+/** An id alone will not do, since a clone that starts in the same minute of its day gives out the same one. */
+function lastPassed(project: Project, name: string): string | undefined {
+  const { run, date, changes_sum } = readReceipt(project, name) ?? readRetried(project, name).receipt ?? {};
+  return run && `${run} ${date} ${changes_sum}`;
+}
 
 export function readFeedback(project: Project, name: string): Feedback | undefined {
   const feedback = existsSync(feedbackFile(project, name))

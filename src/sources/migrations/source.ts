@@ -28,7 +28,7 @@ import { stashedSince, wentIntoStash } from "../../workspace/past-runs.ts";
 import { inboxReader } from "../inbox.ts";
 import { predatesReceipts, renamedFrom } from "./drift.ts";
 import { flagOfLeftovers, type Selection } from "./needs.ts";
-import { type Hold, listHolds, stopBefore, surveyMigrations, warningsOf } from "./survey.ts";
+import { type Hold, listHolds, stopAtConflict, stopBefore, surveyMigrations, warningsOf } from "./survey.ts";
 
 /** The pending migrations, listed again only when the folder or the ledger has changed. */
 interface Pending {
@@ -176,6 +176,8 @@ export function migrationSource(runner: Runner, { only, keepGoing }: Selection =
       const survey = surveyMigrations(project);
       // A broken migration stops everything before anything runs.
       if (survey.broken[0]) throw new UserError(survey.broken[0]);
+      const conflict = stopAtConflict(survey);
+      if (conflict) throw new Stopped(conflict);
       for (const migration of survey.read) parsed.set(migration.name, migration);
       warningsOf(survey).forEach(runner.warnOnce);
       if (survey.ledger.warnings.length > 0) withQueueLock(project, () => removeConflictMarkers(project));

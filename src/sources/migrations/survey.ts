@@ -6,7 +6,7 @@ import { orProblem, type Problem } from "../../os/user-error.ts";
 import { type Project, stemOf } from "../../project/layout.ts";
 import { hasReceipt, readLedger } from "../../project/migrations/ledger.ts";
 import { listMigrations, type Migration, readMigration } from "../../project/migrations/migrations.ts";
-import { receiptFile } from "../../project/migrations/receipts.ts";
+import { receiptName } from "../../project/migrations/receipts.ts";
 import { chainOfFile, isSentFile } from "../../project/queue/inbox.ts";
 import { heldByFollowUp, type Stop } from "../../runner/events.ts";
 import { isDoneByOtherChain } from "../../runs/chain.ts";
@@ -127,18 +127,22 @@ export function stopBefore(
     const next = `If it is, run \`decree skip ${word}\`. To run it all the same, run \`decree retry ${word}\`.`;
     return { kind: "pending", problem: { file, cause, next } };
   }
-  // A stash that was made during a retry takes the line out again when it is popped.
-  const unmerged = ["--literal-pathspecs", "ls-files", "--unmerged", receiptFile(project, name)];
-  if (hasReceipt(readLedger(project), name) && askGit(project.root, ...unmerged)) {
-    const cause = "this migration has been processed, and git has taken it out of the ledger with a conflict";
-    const next = `Run \`decree skip ${shellWord(name)}\` to keep it as done, and then \`git add .decree\`.`;
-    return { kind: "pending", problem: { file, cause, next } };
-  }
   const next = "When it is ready, remove the `draft: true` line and run `decree process`.";
   const problem = draft
     ? { file, line: fields.get("draft")?.line, cause: "this migration is a draft", next }
     : unmetNeed(project, migration, unrun);
   return problem && { kind: "pending", problem };
+}
+
+/** A stash that was made during a retry takes the migration's line out again when it is popped. */
+export function stopAtConflict({ project, ledger, queue }: Survey): Stop | undefined {
+  const unlisted = queue.pending.filter((name) => hasReceipt(ledger, name));
+  const unmerged = unlisted.length > 0 && askGit(project.root, "ls-files", "-z", "--unmerged", ".decree/receipts");
+  const name = unmerged && unlisted.find((each) => unmerged.includes(`/${receiptName(each)}\0`));
+  if (!name) return undefined;
+  const cause = `${name} has been processed, and git has taken it out of the ledger with a conflict`;
+  const next = `Run \`decree skip ${shellWord(name)}\` to keep it as done, and then \`git add .decree\`.`;
+  return { kind: "pending", problem: { cause, next } };
 }
 
 /** A chain that cannot go on until a person acts. */
