@@ -85,7 +85,8 @@ function refuseMisreadCheck(message: Message): void {
 }
 
 function warnOfCurlyQuotes(file: string, fields: Fields): Problem[] {
-  return ["model", "types", "skills", "protect", "may_change"].flatMap((key) => {
+  const keys = ["model", "types", "skills", "protect", "may_change"].filter((key) => fields.has(key));
+  return keys.flatMap((key) => {
     const { value = "", line } = fields.get(key) ?? {};
     const found = value.split(/\["|,"?/).flatMap((entry) => aboutCurlyQuotes(key, entry.replace(/"\]?$/, "")) ?? []);
     return found.map((problem) => ({ file, line, ...problem }));

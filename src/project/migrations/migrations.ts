@@ -1,5 +1,5 @@
 import { listNames, sortByBytes, untilChanged } from "../../os/files.ts";
-import { orProblem, UserError } from "../../os/user-error.ts";
+import { orProblem, UserError, type ValueOrProblem } from "../../os/user-error.ts";
 import { readUserText } from "../../os/user-text.ts";
 import { isMarkdown, type Project, shown } from "../layout.ts";
 import { checkExportable } from "../messages/field-variables.ts";
@@ -43,11 +43,21 @@ export function listMigrations(project: Project, ledger: Ledger): MigrationQueue
 
 /** Throws an error that names the file and line if the migration could not run as it is. `earlier` spares a parse. */
 export function readMigration(project: Project, name: string, earlier?: Migration): Migration {
+  return parseMigration(project, name, readMigrationText(project, name), earlier);
+}
+
+/** Reads all the files before it parses any, since a system call between two parses slows the parser by a quarter. */
+export function readMigrations(project: Project, names: string[]): ValueOrProblem<Migration>[] {
+  return names
+    .map((name) => ({ name, text: orProblem(() => readMigrationText(project, name)) }))
+    .map(({ name, text }) => (text.problem ? text : orProblem(() => parseMigration(project, name, text.value))));
+}
+
+function parseMigration(project: Project, name: string, text: string, earlier?: Migration): Migration {
   if (/^\s|[\r\n]/.test(name)) {
     const cause = "the ledger cannot hold a name that starts with a space or has a line break";
     throw new UserError({ file: `.decree/migrations/${name}`, cause, next: "Rename the file." });
   }
-  const text = readMigrationText(project, name);
   const sum = contentSum(text);
   if (earlier?.sum === sum) return earlier;
   const message = parseMessage(text, shown(project, `${project.migrations}/${name}`));

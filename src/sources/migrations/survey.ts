@@ -5,7 +5,7 @@ import { shellWord, someOf } from "../../os/text.ts";
 import { orProblem, type Problem } from "../../os/user-error.ts";
 import { type Project, stemOf } from "../../project/layout.ts";
 import { hasReceipt, readLedger } from "../../project/migrations/ledger.ts";
-import { listMigrations, type Migration, readMigration } from "../../project/migrations/migrations.ts";
+import { listMigrations, type Migration, readMigration, readMigrations } from "../../project/migrations/migrations.ts";
 import { receiptName } from "../../project/migrations/receipts.ts";
 import { chainOfFile, isSentFile } from "../../project/queue/inbox.ts";
 import { heldByFollowUp, type Stop } from "../../runner/events.ts";
@@ -24,7 +24,7 @@ export type Survey = ReturnType<typeof surveyMigrations>;
 export function surveyMigrations(project: Project, most: number = Number.POSITIVE_INFINITY) {
   const ledger = readLedger(project);
   const queue = listMigrations(project, ledger);
-  const results = queue.pending.slice(0, most).map((name) => orProblem(() => readMigration(project, name)));
+  const results = readMigrations(project, queue.pending.slice(0, most));
   const read = results.flatMap(({ value }) => value ?? []);
   const renames = findRenames(project, ledger, queue, queue.pending.slice(0, most));
   const edited = findEdited(project, ledger, queue);
