@@ -7,8 +7,8 @@ const SECRET_NAME =
   /(?:KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL)S?(?:_|\d|$)|(?:^|_)(?:PASS|PW|PAT|AUTH|AUTHORIZATION|BEARER|JWT|COOKIE|DSN|SALT|WEBHOOK)(?:_|$)|_PWD$/i;
 /** Such a variable says where a secret is or how it is used, and does not hold it. */
 const ABOUT_A_SECRET = /_(?:FILE|PATH|DIR|SOCK|NAME|USER|USERNAME|TYPE|METHOD|MODE|HOST|TTL)$|^GIT_CONFIG_KEY_/i;
-/** These keys are those of a table, a cache or a queue. */
-const DATA_KEY = /(?:^|_)(?:PARTITION|SORT|RANGE|FOREIGN|CACHE|ROUTING|PROJECT|ISSUE)_KEYS?$/i;
+/** These keys are those of a table. */
+const DATA_KEY = /(?:^|_)(?:PARTITION|SORT|RANGE|FOREIGN)_KEYS?$/i;
 /** Masking these would garble ordinary text, and hide nothing. */
 const NO_SECRET = /^(?:postgres|password|changeme|example|default|secret|enabled|disabled|required|optional|\d{1,7})$/i;
 const SHORTEST = 6;

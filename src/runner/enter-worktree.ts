@@ -54,7 +54,7 @@ export async function enterWorktree(run: Run, work?: Work): Promise<void> {
 /** A run that began in the checkout ends there if it may have left work, which a worktree would lack. */
 async function staysInCheckout({ id, runner, journal }: Run): Promise<boolean> {
   const { firstBase, attempts, resumes, calls, startedAt } = journal.state;
-  const hasBegun = !firstBase && (resumes || attempts.length + calls.length > 0);
+  const hasBegun = !firstBase && (resumes || attempts.length > 0 || calls.some((call) => !call.read_only));
   if (!hasBegun || !(await hasChangedSince(runner.project.root, startedAt))) return false;
   runner.emit({ type: "note", text: `${id} began in the checkout, so it ends there and commits nothing.` });
   return true;

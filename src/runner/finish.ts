@@ -20,6 +20,7 @@ import {
   recordsOfChain,
   unlandedWork,
 } from "../runs/chain.ts";
+import { forgetFeedback } from "../runs/feedback.ts";
 import { messageFile, noteRunStarted } from "../runs/folders.ts";
 import { retireJournal } from "../runs/journal.ts";
 import { migrationOf } from "../runs/origin.ts";
@@ -134,6 +135,7 @@ export async function finish(run: Run, record: RunRecord): Promise<{ followUps: 
     for (const path of [...receipt, project.ledger, project.dir, project.dead, project.inbox, project.outbox])
       syncPath(path);
   }
+  if (done && run.job.origin.kind === "migration") forgetFeedback(project, run.job.origin.name);
   if (record.flags) markFlagged(project, run.id);
   // `report` reads the history from its end, and many short runs may have started since a long one did.
   if (record.duration_s > HOUR / SECOND) orProblem(() => noteRunStarted(project, run.id));

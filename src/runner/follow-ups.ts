@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, utimesSync } from "node:fs";
 import { otherBranch } from "../ai/wait.ts";
 import { ifExists, moveInto, removeFile, sortByBytes, statOf, TICK_MS, writeAtomic } from "../os/files.ts";
-import { currentBranch } from "../os/git.ts";
+import { askGit, currentBranch } from "../os/git.ts";
 import { someOf } from "../os/text.ts";
 import { describeCause, orProblem } from "../os/user-error.ts";
 import { isMarkdown, isStray, listMarkdown, shown, whyUnopenable } from "../project/layout.ts";
@@ -75,7 +75,8 @@ export function setOutboxAside(run: Run, spared: string[] = [], wait = run.journ
 /** A worktree's copy of the inbox is no queue, and is cleared with the worktree. What lies there must not be lost. */
 export function keepMisplacedMessages({ dir, runner, journal, worktree }: Run): void {
   const inbox = worktree && `${worktree.dir}/.decree/inbox`;
-  const names = inbox ? listMarkdown(inbox) : [];
+  const isUntracked = (name: string): boolean => !askGit(`${inbox}`, "--literal-pathspecs", "ls-files", "--", name);
+  const names = inbox ? listMarkdown(inbox).filter(isUntracked) : [];
   if (names.length === 0) return;
   const kept = `${dir}/inbox-unsent`;
   for (const name of names) moveInto(`${inbox}/${name}`, kept, name);

@@ -5,10 +5,10 @@ import { count, cut } from "../os/text.ts";
 import { isoTime } from "../os/time.ts";
 import { listMarkdown, type Project } from "../project/layout.ts";
 import { composeMessage, formatMessage, titleOf, withFields } from "../project/messages/message.ts";
-import { type LedgerEntry, readLedger } from "../project/migrations/ledger.ts";
+import type { LedgerEntry } from "../project/migrations/ledger.ts";
 import { migrationBody } from "../project/migrations/migrations.ts";
-import { type Receipt, readReceipt } from "../project/migrations/receipts.ts";
-import { BRANCH, chainOf, chainOfFile, followUpName, LAND } from "../project/queue/inbox.ts";
+import type { Receipt } from "../project/migrations/receipts.ts";
+import { BRANCH, chainOfFile, followUpName, LAND } from "../project/queue/inbox.ts";
 import { answerFile, readAiCalls, sumUsage } from "./calls.ts";
 import { DIFF, isRun, recordIfReadable, runFolder } from "./folders.ts";
 import { type MigrationRef, migrationOf, type Origin, originFields } from "./origin.ts";
@@ -31,12 +31,6 @@ export function hasOpenSteps(project: Project, chain: string, origin: Origin, ex
     hasStep(project.dead) ||
     refused.some((file) => file.chain === chain && file.path !== exceptPath)
   );
-}
-
-/** Whether a pull or a merge has brought the migration in as another chain's work. */
-export function isDoneByOtherChain(project: Project, name: string, chain?: string): boolean {
-  const run = readLedger(project).has(name) ? readReceipt(project, name)?.run : undefined;
-  return typeof run === "string" && chainOf(run) !== chain;
 }
 
 const unlandedFile = (project: Project, chain: string): string => `${project.state}/unlanded/${chain}.json`;

@@ -1,10 +1,12 @@
 // What `retry` leaves for later: the person's note, what the earlier run did, and that run's receipt.
 import { existsSync } from "node:fs";
 import { readJson, removeFile, writeAtomic } from "../os/files.ts";
-import { askGit } from "../os/git.ts";
+import { askGit, currentBranch } from "../os/git.ts";
 import type { Project } from "../project/layout.ts";
 import type { Message } from "../project/messages/message.ts";
+import { readLedger } from "../project/migrations/ledger.ts";
 import { type Receipt, readReceipt, receiptName } from "../project/migrations/receipts.ts";
+import { chainOf } from "../project/queue/inbox.ts";
 import { plainReceipt } from "./chain.ts";
 
 export interface Feedback {
@@ -12,34 +14,40 @@ export interface Feedback {
   notes: string[];
   summary?: string;
   diff?: string;
-  /** The run in the migration's receipt by then. Once another is there, the notes are spent. */
-  after?: string;
+}
+
+/** The receipt that `retry` has taken out, and what was checked out then. */
+interface Retried {
+  receipt?: Receipt;
+  branch?: string;
+  head?: string;
 }
 
 const feedbackFile = (project: Project, name: string): string => `${project.state}/feedback/${receiptName(name)}`;
-
-/** An id alone will not do, since a clone that starts in the same minute of its day gives out the same one. */
-function lastPassed(project: Project, name: string): string | undefined {
-  const { run, date, changes_sum } = readReceipt(project, name) ?? readRetried(project, name).receipt ?? {};
-  return run && `${run} ${date} ${changes_sum}`;
-}
+const retriedFile = (project: Project, name: string): string => `${project.state}/retried/${receiptName(name)}`;
+const readRetried = (project: Project, name: string): Retried => readJson(retriedFile(project, name)) ?? {};
 
 export function readFeedback(project: Project, name: string): Feedback | undefined {
-  const feedback = existsSync(feedbackFile(project, name))
-    ? readJson<Feedback>(feedbackFile(project, name))
-    : undefined;
-  return feedback && (lastPassed(project, name) ?? feedback.after) === feedback.after ? feedback : undefined;
+  return existsSync(feedbackFile(project, name)) ? readJson(feedbackFile(project, name)) : undefined;
 }
 
 export function saveFeedback(project: Project, name: string, feedback: Feedback): void {
-  const text = JSON.stringify({ ...feedback, after: lastPassed(project, name) });
-  writeAtomic(feedbackFile(project, name), text, { sync: true });
+  writeAtomic(feedbackFile(project, name), JSON.stringify(feedback), { sync: true });
 }
 
-const retriedFile = (project: Project, name: string): string => `${project.state}/retried/${receiptName(name)}`;
+/** The notes are spent once a run has passed with them. */
+export function forgetFeedback(project: Project, name: string): void {
+  if (existsSync(feedbackFile(project, name))) removeFile(feedbackFile(project, name));
+}
 
-const readRetried = (project: Project, name: string): { receipt?: Receipt; head?: string } =>
-  readJson(retriedFile(project, name)) ?? {};
+/** Keeps the receipt that `retry` takes out, since the work of which it tells stays in place. */
+export function keepReceipt(project: Project, name: string): void {
+  const [branch, head] = [currentBranch(project.root), askGit(project.root, "rev-parse", "--verify", "HEAD")];
+  const kept: Retried = { receipt: readReceipt(project, name), branch, head };
+  writeAtomic(retriedFile(project, name), JSON.stringify(kept));
+}
+
+export const forgetRetry = (project: Project, name: string): void => removeFile(retriedFile(project, name));
 
 /** Whether the migration's receipt is the one that `retry` took out, which `git stash` has brought back. */
 export function wasRetried(project: Project, name: string): boolean {
@@ -47,20 +55,23 @@ export function wasRetried(project: Project, name: string): boolean {
   return receipt !== undefined && Bun.deepEquals(receipt, readReceipt(project, name));
 }
 
-/** Keeps the receipt that `retry` takes out, since the work of which it tells stays in place. */
-export function keepReceipt(project: Project, name: string): void {
-  const kept = { receipt: readReceipt(project, name), head: askGit(project.root, "rev-parse", "--verify", "HEAD") };
-  writeAtomic(retriedFile(project, name), JSON.stringify(kept));
+/** Whether a pull or a merge has brought the migration in as another chain's work. */
+export function isDoneByOtherChain(project: Project, name: string, chain?: string): boolean {
+  const run = readLedger(project).has(name) ? readReceipt(project, name)?.run : undefined;
+  return typeof run === "string" && chainOf(run) !== chain && !wasRetried(project, name);
 }
-
-export const forgetRetry = (project: Project, name: string): void => removeFile(retriedFile(project, name));
 
 /** The receipt of a migration that is passed over. If only a retry of it is, it stands as it did before. */
 export function receiptOfSkip(project: Project, name: string, hash?: string): Receipt {
-  const { receipt, head } = readRetried(project, name);
-  // After a reset, or on another branch, the work of which that receipt tells may be gone.
-  const stillHolds = !head || askGit(project.root, "merge-base", "--is-ancestor", head, "HEAD") !== undefined;
-  return receipt && stillHolds ? { ...receipt, hash } : plainReceipt(project, name, "skipped", hash);
+  const { receipt, branch, head = "HEAD" } = readRetried(project, name);
+  const git = (...args: string[]): string | undefined => askGit(project.root, ...args);
+  // A reset may have taken its commit, while a rebase only gives that another id.
+  const isWorkGone = ({ changes_sum, run }: Receipt): boolean =>
+    changes_sum !== undefined &&
+    git("merge-base", "--is-ancestor", head, "HEAD") === undefined &&
+    !git("rev-list", "-1", "--fixed-strings", `--grep=Decree-Run: ${chainOf(String(run))}-`, "HEAD");
+  const stands = receipt && branch === currentBranch(project.root) && !isWorkGone(receipt);
+  return stands ? { ...receipt, hash } : plainReceipt(project, name, "skipped", hash);
 }
 
 /** A note is part of the message, so that every routine sees it and the reviewer holds the work against it. */

@@ -121,16 +121,19 @@ function isUnlanded(project: Project, { message_id, unlanded }: RunOverview): bo
   return own >= 0 && steps.slice(own).every((step) => step.outcome !== "done" || step.unlanded);
 }
 
-/** Gives a run's outcome as it now stands: since it ended, `undo` or a reset may have taken a migration's work out. */
+/** Gives a run's outcome as it now stands: since it ended, `undo` or git may have taken a migration's work out. */
 export function outcomeReader(project: Project, runs: NightRun[]): (run: NightRun) => string {
   let onBranch: Map<string, string> | undefined;
+  let reverts: string | undefined;
   return ({ id, migration, outcome, commit }) => {
     if (outcome !== "done" || typeof migration !== "string") return outcome;
     const receipt = readReceipt(project, migration);
     if (receipt) return receipt.run && chainOf(receipt.run) === chainOf(id) ? receipt.outcome : outcome;
     if (!commit) return outcome;
     onBranch ??= commitsByChain(project, runs);
-    return onBranch.has(chainOf(id)) ? outcome : "gone";
+    reverts ??= logOf(project, runs, "--grep=^This reverts commit", "--format=%b");
+    const landed = onBranch.get(chainOf(id));
+    return landed && !reverts.includes(landed) ? outcome : "gone";
   };
 }
 

@@ -64,9 +64,11 @@ async function withoutNamesakes(repo: Repository, name: string, commits: LoggedC
   const [newest, oldest] = [commits[0]?.commit, commits.at(-1)?.commit];
   if (newest === oldest) return commits;
   const file = `:(literal)${toText(repo.prefix)}.decree/migrations/${name}`;
-  const deleting = ["log", "-1", "--format=%H", "--no-show-signature", "--no-follow", "--diff-filter=D"];
-  const deletion = (await runGit(repo.top, [...deleting, `${oldest}..${newest}`, "--", file])).trim();
-  const since = deletion && (await runGit(repo.top, ["rev-list", `${deletion}..${newest}`]));
+  const range = await runGit(repo.top, ["rev-list", `${oldest}..${newest}`, "--", file]);
+  const log = await runGit(repo.top, ["diff-tree", "--stdin", "-r", "--diff-filter=AD", "--", file], range);
+  const [, added, deletion, deleted] = /^:0+ \d+ 0+ (\w+) A\t.*\n(\w+)\n:\d+ 0+ (\w+) 0+ D\t/m.exec(log) ?? [];
+  // A file that came back as it was had been deleted by mistake.
+  const since = added !== deleted && (await runGit(repo.top, ["rev-list", `${deletion}..${newest}`]));
   return since ? commits.filter(({ commit }) => since.includes(commit)) : commits;
 }
 

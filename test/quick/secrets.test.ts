@@ -18,6 +18,7 @@ test.each([
     "MYSQL_PWD",
     "SENTRY_DSN",
     "apiKey",
+    "PAGERDUTY_ROUTING_KEY",
   ],
 ])("the values of secret-looking variables are masked, and of no others", (...names) => {
   for (const name of names) expect(secretMasker({ [name]: KEY })(`a ${KEY}.`)).toBe(`a [masked ${name}].`);

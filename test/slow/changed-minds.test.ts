@@ -57,14 +57,17 @@ test.each(["routine", "afterEach"])("a message that a %s drops in its worktree's
   expect(await project.flags()).toContain("later.md was not queued");
 });
 
-test("skipping a retry does not call work done that a reset has taken away", async () => {
+test.each([
+  ["skipped once a reset has taken its work", "git reset -q --hard HEAD~", "skipped"],
+  ["done if its commit was only rewritten", "git commit -q --amend --no-edit --date 2020-01-01", "done"],
+])("skipping a retry leaves the migration %s", async (_, command, outcome) => {
   const project = makeWorktreeRepo({ migrations: { "1.md": shell("touch a") } });
   project.commit("spec");
   await project.exits(0, "process");
   await project.exits(0, "retry", "1");
-  project.must("git reset -q --hard HEAD~");
+  project.must(command);
   await project.exits(0, "skip", "1");
-  expect(project.receipt("1.md").outcome).toBe("skipped");
+  expect(project.receipt("1.md").outcome).toBe(outcome);
 });
 
 test("undo spares the work of an earlier migration that had the same name", async () => {
@@ -77,6 +80,21 @@ test("undo spares the work of an earlier migration that had the same name", asyn
   await project.exits(0, "process");
   await project.exits(0, "undo", "1");
   expect([project.exists("first"), project.exists("second")]).toEqual([true, false]);
+});
+
+test("undo takes out every landing of a migration whose file was deleted by mistake", async () => {
+  const project = makeWorktreeRepo({ migrations: { "1.md": shell("echo x >>a") } });
+  await project.exits(0, "process");
+  project.must("git rm -q .decree/migrations/1.md; git commit -qm oops; git revert --no-edit HEAD");
+  for (const args of [["retry", "1"], ["process"], ["undo", "1"]]) await project.exits(0, ...args);
+  expect(project.exists("a")).toBe(false);
+});
+
+test("a file that is saved while the router decides does not keep the run out of its worktree", async () => {
+  const turns = [{ run: "echo mine >mine.txt", text: "develop" }, passes({ write: { "a.txt": "a\n" } })];
+  const project = makeWorktreeRepo({ migrations: { "1.md": "Greet.\n" }, turns });
+  await project.exits(0, "process");
+  expect([project.landed(), project.dirty()]).toEqual([["a.txt"], ["?? mine.txt"]]);
 });
 
 describe("work that has passed and waits to land", () => {
@@ -205,9 +223,12 @@ describe("a stash", () => {
   });
 });
 
-test("a routine that has passed does not run again because an earlier migration was reverted meanwhile", async () => {
+test.each([
+  ["alone", ""],
+  ["in a chain", "; decree send --routine sh true"],
+])("a routine that has passed %s waits, and does not repeat, if an earlier migration is reverted", async (_, more) => {
   const project = makeWorktreeRepo({
-    migrations: { "1.md": shell("echo 1 >>a"), "2.md": shell(`echo 2 >>b; ${HOLD}`) },
+    migrations: { "1.md": shell("echo 1 >>a"), "2.md": shell(`echo 2 >>b; ${HOLD}${more}`) },
   });
   project.commit("specs");
   const running = await startHeld(project);
@@ -244,6 +265,25 @@ describe("a dead follow-up", () => {
     expect([project.exists("half"), project.ledger()]).toEqual([false, ["2.md"]]);
   });
 
+  test("of a renamed migration lands the steps before it when it is skipped", async () => {
+    const project = await withDeadStep();
+    project.must("git mv .decree/migrations/1.md .decree/migrations/1-b.md; git commit -qm rename");
+    await project.exits(0, "skip", project.dead()[0]);
+    expect(await project.exits(4, "process")).toContain("this looks like a rename");
+    expect([project.exists("half"), project.starts()]).toEqual([true, 4]);
+  });
+
+  test("of a retry still holds the queue when a stash brings the old receipt back", async () => {
+    const line = "[ ! -e a ] || decree send --routine sh false; touch a";
+    const project = makeWorktreeRepo({ migrations: { "1.md": shell(line) } });
+    await project.exits(0, "process");
+    await project.exits(0, "retry", "1");
+    await project.exits(1, "process");
+    project.must("git stash -q");
+    project.write(".decree/migrations/2.md", shell("touch two"));
+    expect(await project.exits(1, "process")).toContain("is a dead letter");
+  });
+
   test("holds nothing once a pull has brought its migration in as done", async () => {
     const project = await withDeadStep();
     const receipt = { outcome: "done", date: "2027-01-01T00:00:00Z", run: "D0009-0101-1-0" };
@@ -257,20 +297,23 @@ describe("a dead follow-up", () => {
   });
 });
 
-test("the report calls work gone that a reset has taken, but not work that is to be retried", async () => {
-  const project = makeWorktreeRepo({ migrations: { "1.md": shell("touch a"), "2.md": shell("touch b") } });
-  await project.exits(0, "process");
-  project.must("git reset -q --hard HEAD~");
-  await project.exits(0, "retry", "1");
-  expect((await project.json("report")).runs.map(({ outcome }) => outcome)).toEqual(["done", "gone"]);
-});
+test.each(["reset --hard HEAD~", "revert --no-edit HEAD"])(
+  "after git %s, the report calls only that work gone",
+  async (command) => {
+    const project = makeWorktreeRepo({ migrations: { "1.md": shell("touch a"), "2.md": shell("touch b") } });
+    await project.exits(0, "process");
+    project.must(`git ${command}`);
+    await project.exits(0, "retry", "1");
+    expect((await project.json("report")).runs.map(({ outcome }) => outcome)).toEqual(["done", "gone"]);
+  },
+);
 
-test("a note stays spent when its run is pruned", async () => {
+test.each(["rm -rf .decree/runs/*", "git revert --no-edit HEAD"])("a note stays spent after %s", async (command) => {
   const project = makeWorktreeRepo({ migrations, turns: [passes({ run: "echo x >>a" })] });
   await project.exits(0, "process");
   await project.exits(0, "retry", "01", "-m", "In French.");
   await project.exits(0, "process");
-  project.must("rm -rf .decree/runs/*");
+  project.must(command);
   await project.exits(0, "retry", "01");
   await project.exits(0, "process");
   expect(project.ai.calls().map(({ prompt }) => prompt.includes("In French."))).toEqual([false, true, false]);

@@ -11,7 +11,7 @@ import {
   removeConflictMarkers,
   removeFromLedger,
 } from "../../project/migrations/ledger.ts";
-import { sumOfFile } from "../../project/migrations/migrations.ts";
+import { listMigrations, sumOfFile } from "../../project/migrations/migrations.ts";
 import { readReceipt } from "../../project/migrations/receipts.ts";
 import { chainOfFile, LAND } from "../../project/queue/inbox.ts";
 import {
@@ -19,13 +19,13 @@ import {
   entryOfChain,
   forgetUnlanded,
   hasOpenSteps,
-  isDoneByOtherChain,
   plainReceipt,
   queueLanding,
   recordsOfChain,
   unlandedWork,
 } from "../../runs/chain.ts";
-import { forgetRetry, receiptOfSkip } from "../../runs/feedback.ts";
+import { forgetRetry, isDoneByOtherChain, receiptOfSkip } from "../../runs/feedback.ts";
+import type { MigrationRef } from "../../runs/origin.ts";
 import type { QueuedFile } from "../../runs/queue.ts";
 import { findRenames } from "../../sources/migrations/drift.ts";
 import { giveFirstReceipts } from "../../sources/migrations/source.ts";
@@ -221,8 +221,7 @@ function drop(project: Project, deadLetter: QueuedFile): string | undefined {
   const endsChain = origin.kind === "follow-up" && !hasSibling && !hasOpenSteps(project, chain, origin, path);
   const unlanded = endsChain && unlandedWork(project, chain);
   // Half of a migration that has been deleted, or done elsewhere, must not land.
-  const isMoot =
-    migration && (!sumOfFile(project, migration.name) || isDoneByOtherChain(project, migration.name, chain));
+  const isMoot = migration && (isDeleted(project, migration) || isDoneByOtherChain(project, migration.name, chain));
   const mustLand = unlanded && !isCancelled && !isMoot && !deadLetter.message.fields.has(LAND);
   const isLast =
     migration && endsChain && !mustLand && !(isMoot && unlanded) && !readLedger(project).has(migration.name);
@@ -236,6 +235,12 @@ function drop(project: Project, deadLetter: QueuedFile): string | undefined {
   dropDeadLetter(project, deadLetter);
   if (unlanded && !mustLand) forgetUnlanded(project, chain);
   return isLast ? migration.name : undefined;
+}
+
+/** One that has only been renamed is still wanted. */
+function isDeleted(project: Project, { name, sum }: MigrationRef): boolean {
+  const { pending } = listMigrations(project, readLedger(project));
+  return !sumOfFile(project, name) && pending.every((each) => sumOfFile(project, each) !== sum);
 }
 
 /** The migrations that run before the last of those named. */

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { fingerprint, removeFile } from "../../os/files.ts";
 import { shellWord, someOf } from "../../os/text.ts";
 import { sleepUntil } from "../../os/time.ts";
-import { UserError } from "../../os/user-error.ts";
+import { orProblem, UserError } from "../../os/user-error.ts";
 import { listMarkdown, type Project, stemOf, withQueueLock } from "../../project/layout.ts";
 import { fieldText } from "../../project/messages/message.ts";
 import {
@@ -18,7 +18,7 @@ import { type Stop, Stopped } from "../../runner/events.ts";
 import { jobOfFile } from "../../runner/follow-ups.ts";
 import type { Job, Run, Source } from "../../runner/job.ts";
 import type { Runner } from "../../runner/runner.ts";
-import { plainReceipt } from "../../runs/chain.ts";
+import { plainReceipt, unlandedWork } from "../../runs/chain.ts";
 import { wasRetried } from "../../runs/feedback.ts";
 import { listUnfinished, readUnfinished } from "../../runs/journal.ts";
 import { migrationOf } from "../../runs/origin.ts";
@@ -27,7 +27,7 @@ import { isCopyOf } from "../../runs/rust-decree.ts";
 import { stashedSince, wentIntoStash } from "../../workspace/past-runs.ts";
 import { inboxReader } from "../inbox.ts";
 import { predatesReceipts, renamedFrom } from "./drift.ts";
-import { flagOfLeftovers, type Selection } from "./needs.ts";
+import { flagOfLeftovers, type Selection, unmetNeed } from "./needs.ts";
 import { type Hold, listHolds, stopAtConflict, stopBefore, surveyMigrations, warningsOf } from "./survey.ts";
 
 /** The pending migrations, listed again only when the folder or the ledger has changed. */
@@ -116,6 +116,14 @@ export function migrationSource(runner: Runner, { only, keepGoing }: Selection =
     return stopAfterDeaths(left, dead) ?? stops.find(({ kind }) => kind === "failed") ?? stops[0];
   };
 
+  /** What a chain builds on may have been reverted since it began, and must then run again before the chain lands. */
+  const hasLostNeed = (name: string): boolean => {
+    const { names } = pendingNow();
+    const migration = names.includes(name) && orProblem(() => readMigration(project, name)).value;
+    const unrun = names.slice(names.indexOf(name) + 1).filter((each) => !readLedger(project).has(each));
+    return !!migration && unmetNeed(project, migration, unrun) !== undefined;
+  };
+
   const passOver = ({ job, journal: { state }, worktree }: Run): void => {
     const name = migrationOf(job.origin)?.name ?? "";
     dead.add(name);
@@ -159,6 +167,7 @@ export function migrationSource(runner: Runner, { only, keepGoing }: Selection =
       if (only && !only.has(migrationOf(origin)?.name ?? "")) return undefined;
       if (origin.kind === "follow-up" && origin.migration) {
         if (holdsNow().some((hold) => hold.kind === "dead" && hold.chain === chain)) return undefined;
+        if (unlandedWork(project, chain ?? "") && hasLostNeed(origin.migration.name)) return undefined;
         last = origin.migration.name;
       }
       const fate = fateOfLeftover(runner, file);

@@ -9,7 +9,7 @@ import { listMigrations, type Migration, readMigration, readMigrations } from ".
 import { receiptName } from "../../project/migrations/receipts.ts";
 import { chainOfFile, isSentFile } from "../../project/queue/inbox.ts";
 import { heldByFollowUp, type Stop } from "../../runner/events.ts";
-import { isDoneByOtherChain } from "../../runs/chain.ts";
+import { isDoneByOtherChain } from "../../runs/feedback.ts";
 import { listRunIds } from "../../runs/folders.ts";
 import { listUnfinished } from "../../runs/journal.ts";
 import { runsOfMigration } from "../../runs/lookup.ts";
