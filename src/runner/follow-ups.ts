@@ -113,6 +113,9 @@ export function dropRepeatedFollowUps(run: Run, calls: AiCall[]): void {
       removeFile(`${run.workspace.outbox}/${name}`);
     texts.add(text);
   }
+  // A stop in the gates would otherwise bring the dropped ones back.
+  const files = run.journal.state.heldFiles.filter(({ name }) => existsSync(`${run.workspace.outbox}/${name}`));
+  run.journal.append({ type: "follow_ups_held", files });
 }
 
 /** A chain lands once, with its last step. A task cannot wait for that, since the board must show how it ended. */

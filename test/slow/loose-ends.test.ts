@@ -60,6 +60,19 @@ test.each(["worktree", "checkout"])("a stop in the review keeps the author's fol
   ]);
 });
 
+test.each(["worktree", "checkout"])(
+  "a follow-up written again after a wait stays one past a stop (%s)",
+  async (place) => {
+    const work = { write: { "greet.txt": "hello" }, run: "decree send --routine note later" };
+    const turns = [{ ...work, limit: FAR }, passes(work), LOGGED_OUT, approves()];
+    const project = makeReviewed(place, { spec: "Greet.", review: true, turns });
+    await project.exits(4, "process", "--max-time", "10m");
+    await project.endWait();
+    for (const code of [4, 0]) await project.exits(code, "process");
+    expect([project.ran(), project.ledger()]).toEqual([["later"], ["01.md"]]);
+  },
+);
+
 test("a chain's conflict does not put an earlier step's allowed change in question", async () => {
   const project = makeGated("worktree", {
     config: { review: undefined },

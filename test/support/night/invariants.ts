@@ -134,7 +134,9 @@ async function allIsTidy(night) {
   if (project.linesOf("git worktree list").length > 1) faults.push("prune left a worktree");
   if ((await project.sh("git fsck --no-dangling")).code !== 0) faults.push("git fsck fails");
   const locks = [".git", ".git/refs/heads"].flatMap(project.list).filter((name) => name.endsWith(".lock"));
-  const queued = [project.inbox(), project.list(".decree/outbox").filter((name) => name !== "dead")].flat();
+  // A killed `decree send` may leave its temporary file, which nothing reads.
+  const outbox = project.list(".decree/outbox").filter((name) => name !== "dead" && !name.endsWith(".tmp"));
+  const queued = [...project.inbox(), ...outbox];
   const expected = /^.. (mine|staged|untracked|new-|\.decree\/(processed\.md|receipts))/;
   const dirty =
     mode === "worktree" ? project.linesOf("git status --porcelain").filter((row) => !expected.test(row)) : [];

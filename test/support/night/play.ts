@@ -146,13 +146,15 @@ async function passOver(night, name) {
   ];
   for (const unit of units) {
     unit.skipped = true;
+    unit.undone ||= unit.wasUndone;
     night.note(`SKIP ${unit.name}`);
   }
 }
 
 async function redo(night, name) {
   if (!(await decree(night, "retry", name, "-m", "Once more."))) return night.faults.push(`retry ${name} failed`);
-  migrationUnit(night, name).undone = false;
+  const unit = migrationUnit(night, name);
+  [unit.wasUndone, unit.undone] = [unit.wasUndone || unit.undone, false];
   restart(night, name);
 }
 
