@@ -138,8 +138,10 @@ async function allIsTidy(night) {
   const outbox = project.list(".decree/outbox").filter((name) => name !== "dead" && !name.endsWith(".tmp"));
   const queued = [...project.inbox(), ...outbox];
   const expected = /^.. (mine|staged|untracked|new-|\.decree\/(processed\.md|receipts))/;
-  const dirty =
-    mode === "worktree" ? project.linesOf("git status --porcelain").filter((row) => !expected.test(row)) : [];
+  const boardLines = project.linesOf("git diff -U0 -- backlog").filter((line) => /^[-+](?![-+]{2} )/.test(line));
+  const isPersons = (row) => row.startsWith(' M "backlog/') && boardLines.every((line) => /^\+word\d+x$/.test(line));
+  const rows = mode === "worktree" ? project.linesOf("git status --porcelain") : [];
+  const dirty = rows.filter((row) => !expected.test(row) && !isPersons(row));
   const pids = fs.readdirSync(`${dir}/live`).map((name) => fs.readFileSync(`${dir}/live/${name}`, "utf8").trim());
   const left = [...locks, ...queued, ...dirty, ...pids.filter((pid) => pid && isRunning(pid))];
   return left.length > 0 ? [...faults, `left over: ${left}`] : faults;

@@ -272,6 +272,7 @@ export async function playMorning(night) {
       ...report.all_waiting.flatMap(({ id, reason }) => (/branch/.test(reason) ? id : [])),
     ];
     for (const name of [...cancelled, ...elsewhere]) await decree(night, "retry", name);
+    for (const unit of advised.map((name) => migrationUnit(night, name))) if (unit?.skipped) unit.skipped = "once";
     for (const { name, migration, reason } of report.dead_letters) {
       if (NO_STEP.test(reason)) await dropChain(night, name, migration);
       if (CANNOT_MEND.test(reason)) await passOver(night, name);
