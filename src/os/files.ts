@@ -67,8 +67,8 @@ export function readTail(path: string, bytes: number): string {
   return ifExists(() => withFile(path, "r", (fd) => readBytes(fd, -bytes, bytes).toString())) ?? "";
 }
 
-export function withFile<T>(path: string, flags: string | number, use: (fd: number) => T): T {
-  const fd = fs.openSync(path, flags);
+export function withFile<T>(path: fs.PathLike, flags: string | number, use: (fd: number) => T, mode?: number): T {
+  const fd = fs.openSync(path, flags, mode);
   try {
     return use(fd);
   } finally {

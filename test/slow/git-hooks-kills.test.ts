@@ -1,5 +1,6 @@
 import { expect, test } from "bun:test";
 import fc from "fast-check";
+import { readHead } from "../../src/os/files.ts";
 import { checkoutFor, checkoutProcess } from "../support/checkout.ts";
 import { makeHookProject } from "../support/git-hooks.ts";
 
@@ -50,3 +51,20 @@ test("after a kill at any instant of a snapshot or a rollback, the next process 
   expect(kills).toBeGreaterThan(shares.length / 4);
   project.must("git fsck --no-dangling && git stash && git stash pop");
 }, 600_000);
+
+test("a file that a kill leaves half restored is restored in full by the next process", async () => {
+  // The file is large, so that its write lasts long enough to be hit.
+  const mine = "mine\0".repeat(8e6);
+  const project = makeHookProject({ files: { large: mine } });
+  const run = checkoutFor(project);
+  await run.passes(() => project.write("large", "failed\0".repeat(8e6)));
+
+  const child = Bun.spawn(checkoutProcess(project, "run-0", 'await run.reset("decree-exhausted: run-0")'));
+  while (child.exitCode === null && `${readHead(`${project.dir}/large`, 4)}` === "fail") await Bun.sleep(0);
+  child.kill("SIGKILL");
+  expect(await child.exited).toBe(137);
+
+  await run.recover();
+  const restored = project.read("large");
+  expect([restored.length, restored === mine]).toEqual([mine.length, true]);
+});
