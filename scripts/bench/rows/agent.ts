@@ -26,7 +26,7 @@ export async function measure(bench: Bench): Promise<Row[]> {
       baseline: "`backlog task list`",
       ours: msText(ours),
       theirs: msText(theirs),
-      result: `${(theirs / ours).toFixed(0)}x faster`,
+      result: `${(theirs / ours).toFixed(1)}x faster`,
       target: `≥ ${LEAST_SPEED_UP}x faster`,
       met: theirs / ours >= LEAST_SPEED_UP,
     });
