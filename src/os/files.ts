@@ -112,6 +112,11 @@ export function mayBeAfter(fileTime: number | undefined, moment: number): boolea
   return fileTime === undefined || fileTime + (fileTime % 1000 === 0 ? 2000 : 20) >= moment;
 }
 
+/** A kill leaves only a start of `data`. Given a path, Bun would truncate after writing, and leave the old tail too. */
+export function writeInPlace(path: fs.PathLike, data: string | Uint8Array, mode?: number): void {
+  withFile(path, "w", (fd) => fs.writeFileSync(fd, data), mode);
+}
+
 interface WriteOptions {
   /** Also survive a power cut. */
   sync?: boolean;

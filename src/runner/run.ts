@@ -1,5 +1,5 @@
-import { chmodSync, existsSync, mkdirSync, renameSync, writeFileSync } from "node:fs";
-import { inFolderOf, listNames, readText, statOf, withFile, writeAtomic } from "../os/files.ts";
+import { chmodSync, existsSync, mkdirSync, renameSync } from "node:fs";
+import { inFolderOf, listNames, readText, statOf, writeAtomic, writeInPlace } from "../os/files.ts";
 import { currentBranch } from "../os/git.ts";
 import { orProblem } from "../os/user-error.ts";
 import type { Project } from "../project/layout.ts";
@@ -97,7 +97,7 @@ export const inboxFile = ({ runner, journal }: Run): string =>
   `${runner.project.inbox}/${journal.state.holder.inboxName}`;
 
 export function writeMessage({ dir, message }: Run, text: string = formatMessage(message)): void {
-  inFolderOf(messageFile(dir), () => withFile(messageFile(dir), "w", (fd) => writeFileSync(fd, text)));
+  inFolderOf(messageFile(dir), () => writeInPlace(messageFile(dir), text));
 }
 
 export function putInInbox(run: Run): void {

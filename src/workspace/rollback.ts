@@ -2,7 +2,7 @@
 // as the stash has them. Its plan is saved beforehand and each step can be repeated, so a kill loses nothing.
 
 import * as fs from "node:fs";
-import { withFile } from "../os/files.ts";
+import { writeInPlace } from "../os/files.ts";
 import { runGitSync } from "../os/git.ts";
 import { openForWriting } from "../os/open-files.ts";
 import { count } from "../os/text.ts";
@@ -127,8 +127,7 @@ function writeBack(repo: Repository, path: string, { entry, facts }: Version, by
   const plain = (inPlace ? stat.mode : ~process.umask()) & 0o666;
   const mode = facts?.[0] ?? (entry.startsWith("100755") ? plain | ((plain & 0o444) >> 2) : plain);
   if (inPlace && !(stat.mode & 0o200)) fs.chmodSync(file, stat.mode | 0o200);
-  // Given a path, Bun truncates after writing, so a kill would leave a mix that looks like a person's edit.
-  withFile(file, "w", (fd) => fs.writeFileSync(fd, bytes), mode);
+  writeInPlace(file, bytes, mode);
   if ((fs.statSync(file).mode & 0o7777) !== mode) fs.chmodSync(file, mode);
 }
 
